@@ -1,0 +1,134 @@
+"""Every error that StageFlow raises."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+
+class Problem(NamedTuple):
+    """One thing wrong with a pipeline document."""
+
+    severity: Literal["error", "warning"]
+    code: str
+    """A stable name for the kind of problem, such as `node_type_not_allowed`."""
+    node: str | None
+    pointer: str
+    """The JSON pointer of the offending value."""
+    message: str
+    """The whole line, with its `[subpipeline] node: ` prefix."""
+    hint: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+class StageFlowError(Exception):
+    """The base of every error but `BudgetExceeded`."""
+
+
+class _ProblemsError(StageFlowError, ValueError):
+    heading = ""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        self.errors = [p.message for p in self.problems if p.severity == "error"]
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return f"{self.heading}: {'; '.join(self.errors)}"
+
+
+class PipelineDefinitionError(_ProblemsError):
+    """The document does not have the shape of a pipeline."""
+
+    heading = "Pipeline schema validation failed"
+
+
+class PipelineValidationError(_ProblemsError):
+    """The graph is not sound, or the policy refuses it."""
+
+    heading = "Pipeline validation failed"
+
+
+class RegistryError(StageFlowError, ValueError):
+    """A stage name is taken, or unknown."""
+
+
+class PayloadValidationError(StageFlowError, ValueError):
+    """An answer or an event does not fit its schema."""
+
+
+class StageContractError(StageFlowError, ValueError):
+    """A stage's spec, arguments or amounts break the rules."""
+
+
+class TypeDeclarationError(StageFlowError, ValueError):
+    """A type in a pipeline cannot be read."""
+
+
+class NestingError(StageFlowError, ValueError):
+    """A value, or a run's blocks and subpipelines, nest past the engine's ceiling."""
+
+
+class PolicyViolationError(StageFlowError, PermissionError):
+    """The run reached a node that its policy refuses. No graph can catch it."""
+
+
+class ExpressionError(StageFlowError, RuntimeError):
+    """A CEL expression does not parse, or failed."""
+
+
+class BranchError(StageFlowError, RuntimeError):
+    """A branch of a `parallel` node failed, or two wrote the same name."""
+
+
+class StageInterruptedError(StageFlowError, RuntimeError):
+    """A stage that is not `repeatable` was in flight when its run was cut off."""
+
+
+class _UnquotedKeyError(StageFlowError, KeyError):
+    __str__ = Exception.__str__
+
+
+class StageOutputError(_UnquotedKeyError):
+    """A stage, an answer or a pass lacks a value that its node asks for."""
+
+
+class ArtifactNotFoundError(_UnquotedKeyError):
+    """A subpipeline did not return an artifact that its caller asks for."""
+
+
+class TypeCheckError(StageFlowError, TypeError):
+    """A value does not have the type that it must."""
+
+
+class CheckpointError(StageFlowError):
+    """A run cannot be stored or restored."""
+
+
+class CheckpointConflict(CheckpointError):
+    """Someone else owns the run, or its id is taken."""
+
+
+class BudgetExceeded(BaseException):
+    """A limit was reached. Not an `Exception`, so that `except Exception` lets it pass."""
+
+    def __init__(self, meter: str, limit: float, spent: float, scope: str | None = None) -> None:
+        super().__init__(meter, limit, spent, scope)
+        self.meter = meter
+        self.limit = limit
+        self.spent = spent
+        """The total that was reached, or that the refused work would have reached."""
+        self.scope = scope
+        """Set when the limit is not the run's own: `"month"` for a tenant's quota."""
+
+    def __str__(self) -> str:
+        return f"{self.meter} would reach {self.spent}, and the limit is {self.limit}"
+
+    def to_dict(self) -> dict[str, Any]:
+        stop = {
+            "status": "budget_exceeded",
+            "meter": self.meter,
+            "limit": self.limit,
+            "spent": self.spent,
+        }
+        return {**stop, "scope": self.scope} if self.scope else stop

@@ -1,0 +1,126 @@
+"""What a durable run needs from storage: an append-only log for each run."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from stageflow.exceptions import CheckpointConflict, CheckpointError
+
+RunStatus = Literal[
+    "running", "waiting", "interrupted", "budget_exceeded", "completed", "stopped", "failed"
+]
+"""`interrupted` is a run whose owner left cleanly. One whose owner died stays `running`."""
+
+
+class RunSummary(NamedTuple):
+    """What can be known of a stored run without reading its log."""
+
+    id: str
+    status: RunStatus
+    meters: Mapping[str, float]
+    node: str | None
+    """The node of the oldest open request, while `waiting`."""
+    input: str | None
+    """The type of that request."""
+    deadline: float | None
+    """The earliest deadline of any open request, while `waiting`."""
+    updated: float
+    """Unix time."""
+
+
+class Settlement(NamedTuple):
+    """What one attempt at a stage cost on one meter."""
+
+    path: str
+    stage: str
+    meter: str
+    amount: float
+    charged: bool
+    """False if the attempt settled at its reservation."""
+
+
+class Commit(NamedTuple):
+    """One entry of a run's log, stored whole or not at all."""
+
+    run_id: str
+    sequence: int
+    """The entry's place in the log, from 0. Whoever fills a place first owns the run."""
+    data: str
+    """JSON, in ASCII. Only the journal reads it."""
+    summary: RunSummary | None
+    """Given in entry 0, when the status changes, and about once a second."""
+    settlements: Sequence[Settlement] = ()
+    """For a ledger that is kept in the same transaction. Each appears in exactly one commit."""
+    released: Sequence[str] = ()
+    """The paths given to `Store.admit` whose attempts have ended, started or not."""
+
+
+class Store(ABC):
+    """Where durable runs are kept. Every failure is a `CheckpointError`."""
+
+    @abstractmethod
+    async def append(self, commit: Commit) -> None:
+        """Store `commit` durably. Raises `taken(commit)` unless it is the log's next entry."""
+
+    @abstractmethod
+    async def read(self, run_id: str) -> list[str]:
+        """The `data` of a run's entries, in order. Raises `unknown(run_id)` if it has none."""
+
+    @abstractmethod
+    async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
+        """The stored runs, last updated first."""
+
+    @abstractmethod
+    async def delete(self, run_id: str) -> None:
+        """Forget a run, if it is there."""
+
+    async def due(self, now: float | None = None) -> list[str]:
+        """The ids of the waiting runs that are past a deadline, longest overdue first."""
+        now = time.time() if now is None else now
+        timed = ((run.deadline, run.id) for run in await self.runs("waiting") if run.deadline)
+        return [run_id for deadline, run_id in sorted(timed) if deadline <= now]
+
+    async def admit(self, run_id: str, path: str, amounts: Mapping[str, float]) -> None:  # noqa: B027
+        """Called before a reservation is stored, for a store that keeps quotas across runs.
+
+        It may wait, or raise `BudgetExceeded` to end the run. It may be cancelled.
+        """
+
+
+def taken(commit: Commit) -> CheckpointConflict:
+    if commit.sequence == 0:
+        return CheckpointConflict(f"run id {commit.run_id!r} is already used in this store")
+    return CheckpointConflict(f"run {commit.run_id!r} was continued by another owner")
+
+
+def unknown(run_id: str) -> CheckpointError:
+    return CheckpointError(f"no run {run_id!r} in this store")
+
+
+class MemoryStore(Store):
+    """Keeps runs for as long as it lives. For tests, and for waits within one process."""
+
+    def __init__(self) -> None:
+        self._logs: dict[str, list[str]] = {}
+        self._summaries: dict[str, RunSummary] = {}
+
+    async def append(self, commit: Commit) -> None:
+        if commit.sequence != len(self._logs.get(commit.run_id, ())):
+            raise taken(commit)
+        self._logs.setdefault(commit.run_id, []).append(commit.data)
+        if commit.summary:
+            self._summaries[commit.run_id] = commit.summary
+
+    async def read(self, run_id: str) -> list[str]:
+        if run_id not in self._logs:
+            raise unknown(run_id)
+        return list(self._logs[run_id])
+
+    async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
+        found = (run for run in self._summaries.values() if status in (None, run.status))
+        return sorted(found, key=lambda run: run.updated, reverse=True)
+
+    async def delete(self, run_id: str) -> None:
+        self._logs.pop(run_id, None)
+        self._summaries.pop(run_id, None)

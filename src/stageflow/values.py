@@ -1,0 +1,234 @@
+"""The values that frames hold: frozen on the way in, sized on demand, copied on the way out.
+
+A frozen container can be shared by any number of frames, and remembers its depth and its size.
+That one idea gives isolation, constant-time passing and an incremental `frame_bytes`.
+"""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from json.encoder import encode_basestring
+from math import inf, isfinite, log10
+from typing import Any, Final, NoReturn
+
+from stageflow.exceptions import BudgetExceeded, NestingError
+
+MAX_DEPTH: Final = 200
+
+MISSING: Final[Any] = object()
+"""Stands for "no value", where `None` is a value."""
+
+
+def _refuse(self: object, *args: object, **kwargs: object) -> NoReturn:
+    raise TypeError("this value is read-only; change a copy, such as get_arguments() returns")
+
+
+class ReadOnlyDict(dict[Any, Any]):
+    """A dict that cannot be changed. Its copies are plain dicts."""
+
+    __slots__ = ()
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class FrozenDict(ReadOnlyDict):
+    """A dict of frozen values. Only this module builds one."""
+
+    __slots__ = ("depth", "size")
+    depth: int
+    size: int
+    """Bytes as JSON, or 0 until someone asks."""
+
+
+class FrozenList(list[Any]):
+    """A list of frozen values. Only this module builds one. Its copies are plain lists."""
+
+    __slots__ = ("depth", "size")
+    depth: int
+    size: int
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+SCALARS: Final = frozenset({str, int, float, bool, type(None), bytes, datetime, timedelta})
+FROZEN: Final = SCALARS | {FrozenList, FrozenDict}
+"""The types that `freeze` has nothing to do for."""
+
+
+def freeze(value: Any, limit: float = inf) -> Any:
+    """A read-only copy of `value`. Host objects pass through untouched.
+
+    A value with more members than `limit` has bytes is refused before the rest is copied.
+    """
+    return value if type(value) in FROZEN else _Freezer(limit).freeze(value, 1)
+
+
+class _Freezer:
+    __slots__ = ("done", "limit", "members")
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
+        self.members = 0
+        # By identity, so that a chain of [x, x] costs its length and not its expansion.
+        self.done: dict[int, Any] = {}
+
+    def freeze(self, value: Any, level: int) -> Any:
+        if not isinstance(value, (dict, list, tuple)):
+            return bytes(value) if isinstance(value, bytearray) else value
+        frozen = self.done.get(id(value))
+        if frozen is not None:
+            return frozen
+        self.members += len(value)
+        if self.members > self.limit:
+            raise BudgetExceeded("frame_bytes", self.limit, self.members)
+        if level > MAX_DEPTH:
+            raise _too_deep()
+
+        is_dict = isinstance(value, dict)
+        frozen = FrozenDict(value) if is_dict else FrozenList(value)
+        depth = 0
+        if not SCALARS.issuperset(map(type, frozen.values() if is_dict else frozen)):
+            put: Any = dict.__setitem__ if is_dict else list.__setitem__
+            for key, member in frozen.items() if is_dict else enumerate(frozen):
+                if type(member) not in FROZEN:
+                    member = self.freeze(member, level + 1)
+                    put(frozen, key, member)
+                if type(member) in _CONTAINERS and member.depth > depth:
+                    depth = member.depth
+            if depth >= MAX_DEPTH:
+                raise _too_deep()
+        frozen.depth = depth + 1
+        frozen.size = 0
+        self.done[id(value)] = frozen
+        return frozen
+
+
+_CONTAINERS: Final = frozenset({FrozenList, FrozenDict})
+
+
+def _too_deep() -> NestingError:
+    return NestingError(f"a value nests more than {MAX_DEPTH} levels deep, or contains itself")
+
+
+def concat(head: FrozenList, tail: FrozenList) -> FrozenList:
+    """`head + tail`, frozen, without looking at the members of `head` again."""
+    joined = FrozenList(head)
+    list.extend(joined, tail)
+    joined.depth = max(head.depth, tail.depth)
+    joined.size = head.size + json_size(tail) - 1 if head.size and head and tail else 0
+    return joined
+
+
+def thaw(value: Any) -> Any:
+    """A plain copy of a frozen value, free to change."""
+    if isinstance(value, dict):
+        copy: Any = dict(value)
+        members: Iterable[tuple[Any, Any]] = value.items()
+    elif isinstance(value, list):
+        copy = list(value)
+        members = enumerate(value)
+    else:
+        return value
+    if type(value) not in _CONTAINERS or value.depth > 1:  # type: ignore[union-attr]
+        for key, member in members:
+            if type(member) not in SCALARS:
+                copy[key] = thaw(member)
+    return copy
+
+
+def to_json(value: Any) -> Any:
+    """`value` in JSON's own types, as clients see it and as `json_size` measures it.
+
+    Bytes become base64, timestamps ISO 8601, durations `"1.5s"`, NaN and the infinities null,
+    and a host object its class name in angle brackets.
+    """
+    if isinstance(value, Mapping):
+        return dict(zip(map(_key_text, value), map(to_json, value.values()), strict=True))
+    if isinstance(value, (list, tuple)):
+        return list(map(to_json, value))
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    return f"<{type(value).__name__}>"
+
+
+def _key_text(key: Any) -> str:
+    if isinstance(key, bool):
+        return "true" if key else "false"
+    return key if isinstance(key, str) else str(to_json(key))
+
+
+def json_size(value: Any, limit: float = inf) -> int:
+    """The UTF-8 length of a frozen value as compact JSON.
+
+    Counting stops once it passes `limit`, so an answer above `limit` is a lower bound.
+    """
+    kind = type(value)
+    if kind is str:
+        if len(value) > limit:
+            return len(value) + 2
+        text = encode_basestring(value)
+        return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+    if kind is int:
+        if -_PRINTABLE < value < _PRINTABLE:
+            return len(str(value))
+        return int(log10(abs(value))) + 1 + int(value < 0)
+    if kind in _CONTAINERS:
+        return value.size or _container_size(value, limit)  # type: ignore[no-any-return]
+    if value is None or value is True:
+        return 4
+    if value is False:
+        return 5
+    if isinstance(value, float):
+        return len(float.__repr__(value)) if isfinite(value) else 4
+    if isinstance(value, bytes):
+        return (len(value) + 2) // 3 * 4 + 2
+    if isinstance(value, int):
+        return json_size(int(value))
+    return json_size(str.__str__(value) if isinstance(value, str) else _opaque(value), limit)
+
+
+_PRINTABLE: Final = 10**4000  # Python refuses to print much longer ints
+
+
+def _opaque(value: Any) -> Any:
+    known = isinstance(value, (datetime, timedelta))
+    return to_json(value) if known else f"<{type(value).__name__}>"
+
+
+def _container_size(value: FrozenList | FrozenDict, limit: float) -> int:
+    size = 1 + (len(value) or 1)  # the brackets and the commas
+    if isinstance(value, dict):
+        size += len(value)
+        for key, member in value.items():
+            size += json_size(key if type(key) is str else _key_text(key), limit)
+            size += json_size(member, limit - size)
+            if size > limit:
+                return size
+    else:
+        for member in value:
+            size += json_size(member, limit - size)
+            if size > limit:
+                return size
+    value.size = size
+    return size
+
+
+def type_name(value: Any) -> str:
+    """What messages call the type of `value`."""
+    if isinstance(value, (list, dict)):
+        return "list" if isinstance(value, list) else "dict"
+    return "null" if value is None else type(value).__name__
