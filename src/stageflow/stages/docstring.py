@@ -1,0 +1,54 @@
+"""Reads the YAML in a stage's docstring. PyYAML is imported only for a docstring that has some."""
+
+import re
+from inspect import cleandoc
+from typing import Any, Final
+
+from stageflow.exceptions import StageContractError
+
+KEYS: Final = ("description", "icon", "icon_mono", "color", "arguments", "outputs", "reserve")
+
+# `reserve` counts at any indent: it is better refused than taken for prose.
+_KEY_LINE: Final = rf"(?m)^(?:{'|'.join(KEYS)}|[ \t]+reserve)[ \t]*:"
+
+
+def read_docstring(docstring: str | None) -> dict[str, Any]:
+    """What a docstring declares; nothing, if it is prose."""
+    text = cleandoc(docstring or "")
+    key_lines = len(re.findall(_KEY_LINE, text))
+    if not key_lines:
+        return {}
+    if key_lines == 1 and re.match(r"\w+:[ \t]*\n\S", text):
+        # A lone key on the line of the opening quotes: dedenting took its block's indent away.
+        text = text.replace("\n", "\n  ") if re.match(_KEY_LINE, text) else text
+    declared = _load(text)
+    if not isinstance(declared, dict) or declared.keys().isdisjoint(KEYS):
+        raise StageContractError(f"the spec must be a YAML mapping of {', '.join(KEYS)}")
+    for key in declared:
+        if key not in KEYS and str(key).lower().startswith("reserv"):
+            raise StageContractError(f"unknown key '{key}' (did you mean 'reserve'?)")
+    return {key: declared[key] for key in KEYS if key in declared}
+
+
+def _load(text: str) -> Any:
+    import yaml
+
+    try:
+        loader = yaml.SafeLoader(text)
+        root: Any = loader.get_single_node()
+        if isinstance(root, yaml.MappingNode):
+            _refuse_repeats(root)
+            for _, section in root.value:
+                if isinstance(section, yaml.MappingNode):
+                    _refuse_repeats(section)
+        return loader.construct_document(root)  # type: ignore[no-untyped-call]
+    except yaml.YAMLError as error:
+        raise StageContractError(f"the spec is not valid YAML: {error}") from None
+
+
+def _refuse_repeats(mapping: Any) -> None:
+    # YAML lets the last of two keys win, which would drop a reservation without a word.
+    keys = [key.value for key, _ in mapping.value]
+    for index, key in enumerate(keys):
+        if key in keys[:index]:
+            raise StageContractError(f"the spec has the key '{key}' twice")

@@ -1,0 +1,89 @@
+"""The process-wide table of the stages that graphs can name."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from stageflow.exceptions import RegistryError, StageContractError
+from stageflow.metering.meters import is_number
+from stageflow.stages.base import BaseStage
+from stageflow.stages.spec import spec_of
+
+_Stage = TypeVar("_Stage", bound=type[BaseStage])
+
+_stages: dict[str, type[BaseStage]] = {}
+_generation = 0
+
+
+def register_stage(name: str) -> Callable[[_Stage], _Stage]:
+    """A class decorator that checks a stage's spec and offers the stage to graphs as `name`."""
+    if not isinstance(name, str) or not name:
+        raise RegistryError('register_stage needs a name: write @register_stage("Name")')
+
+    def register(cls: _Stage) -> _Stage:
+        if name in _stages:
+            raise RegistryError(f"stage '{name}' already registered")
+        check_stage(cls)
+        if "stage_name" not in vars(cls):  # a second name is an alias
+            cls.stage_name = name
+        _stages[name] = cls
+        _changed()
+        return cls
+
+    return register
+
+
+def check_stage(cls: type[BaseStage]) -> None:
+    """Refuse a class that could not be run and billed as it says."""
+    if not (isinstance(cls, type) and issubclass(cls, BaseStage)):
+        raise RegistryError(f"a stage must be a subclass of BaseStage, not {cls!r}")
+    if sys.flags.optimize >= 2 and "_declared" not in vars(cls):
+        raise StageContractError(
+            f"{cls.__name__}: python -OO strips docstrings, and with them what a stage reserves"
+        )
+    if cls.timeout is not None and not (is_number(cls.timeout) and cls.timeout >= 0):
+        raise StageContractError(
+            f"{cls.__name__}: timeout must be a number of seconds or None, not {cls.timeout!r}"
+        )
+    spec_of(cls)
+
+
+def find_stage(name: str) -> type[BaseStage] | None:
+    return _stages.get(name)
+
+
+def get_stage(name: str) -> type[BaseStage]:
+    """The class registered as `name`; `RegistryError` if there is none."""
+    if name not in _stages:
+        raise RegistryError(f"stage '{name}' not found in registry")
+    return _stages[name]
+
+
+def get_stages() -> dict[str, type[BaseStage]]:
+    """A copy of the registry."""
+    return dict(_stages)
+
+
+def get_stages_by_category() -> dict[str, list[type[BaseStage]]]:
+    """The registered classes under their `category`, or under `"default"` if they have none."""
+    categories: dict[str, list[type[BaseStage]]] = {}
+    for cls in dict.fromkeys(_stages.values()):
+        categories.setdefault(cls.category or "default", []).append(cls)
+    return categories
+
+
+def replace_stages(stages: Mapping[str, type[BaseStage]]) -> None:
+    """Make `stages` the whole registry."""
+    global _stages
+    _stages = dict(stages)
+    _changed()
+
+
+def generation() -> int:
+    """A number that changes whenever the registry does, for whoever caches a lookup."""
+    return _generation
+
+
+def _changed() -> None:
+    global _generation
+    _generation += 1
