@@ -1,0 +1,152 @@
+"""All that differs between SQLite and Postgres."""
+
+import sqlite3
+import time
+from abc import ABC, abstractmethod
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from stageflow.exceptions import CheckpointError
+
+
+class Unusable(Exception):
+    """Why a database cannot serve as a store. `Database` adds which one."""
+
+
+class Backend(ABC):
+    """One kind of database. Nothing here connects until it is asked to."""
+
+    name: str
+    """Where the database is, for messages. Never holds a password."""
+    has_one_writer: bool
+
+    def __init__(self, url: sa.URL, timeout: float, /, **connect_args: Any) -> None:
+        self.timeout = timeout
+        self.engine = sa.create_engine(
+            url,
+            connect_args=connect_args,
+            hide_parameters=True,
+            pool_size=10,
+            pool_timeout=timeout,
+        )
+        sa.event.listen(self.engine, "connect", lambda driver, _: self.configure(driver))
+
+    @abstractmethod
+    def configure(self, driver: Any) -> None:
+        """Set up a new connection of the driver's own."""
+
+    @abstractmethod
+    def begin_writing(self, connection: sa.Connection) -> None:
+        """Start a transaction that may read and then write."""
+
+    @abstractmethod
+    def adopt(self, connection: sa.Connection) -> None:
+        """Check that the database may be used as a store, and make it fit for that."""
+
+    @abstractmethod
+    def lock_schema(self, connection: sa.Connection) -> None:
+        """Keep other processes from migrating until this write transaction ends."""
+
+
+class SQLite(Backend):
+    has_one_writer = True
+
+    def __init__(self, url: sa.URL, timeout: float) -> None:
+        if not url.database or url.database == ":memory:":
+            raise CheckpointError("an SQLite store needs a file; for none, use MemoryStore")
+        self.name = str(Path(url.database).expanduser().absolute())
+        url = url.set(drivername="sqlite", database=self.name)
+        super().__init__(url, timeout, timeout=timeout, isolation_level="IMMEDIATE")
+
+    def configure(self, driver: Any) -> None:
+        # Without `fullfsync`, macOS reports a write as done while the drive still caches it.
+        for setting in ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON"):
+            driver.execute(f"PRAGMA {setting}")
+
+    def begin_writing(self, connection: sa.Connection) -> None:
+        # A transaction that takes the lock only at its first write fails instead of waiting.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def adopt(self, connection: sa.Connection) -> None:
+        tables = sa.inspect(connection).get_table_names()
+        if tables and not any(table.startswith("stageflow_") for table in tables):
+            raise Unusable("the file is another program's database")
+        deadline = time.monotonic() + self.timeout
+        while not self._try_wal(connection, deadline):
+            time.sleep(0.01)
+
+    def _try_wal(self, connection: sa.Connection, deadline: float) -> bool:
+        # Of two processes that switch a new file at once, SQLite fails one without waiting.
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+        except sa.exc.OperationalError as error:
+            busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            if busy and time.monotonic() < deadline:
+                return False
+            raise
+        return True
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        """A write transaction already has the file to itself."""
+
+
+class Postgres(Backend):
+    has_one_writer = False
+    _SCHEMA_LOCK = int.from_bytes(b"stageflo")
+
+    def __init__(self, url: sa.URL, timeout: float) -> None:
+        if "@" in f"{url.host}{url.database}":
+            raise CheckpointError("in a database URL, an @ in the password is written %40")
+        self.name = sa.URL.create(
+            "postgresql", url.username, None, url.host, url.port, url.database
+        ).render_as_string()
+        # A server that vanished without closing its connections must not be waited for forever.
+        defaults = {
+            "connect_timeout": ceil(timeout),
+            "keepalives_idle": ceil(timeout),
+            "tcp_user_timeout": ceil(timeout * 1000),
+            "client_encoding": "utf8",
+        }
+        options = {name: value for name, value in defaults.items() if name not in url.query}
+        try:
+            super().__init__(url.set(drivername="postgresql+psycopg"), timeout, **options)
+        except ImportError as error:
+            raise CheckpointError("a Postgres store needs the `postgres` extra") from error
+
+    def configure(self, driver: Any) -> None:
+        # A process frozen in mid-write loses its locks before those who wait for them give up.
+        driver.execute(
+            f"SET lock_timeout = {ceil(self.timeout * 1000)};"
+            f"SET idle_in_transaction_session_timeout = {ceil(max(self.timeout / 3, 5) * 1000)}"
+        )
+        driver.commit()
+
+    def begin_writing(self, connection: sa.Connection) -> None:
+        """The driver begins one with the first statement."""
+
+    def adopt(self, connection: sa.Connection) -> None:
+        """Any database will do: the tables are prefixed, and no setting changes."""
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self._SCHEMA_LOCK)))
+
+
+_BACKENDS: dict[str, type[SQLite | Postgres]] = {
+    "sqlite": SQLite,
+    "postgresql": Postgres,
+    "postgres": Postgres,
+}
+
+
+def backend_for(url: str | sa.URL, timeout: float) -> Backend:
+    try:
+        parsed = sa.make_url(url)
+        return _BACKENDS[parsed.get_backend_name()](parsed, timeout)
+    except (sa.exc.ArgumentError, ValueError, KeyError):
+        # The URL and the parser's complaint may both hold a password.
+        raise CheckpointError(
+            "a database URL looks like postgresql://user:password@host/name or sqlite:///runs.db"
+        ) from None

@@ -1,0 +1,87 @@
+"""Blocking access to one database: opening it, transactions, and errors that say what is wrong."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from threading import Lock
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from stageflow.exceptions import CheckpointError
+from stageflow.storage.backends import Unusable, backend_for
+from stageflow.storage.schema import Schema
+
+T = TypeVar("T")
+Work = Callable[[sa.Connection], T]
+"""The statements of one transaction. After a rollback it may be called again."""
+
+
+class Database:
+    """A database that is created or migrated on first use. Any thread may use it."""
+
+    def __init__(self, url: str | sa.URL, schemas: Sequence[Schema], timeout: float) -> None:
+        self.backend = backend_for(url, timeout)
+        self.engine = self.backend.engine
+        self._schemas = schemas
+        self._opening = Lock()
+        self._is_open = False
+
+    def open(self) -> None:
+        """Create or migrate the tables now, instead of on first use."""
+        with self._opening, self._explained():
+            if not self._is_open and not self._is_current():
+                self._migrate()
+            self._is_open = True
+
+    def read(self, work: Work[T]) -> T:
+        """Run queries that change nothing. They wait for no writer."""
+        return self._run(work, writes=False)
+
+    def write(self, work: Work[T]) -> T:
+        """Run `work` in a transaction, which commits unless it raises."""
+        return self._run(work, writes=True)
+
+    def _run(self, work: Work[T], writes: bool) -> T:
+        if not self._is_open:
+            self.open()
+        with self._explained(), self.engine.connect() as connection:
+            try:
+                result = self._attempt(connection, work, writes)
+            except sa.exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                # The server dropped the connection. Nothing was committed, so try a new one.
+                connection.rollback()
+                result = self._attempt(connection, work, writes)
+            connection.commit()
+            return result
+
+    def _attempt(self, connection: sa.Connection, work: Work[T], writes: bool) -> T:
+        if writes:
+            self.backend.begin_writing(connection)
+        return work(connection)
+
+    def _is_current(self) -> bool:
+        with self.engine.connect() as connection:
+            behind = [schema for schema in self._schemas if not schema.is_current(connection)]
+            self.backend.adopt(connection)
+        return not behind
+
+    def _migrate(self) -> None:
+        import_module("alembic")  # slow, so not while others wait for the lock
+        with self.engine.begin() as connection:
+            self.backend.begin_writing(connection)
+            self.backend.lock_schema(connection)
+            for schema in self._schemas:
+                if not schema.is_current(connection):  # another process may have been first
+                    schema.upgrade(connection)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.SQLAlchemyError, Unusable) as error:
+            cause = error.orig if isinstance(error, sa.exc.StatementError) else error
+            reason = str(cause).partition("\n")[0]
+            raise CheckpointError(f"cannot use the store {self.backend.name}: {reason}") from cause

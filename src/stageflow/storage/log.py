@@ -1,0 +1,90 @@
+"""The statements that keep each run's log and summary."""
+
+import json
+import re
+from typing import Any
+from zlib import crc32
+
+import sqlalchemy as sa
+
+from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary
+from stageflow.storage.backends import Unusable
+from stageflow.storage.tables import entries, runs
+
+# What Postgres can index, held to on SQLite too so that the two behave alike.
+is_storable_id = re.compile(r"[^\x00\ud800-\udfff]{0,500}").fullmatch
+
+# Both databases read these as they stand, where SQLAlchemy spells ON CONFLICT once for each.
+_ADD_RUN = sa.text(
+    "INSERT INTO stageflow_runs (id, status, deadline, updated, details)"
+    " VALUES (:run_id, :status, :deadline, :updated, :details) ON CONFLICT DO NOTHING"
+)
+_ADD_NEXT_ENTRY = sa.text(
+    "INSERT INTO stageflow_entries (run_id, sequence, checksum, data)"
+    " SELECT run_id, sequence + 1, :checksum, :data FROM stageflow_entries"
+    " WHERE run_id = :run_id AND sequence = :previous ON CONFLICT DO NOTHING"
+)
+_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run_id"))
+
+
+def append(connection: sa.Connection, commit: Commit) -> bool:
+    """Add an entry. Changes nothing, and returns False, unless it is its log's next."""
+    entry = {"run_id": commit.run_id, "checksum": _checksum(commit.data), "data": commit.data}
+    if commit.sequence == 0:
+        assert commit.summary, "a run's first entry comes with its summary"
+        if not connection.execute(_ADD_RUN, _to_row(commit.summary)).rowcount:
+            return False
+        connection.execute(entries.insert(), {**entry, "sequence": 0})
+        return True
+    if not connection.execute(_ADD_NEXT_ENTRY, {**entry, "previous": commit.sequence - 1}).rowcount:
+        return False
+    if commit.summary:
+        connection.execute(_UPDATE_RUN, _to_row(commit.summary))
+    return True
+
+
+def read(connection: sa.Connection, run_id: str) -> list[str]:
+    query = sa.select(entries.c.sequence, entries.c.checksum, entries.c.data)
+    rows = connection.execute(query.where(entries.c.run_id == run_id).order_by("sequence")).all()
+    for place, (sequence, checksum, data) in enumerate(rows):
+        if sequence != place or not isinstance(data, str) or checksum != _checksum(data):
+            raise Unusable(f"entry {place} of run {run_id!r} is damaged or missing")
+    return [data for _, _, data in rows]
+
+
+def summaries(connection: sa.Connection, status: RunStatus | None) -> list[RunSummary]:
+    query = runs.select().order_by(runs.c.updated.desc())
+    rows = connection.execute(query.where(runs.c.status == status) if status else query)
+    return [_from_row(row) for row in rows.all()]
+
+
+def due(connection: sa.Connection, now: float) -> list[str]:
+    query = sa.select(runs.c.id).where(runs.c.status == "waiting", runs.c.deadline <= now)
+    return list(connection.scalars(query.order_by(runs.c.deadline, runs.c.id)))
+
+
+def delete(connection: sa.Connection, run_id: str) -> None:
+    connection.execute(runs.delete().where(runs.c.id == run_id))
+
+
+def _checksum(data: str) -> int:
+    return crc32(data.encode())
+
+
+def _to_row(run: RunSummary) -> dict[str, Any]:
+    details = {"meters": dict(run.meters), "node": run.node, "input": run.input}
+    return {
+        "run_id": run.id,
+        "status": run.status,
+        "deadline": run.deadline,
+        "updated": run.updated,
+        "details": json.dumps(details, separators=(",", ":")),
+    }
+
+
+def _from_row(row: Any) -> RunSummary:
+    try:
+        details = json.loads(row.details)
+        return RunSummary(row.id, row.status, deadline=row.deadline, updated=row.updated, **details)
+    except (ValueError, TypeError) as error:
+        raise Unusable(f"the summary of run {row.id!r} is damaged") from error
