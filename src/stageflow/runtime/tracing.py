@@ -1,0 +1,35 @@
+"""The seam through which a tracer, such as `stageflow.otel`, watches every run in the process."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+
+class Span(Protocol):
+    def end(
+        self, outcome: str, error: tuple[str, str] | None, meters: Mapping[str, float] | None
+    ) -> None:
+        """Close the span, in the context that opened it.
+
+        `outcome` is a run's status, `failed`, or for a node `completed`, `failed` or `cancelled`.
+        `error` is a class name and a message with secrets masked. Only a run has `meters`.
+        """
+
+
+class Tracer(Protocol):
+    """Spans open and close in nested order in each context; branches copy their block's context."""
+
+    def start_run(self, run_id: str) -> Span: ...
+
+    def start_node(self, node_id: str, node_type: str, stage: str | None, path: str) -> Span: ...
+
+    def settled(self, stage: str, amounts: Mapping[str, float]) -> None:
+        """An attempt cost `amounts`. Its node's span is current, unless the attempt outlived it."""
+
+
+current: Tracer | None = None
+
+
+def install(tracer: Tracer | None) -> None:
+    """Trace the runs that start from now on, or stop with `None`."""
+    global current
+    current = tracer
