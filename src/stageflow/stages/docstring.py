@@ -41,7 +41,7 @@ def _load(text: str) -> Any:
             for _, section in root.value:
                 if isinstance(section, yaml.MappingNode):
                     _refuse_repeats(section)
-        return loader.construct_document(root)  # type: ignore[no-untyped-call]
+        return loader.construct_document(root)
     except yaml.YAMLError as error:
         raise StageContractError(f"the spec is not valid YAML: {error}") from None
 

@@ -60,7 +60,7 @@ def _is_kind(schema: Any, value: Any) -> bool:
         return any(type(value) is type(part) and value == part for part in parts)
     if origin in (int, float) and isinstance(value, bool):
         return False
-    accepted = {float: (int, float), list: (list, tuple), dict: Mapping}.get(origin, origin)
+    accepted: Any = {float: (int, float), list: (list, tuple), dict: Mapping}.get(origin, origin)
     return not isinstance(origin, type) or isinstance(value, accepted)
 
 

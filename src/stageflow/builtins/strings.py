@@ -1,0 +1,129 @@
+"""Stages that make text."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from string import Formatter
+from typing import Any, Final
+
+from stageflow.builtins.base import BuiltinStage, builtin, field
+from stageflow.builtins.text import Text, printed
+
+MAX_FORMAT: Final = 100
+"""Characters in the part of a placeholder after its colon."""
+
+_CONVERSIONS: Final[dict[str | None, Callable[[Any], str]]] = {
+    None: str,
+    "s": str,
+    "r": repr,
+    "a": ascii,
+}
+
+
+@builtin(
+    "⋯",
+    "Join values into one string",
+    "Склеивает значения в одну строку",
+    arguments={
+        "parts": field("list", "The values to join", "Что склеить"),
+        "separator": field("string", "Goes between them", "Что ставить между ними", default=""),
+    },
+    outputs={"value": field("string", "The joined text", "Склеенный текст")},
+)
+class ConcatStage(BuiltinStage):
+    category = "builtin.strings"
+
+    async def run(self) -> None:
+        parts, separator = self.sequence("parts"), self.string("separator")
+        text = Text(self)
+        for index, part in enumerate(parts):
+            if index:
+                text.add(separator)
+            await text.write(part)
+        self.set_outputs({"value": await text.finish()})
+
+
+@builtin(
+    "{}",
+    "Fill in a text's placeholders",
+    "Заполняет пропуски в тексте",
+    arguments={
+        "template": field(
+            "string", "Text with {name} or {price:.2f}", "Текст с {name} или {x:.2f}"
+        ),
+        "*": field("any", "Fills the placeholder of its name", "Значения по именам", optional=True),
+    },
+    outputs={"value": field("string", "The filled text", "Заполненный текст")},
+)
+class TemplateStage(BuiltinStage):
+    category = "builtin.strings"
+
+    async def run(self) -> None:
+        text = Text(self)
+        for literal, name, style, conversion in self._parse(self.string("template")):
+            await text.write(literal)
+            if name is None:
+                continue
+            value, show = self._value(name), self._conversion(conversion)
+            if not style:
+                await text.write(value, show)
+                continue
+            if conversion:
+                value = await printed(self, value, show)
+            style = await self._expand(style)
+            text.require_room(_padding(value, style))
+            await text.write(self._format(name, value, style))
+        self.set_outputs({"value": await text.finish()})
+
+    def _parse(self, template: str) -> Iterator[tuple[str, str | None, str | None, str | None]]:
+        try:
+            yield from Formatter().parse(template)
+        except ValueError as error:
+            raise self.refusal(f"the template cannot be read: {error}") from None
+
+    def _value(self, name: str) -> Any:
+        if not name.isidentifier():
+            raise self.refusal(
+                f"placeholder '{{{name:.80}}}' is not an argument name;"
+                " attributes, indexes and positions are not allowed"
+            )
+        if name == "template" or name not in self.arguments:
+            raise self.refusal(f"the template names '{name:.80}', and there is no such argument")
+        return self.arguments[name]
+
+    def _conversion(self, letter: str | None) -> Callable[[Any], str]:
+        if letter not in _CONVERSIONS:
+            raise self.refusal(f"unknown conversion '!{letter}'; there are !s, !r and !a")
+        return _CONVERSIONS[letter]
+
+    async def _expand(self, style: str) -> str:
+        """Fill in a format's own placeholders, as in `{price:>{width}}`."""
+        if "{" not in self._short(style):
+            return style
+        expanded = ""
+        for literal, name, inner, conversion in self._parse(style):
+            if inner or conversion:
+                raise self.refusal("a placeholder inside a format must be a bare name")
+            filling = "" if name is None else await printed(self, self._value(name))
+            expanded = self._short(expanded + literal + filling)
+        return expanded
+
+    def _short(self, style: str) -> str:
+        if len(style) > MAX_FORMAT:
+            raise self.refusal(f"a format has more than {MAX_FORMAT} characters")
+        return style
+
+    def _format(self, name: str, value: Any, style: str) -> Any:
+        try:
+            return format(value, style) if style else value
+        except (ValueError, TypeError, OverflowError) as error:
+            raise self.refusal(f"cannot format '{name:.80}' as '{style}': {error}") from None
+
+
+def _padding(value: Any, style: str) -> int:
+    """How long a format's widths and precision would make its result. Small ones are left out."""
+    if isinstance(value, str):
+        style = re.sub(r"\.\d+s?\Z", "", style)  # a string's precision only shortens it
+    numbers = [number for number in map(int, re.findall(r"\d+", style)) if number >= 1000]
+    # A timestamp's format may hold many directives, each with a width.
+    return sum(numbers) if isinstance(value, datetime) else max(numbers, default=0)

@@ -1,0 +1,64 @@
+"""Stages that set single values."""
+
+from math import isfinite
+from typing import Final
+
+from stageflow.builtins.base import BuiltinStage, builtin, field
+
+_INT64: Final = range(-(2**63), 2**63)
+
+
+@builtin(
+    "=",
+    "Put a value in a variable",
+    "Записывает значение в переменную",
+    arguments={"value": field("any", "What to store", "Что записать")},
+    outputs={"value": field("any", "The same value", "То же значение")},
+)
+class SetValueStage(BuiltinStage):
+    category = "builtin.vars"
+
+    async def run(self) -> None:
+        self.set_outputs({"value": self.argument("value")})
+
+
+@builtin(
+    "⧉",
+    "Copy a value, with a fallback for null",
+    "Копирует значение, заменяя null запасным",
+    arguments={
+        "value": field("any", "What to copy", "Что скопировать", optional=True),
+        "default": field("any", "Stands in for null", "Замена для null", optional=True),
+    },
+    outputs={"value": field("any", "The value or its fallback", "Значение или его замена")},
+)
+class CopyValueStage(BuiltinStage):
+    category = "builtin.vars"
+
+    async def run(self) -> None:
+        value = self.arguments.get("value")
+        self.set_outputs({"value": self.arguments.get("default") if value is None else value})
+
+
+@builtin(
+    "+",
+    "Add two numbers",
+    "Складывает два числа",
+    arguments={
+        "current": field("number", "Where to count from", "Исходное число", default=0),
+        "delta": field("number", "How much to add", "Сколько прибавить", default=1),
+    },
+    outputs={"value": field("number", "The sum", "Сумма")},
+)
+class IncrementStage(BuiltinStage):
+    category = "builtin.vars"
+
+    async def run(self) -> None:
+        current, delta = self._bounded(self.number("current")), self._bounded(self.number("delta"))
+        self.set_outputs({"value": self._bounded(current + delta)})
+
+    def _bounded(self, number: float) -> float:
+        # As in CEL. A loop that adds an int to itself would otherwise grow it for ever.
+        if not (int(number) in _INT64 if isinstance(number, int) else isfinite(number)):
+            raise self.refusal("the terms and their sum must be 64-bit ints or finite floats")
+        return number
