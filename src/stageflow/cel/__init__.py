@@ -1,0 +1,12 @@
+"""The Common Expression Language, with a bound on the time and memory of each evaluation.
+
+`lexer` and `parser` turn text into a `syntax` tree, `compiler` turns the tree into closures,
+and `functions` holds every operator and function beside the rule for what it costs.
+"""
+
+from stageflow.cel.cost import DEFAULT_LIMIT, Allowance
+from stageflow.cel.datatypes import Type, UInt
+from stageflow.cel.errors import CompileError
+from stageflow.cel.program import Program, compile
+
+__all__ = ["DEFAULT_LIMIT", "Allowance", "CompileError", "Program", "Type", "UInt", "compile"]

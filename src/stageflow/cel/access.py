@@ -1,0 +1,173 @@
+"""Reading variables, fields, keys and indexes, and putting keys into a new map."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from stageflow.cel.cost import Code, Evaluation, comparing
+from stageflow.cel.datatypes import (
+    BIT_KEYS,
+    BOOL_KEYS,
+    DICTS,
+    INTEGERS,
+    KINDS,
+    LISTS,
+    NONE,
+    NUMBERS,
+    TYPES,
+    ExactKey,
+    Optional,
+    View,
+    kind_of,
+    native,
+)
+from stageflow.cel.errors import Failure, MissingKey, UnknownName
+from stageflow.values import MISSING
+
+Step = tuple[str, str]
+"""A field, and the source text of what it is read from."""
+
+
+def variable(name: str, steps: Sequence[Step]) -> Code:
+    """`name.field.field`, the commonest thing that an expression does."""
+    if not steps:
+        return lambda run: _resolve(run, name, steps)
+    (first, where), *rest = steps
+    mapping_class: type = dict  # the last one seen: asking `Mapping` costs more than the read
+
+    def read(run: Evaluation) -> Any:
+        nonlocal mapping_class
+        root = run.bindings.get(name)
+        if type(root) is not mapping_class:
+            if not issubclass(type(root), Mapping):
+                return _resolve(run, name, steps)
+            mapping_class = type(root)
+        try:
+            value = root[first]  # type: ignore[index]
+        except KeyError:
+            raise MissingKey(first, root, where) from None
+        if rest:
+            for field, source in rest:
+                value = select(run, value, field, source)
+        return value
+
+    return read
+
+
+def _resolve(run: Evaluation, name: str, steps: Sequence[Step]) -> Any:
+    value = run.bindings.get(name, MISSING)
+    if value is MISSING:
+        value, steps = _qualified(run, name, steps)
+    if type(value) not in KINDS and issubclass(type(value), Mapping):
+        value = View(value)
+    for field, where in steps:
+        value = select(run, value, field, where)
+    return value
+
+
+def _qualified(run: Evaluation, name: str, steps: Sequence[Step]) -> tuple[Any, Sequence[Step]]:
+    """The binding or type with the longest dotted name that fits, and the steps left over."""
+    parts = [name, *(field for field, _ in steps)]
+    run.charge(len(parts) * (20 + sum(map(len, parts)) // 4))
+    for used in range(len(steps), -1, -1):
+        dotted = ".".join(parts[: used + 1])
+        value = run.bindings.get(dotted, TYPES.get(dotted, MISSING))
+        if value is not MISSING:
+            return value, steps[used:]
+    raise UnknownName("variable", name, run.bindings)
+
+
+def select(run: Evaluation, container: Any, field: str, where: str) -> Any:
+    """`container.field`."""
+    if type(container) in DICTS and field in container:
+        return container[field]
+    return index(run, container, field, where)
+
+
+def index(run: Evaluation, container: Any, key: Any, where: str) -> Any:
+    """`container[key]`."""
+    if type(container) is Optional:
+        return index_optional(run, container, key, where)
+    value = find(run, container, key, where)
+    if value is not MISSING:
+        return value
+    key = native(run, key)
+    container = container.mapping if type(container) is View else native(run, container)
+    if type(container) in LISTS:
+        raise Failure(
+            f"no index {{}} in {_literal(where)}, whose size is {{}}", key, len(container)
+        )
+    raise MissingKey(key, container, where)
+
+
+def index_optional(run: Evaluation, container: Any, key: Any, where: str) -> Optional:
+    """`container[?key]` and `container.?field`."""
+    run.charge(5)
+    if type(container) is Optional:
+        container = container.value
+        if container is MISSING:
+            return NONE
+    return Optional(find(run, container, key, where))
+
+
+def find(run: Evaluation, container: Any, key: Any, where: str) -> Any:
+    """The member of a list or a map, or `MISSING`."""
+    if type(container) is not View:
+        container = native(run, container)
+    key = native(run, key)
+    if type(container) in LISTS:
+        if type(key) in INTEGERS or (type(key) is float and key.is_integer()):
+            return container[int(key)] if 0 <= key < len(container) else MISSING
+    elif type(container) not in DICTS and type(container) is not View:
+        if type(key) is str:
+            raise Failure(f"cannot read {{}} of {_literal(where)}, {_a(container)}", key)
+        raise Failure(f"cannot index {where}, {_a(container)}")
+    elif type(key) is str or type(key) is bool or type(key) in NUMBERS:
+        return get(run, container, key)
+    raise Failure(f"cannot index {where} with {_a(key)}")
+
+
+def get(run: Evaluation, container: Any, key: Any) -> Any:
+    """What a map or a view holds under a native key, or `MISSING`."""
+    if type(key) is str:
+        run.charge(comparing(key))
+    elif type(key) is bool or type(key) in NUMBERS:
+        run.charge(6 if type(container) is View else _probing(container))
+        if key in (0, 1):
+            key = (BOOL_KEYS if type(key) is bool else BIT_KEYS)[int(key)]
+    else:
+        return MISSING
+    if type(container) is not View:
+        return container.get(key, MISSING)
+    try:
+        return container.mapping[key]
+    except KeyError:
+        return MISSING
+
+
+def put(run: Evaluation, built: dict[Any, Any], key: Any, value: Any) -> None:
+    """Add an entry to a map that the expression is building."""
+    key = native(run, key)
+    if type(key) is not str and type(key) is not bool and type(key) not in INTEGERS:
+        raise Failure(f"a map key must be a string, an int, a uint or a bool, not {kind_of(key)}")
+    if get(run, built, key) is not MISSING:
+        raise Failure("the key {} is repeated in a map", key)
+    built[BOOL_KEYS[key] if type(key) is bool else key] = value
+
+
+def entries(container: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    for key, value in container.items():
+        yield key.value if type(key) is ExactKey else key, value
+
+
+def _probing(container: dict[Any, Any]) -> int:
+    # Python does not salt the hash of a number, so keys can be chosen to collide.
+    return 6 + len(container) // 64
+
+
+def _a(value: Any) -> str:
+    kind = kind_of(value)
+    return "null" if value is None else f"an {kind}" if kind[0] in "io" else f"a {kind}"
+
+
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

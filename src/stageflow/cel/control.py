@@ -1,0 +1,114 @@
+"""Closures that choose what to evaluate: logic, conditionals, bindings and optionals."""
+
+from typing import Any
+
+from stageflow.cel.cost import ABSORBED_ERROR, Code, Evaluation
+from stageflow.cel.datatypes import Optional, kind_of, native
+from stageflow.cel.errors import Failure
+from stageflow.values import MISSING
+
+
+def mismatch(run: Evaluation, user: str, wanted: str, value: Any) -> Failure:
+    """The error for a value that is not what `user` needs, or the error that it already is."""
+    if issubclass(type(value), Failure):
+        return value  # type: ignore[no-any-return]
+    return Failure(f"{user} needs {wanted}, not {kind_of(native(run, value))}")
+
+
+def absorb(run: Evaluation, failure: Failure) -> Failure:
+    """Pay for an error, and keep it as a value without the frames that it passed."""
+    run.charge(ABSORBED_ERROR)
+    failure.__context__ = None
+    return failure.with_traceback(None)
+
+
+def logical(symbol: str, left: Code, right: Code) -> Code:
+    """`||` or `&&`. Either side may decide, even if the other fails."""
+    decisive = symbol == "||"
+    neutral = not decisive
+
+    def decide(run: Evaluation) -> Any:
+        try:
+            a = left(run)
+        except Failure as failure:
+            a = absorb(run, failure)
+        if a is decisive:
+            return decisive
+        b = right(run)
+        if b is decisive:
+            return decisive
+        if a is neutral and b is neutral:
+            return neutral
+        raise mismatch(run, f"'{symbol}'", "a bool", b if a is neutral else a)
+
+    return decide
+
+
+def conditional(condition: Code, then: Code, otherwise: Code) -> Code:
+    def choose(run: Evaluation) -> Any:
+        verdict = condition(run)
+        if verdict is True:
+            return then(run)
+        if verdict is False:
+            return otherwise(run)
+        raise mismatch(run, "'?'", "a bool", verdict)
+
+    return choose
+
+
+def bind(slot: int, initial: Code, body: Code) -> Code:
+    """`cel.bind`. An error in the initial value matters only if the body reads it."""
+
+    def evaluate(run: Evaluation) -> Any:
+        try:
+            run.locals[slot] = initial(run)
+        except Failure as failure:
+            run.locals[slot] = absorb(run, failure)
+        return body(run)
+
+    return evaluate
+
+
+def local(slot: int) -> Code:
+    return lambda run: run.locals[slot]
+
+
+def bound_local(slot: int) -> Code:
+    def read(run: Evaluation) -> Any:
+        value = run.locals[slot]
+        if issubclass(type(value), Failure):
+            raise value
+        return value
+
+    return read
+
+
+def optional(run: Evaluation, user: str, value: Any) -> Optional:
+    if type(value) is not Optional:
+        raise mismatch(run, user, "an optional", value)
+    return value
+
+
+def fallback(name: str, target: Code, alternative: Code) -> Code:
+    """`or` and `orValue`, which evaluate their argument only when they need it."""
+
+    def choose(run: Evaluation) -> Any:
+        first = optional(run, name, target(run))
+        if name == "orValue":
+            return alternative(run) if first.value is MISSING else first.value
+        return optional(run, name, alternative(run)) if first.value is MISSING else first
+
+    return choose
+
+
+def map_optional(name: str, target: Code, slot: int, body: Code) -> Code:
+    """`optMap` and `optFlatMap`."""
+
+    def apply(run: Evaluation) -> Optional:
+        source = optional(run, name, target(run))
+        if source.value is MISSING:
+            return source
+        run.locals[slot] = source.value
+        return Optional(body(run)) if name == "optMap" else optional(run, name, body(run))
+
+    return apply

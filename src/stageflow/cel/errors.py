@@ -1,0 +1,98 @@
+"""Errors, and the wording that they share."""
+
+from collections.abc import Iterable
+from heapq import nsmallest
+from itertools import islice
+from typing import Any, Final
+
+from stageflow.exceptions import ExpressionError, NestingError
+
+_ECHO: Final = 40
+_EXCERPT: Final = 36
+
+
+class CompileError(ExpressionError):
+    """An expression that cannot be compiled. Its text ends with an excerpt and a caret."""
+
+    def __init__(self, reason: str, source: str, offset: int) -> None:
+        self.reason = reason
+        """What is wrong, without the place."""
+        self.source = source
+        self.offset = offset
+        """Characters from the start of the source, counted from 0."""
+        self.line = source.count("\n", 0, offset) + 1
+        self.column = offset - source.rfind("\n", 0, offset)
+        place = f"line {self.line}, column {self.column}"
+        super().__init__(f"{reason} at {place}\n{self._excerpt()}")
+
+    def _excerpt(self) -> str:
+        before = self.source[self.offset - self.column + 1 : self.offset]
+        after = self.source[self.offset :].partition("\n")[0]
+        if len(before) > _EXCERPT:
+            before = "..." + before[-_EXCERPT:]
+        shown = printable(before + shorten(after, _EXCERPT)).rstrip()
+        return f"  {shown}\n  {' ' * len(before)}^"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, self.source, self.offset)
+
+
+class ResultNestingError(ExpressionError, NestingError):
+    """An expression built a value too deep for a frame to hold."""
+
+
+class Failure(Exception):
+    """CEL's error value, on its way up. Most are absorbed unread, so the wording waits.
+
+    The arguments are a template and the values to echo into it.
+    """
+
+    def describe(self) -> str:
+        template, *values = self.args
+        return str(template.format(*map(echo, values)) if values else template)
+
+
+class MissingKey(Failure):
+    """The arguments are the key, the map that lacks it, and the source text of that map."""
+
+    def describe(self) -> str:
+        key, container, where = self.args
+        return f"no key {echo(key)} in {where}{hint(key, container)}"
+
+
+class UnknownName(Failure):
+    """The arguments are what kind of thing was named, its name, and the names that exist."""
+
+    def describe(self) -> str:
+        kind, name, known = self.args
+        return f"unknown {kind} {echo(name)}{hint(name, known)}"
+
+
+def shorten(text: str, length: int = _ECHO) -> str:
+    return text if len(text) <= length else text[:length] + "..."
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def echo(value: str | float) -> str:
+    """A tenant's string or number, fit to stand in a message."""
+    if isinstance(value, str):
+        return repr(shorten(value))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value) if isinstance(value, float) or abs(value) < 10**_ECHO else "(a huge number)"
+
+
+def hint(wanted: object, known: Iterable[object]) -> str:
+    """` (did you mean 'x'?)`, or nothing. Its work is bounded, whatever it is given."""
+    if type(wanted) is not str or len(wanted) > _ECHO:
+        return ""
+    from difflib import get_close_matches
+
+    names = [n for n in islice(known, 500) if type(n) is str and abs(len(n) - len(wanted)) <= 3]
+    letters = set(wanted)
+    likeliest = nsmallest(5, names, key=lambda name: len(letters.symmetric_difference(name)))
+    closest = get_close_matches(wanted, likeliest, n=1, cutoff=0.7)
+    return f" (did you mean {echo(closest[0])}?)" if closest else ""

@@ -1,0 +1,120 @@
+"""Source text to tokens."""
+
+import re
+from typing import Any, Final
+
+from stageflow.cel.datatypes import UINT_MAX, UInt
+from stageflow.cel.errors import CompileError, echo
+
+Token = tuple[str, Any, int, int]
+"""Kind, value, start and end. The kind is `name`, `quoted`, `literal`, `end` or the symbol."""
+
+_TOKEN: Final = re.compile(
+    r"""
+      (?P<space>[ \t\r\n\f]+|//[^\n]*)
+    | (?P<string>(?:[bB][rR]?|[rR])?(?:'{3}|"{3}|'|"))
+    | (?P<name>[A-Za-z_]\w*)
+    | (?P<double>\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+)
+    | (?P<integer>(?:0[xX][\da-fA-F]+|\d+)[uU]?)
+    | (?P<symbol>&&|\|\||[=!<>]=|[-+*/%!<>?:.,()\[\]{}])
+    | (?P<quoted>`[\w./ -]+`)
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_ESCAPE: Final = r"(?s)\\([0-3][0-7]{2}|[xX][\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|.)"
+_LETTER_ESCAPES: Final = dict(zip("abfnrtv\\?\"'`", "\a\b\f\n\r\t\v\\?\"'`", strict=True))
+_KEYWORDS: Final = {"true": True, "false": False, "null": None}
+_MEANT: Final = {"=": "==", "&": "&&", "|": "||"}
+
+
+def tokenize(source: str) -> list[Token]:
+    tokens: list[Token] = []
+    start = 0
+    while start < len(source):
+        match = _TOKEN.match(source, start)
+        if match is None:
+            raise _stray(source, start)
+        kind, text, end = match.lastgroup, match[0], match.end()
+        if kind == "symbol" or text == "in":
+            tokens.append((text, None, start, end))
+        elif text in _KEYWORDS:
+            tokens.append(("literal", _KEYWORDS[text], start, end))
+        elif kind == "name" or kind == "quoted":
+            tokens.append((kind, text.strip("`"), start, end))
+        elif kind == "string":
+            value, end = _string(source, start, text)
+            tokens.append(("literal", value, start, end))
+        elif kind != "space":
+            read = _double if kind == "double" else _integer
+            tokens.append(("literal", read(source, start, text), start, end))
+        start = end
+    tokens.append(("end", None, start, start))
+    return tokens
+
+
+def _stray(source: str, offset: int) -> CompileError:
+    character = source[offset]
+    meant = f" (did you mean '{_MEANT[character]}'?)" if character in _MEANT else ""
+    return CompileError(f"unexpected character {echo(character)}{meant}", source, offset)
+
+
+def _double(source: str, start: int, text: str) -> float:
+    if float(text) == float("inf"):
+        raise CompileError("the number is too large for a double", source, start)
+    return float(text)
+
+
+def _integer(source: str, start: int, text: str) -> int:
+    """The parser checks the range of a signed integer, once it knows the sign."""
+    digits = text.rstrip("uU").lower()
+    base = 16 if digits.startswith("0x") else 10
+    digits = digits.removeprefix("0x").lstrip("0") or "0"
+    if len(digits) > 20 or int(digits, base) > UINT_MAX:
+        raise CompileError("the integer does not fit in 64 bits", source, start)
+    return UInt(digits, base) if text[-1] in "uU" else int(digits, base)
+
+
+def _string(source: str, start: int, opening: str) -> tuple[str | bytes, int]:
+    quote = opening.lstrip("bBrR")
+    prefix = opening.removesuffix(quote).lower()
+    first = start + len(opening)
+    body = _body_pattern(quote, raw="r" in prefix).match(source, first)
+    if body is None:
+        raise CompileError("the string is not closed", source, start)
+    text = body[1]
+    if "b" in prefix:
+        # As Latin-1, each byte is one character, which is also what an escape gives.
+        text = text.encode(errors="surrogatepass").decode("latin-1")
+    if "r" not in prefix and "\\" in text:
+        text = _unescape(text, "b" in prefix, source, first)
+    return text.encode("latin-1") if "b" in prefix else text, body.end()
+
+
+def _body_pattern(quote: str, raw: bool) -> re.Pattern[str]:
+    barred = ("" if raw else r"\\") + ("" if len(quote) == 3 else r"\r\n")
+    character = f"[^{barred}]" if barred else "."
+    escape = "" if raw else r"|\\."
+    return re.compile(f"((?:{character}{escape})*?){quote}", re.DOTALL)
+
+
+def _unescape(text: str, in_bytes: bool, source: str, first: int) -> str:
+    def replace(match: re.Match[str]) -> str:
+        character = _escaped(match[1], in_bytes)
+        if character is not None:
+            return character
+        before = text[: match.start()]
+        if in_bytes:
+            before = before.encode("latin-1").decode(errors="surrogatepass")
+        reason = f"invalid escape {echo(match[1])} after a backslash (r'...' keeps backslashes)"
+        raise CompileError(reason, source, first + len(before))
+
+    return re.sub(_ESCAPE, replace, text, flags=re.ASCII)
+
+
+def _escaped(escape: str, in_bytes: bool) -> str | None:
+    if len(escape) == 1:
+        return _LETTER_ESCAPES.get(escape)
+    code = int(escape, 8) if escape[0].isdigit() else int(escape[1:], 16)
+    if (in_bytes and escape[0] in "uU") or 0xD800 <= code <= 0xDFFF or code > 0x10FFFF:
+        return None
+    return chr(code)

@@ -1,0 +1,210 @@
+"""Tokens to a tree, by precedence climbing.
+
+A level of the expression takes at most two Python frames, so that the deepest one fits the stack.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Final
+
+from stageflow.cel.datatypes import INT_MAX, INT_MIN
+from stageflow.cel.errors import CompileError, echo
+from stageflow.cel.lexer import Token, tokenize
+from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
+
+MAX_LENGTH: Final = 100_000
+MAX_LEVELS: Final = 250
+
+_CONDITIONAL: Final = 1
+_UNARY: Final = 7
+_POWER: Final = {
+    "?": _CONDITIONAL,
+    "||": 2,
+    "&&": 3,
+    **dict.fromkeys(["==", "!=", "<", "<=", ">", ">=", "in"], 4),
+    **dict.fromkeys("+-", 5),
+    **dict.fromkeys("*/%", 6),
+    **dict.fromkeys(".[", 8),
+}
+_RESERVED: Final = frozenset(
+    {"as", "break", "const", "continue", "else", "for", "function", "if", "import"}
+    | {"let", "loop", "namespace", "package", "return", "var", "void", "while"}
+)
+_MEANT: Final = {"and": "&&", "or": "||"}
+
+
+def parse(source: str) -> Node:
+    if len(source) > MAX_LENGTH:
+        reason = f"the expression is longer than {MAX_LENGTH:,} characters"
+        raise CompileError(reason, source, MAX_LENGTH)
+    parser = _Parser(source)
+    tree = parser.expression(0, 0)
+    if parser.kind != "end":
+        raise parser.unexpected("an operator")
+    return tree
+
+
+class _Parser:
+    __slots__ = ("end", "kind", "parentheses", "source", "token", "tokens")
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.tokens = tokenize(source)[::-1]
+        self.token = self.tokens.pop()
+        self.kind = self.token[0]
+        self.end = 0
+        """Where the last token taken ends."""
+        self.parentheses = 0
+
+    def expression(self, power: int, level: int) -> Node:
+        """An operand, and every operator after it that binds more tightly than `power`."""
+        if level > MAX_LEVELS or self.parentheses > MAX_LEVELS:
+            raise self.too_deep()
+        start = self.token[2]
+        if self.accept("("):
+            self.parentheses += 1
+            left = self.expression(0, level)
+            self.parentheses -= 1
+            self.expect(")")
+        else:
+            left = _OPERANDS.get(self.kind, _Parser.no_operand)(self, level + 1)
+        while (tightness := _POWER.get(self.kind, 0)) > power:
+            if self.kind in _SUFFIXES:
+                left = _SUFFIXES[self.kind](self, left, start, level + 1)
+            else:
+                operator = self.take()
+                right = self.expression(tightness, level + 1)
+                left = self.operation(operator, start, [left, right])
+        return left
+
+    def no_operand(self, level: int) -> Node:
+        raise self.unexpected("a value")
+
+    def literal(self, level: int, minus: Token | None = None) -> Node:
+        _, value, start, end = self.take()
+        if minus:
+            value, start = -value, minus[2]
+        if type(value) is int and not INT_MIN <= value <= INT_MAX:
+            raise CompileError("the integer does not fit in 64 bits", self.source, start)
+        return Literal(start, end, 0, value)
+
+    def unary(self, level: int) -> Node:
+        operator = self.take()
+        if operator[0] == "-" and type(self.token[1]) in (int, float):
+            return self.literal(level, operator)
+        return self.operation(operator, operator[2], [self.expression(_UNARY, level)])
+
+    def name(self, level: int) -> Node:
+        start = self.token[2]
+        rooted = self.accept(".")
+        _, name, offset, end = self.expect("name", "a name")
+        if name in _RESERVED:
+            raise CompileError(f"'{name}' is a reserved word", self.source, offset)
+        if not self.accept("("):
+            return Name(start, end, 0, name, rooted)
+        arguments = []
+        for _ in self.separated(")"):
+            arguments.append(self.expression(0, level))
+        return Call(start, self.end, self.above(arguments), name, None, arguments, offset)
+
+    def container(self, level: int) -> Node:
+        opening, _, start, _ = self.take()
+        entries, children = [], []
+        for _ in self.separated("]" if opening == "[" else "}"):
+            optional, key = self.accept("?"), None
+            if opening == "{":
+                children.append(key := self.expression(0, level))
+                self.expect(":")
+            children.append(self.expression(0, level))
+            entries.append(Entry(key, children[-1], optional))
+        return (ListOf if opening == "[" else MapOf)(start, self.end, self.above(children), entries)
+
+    def member(self, target: Node, start: int, level: int) -> Node:
+        self.take()
+        optional = self.accept("?")
+        quoted = self.kind == "quoted"
+        _, name, offset, end = self.take() if quoted else self.expect("name", "a field name")
+        if optional or quoted or not self.accept("("):
+            return Select(start, end, self.above([target]), target, name, optional)
+        arguments = []
+        for _ in self.separated(")"):
+            arguments.append(self.expression(0, level))
+        depth = self.above([target, *arguments])
+        return Call(start, self.end, depth, name, target, arguments, offset)
+
+    def index(self, target: Node, start: int, level: int) -> Node:
+        self.take()
+        optional = self.accept("?")
+        key = self.expression(0, level)
+        self.expect("]")
+        return Index(start, self.end, self.above([target, key]), target, key, optional)
+
+    def conditional(self, condition: Node, start: int, level: int) -> Node:
+        operator = self.take()
+        then = self.expression(_CONDITIONAL, level)
+        self.expect(":")
+        return self.operation(operator, start, [condition, then, self.expression(0, level)])
+
+    def operation(self, operator: Token, start: int, operands: list[Node]) -> Node:
+        symbol, _, offset, _ = operator
+        return Call(start, self.end, self.above(operands), symbol, None, operands, offset)
+
+    def separated(self, closing: str) -> Iterator[None]:
+        """Yields once for each item between commas. Brackets, but not calls, may end with one."""
+        if self.accept(closing):
+            return
+        yield
+        while not self.accept(closing):
+            self.expect(",", f"',' or '{closing}'")
+            if closing == ")" or self.kind != closing:
+                yield
+
+    def above(self, children: Iterable[Node]) -> int:
+        """The depth of their parent. `a + a + a` grows deep with no recursion in the parser."""
+        depth = 0
+        for child in children:
+            if child.depth > depth:
+                depth = child.depth
+        if depth >= MAX_LEVELS:
+            raise self.too_deep()
+        return depth + 1
+
+    def take(self) -> Token:
+        taken = self.token
+        self.end = taken[3]
+        self.token = self.tokens.pop()
+        self.kind = self.token[0]
+        return taken
+
+    def accept(self, kind: str) -> bool:
+        if self.kind != kind:
+            return False
+        self.take()
+        return True
+
+    def expect(self, kind: str, wanted: str | None = None) -> Token:
+        if self.kind != kind:
+            raise self.unexpected(wanted or f"'{kind}'")
+        return self.take()
+
+    def unexpected(self, wanted: str) -> CompileError:
+        kind, _, start, end = self.token
+        text = self.source[start:end]
+        found = "the end" if kind == "end" else echo(text)
+        meant = f" (did you mean '{_MEANT[text]}'?)" if text in _MEANT else ""
+        return CompileError(f"expected {wanted} but found {found}{meant}", self.source, start)
+
+    def too_deep(self) -> CompileError:
+        reason = f"the expression nests more than {MAX_LEVELS} levels deep"
+        return CompileError(reason, self.source, self.token[2])
+
+
+_OPERANDS: Final = {
+    "literal": _Parser.literal,
+    "name": _Parser.name,
+    ".": _Parser.name,
+    "-": _Parser.unary,
+    "!": _Parser.unary,
+    "[": _Parser.container,
+    "{": _Parser.container,
+}
+_SUFFIXES: Final = {".": _Parser.member, "[": _Parser.index, "?": _Parser.conditional}

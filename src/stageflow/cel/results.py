@@ -1,0 +1,68 @@
+"""Handing a value out of an evaluation: frozen, and paid for at its expanded size."""
+
+from typing import Any
+
+from stageflow.cel.access import entries
+from stageflow.cel.cost import BYTES_PER_UNIT, Evaluation
+from stageflow.cel.datatypes import DICTS, Duration, Joined, Optional, Timestamp, View, native
+from stageflow.cel.errors import Failure, ResultNestingError
+from stageflow.exceptions import NestingError
+from stageflow.values import FROZEN, MAX_DEPTH, concat, freeze, json_size
+
+_CONTAINERS = (list, dict, tuple, Joined, View)
+
+
+def export(run: Evaluation, value: Any) -> Any:
+    """`value`, which is not yet frozen, as the host gets it."""
+    try:
+        result = _Exporter(run).convert(value, 1)
+    except NestingError:
+        raise ResultNestingError(f"the result nests more than {MAX_DEPTH} levels deep") from None
+    if issubclass(type(value), _CONTAINERS):
+        # `[x, x]` doubles a value for no work here, but whoever copies or stores it pays in full.
+        room = (run.allowance.limit - run.spent + 1) * BYTES_PER_UNIT
+        run.charge(json_size(result, room) // BYTES_PER_UNIT)
+    return result
+
+
+class _Exporter:
+    __slots__ = ("done", "run")
+
+    def __init__(self, run: Evaluation) -> None:
+        self.run = run
+        # By identity. The original is kept too, so that its id is not used again.
+        self.done: dict[int, tuple[Any, Any]] = {}
+
+    def convert(self, value: Any, level: int) -> Any:
+        cls = type(value)
+        if cls in FROZEN:
+            return value
+        if not issubclass(cls, _CONTAINERS):
+            return self.scalar(value)
+        if level > MAX_DEPTH:
+            raise NestingError
+        if id(value) not in self.done:
+            self.done[id(value)] = self.container(value, level), value
+        return self.done[id(value)][0]
+
+    def scalar(self, value: Any) -> Any:
+        self.run.charge(60)
+        if type(value) is Optional:
+            raise Failure("an optional cannot be a result; end it with .orValue(...)")
+        return value.to_python() if type(value) in (Timestamp, Duration) else value
+
+    def container(self, value: Any, level: int) -> Any:
+        if type(value) is Joined:
+            self.run.charge(30 + (len(value.head) + len(value.tail)) // 2)
+            json_size(value.head, self.run.allowance.limit * BYTES_PER_UNIT)  # for concat to keep
+            return concat(value.head, self.convert(value.tail, level))
+        value = native(self.run, value)
+        is_map = type(value) in DICTS
+        self.run.charge(50 + (20 if is_map else 8) * len(value))
+        copy = dict(entries(value)) if is_map else list(value)
+        if len(copy) != len(value):
+            raise Failure("a result cannot have both true and 1, or false and 0, as keys of a map")
+        for key, member in copy.items() if isinstance(copy, dict) else enumerate(copy):
+            if type(member) not in FROZEN:
+                copy[key] = self.convert(member, level + 1)
+        return freeze(copy)
