@@ -16,6 +16,8 @@ class Problem(NamedTuple):
     message: str
     """The whole line, with its `[subpipeline] node: ` prefix."""
     hint: str | None = None
+    position: tuple[int, int] | None = None
+    """The line and column, from 1, in the expression or file that does not parse."""
 
     def to_dict(self) -> dict[str, Any]:
         return self._asdict()

@@ -1,0 +1,7 @@
+"""Pipeline documents: reading, validating and estimating them, all before anything runs."""
+
+from stageflow.graph.graph import Graph
+from stageflow.graph.pipeline import Pipeline, check
+from stageflow.graph.schema import pipeline_schema
+
+__all__ = ["Graph", "Pipeline", "check", "pipeline_schema"]

@@ -1,0 +1,20 @@
+"""The ceilings that hold with or without a policy."""
+
+from typing import Final
+
+MAX_NODES: Final = 50_000
+"""Nodes in a document, its subpipelines included."""
+
+MAX_NESTING: Final = 100
+"""Blocks and subpipelines open at once, and levels in a declared type."""
+
+MAX_NAME: Final = 200
+"""Characters in a node id or a name."""
+
+MAX_PROBLEMS: Final = 100
+
+MAX_WAIT_SECONDS: Final = 100 * 365 * 86_400
+"""Keeps every deadline a date that Python and a database can hold."""
+
+MAX_REGION_WORK: Final = 2_000_000
+"""Links followed to find the bodies of a document's blocks. Ordinary graphs need a few a node."""

@@ -1,0 +1,63 @@
+"""The `types` and `variables` of one pipeline or subpipeline."""
+
+from functools import partial
+from typing import Any
+
+from stageflow.exceptions import TypeDeclarationError
+from stageflow.graph.document import Document
+from stageflow.graph.problems import Place, Report, dotted
+from stageflow.graph.type_syntax import ANY, BUILT_IN, parse_type
+from stageflow.graph.types import Type
+
+
+class Declarations:
+    """Reads them at once. A malformed one goes to `report`; an unknown name waits in `unknown`."""
+
+    def __init__(
+        self, document: Document, outer: "Declarations | None", place: Place, report: Report
+    ) -> None:
+        self._outer = outer
+        self._place = place
+        self._hints: dict[str, Type] = {}
+        self.unknown: dict[tuple[str, str, str], None] = {}
+        """The section, the key and the name used there, as an ordered set."""
+        # Every name exists before any is read, so that they may refer to each other.
+        self.named = {name: Type(name) for name in document.types}
+        for name, declaration in document.types.items():
+            self.named[name].parts.append(self._read("types", name, declaration, report))
+        self.variables = {
+            name: self._read("variables", name, declaration, report)
+            for name, declaration in document.variables.items()
+        }
+
+    def find(self, name: str) -> Type | None:
+        scope: Declarations | None = self
+        while scope is not None and name not in scope.named:
+            scope = scope._outer
+        return None if scope is None else scope.named[name]
+
+    def hint(self, text: str) -> Type:
+        """The type that a stage's spec hints at. What cannot be read is `any`."""
+        if text not in self._hints:
+            try:
+                self._hints[text] = parse_type(text, self._resolve_hint)
+            except TypeDeclarationError:
+                self._hints[text] = ANY
+        return self._hints[text]
+
+    def _resolve_hint(self, name: str) -> Type:
+        return self.find(name) or (BUILT_IN["map"] if name == "dict" else ANY)
+
+    def _read(self, section: str, key: str, declaration: Any, report: Report) -> Type:
+        try:
+            return parse_type(declaration, partial(self._resolve, section, key))
+        except TypeDeclarationError as error:
+            place = self._place.at(section, key)
+            report.add("invalid_type", place, str(error), label=dotted((section, key)))
+            return ANY
+
+    def _resolve(self, section: str, key: str, name: str) -> Type:
+        found = self.find(name)
+        if found is None:
+            self.unknown[section, key, name] = None
+        return found or ANY

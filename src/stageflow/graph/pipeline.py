@@ -1,0 +1,76 @@
+"""The public face of a pipeline document."""
+
+from os import PathLike
+from typing import Any, Final, Self
+
+from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
+from stageflow.graph.files import read_json
+from stageflow.graph.reader import Reader
+from stageflow.graph.validation import find_problems
+from stageflow.policy import Policy
+from stageflow.stages.registry import generation
+
+_OPEN: Final = Policy()
+_REMEMBERED_POLICIES: Final = 64
+
+
+class Pipeline:
+    """A document of the right shape. It never changes, and serves any number of runs at once."""
+
+    def __init__(self, document: Any) -> None:
+        self._reader = Reader(document)
+        self._runnable: set[object] = set()
+        self.root = self._reader.root
+        self.compiled: Any = None
+        """Where the runtime keeps its compiled form."""
+
+    @classmethod
+    def from_dict(cls, document: Any) -> Self:
+        """Raises `PipelineDefinitionError` with everything that is wrong in its shape."""
+        return cls(document)
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> Self:
+        """Read a JSON file. Bad JSON is a `PipelineDefinitionError` with its line and column."""
+        return cls(read_json(path))
+
+    def to_dict(self) -> dict[str, Any]:
+        """A fresh copy of the document as it was given."""
+        return self._reader.write(self.root)
+
+    def validate(self, policy: Policy | None = None) -> None:
+        """Raise `PipelineValidationError` if the graph is not sound or the policy refuses it."""
+        self._require(policy or _OPEN, plan=True)
+
+    def collect_errors(self, policy: Policy | None = None) -> list[str]:
+        """The messages that `validate` would raise."""
+        problems = find_problems(self.root, policy or _OPEN, plan=True, warnings=False)
+        return [problem.message for problem in problems]
+
+    def require_runnable(self, policy: Policy | None = None) -> None:
+        """`validate`, less what the run refuses by itself when it gets there."""
+        policy = policy or _OPEN
+        if _outlook(policy) not in self._runnable:
+            self._require(policy, plan=False)
+
+    def _require(self, policy: Policy, *, plan: bool) -> None:
+        outlook = _outlook(policy)
+        if problems := find_problems(self.root, policy, plan=plan, warnings=False):
+            raise PipelineValidationError(problems)
+        if len(self._runnable) >= _REMEMBERED_POLICIES:
+            self._runnable.clear()
+        self._runnable.add(outlook)
+
+
+def _outlook(policy: Policy) -> object:
+    """All that decides whether a given graph is fit to run."""
+    return policy.stages, policy.node_types, policy.allow_cycles, generation()
+
+
+def check(document: Any, policy: Policy | None = None) -> list[Problem]:
+    """Every problem of a document or a `Pipeline`, errors first and then warnings. Never raises."""
+    try:
+        pipeline = document if isinstance(document, Pipeline) else Pipeline(document)
+    except PipelineDefinitionError as error:
+        return error.problems
+    return find_problems(pipeline.root, policy or _OPEN, plan=True, warnings=True)

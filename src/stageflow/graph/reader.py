@@ -1,0 +1,144 @@
+"""From a caller's dict to graphs that share nothing with it, and back to the dict as written."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import Struct, ValidationError, convert, structs
+
+from stageflow.exceptions import NestingError, PipelineDefinitionError
+from stageflow.graph.ceilings import MAX_NAME, MAX_NESTING, MAX_NODES
+from stageflow.graph.document import (
+    NO_KEYS,
+    Document,
+    EntryNode,
+    Node,
+    StageNode,
+    TerminalNode,
+    TryNode,
+)
+from stageflow.graph.graph import Graph
+from stageflow.graph.problems import Place, Report, clip, dotted
+from stageflow.values import freeze, thaw
+
+
+class Spelling(NamedTuple):
+    """What the structs forget: which keys were written, in what order, defaults included.
+
+    It costs far less than a copy of the document would.
+    """
+
+    keys: tuple[str, ...]
+    node_keys: list[tuple[str, ...]]
+    lists: dict[tuple[int, str], Any]
+    """Each `retry` and `except` as written, by the index of its node."""
+
+
+class Reader:
+    """Reads one document. Raises `PipelineDefinitionError` with all that is wrong in its shape."""
+
+    def __init__(self, raw: Any) -> None:
+        self._report = Report()
+        self._nodes = 0
+        self._spellings: dict[Graph, Spelling] = {}
+        root = self._read(raw, None, Place(), 0)
+        if root is None or self._report.problems:
+            raise PipelineDefinitionError(self._report.problems)
+        self.root = root
+
+    def _read(self, raw: Any, parent: Graph | None, place: Place, level: int) -> Graph | None:
+        self._count(raw, place, level)
+        graph = None
+        if document := self._convert(raw, place):
+            graph = Graph(document, parent, place, self._report)
+            self._spellings[graph] = Spelling(tuple(raw), list(map(tuple, raw["nodes"])), {})
+            self._isolate(graph, raw["nodes"])
+        children = raw.get("subpipelines") if isinstance(raw, Mapping) else None
+        for name, child in children.items() if isinstance(children, Mapping) else ():
+            if isinstance(name, str):
+                inside = Place((*place.path, "subpipelines", name), name[:MAX_NAME])
+                read = self._read(child, graph, inside, level + 1)
+                if graph and read:
+                    graph.children[name] = read
+        return graph
+
+    def _count(self, raw: Any, place: Place, level: int) -> None:
+        nodes = raw.get("nodes") if isinstance(raw, Mapping) else None
+        self._nodes += max(len(nodes), 1) if isinstance(nodes, (list, tuple)) else 1
+        if self._nodes > MAX_NODES:
+            text = f"the pipeline has more than {MAX_NODES:,} nodes"
+            self._report.add("too_many_nodes", Place(("nodes",)), text)
+        elif level > MAX_NESTING:
+            text = f"subpipelines nest more than {MAX_NESTING} levels deep"
+            self._report.add("too_deep", place, text)
+        elif not self._report.full:
+            return
+        raise PipelineDefinitionError(self._report.problems)
+
+    def _convert(self, raw: Any, place: Place) -> Document | None:
+        try:
+            return convert(raw, Document)
+        except (ValidationError, UnicodeError) as error:
+            from stageflow.graph.shape import explain
+
+            before = len(self._report.problems)
+            explain(raw, place, self._report)
+            if len(self._report.problems) == before:
+                self._report.add("invalid_value", place, clip(str(error), 200))
+            return None
+
+    def _isolate(self, graph: Graph, raw_nodes: Any) -> None:
+        """Freeze the values of any type, which are all that `convert` did not copy."""
+        document, lists = graph.document, self._spellings[graph].lists
+        structs.force_setattr(document, "subpipelines", NO_KEYS)
+        for name in ("metadata", "types", "variables"):
+            self._freeze(graph, None, getattr(document, name), name)
+        for index, node in enumerate(document.nodes):
+            if node.metadata:
+                self._freeze(graph, node, node.metadata, "metadata")
+            if node.retry:
+                lists[index, "retry"] = freeze(raw_nodes[index]["retry"])
+            if isinstance(node, StageNode):
+                if node.arguments.const:
+                    self._freeze(graph, node, node.arguments.const, "arguments", "const")
+            elif isinstance(node, EntryNode):
+                self._freeze(graph, node, node.variables, "variables")
+            elif isinstance(node, TerminalNode):
+                holder = {"result": node.result}
+                self._freeze(graph, node, holder)
+                structs.force_setattr(node, "result", holder["result"])
+            elif isinstance(node, TryNode):
+                lists[index, "except"] = freeze(raw_nodes[index]["except"])
+
+    def _freeze(self, graph: Graph, node: Node | None, values: dict[str, Any], *path: str) -> None:
+        for key, value in values.items():
+            try:
+                values[key] = freeze(value)
+            except NestingError as error:
+                place = graph.locate(node, *path, key) if node else graph.place.at(*path, key)
+                label = dotted((*path, key), node.id if node else "")
+                self._report.add("too_deep", place, str(error), label=label)
+
+    def write(self, graph: Graph) -> dict[str, Any]:
+        """The dict that `graph` was read from."""
+        spelling = self._spellings[graph]
+        fields = _fields(graph.document)
+        fields["nodes"] = fields["subpipelines"] = None
+        written = {key: _plain(fields[key]) for key in spelling.keys}
+        written["nodes"] = nodes = []
+        for index, node in enumerate(graph.document.nodes):
+            fields = {"type": node.type, **_fields(node)}
+            keys, lists = spelling.node_keys[index], spelling.lists
+            nodes.append({key: _plain(lists.get((index, key), fields[key])) for key in keys})
+        if "subpipelines" in written:
+            written["subpipelines"] = {n: self.write(g) for n, g in graph.children.items()}
+        return written
+
+
+def _fields(part: Struct) -> dict[str, Any]:
+    return dict(zip(part.__struct_encode_fields__, structs.astuple(part), strict=True))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Struct):
+        return {key: thaw(held) for key, held in _fields(value).items() if held is not NO_KEYS}
+    return list(map(_plain, value)) if type(value) is list else thaw(value)

@@ -1,0 +1,122 @@
+"""The JSON Schema of a pipeline, narrowed to what a policy allows."""
+
+import json
+import re
+from sys import float_info
+from typing import Any, Final
+
+from stageflow.graph.document import NODE_CLASSES, Document
+from stageflow.graph.validation.catalog import Catalog
+from stageflow.policy import Limits, Policy
+from stageflow.stages.registry import get_stage
+from stageflow.values import to_json
+
+Schema = dict[str, Any]
+
+_TYPE: Final = {"$ref": "#/$defs/Type"}
+_TYPE_SCHEMA: Final = {
+    "description": "any, null, string, int, float, number, bool, list<T>, map<T>, A | B, T? or a "
+    'declared name; or a structure, as {"id": "string", "note?": "string"}. '
+    'Written {"fields": {...}, "strict": true}, a structure forbids other keys.',
+    "type": ["string", "object"],
+}
+_COMPUTED: Final = r"\.\$$"
+
+
+def pipeline_schema(policy: Policy | None = None) -> Schema:
+    """A JSON Schema (2020-12) with only the node types, stages and retries that `policy` allows."""
+    from msgspec.json import schema_components
+
+    policy = policy or Policy()
+    catalog = Catalog(policy)
+    kinds = [cls for kind, cls in NODE_CLASSES.items() if policy.allows_node_type(kind)]
+    kinds = [cls for cls in kinds if cls.type != "stage" or catalog.names]
+    defs: Schema = to_json(schema_components([Document, *NODE_CLASSES.values()])[1])
+    for definition in defs.values():
+        _tidy(definition)
+    defs["Type"] = to_json(_TYPE_SCHEMA)
+    document = defs.pop("Document")
+    fields = document["properties"]
+    fields["nodes"]["items"] = _one_of([cls.__name__ for cls in kinds])
+    fields["subpipelines"]["additionalProperties"] = {"$ref": "#"}
+    for name in ("types", "variables"):
+        fields[name]["additionalProperties"] = dict(_TYPE)
+    _limit_retries(defs["Retrier"]["properties"], policy.limits)
+    _list_stages(defs["StageNode"], catalog)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **document,
+        "title": "StageFlow pipeline",
+        "$defs": _used(document, defs),
+    }
+
+
+def _tidy(definition: Schema) -> None:
+    """Drop what tells a reader nothing: empty defaults, and bounds that only exclude infinity."""
+    definition["description"] = " ".join(definition["description"].split())
+    for field in definition["properties"].values():
+        if "$ref" in field or field.get("default", True) in (None, {}, []):
+            field.pop("default", None)
+        for choice in field.get("anyOf", [field]):
+            if choice.get("maximum") == float_info.max:
+                del choice["maximum"]
+
+
+def _one_of(names: list[str]) -> Schema | bool:
+    return {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in names]} if names else False
+
+
+def _limit_retries(retrier: Schema, limits: Limits) -> None:
+    if limits.max_retries is not None:
+        retrier["max_attempts"]["maximum"] = max(limits.max_retries, 1)
+    if limits.max_delay_seconds is not None:
+        retrier["interval_seconds"]["description"] = (
+            f"No pause may pass {limits.max_delay_seconds} seconds, backoff included."
+        )
+
+
+def _list_stages(node: Schema, catalog: Catalog) -> None:
+    node["properties"]["stage"] = {"enum": catalog.names}
+    node["allOf"] = [
+        {"if": {"properties": {"stage": {"const": name}}}, "then": _stage(name, catalog)}
+        for name in catalog.names
+    ]
+
+
+def _stage(name: str, catalog: Catalog) -> Schema:
+    specs = get_stage(name).get_specs()
+    # An unknown argument is only a warning, so the schema offers names and forbids none.
+    arguments = {"properties": _fields(specs["arguments"])}
+    outputs: Schema = {"properties": _fields(specs["outputs"])}
+    if catalog[name].outputs is not None:
+        outputs |= {"patternProperties": {_COMPUTED: {}}, "additionalProperties": False}
+    return {
+        "description": specs["description"] or name,
+        "properties": {
+            "arguments": {"properties": {"const": arguments, "vars": to_json(arguments)}},
+            "outputs": outputs,
+        },
+    }
+
+
+def _fields(fields: list[Schema]) -> Schema:
+    return {f["name"]: {"description": _describe(f)} for f in fields if f["name"] != "*"}
+
+
+def _describe(field: Schema) -> str:
+    kind = f"{field['type']}, optional" if field["optional"] else field["type"]
+    if "default" in field:
+        kind += f", default {json.dumps(to_json(field['default']), ensure_ascii=False)}"
+    return f"({kind}) {field['description'] or ''}".strip()
+
+
+def _used(document: Schema, defs: Schema) -> Schema:
+    """The definitions that `document` refers to, so that none shows what the policy forbids."""
+    used: Schema = {}
+    pending = [document]
+    while pending:
+        for name in re.findall(r'"\$ref": "#/\$defs/(\w+)"', json.dumps(pending.pop())):
+            if name not in used:
+                used[name] = defs[name]
+                pending.append(defs[name])
+    return used

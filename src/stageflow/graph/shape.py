@@ -1,0 +1,142 @@
+"""Explaining a document of the wrong shape.
+
+msgspec decides, but it stops at the first fault and does not name a dict's key. This walks the
+same declarations to say everything that is wrong, and exactly where.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Final
+
+from msgspec import inspect as spec
+
+from stageflow.graph.ceilings import MAX_NAME
+from stageflow.graph.document import NODE_CLASSES, Document, Path
+from stageflow.graph.problems import Place, Report, dotted, quote
+
+_KINDS: Final[dict[type[spec.Type], tuple[str, Any]]] = {
+    spec.StrType: ("a string", str),
+    spec.IntType: ("a whole number", int),
+    spec.FloatType: ("a number", (int, float)),
+    spec.BoolType: ("true or false", bool),
+    spec.NoneType: ("null", type(None)),
+    spec.ListType: ("a list", (list, tuple, set, frozenset)),
+    spec.DictType: ("an object", Mapping),
+    spec.StructType: ("an object", Mapping),
+}
+
+
+def explain(raw: Any, place: Place, report: Report) -> None:
+    """Report each way in which `raw`, less its subpipelines, is not a pipeline."""
+    _Explainer(place, report).value(_declaration(Document), raw, ())
+
+
+@cache
+def _declaration(struct: type) -> spec.Type:
+    return spec.type_info(struct)
+
+
+class _Explainer:
+    """Explains a document or one of its nodes. Paths lead from there."""
+
+    def __init__(self, place: Place, report: Report, label: str = "") -> None:
+        self.place = place
+        self.report = report
+        self.label = label
+
+    def fault(
+        self, code: str, path: Path, text: str, key: str | None = None, hint: str | None = None
+    ) -> None:
+        """`key` is a key of the object at `path`, for the pointer to lead on to."""
+        place = self.place.at(*path) if key is None else self.place.at(*path, key)
+        self.report.add(code, place, text, hint, label=dotted(path, self.label))
+
+    def value(self, declared: spec.Type, value: Any, path: Path) -> None:
+        if isinstance(declared, spec.AnyType) or self.report.full:
+            return
+        if isinstance(declared, spec.LiteralType):
+            self.one_of(declared.values, value, path)
+            return
+        choices = declared.types if isinstance(declared, spec.UnionType) else (declared,)
+        chosen = next((choice for choice in choices if _is_kind(choice, value)), None)
+        if chosen is None:
+            wanted = " or ".join(dict.fromkeys(_KINDS[type(choice)][0] for choice in choices))
+            self.fault("wrong_type", path, f"expected {wanted}, got {quote(value)}")
+        elif isinstance(chosen, spec.StructType) and chosen.tag:
+            self.node(value, path)
+        elif isinstance(chosen, spec.StructType):
+            self.fields(chosen, value, path)
+        elif isinstance(chosen, spec.DictType):
+            self.entries(chosen, value, path)
+        elif complaint := _out_of_bounds(chosen, value):
+            self.fault("invalid_value", path, complaint)
+        elif isinstance(chosen, spec.ListType):
+            for index, item in enumerate(value):
+                self.value(chosen.item_type, item, (*path, index))
+
+    def one_of(self, allowed: tuple[Any, ...], value: Any, path: Path) -> bool:
+        if any(type(value) is type(choice) and value == choice for choice in allowed):
+            return True
+        hint = self.report.suggest(value, [c for c in allowed if isinstance(c, str)])
+        wanted = " or ".join(map(quote, allowed))
+        self.fault("invalid_value", path, f"expected {wanted}, got {quote(value)}", hint=hint)
+        return False
+
+    def node(self, raw: Mapping[Any, Any], path: Path) -> None:
+        place, node_id = self.place.at(*path), raw.get("id")
+        if isinstance(node_id, str) and 0 < len(node_id) <= MAX_NAME:
+            inside = _Explainer(place._replace(node=node_id), self.report, node_id)
+        else:
+            inside = _Explainer(place, self.report, dotted(path))
+        if "type" not in raw:
+            inside.fault("missing_field", (), "'type' is required", "type")
+        elif inside.one_of(tuple(NODE_CLASSES), raw["type"], ("type",)):
+            inside.fields(_declaration(NODE_CLASSES[raw["type"]]), raw, ())
+
+    def fields(self, declared: Any, raw: Mapping[Any, Any], path: Path) -> None:
+        fields = {field.encode_name: field for field in declared.fields}
+        for name, field in fields.items():
+            if field.required and name not in raw:
+                self.fault("missing_field", path, f"'{name}' is required", name)
+        for key, value in raw.items():
+            if key in fields:
+                self.value(fields[key].type, value, (*path, key))
+            elif not (declared.tag and key == "type"):
+                hint = self.report.suggest(key, fields)
+                name = key if isinstance(key, str) else None
+                self.fault("unknown_field", path, f"unknown key {quote(key)}", name, hint)
+
+    def entries(self, declared: spec.DictType, raw: Mapping[Any, Any], path: Path) -> None:
+        for key, value in raw.items():
+            if not isinstance(key, str):
+                self.fault("wrong_type", path, f"a key must be a string, not {quote(key)}")
+            elif complaint := _out_of_bounds(declared.key_type, key):
+                self.fault("invalid_value", path, f"the key {quote(key)} {complaint}")
+            else:
+                self.value(declared.value_type, value, (*path, key))
+
+
+def _is_kind(declared: spec.Type, value: Any) -> bool:
+    if isinstance(value, bool):
+        return isinstance(declared, spec.BoolType)
+    return isinstance(value, _KINDS[type(declared)][1])
+
+
+def _out_of_bounds(declared: spec.Type, value: Any) -> str | None:
+    if isinstance(declared, (spec.StrType, spec.ListType)):
+        if declared.min_length and not value:
+            return "must not be empty"
+        if declared.max_length and len(value) > declared.max_length:
+            return f"is longer than {declared.max_length} characters"
+    if isinstance(declared, spec.StrType) and not re.search(declared.pattern or "", value):
+        return f"expected a duration such as '90s', '15m', '1.5h' or '7d', got {quote(value)}"
+    if isinstance(declared, (spec.IntType, spec.FloatType)):
+        # Negated, so that NaN fails.
+        if declared.ge is not None and not value >= declared.ge:
+            return f"must be at least {declared.ge:g}, not {quote(value)}"
+        if declared.gt is not None and not value > declared.gt:
+            return f"must be more than {declared.gt:g}, not {quote(value)}"
+        if declared.le is not None and not value <= declared.le:
+            return f"must be at most {declared.le:g}, not {quote(value)}"
+    return None

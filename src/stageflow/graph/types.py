@@ -1,0 +1,201 @@
+"""Declared types: whether a value fits one, and whether two can agree."""
+
+from collections.abc import Generator, Iterable
+from functools import cached_property
+from itertools import islice, repeat
+from typing import Any, Final, NamedTuple
+
+from stageflow.graph.problems import clip, dotted, quote
+from stageflow.values import MAX_DEPTH, type_name
+
+_COMPARISONS: Final = 200
+
+
+class Structure(NamedTuple):
+    fields: dict[str, "Type"]
+    required: dict[str, None]
+    """An ordered set, so that the field that a message names is always the same."""
+    strict: bool
+
+
+class Choices(NamedTuple):
+    """All that a type admits, with its names and unions opened out."""
+
+    anything: bool
+    scalars: frozenset[type]
+    lists: list["Type"]
+    dicts: list["Type | Structure"]
+
+
+class Fault(NamedTuple):
+    """Why a value does not fit: `text`, or the fault `inner` of its member `key`."""
+
+    text: str
+    depth: int = 0
+    key: Any = None
+    inner: "Fault | None" = None
+
+
+# A check asks for each container inside its value to be checked, and is sent the outcome. That
+# keeps deep values off Python's stack, which a deeply nested run has mostly used up.
+_Check = Generator[tuple["Type", Any], Fault | None, Fault | None]
+
+
+class Type:
+    """One type as written. A name or a union has `parts`; the rest have one of the other fields."""
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        parts: Iterable["Type"] = (),
+        anything: bool = False,
+        scalars: Iterable[type] = (),
+        items: "Type | None" = None,
+        members: "Type | Structure | None" = None,
+    ) -> None:
+        self.text = clip(text)
+        self.parts = list(parts)
+        self.anything = anything
+        self.scalars = scalars
+        self.items = items
+        self.members = members
+
+    def __str__(self) -> str:
+        return self.text
+
+    @cached_property
+    def choices(self) -> Choices:
+        types, seen = [self], {self}
+        for known in types:
+            fresh = [part for part in dict.fromkeys(known.parts) if part not in seen]
+            seen.update(fresh)
+            types += fresh
+        return Choices(
+            any(t.anything for t in types),
+            frozenset(scalar for t in types for scalar in t.scalars),
+            [t.items for t in types if t.items is not None],
+            [t.members for t in types if t.members is not None],
+        )
+
+    def mismatch(self, value: Any) -> str | None:
+        """None if `value` fits; else what follows its name, as `.qty: expected int, got str`."""
+        choices = self.choices
+        if type(value) in choices.scalars or choices.anything:
+            return None
+        fault = _run(self, value)
+        if fault is None:
+            return None
+        path = []
+        while fault.inner is not None:
+            path.append(fault.key if isinstance(fault.key, (str, int)) else quote(fault.key))
+            fault = fault.inner
+        return f"{dotted(path, '$')[1:]}: {fault.text}"
+
+    def check(self, value: Any) -> _Check:
+        choices = self.choices
+        shapes: Iterable[Type | Structure] = ()
+        if isinstance(value, (list, tuple)):
+            shapes = choices.lists
+        elif isinstance(value, dict):
+            shapes = choices.dicts
+        elif not isinstance(value, bool) and isinstance(value, tuple(choices.scalars)):
+            return None
+        nearest = None
+        for shape in shapes:
+            fault = yield from _check_members(shape, value)
+            if fault is None:
+                return None
+            if nearest is None or fault.depth > nearest.depth:
+                nearest = fault
+        return nearest or Fault(f"expected {self}, got {type_name(value)}")
+
+    def conflicts_with(self, other: "Type") -> bool:
+        """Whether no value, but for an empty list or map, can have both types."""
+        pairs = [(self, other)]
+        for left, right in pairs:
+            inner = _must_agree(left.choices, right.choices)
+            if inner is None:
+                return True
+            pairs += inner[: _COMPARISONS - len(pairs)]  # recursive types would go on for ever
+        return False
+
+
+def _run(expected: Type, value: Any) -> Fault | None:
+    # By identity, so that neither a shared value nor a union's second choice is walked again.
+    known: dict[tuple[Type, int], Fault | None] = {}
+    stack = [(expected.check(value), (expected, id(value)))]
+    fault = None
+    while stack:
+        check, key = stack[-1]
+        try:
+            expected, value = check.send(fault)
+        except StopIteration as done:
+            fault = known[key] = done.value
+            stack.pop()
+            continue
+        key = (expected, id(value))
+        fault = known.get(key)
+        if key not in known:
+            if len(stack) > MAX_DEPTH:
+                return Fault(f"nests more than {MAX_DEPTH} levels deep")
+            stack.append((expected.check(value), key))
+    return fault
+
+
+def _check_members(shape: Type | Structure, value: Any) -> _Check:
+    members: Iterable[tuple[Any, Any]]
+    types: Iterable[Type | None]
+    if isinstance(shape, Structure):
+        if fault := _check_keys(shape, value):
+            return fault
+        members, types = value.items(), map(shape.fields.get, value)
+    else:
+        is_dict = isinstance(value, dict)
+        kinds = map(type, value.values() if is_dict else value)
+        if shape.choices.anything or shape.choices.scalars.issuperset(kinds):
+            return None
+        members, types = value.items() if is_dict else enumerate(value), repeat(shape)
+    for (key, member), expected in zip(members, types, strict=False):
+        if expected is None:
+            continue
+        choices = expected.choices
+        if type(member) not in choices.scalars and not choices.anything:
+            fault = yield expected, member
+            if fault is not None:
+                return Fault("", fault.depth + 1, key, fault)
+    return None
+
+
+def _check_keys(structure: Structure, value: dict[Any, Any]) -> Fault | None:
+    if not structure.required.keys() <= value.keys():
+        missing = next(name for name in structure.required if name not in value)
+        return Fault(f"missing field {quote(missing)}")
+    if structure.strict and not value.keys() <= structure.fields.keys():
+        extra = next(key for key in value if key not in structure.fields)
+        return Fault(f"unexpected field {quote(extra)}")
+    return None
+
+
+def _must_agree(left: Choices, right: Choices) -> list[tuple[Type, Type]] | None:
+    """The inner types that must agree if these are to, or None if they cannot."""
+    if left.anything or right.anything or left.scalars & right.scalars:
+        return []
+    lists, dicts = len(left.lists) * len(right.lists), len(left.dicts) * len(right.dicts)
+    if lists + dicts != 1:
+        return [] if lists + dicts else None
+    if lists:
+        return [(left.lists[0], right.lists[0])]
+    one, other = left.dicts[0], right.dicts[0]
+    if isinstance(one, Type) and isinstance(other, Type):
+        return [(one, other)]
+    pairs = []
+    for giver, taker in ((one, other), (other, one)):
+        if isinstance(giver, Structure):
+            for name in islice(giver.required, _COMPARISONS):
+                held = taker if isinstance(taker, Type) else taker.fields.get(name)
+                if held is not None:
+                    pairs.append((giver.fields[name], held))
+                elif isinstance(taker, Structure) and taker.strict:
+                    return None
+    return pairs

@@ -1,0 +1,42 @@
+"""The registry as one policy may see it. Everything static reads stages through here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from stageflow.policy import Policy
+from stageflow.stages.registry import find_stage, get_stages
+from stageflow.stages.spec import StageSpec, spec_of
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """What is known of a stage's name. Of a stage outside the policy, that is nothing."""
+
+    missing: bool = False
+    spec: StageSpec | None = None
+    outputs: frozenset[str] | None = None
+    """None if any is allowed."""
+    skipable: bool = False
+
+
+class Catalog(dict[str, Listing]):
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    def __missing__(self, name: str) -> Listing:
+        listing = self[name] = self._look_up(name)
+        return listing
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(name for name in get_stages() if not self.policy.refusal("stage", name))
+
+    def _look_up(self, name: str) -> Listing:
+        if self.policy.refusal("stage", name):
+            return Listing()
+        stage = find_stage(name)
+        if stage is None:
+            return Listing(missing=True)
+        spec = spec_of(stage)
+        outputs = None if spec.outputs is None or "*" in spec.outputs else frozenset(spec.outputs)
+        return Listing(spec=spec, outputs=outputs, skipable=stage.skipable)

@@ -1,0 +1,54 @@
+"""What a policy refuses in a node: its type, its stage and its retries."""
+
+from math import inf
+
+from stageflow.graph.document import NODE_CLASSES, Node, Retrier, StageNode
+from stageflow.graph.graph import Graph
+from stageflow.graph.problems import Report, printable
+from stageflow.graph.validation.catalog import Catalog
+from stageflow.policy import Limits
+
+
+def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
+    policy = catalog.policy
+    kinds = {k for k, cls in NODE_CLASSES.items() if graph.of_type(cls) and policy.refusal(k)}
+    named = {node.stage for node in graph.of_type(StageNode)}
+    stages = {name for name in named if not policy.allows_stage(name)}
+    for node in graph.document.nodes if kinds or stages else ():
+        if node.type in kinds:
+            place = graph.locate(node, "type")
+            report.add("node_type_not_allowed", place, str(policy.refusal(node.type)))
+        elif isinstance(node, StageNode) and node.stage in stages:
+            text = printable(str(policy.refusal("stage", node.stage)))
+            hint = report.suggest(node.stage, catalog.names)
+            report.add("stage_not_allowed", graph.locate(node, "stage"), text, hint)
+    for node in graph.document.nodes:
+        if node.retry:
+            _check_retry(graph, node, policy.limits, report)
+
+
+def live_retriers(node: Node) -> list[Retrier]:
+    """A node's retriers, less those behind one that matches every error."""
+    for index, retrier in enumerate(node.retry):
+        if "*" in retrier.error_equals:
+            return node.retry[: index + 1]
+    return node.retry
+
+
+def most_attempts(node: Node) -> int:
+    """Each retrier counts its own failures, and they share the first attempt."""
+    return 1 + sum(retrier.max_attempts - 1 for retrier in live_retriers(node))
+
+
+def _check_retry(graph: Graph, node: Node, limits: Limits, report: Report) -> None:
+    retriers, asked = live_retriers(node), most_attempts(node)
+    if limits.max_retries is not None and asked > max(limits.max_retries, 1):
+        path = ("retry", 0, "max_attempts") if len(retriers) == 1 else ("retry",)
+        text = f"retry asks for {asked} attempts, and the policy allows {limits.max_retries}"
+        report.add("retry_attempts_exceeded", graph.locate(node, *path), text)
+    pauses = [r.pause(r.max_attempts - 1) if r.max_attempts > 1 else 0 for r in retriers]
+    longest, allowed = max(pauses), limits.max_delay_seconds
+    if allowed is not None and longest > allowed:
+        waits = "without bound" if longest == inf else f"{longest:.12g}s"
+        text = f"retry waits {waits} between attempts, and the policy allows {allowed:.12g}s"
+        report.add("retry_delay_exceeded", graph.locate(node, "retry", pauses.index(longest)), text)

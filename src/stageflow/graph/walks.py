@@ -1,0 +1,58 @@
+"""Depth-first search, without recursion."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Final, Generic, NamedTuple, TypeVar
+
+from stageflow.graph.ceilings import MAX_PROBLEMS
+
+T = TypeVar("T", bound=Hashable)
+
+_SHOWN: Final = 12
+_DONE: Final = -1
+
+
+class Cycle(NamedTuple, Generic[T]):
+    head: list[T]
+    """Its first few members."""
+    last: T
+    """The member that leads back to the first."""
+    length: int
+
+    def spell(self, names: Iterable[str]) -> str:
+        """`a -> b -> a`, given the names of the members in `head`."""
+        shown = list(names)
+        rest = self.length - len(shown)
+        return " -> ".join([*shown, *([f"({rest} more)"] if rest else []), shown[0]])
+
+
+class Walk(NamedTuple, Generic[T]):
+    order: list[T]
+    """Everything reached, each after all that it leads to, cycles aside."""
+    cycles: list[Cycle[T]]
+    """One for each link that closes a cycle, up to the most that a report holds."""
+
+
+def depth_first(roots: Iterable[T], successors: Mapping[T, Iterable[T]]) -> Walk[T]:
+    """Walk from each root in turn. Whatever `successors` has no key for is passed over."""
+    order: list[T] = []
+    cycles: list[Cycle[T]] = []
+    level: dict[T, int] = {}
+    path: list[T] = []
+    pending = [iter(roots)]
+    while True:
+        for target in pending[-1]:
+            if target not in level:
+                if target in successors:
+                    level[target] = len(path)
+                    path.append(target)
+                    pending.append(iter(successors[target]))
+                    break
+            elif (at := level[target]) != _DONE and len(cycles) < MAX_PROBLEMS:
+                cycles.append(Cycle(path[at : at + _SHOWN], path[-1], len(path) - at))
+        else:
+            if not path:
+                return Walk(order, cycles)
+            pending.pop()
+            finished = path.pop()
+            level[finished] = _DONE
+            order.append(finished)
