@@ -1,0 +1,3 @@
+from stageflow.cli import main
+
+main()

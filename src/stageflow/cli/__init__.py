@@ -1,0 +1,5 @@
+"""The `stageflow` command."""
+
+from stageflow.cli.app import main
+
+__all__ = ["main"]

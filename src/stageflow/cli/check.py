@@ -1,0 +1,120 @@
+"""`stageflow check`: every problem of a pipeline, and what it may cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from stageflow import graph
+from stageflow.cli.errors import ExitCode
+from stageflow.cli.options import (
+    ConfigOption,
+    Host,
+    JsonOption,
+    PlanOption,
+    StagesOption,
+    load_host,
+)
+from stageflow.cli.terminal import amount, count, err, lines_of, out, plain, print_json, say, table
+from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
+from stageflow.graph.files import JsonError, read_json
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+class _Verdict(NamedTuple):
+    file: str
+    valid: bool
+    problems: list[Problem]
+    estimate: dict[str, Any] | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._asdict(), "problems": [problem.to_dict() for problem in self.problems]}
+
+
+def check(
+    files: Annotated[list[Path], typer.Argument(metavar="PIPELINE...", help="JSON files.")],
+    config: ConfigOption = None,
+    plan: PlanOption = None,
+    stages: StagesOption = None,
+    json: JsonOption = False,
+) -> None:
+    """List every problem of each pipeline under a plan, and estimate its cost. Runs nothing."""
+    host = load_host(config, plan, stages)
+    verdicts = [_judge(file, host) for file in files]
+    if json:
+        print_json([verdict.to_dict() for verdict in verdicts])
+    else:
+        for index, verdict in enumerate(verdicts):
+            if index:
+                say()
+            _print_problems(verdict.file, verdict.problems, host, out())
+            if verdict.estimate:
+                _print_estimate(verdict.estimate, host)
+    if not all(verdict.valid for verdict in verdicts):
+        raise typer.Exit(ExitCode.MISUSED)
+
+
+@contextmanager
+def refusing_invalid(name: str, host: Host) -> Iterator[None]:
+    """Turn a pipeline's refusal into the list that `check` would print, and exit."""
+    try:
+        yield
+    except (PipelineDefinitionError, PipelineValidationError) as error:
+        _print_problems(name, error.problems, host, err())
+        raise typer.Exit(ExitCode.MISUSED) from None
+
+
+def _judge(file: Path, host: Host) -> _Verdict:
+    try:
+        document = read_json(file)
+    except JsonError as error:
+        return _Verdict(str(file), False, error.problems, None)
+    except OSError as error:
+        problem = Problem("error", "unreadable", None, "", f"{file}: {error.strerror}")
+        return _Verdict(str(file), False, [problem], None)
+    problems = graph.check(document, host.policy)
+    valid = all(problem.severity != "error" for problem in problems)
+    estimate = graph.Pipeline.from_dict(document).estimate(host.policy).to_dict() if valid else None
+    return _Verdict(str(file), valid, problems, estimate)
+
+
+def _print_problems(name: str, problems: Sequence[Problem], host: Host, to: Console) -> None:
+    errors = sum(problem.severity == "error" for problem in problems)
+    tally = [count(errors, "error") if errors else "valid"]
+    tally += [count(len(problems) - errors, "warning")] if len(problems) > errors else []
+    mark = ("✗ ", "red") if errors else ("✓ ", "green")
+    say(mark, (name, "bold"), (f"  {', '.join(tally)} · {host.plan_label}", "dim"), to=to)
+    for problem in problems:
+        severity = (f"  {problem.severity:9}", "red" if problem.severity == "error" else "yellow")
+        first, *rest = lines_of(problem.message)
+        say(severity, first, to=to)
+        for more in rest:
+            say(" " * 11, more, to=to)
+        hint = problem.hint if problem.hint and problem.hint not in problem.message else None
+        if notes := " · ".join(filter(None, [hint, problem.pointer and f"at {problem.pointer}"])):
+            say(" " * 11, (notes, "dim"), to=to)
+
+
+def _print_estimate(estimate: Mapping[str, Any], host: Host) -> None:
+    limits = host.policy.limits.counters if host.policy else {}
+    numbers = ("At least", "At most", "Limit")
+    grid = table("Estimate", *numbers, "", right=numbers)
+    for meter, bounds in estimate["meters"].items():
+        most, limit = bounds["at_most"], limits.get(meter)
+        may_stop = limit is not None and (most is None or most > limit)
+        why = ": ".join(filter(None, [bounds["node"], bounds["reason"]]))
+        grid.add_row(
+            plain(meter),
+            plain(amount(bounds["at_least"])),
+            plain("?" if most is None else amount(most), "yellow" if may_stop else ""),
+            plain("–" if limit is None else amount(limit), "dim"),
+            plain(why, "dim"),
+        )
+    say()
+    out().print(grid)

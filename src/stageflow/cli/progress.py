@@ -1,0 +1,167 @@
+"""A run's events, as lines on the terminal."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from stageflow.cli.terminal import amount, as_json, count, cut, line, lines_of, out
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.text import Text
+
+    from stageflow import Event
+
+_MOST_STEPS = 200
+"""After this many lines, steps are only counted. Logs and streamed text go on."""
+_MARKS = {"✓": "green", "✗": "red", "↻": "yellow", "↪": "yellow", "◇": "cyan", "–": "dim"}
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+_Step = tuple[str, str]
+_STEPS: dict[str, Callable[[Mapping[str, Any]], _Step]] = {
+    "stage_skipped": lambda p: ("–", f"{p['stage']} was skipped"),
+    "node_retry": lambda p: ("↻", f"retrying after attempt {p['attempt']} of {p['of']}"),
+    "try_caught": lambda p: ("↪", f"caught {p['type']} → {p['next']}"),
+    "condition_evaluated": lambda p: ("◇", f"{as_json(p['result'])} → {p['next'] or 'end'}"),
+    "switch_evaluated": lambda p: ("◇", f"→ {p['next'] or 'end'}"),
+    "map_started": lambda p: ("◇", f"{count(p['items'], 'item')}, {p['mode']}"),
+    "wait_completed": lambda p: ("✓", f"got {p['input']}"),
+    "wait_timed_out": lambda p: ("↪", f"no {p['input']} came in time"),
+    "input_timeout": lambda p: ("↪", f"no {p['type']} came in time"),
+}
+
+
+class Progress:
+    """Takes events at no cost to the run, and shows them when asked to `draw`."""
+
+    def __init__(self, node_width: int) -> None:
+        self._events: deque[Event] = deque()
+        self.on_event = self._events.append
+        self._node_width = node_width
+        self._lines: list[Text] = []
+        self._steps = 0
+        self._running: dict[str, Event] = {}
+        self._costs: dict[str, str] = {}
+        self._unended: dict[str, str] = {}
+        """The streamed text of each stage since its last newline."""
+        self._live: Live | None = None
+
+    def draw(self, meters: Mapping[str, float]) -> None:
+        """Print what has happened, and under it what is happening."""
+        self._print()
+        if out().is_terminal:
+            self._live = self._live or _start_live()
+            self._live.update(self._status(meters), refresh=True)
+
+    def clear(self) -> None:
+        """Print what has happened, and leave the cursor free."""
+        self._print()
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def close(self) -> None:
+        self._read()
+        for path in list(self._unended):
+            self._end_stream(path)
+        if (unseen := self._steps - _MOST_STEPS) > 0:
+            self._lines.append(line((f"  … and {count(unseen, 'more step')}", "dim")))
+        self.clear()
+
+    def _print(self) -> None:
+        self._read()
+        if self._lines:
+            out().print(*self._lines, sep="\n", soft_wrap=True)
+            self._lines.clear()
+
+    def _read(self) -> None:
+        while self._events:
+            self._take(self._events.popleft())
+
+    def _take(self, event: Event) -> None:
+        kind, payload = event.type, event.payload or {}
+        if kind == "stage_started":
+            self._running[event.path] = event
+        elif kind == "stage_charged":
+            self._costs[event.path] = _cost(payload)
+        elif kind in ("stage_completed", "stage_failed", "stage_timeout"):
+            self._end_stage(event)
+        elif kind in _STEPS:
+            self._step(event, *_STEPS[kind](payload))
+        elif payload.get("stream") is True and isinstance(payload.get("text"), str):
+            *ended, rest = lines_of(self._unended.get(event.path, "") + payload["text"])
+            self._unended[event.path] = rest
+            self._lines += map(_quoted, ended)
+        elif kind == "log":
+            self._lines += map(_quoted, lines_of(_logged(payload)))
+
+    def _end_stage(self, event: Event) -> None:
+        started = self._running.pop(event.path, None)
+        if started is None:  # a timeout is followed by its failure
+            return
+        self._end_stream(event.path)
+        notes = [self._costs.pop(event.path, ""), _duration(event.timestamp - started.timestamp)]
+        if event.type != "stage_completed":
+            notes.insert(0, cut(str(event.payload.get("error", "timed out")), 200))
+        mark = "✓" if event.type == "stage_completed" else "✗"
+        self._step(event, mark, event.payload["stage"], " · ".join(filter(None, notes)))
+
+    def _end_stream(self, path: str) -> None:
+        if rest := self._unended.pop(path, ""):
+            self._lines.append(_quoted(rest))
+
+    def _step(self, event: Event, mark: str, what: str, note: str = "") -> None:
+        self._steps += 1
+        if self._steps <= _MOST_STEPS:
+            node = _label(event).ljust(self._node_width)
+            step = line((f"  {mark} ", _MARKS[mark]), (node, "bold"), "  ", what)
+            self._lines.append(step + line((f"  {note}", "dim")) if note else step)
+
+    def _status(self, meters: Mapping[str, float]) -> Text:
+        spinner = _SPINNER[int(monotonic() * 10) % len(_SPINNER)]
+        running = cut(", ".join(map(_label, list(self._running.values())[:8])), 50)
+        spent = f"{count(int(meters.get('steps', 0)), 'step')} · {meters.get('seconds', 0):.1f} s"
+        streams = [_quoted(text[-400:]) for text in list(self._unended.values())[:4] if text]
+        status = line((f"  {spinner} ", "cyan"), (running, "bold"), (f"  {spent}", "dim"))
+        rows = line()
+        for stream in streams:
+            rows.append_text(stream).append("\n")
+        return rows.append_text(status)
+
+
+def _start_live() -> Live:
+    from rich.live import Live
+
+    live = Live(console=out(), auto_refresh=False, transient=True)
+    live.start()
+    return live
+
+
+def _label(event: Event) -> str:
+    """The node, with the index of each `map` pass that it is in."""
+    indexes = (part[part.index("[") :] for part in event.path.split("/")[:-1] if "[" in part)
+    return cut(event.node_id or "", 40) + "".join(indexes)
+
+
+def _cost(charged: Mapping[str, Any]) -> str:
+    meters = ((name, n) for name, n in charged.items() if not isinstance(n, str) and n)
+    return ", ".join(f"{amount(n)} {name}" for name, n in meters)
+
+
+def _duration(seconds: float) -> str:
+    return "" if seconds < 0.01 else f"{seconds:.2f} s"
+
+
+def _logged(payload: Mapping[str, Any]) -> str:
+    fields = {k: v for k, v in payload.items() if k not in ("message", "subpipeline_node")}
+    message = payload.get("message")
+    parts = [message if isinstance(message, str | None) else as_json(message)]
+    parts += [f"{name}={as_json(value)}" for name, value in fields.items()]
+    return cut(" ".join(filter(None, parts)), 4000)
+
+
+def _quoted(text: str) -> Text:
+    return line(("  │ ", "dim"), text)

@@ -1,0 +1,63 @@
+"""`stageflow run`."""
+
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stageflow import Context, Pipeline, Session
+from stageflow.cli.check import refusing_invalid
+from stageflow.cli.execution import execute
+from stageflow.cli.inputs import read_variables
+from stageflow.cli.options import (
+    ConfigOption,
+    JsonOption,
+    PlanOption,
+    StagesOption,
+    TracebackOption,
+    load_host,
+)
+from stageflow.cli.stores import open_store
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="PIPELINE", help="A pipeline's JSON file.")],
+    config: ConfigOption = None,
+    plan: PlanOption = None,
+    stages: StagesOption = None,
+    var: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A variable: JSON, or else text. Repeatable."),
+    ] = None,
+    vars_file: Annotated[
+        Path | None, typer.Option("--vars", metavar="FILE", help="A JSON object of variables.")
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|URL", help="Keep the run here, to wait and to survive a crash."),
+    ] = None,
+    run_id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The run's id, if not a random one.")
+    ] = None,
+    json: JsonOption = False,
+    traceback: TracebackOption = False,
+) -> None:
+    """Validate a pipeline, run it under a plan, and show the bill."""
+    host = load_host(config, plan, stages)
+    with refusing_invalid(str(file), host):
+        pipeline = Pipeline.from_file(file)
+        pipeline.validate(host.policy)
+    variables = read_variables(vars_file, var or [], pipeline.to_dict().get("variables") or {})
+    with nullcontext() if store is None else open_store(store, create=True) as opened:
+        session = Session(
+            id=run_id or os.urandom(6).hex(),
+            pipeline=pipeline,
+            context=Context(vars=variables),
+            policy=host.policy,
+            services=host.config.services(),
+            secrets=host.config.secrets(),
+            store=opened,
+        )
+        execute(session, host, store, json=json, traceback=traceback)

@@ -1,0 +1,140 @@
+"""`stageflow runs` and `stageflow resume`, for the runs that were given a store."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from math import inf
+from typing import Annotated
+
+import typer
+
+from stageflow import Session
+from stageflow.cli.check import refusing_invalid
+from stageflow.cli.errors import Misuse
+from stageflow.cli.execution import execute
+from stageflow.cli.options import (
+    ConfigOption,
+    JsonOption,
+    PlanOption,
+    StagesOption,
+    TracebackOption,
+    load_host,
+)
+from stageflow.cli.questions import Asker, Request, answer, is_interactive, moment
+from stageflow.cli.stores import DEFAULT_STORE, open_store
+from stageflow.cli.terminal import amount, count, out, plain, print_json, say, table
+from stageflow.policy import Policy
+from stageflow.runtime.durable.store import RunStatus, RunSummary
+
+StoreOption = Annotated[
+    str, typer.Option("--store", metavar="FILE|URL", help="An SQLite file or a Postgres URL.")
+]
+
+_COLOURS = {"completed": "green", "failed": "red", "waiting": "magenta", "running": "cyan"}
+
+
+def runs(
+    store: StoreOption = DEFAULT_STORE,
+    status: Annotated[
+        RunStatus | None, typer.Option("--status", metavar="STATUS", help="Such as waiting.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="At most N runs. By default 50, or all with --json."),
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """List the stored runs, last updated first."""
+    with open_store(store) as opened:
+        found = asyncio.run(opened.runs(status))
+    if json:
+        print_json([summary._asdict() for summary in found[:limit]])
+    elif found:
+        _print_runs(found, limit or 50)
+    else:
+        say("No runs.")
+
+
+def _print_runs(found: list[RunSummary], limit: int) -> None:
+    grid = table("Run", "Status", "Updated", "Waits for", "Spent")
+    for run in found[:limit]:
+        until = f", until {moment(run.deadline)}" if run.deadline else ""
+        grid.add_row(
+            plain(run.id, "bold"),
+            plain(run.status, _COLOURS.get(run.status, "yellow")),
+            plain(moment(run.updated), "dim"),
+            plain(f"{run.input} at {run.node}{until}" if run.input else ""),
+            plain(_spent(run.meters), "dim"),
+        )
+    out().print(grid)
+    if len(found) > limit:
+        say((f"  … and {count(len(found) - limit, 'older run')} (see --limit)", "dim"))
+
+
+def _spent(meters: Mapping[str, float]) -> str:
+    counters = (m for m in meters if meters[m] and m != "seconds" and not m.startswith("peak_"))
+    return ", ".join(f"{amount(meters[meter])} {meter}" for meter in counters)
+
+
+def resume(
+    run_id: Annotated[str, typer.Argument(metavar="ID", help="A run that `runs` lists.")],
+    store: StoreOption = DEFAULT_STORE,
+    text: Annotated[
+        str | None, typer.Option("--answer", metavar="JSON", help="Answer the open request.")
+    ] = None,
+    request_id: Annotated[
+        str | None, typer.Option("--request", metavar="ID", help="Which one, if several are open.")
+    ] = None,
+    takeover: Annotated[
+        bool, typer.Option("--takeover", help="Take the run from a process that died.")
+    ] = False,
+    config: ConfigOption = None,
+    plan: PlanOption = None,
+    stages: StagesOption = None,
+    json: JsonOption = False,
+    traceback: TracebackOption = False,
+) -> None:
+    """Answer a stored run, take it over after a crash, or go on under a larger plan."""
+    host = load_host(config, plan, stages)
+    with open_store(store) as opened:
+
+        async def prepare() -> Session:
+            session = await Session.restore(
+                opened,
+                run_id,
+                policy=host.policy or Policy(),
+                services=host.config.services(),
+                secrets=host.config.secrets(),
+                takeover=takeover,
+            )
+            # A forgotten --config or --plan must be refused here, and not fail the run for good.
+            with refusing_invalid(f"run {run_id}", host):
+                session.pipeline.validate(host.policy)
+            await _give_answer(session, text, request_id)
+            return session
+
+        execute(asyncio.run(prepare()), host, store, json=json, traceback=traceback)
+
+
+async def _give_answer(session: Session, text: str | None, request_id: str | None) -> None:
+    requests = [r for r in session.pending if request_id in (None, r["id"])]
+    if not requests and (text is not None or request_id is not None):
+        named = "" if request_id is None else f" {request_id!r}"
+        raise Misuse(f"run {session.id!r} has no open request{named}")
+    if text is not None:
+        await _answer_the_one(session, requests, text)
+    elif is_interactive():
+        asker = Asker(session)
+        for request in requests:
+            if not asker.closed and (request["deadline"] or inf) > time.time():
+                await asker.ask(request)
+
+
+async def _answer_the_one(session: Session, requests: list[Request], text: str) -> None:
+    if len(requests) > 1:
+        ids = ", ".join(request["id"] for request in requests[:10])
+        raise Misuse(f"{len(requests)} requests are open; name one with --request: {ids}")
+    try:
+        await answer(session, requests[0], text)
+    except (ValueError, LookupError) as error:
+        raise Misuse(f"--answer: {error}") from None
