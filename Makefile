@@ -1,0 +1,38 @@
+# Needs only Python 3.11 or later. Each target sets up what it uses, in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+EXAMPLE := examples/support_bot
+
+.PHONY: demo test serve lint dev
+
+demo: $(VENV)/.installed
+	@$(BIN)/stageflow run $(EXAMPLE)/pipelines/support-bot.json --config $(EXAMPLE)/stageflow.toml $(ARGS)
+
+serve: $(VENV)/.installed-server
+	@$(BIN)/stageflow serve --config $(EXAMPLE)/stageflow.toml $(ARGS)
+
+test: dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dev: $(VENV)/.installed-dev
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("StageFlow needs Python 3.11 or later: make PYTHON=/path/to/python")'
+	$(PYTHON) -m venv $(VENV)
+
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --editable
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	@touch $@ $(VENV)/.installed
