@@ -60,6 +60,12 @@ class SQLite(Backend):
         self.name = str(Path(url.database).expanduser().absolute())
         url = url.set(drivername="sqlite", database=self.name)
         super().__init__(url, timeout, timeout=timeout, isolation_level="IMMEDIATE")
+        sa.event.listen(self.engine, "do_connect", self._require_folder)
+
+    def _require_folder(self, *_: object) -> None:
+        folder = Path(self.name).parent
+        if not folder.is_dir():
+            raise Unusable(f"there is no folder {folder}")
 
     def configure(self, driver: Any) -> None:
         # Without `fullfsync`, macOS reports a write as done while the drive still caches it.
@@ -68,7 +74,9 @@ class SQLite(Backend):
 
     def begin_writing(self, connection: sa.Connection) -> None:
         # A transaction that takes the lock only at its first write fails instead of waiting.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        # Through SQLAlchemy this would cost a tenth of an append.
+        driver: Any = connection.connection.driver_connection
+        driver.execute("BEGIN IMMEDIATE")
 
     def adopt(self, connection: sa.Connection) -> None:
         tables = sa.inspect(connection).get_table_names()

@@ -1,5 +1,6 @@
 """Blocking access to one database: opening it, transactions, and errors that say what is wrong."""
 
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -58,6 +59,7 @@ class Database:
             return result
 
     def _attempt(self, connection: sa.Connection, work: Work[T], writes: bool) -> T:
+        connection.begin()
         if writes:
             self.backend.begin_writing(connection)
         return work(connection)
@@ -81,7 +83,7 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.SQLAlchemyError, Unusable) as error:
+        except (sa.exc.SQLAlchemyError, sqlite3.Error, Unusable) as error:
             cause = error.orig if isinstance(error, sa.exc.StatementError) else error
             reason = str(cause).partition("\n")[0]
             raise CheckpointError(f"cannot use the store {self.backend.name}: {reason}") from cause

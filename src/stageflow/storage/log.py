@@ -44,6 +44,8 @@ def append(connection: sa.Connection, commit: Commit) -> bool:
 
 
 def read(connection: sa.Connection, run_id: str) -> list[str]:
+    if not is_storable_id(run_id):
+        return []
     query = sa.select(entries.c.sequence, entries.c.checksum, entries.c.data)
     rows = connection.execute(query.where(entries.c.run_id == run_id).order_by("sequence")).all()
     for place, (sequence, checksum, data) in enumerate(rows):
@@ -64,7 +66,8 @@ def due(connection: sa.Connection, now: float) -> list[str]:
 
 
 def delete(connection: sa.Connection, run_id: str) -> None:
-    connection.execute(runs.delete().where(runs.c.id == run_id))
+    if is_storable_id(run_id):
+        connection.execute(runs.delete().where(runs.c.id == run_id))
 
 
 def _checksum(data: str) -> int:

@@ -48,20 +48,15 @@ class SQLStore(Store):
                 f"cannot store run {commit.run_id[:40]!r}: an id is text of at most 500 "
                 "characters, without NUL"
             )
-
-        def both(connection: sa.Connection) -> list[T]:
-            # A conflict is a result and not an error, which would undo the other appends.
-            return [work(connection)] if log.append(connection, commit) else []
-
-        if results := await self._workers.write_grouped(both):
-            return results[0]
-        raise taken(commit)
+        return await self._workers.write_grouped(
+            lambda connection: work(connection) if log.append(connection, commit) else taken(commit)
+        )
 
     async def read(self, run_id: str) -> list[str]:
-        if log.is_storable_id(run_id):  # noqa: SIM102
-            if entries := await self.query(lambda connection: log.read(connection, run_id)):
-                return entries
-        raise unknown(run_id)
+        entries = await self.query(lambda connection: log.read(connection, run_id))
+        if not entries:
+            raise unknown(run_id)
+        return entries
 
     async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
         return await self.query(lambda connection: log.summaries(connection, status))
@@ -71,8 +66,7 @@ class SQLStore(Store):
         return await self.query(lambda connection: log.due(connection, moment))
 
     async def delete(self, run_id: str) -> None:
-        if log.is_storable_id(run_id):
-            await self.transaction(lambda connection: log.delete(connection, run_id))
+        await self.transaction(lambda connection: log.delete(connection, run_id))
 
     async def query(self, work: Work[T]) -> T:
         """Run `work`, which only reads, on a thread."""

@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 import sqlalchemy as sa
 
+from stageflow.exceptions import CheckpointConflict
 from stageflow.storage.database import Database, T, Work
 
 _THREADS = 8
@@ -43,8 +44,11 @@ class Workers:
         threads = self._writer if self._database.backend.has_one_writer else self._pool
         return await _see_through(threads.submit(self._database.write, work))
 
-    async def write_grouped(self, work: Work[T]) -> T:
-        """Run `work` in one transaction, and one sync to disk, with whatever else is queued."""
+    async def write_grouped(self, work: Work[T | CheckpointConflict]) -> T:
+        """Run `work` in one transaction, and one sync to disk, with whatever else is queued.
+
+        It returns a conflict to have it raised, since raising would undo its neighbours' work.
+        """
         job = _Job(work, Future())
         self._queue.append(job)
         self._writer.submit(self._write_queued)
@@ -88,7 +92,10 @@ class Workers:
                     job.outcome.set_exception(error)
         else:
             for job, result in zip(group, results, strict=True):
-                job.outcome.set_result(result)
+                if isinstance(result, CheckpointConflict):
+                    job.outcome.set_exception(result)
+                else:
+                    job.outcome.set_result(result)
 
 
 async def _see_through(outcome: Future[T]) -> T:
