@@ -122,3 +122,20 @@ def test_a_failed_migration_changes_nothing(noting, open_store, migrations):
     with open_store() as upgraded, pytest.raises(CheckpointError, match="missing"):
         upgraded.database.open()
     assert notes(noting) == []
+
+
+def test_a_transaction_that_fails_at_its_commit_leaves_nothing_open(noting):
+    def dangle(connection):
+        connection.exec_driver_sql(
+            "CREATE TABLE links (note TEXT REFERENCES notes DEFERRABLE INITIALLY DEFERRED)"
+        )
+        connection.exec_driver_sql("INSERT INTO links VALUES ('missing')")
+
+    with pytest.raises(CheckpointError, match=r"(?i)foreign key"):
+        asyncio.run(noting.transaction(dangle))
+    assert asyncio.run(noting.transaction(note("next"))) == "next"
+
+
+def test_work_that_raises_stop_iteration_does_not_hang(noting):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        asyncio.run(noting.transaction(lambda _: next(iter([]))))

@@ -33,6 +33,7 @@ def full_disk(store: SQLStore) -> Iterator[None]:
     def stop_growth(driver, *_):
         driver.execute("PRAGMA max_page_count = 1")  # SQLite raises it to the present size
 
+    store.close()
     sa.event.listen(store.database.engine, "checkout", stop_growth)
     yield
     sa.event.remove(store.database.engine, "checkout", stop_growth)

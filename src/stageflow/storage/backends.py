@@ -74,7 +74,7 @@ class SQLite(Backend):
 
     def begin_writing(self, connection: sa.Connection) -> None:
         # A transaction that takes the lock only at its first write fails instead of waiting.
-        # Through SQLAlchemy this would cost a tenth of an append.
+        # Going straight to the driver saves a statement's worth of SQLAlchemy on each append.
         driver: Any = connection.connection.driver_connection
         driver.execute("BEGIN IMMEDIATE")
 

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from threading import Lock
+from threading import Lock, local
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -18,6 +18,11 @@ Work = Callable[[sa.Connection], T]
 """The statements of one transaction. After a rollback it may be called again."""
 
 
+class _ThreadState(local):
+    keeps_connection = False
+    connection: sa.Connection | None = None
+
+
 class Database:
     """A database that is created or migrated on first use. Any thread may use it."""
 
@@ -27,6 +32,7 @@ class Database:
         self._schemas = schemas
         self._opening = Lock()
         self._is_open = False
+        self._thread = _ThreadState()
 
     def open(self) -> None:
         """Create or migrate the tables now, instead of on first use."""
@@ -43,20 +49,52 @@ class Database:
         """Run `work` in a transaction, which commits unless it raises."""
         return self._run(work, writes=True)
 
+    @contextmanager
+    def keeping_connection(self) -> Iterator[None]:
+        """Let this thread's transactions reuse one connection, to spare each the pool."""
+        self._thread.keeps_connection = True
+        try:
+            yield
+        finally:
+            self._thread.keeps_connection = False
+            self._release()
+
     def _run(self, work: Work[T], writes: bool) -> T:
         if not self._is_open:
             self.open()
-        with self._explained(), self.engine.connect() as connection:
+        with self._explained():
+            connection = self._thread.connection or self.engine.connect()
+            self._thread.connection = None
             try:
-                result = self._attempt(connection, work, writes)
-            except sa.exc.DBAPIError as error:
-                if not error.connection_invalidated:
-                    raise
-                # The server dropped the connection. Nothing was committed, so try a new one.
-                connection.rollback()
-                result = self._attempt(connection, work, writes)
-            connection.commit()
+                result = self._transact(connection, work, writes)
+            except BaseException:
+                connection.close()
+                raise
+            self._thread.connection = connection
+            if not self._thread.keeps_connection:
+                self._release()
             return result
+
+    def _release(self) -> None:
+        connection, self._thread.connection = self._thread.connection, None
+        if connection:
+            connection.close()
+
+    def _transact(self, connection: sa.Connection, work: Work[T], writes: bool) -> T:
+        try:
+            result = self._attempt(connection, work, writes)
+        except sa.exc.DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+            # The server dropped the connection. Nothing was committed, so try a new one.
+            connection.rollback()
+            result = self._attempt(connection, work, writes)
+        try:
+            connection.commit()
+        except BaseException:
+            connection.invalidate()  # SQLite may have left the transaction open
+            raise
+        return result
 
     def _attempt(self, connection: sa.Connection, work: Work[T], writes: bool) -> T:
         connection.begin()

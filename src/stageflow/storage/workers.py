@@ -2,24 +2,19 @@
 
 import asyncio
 import os
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from queue import Empty, SimpleQueue
+from threading import Lock, Thread
+from typing import cast
 from weakref import WeakSet
-
-import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointConflict
 from stageflow.storage.database import Database, T, Work
+from stageflow.storage.writes import Write, write_together
 
 _THREADS = 8
 _LARGEST_GROUP = 256
-
-
-class _Job(NamedTuple):
-    work: Work[Any]
-    outcome: Future[Any]
+_LINGER_SECONDS = 0.05
 
 
 class Workers:
@@ -27,116 +22,105 @@ class Workers:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._queue: deque[_Job] = deque()
-        self._renew_threads()
-        _everyone.add(self)
-
-    def _renew_threads(self) -> None:
-        self._writer = ThreadPoolExecutor(1, "stageflow-store-writer")
+        self._writer = _Writer(database)
         self._pool = ThreadPoolExecutor(_THREADS, "stageflow-store")
+        _everyone.add(self)
 
     async def read(self, work: Work[T]) -> T:
         return await asyncio.wrap_future(self._pool.submit(self._database.read, work))
 
     async def write(self, work: Work[T]) -> T:
         """Run `work` in a transaction of its own."""
-        # SQLite's lock is won by polling, so its writers take turns on one thread instead.
-        threads = self._writer if self._database.backend.has_one_writer else self._pool
-        return await _see_through(threads.submit(self._database.write, work))
+        write = Write(work, shares=False)
+        if self._database.backend.has_one_writer:
+            self._writer.submit(write)  # SQLite's lock is won by polling; a queue is fair
+        else:
+            self._pool.submit(write_together, self._database, [write])
+        return cast(T, await write.outcome())
 
     async def write_grouped(self, work: Work[T | CheckpointConflict]) -> T:
-        """Run `work` in one transaction, and one sync to disk, with whatever else is queued.
-
-        It returns a conflict to have it raised, since raising would undo its neighbours' work.
-        """
-        job = _Job(work, Future())
-        self._queue.append(job)
-        self._writer.submit(self._write_queued)
-        result: T = await _see_through(job.outcome)
-        return result
+        """Run `work` in one transaction with whatever else is queued."""
+        write = Write(work, shares=True)
+        self._writer.submit(write)
+        return cast(T, await write.outcome())
 
     def close(self) -> None:
         """Finish the work in hand, then let go of threads and connections until next needed."""
-        threads = self._writer, self._pool
-        self._renew_threads()
-        for executor in threads:
-            executor.shutdown()
+        pool, self._pool = self._pool, ThreadPoolExecutor(_THREADS, "stageflow-store")
+        pool.shutdown()
+        self._writer.finish()
         self._database.engine.dispose()
 
-    def _write_queued(self) -> None:
-        group: list[_Job] = []
-        with suppress(IndexError):
-            while len(group) < _LARGEST_GROUP:
-                group.append(self._queue.popleft())
-        if group:
-            self._write_group(group)
+    def leave_parent(self) -> None:
+        """Drop what a forked child inherited, without closing the parent's connections."""
+        self._writer = _Writer(self._database)
+        self._pool = ThreadPoolExecutor(_THREADS, "stageflow-store")
+        self._database.engine.dispose(close=False)
 
-    def _write_group(self, group: list[_Job]) -> None:
-        at_work = False
 
-        def run_all(connection: sa.Connection) -> list[Any]:
-            nonlocal at_work
-            at_work = True
-            results = [job.work(connection) for job in group]
-            at_work = False
-            return results
+class _Writer:
+    """A thread that lives while writes keep coming. An executor would add a fifth to each."""
 
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._queue: SimpleQueue[Write | None] = SimpleQueue()
+        self._thread: Thread | None = None
+        self._lock = Lock()
+
+    def submit(self, write: Write) -> None:
+        with self._lock:
+            if self._thread is None:
+                thread = Thread(target=self._serve, name="stageflow-store-writer", daemon=False)
+                thread.start()
+                self._thread = thread
+            self._queue.put(write)
+
+    def finish(self) -> None:
+        """Wait for the writes that are queued, and for the thread to end."""
+        with self._lock:
+            thread = self._thread
+            if thread is None:
+                return
+            self._queue.put(None)
+        thread.join()
+
+    def _serve(self) -> None:
+        while True:
+            with self._database.keeping_connection():
+                while self._write_queued():
+                    pass
+            with self._lock:
+                if self._queue.empty():
+                    self._thread = None
+                    return
+
+    def _write_queued(self) -> bool:
+        """Write what is queued. False once nothing more comes, or `finish` was called."""
         try:
-            results = self._database.write(run_all)
-        except BaseException as error:
-            # One job's failure is not its neighbours'. Failing to begin or commit is everyone's.
-            for job in group:
-                if at_work and len(group) > 1:
-                    self._write_group([job])
-                else:
-                    job.outcome.set_exception(error)
-        else:
-            for job, result in zip(group, results, strict=True):
-                if isinstance(result, CheckpointConflict):
-                    job.outcome.set_exception(result)
-                else:
-                    job.outcome.set_result(result)
-
-
-async def _see_through(outcome: Future[T]) -> T:
-    """Wait for a write to end even if cancelled, so that the caller knows how it ended.
-
-    The cancellation is raised once the write is stored. If the write fails, its error is raised.
-    """
-    loop = asyncio.get_running_loop()
-    ended = asyncio.Event()
-
-    def wake(_: object) -> None:
-        with suppress(RuntimeError):  # the loop was closed with the caller still waiting
-            loop.call_soon_threadsafe(ended.set)
-
-    outcome.add_done_callback(wake)
-    cancellation = None
-    while not ended.is_set():
-        try:
-            await ended.wait()
-        except asyncio.CancelledError as error:
-            cancellation = error
-    result = outcome.result()
-    if cancellation:
-        raise cancellation
-    return result
+            taken = [self._queue.get(timeout=_LINGER_SECONDS)]
+        except Empty:
+            return False
+        taken += [self._queue.get() for _ in range(min(self._queue.qsize(), _LARGEST_GROUP))]
+        if shared := [write for write in taken if write and write.shares]:
+            write_together(self._database, shared)
+        for write in taken:
+            if write and not write.shares:
+                write_together(self._database, [write])
+        return None not in taken
 
 
 _everyone: WeakSet[Workers] = WeakSet()
 
 
 def _before_fork() -> None:
-    # A child that inherits an open SQLite file believes it holds the parent's locks.
+    # A child that inherits an open SQLite file believes that it holds the parent's locks.
     for workers in list(_everyone):
-        workers._database.engine.dispose()
+        workers.close()
 
 
 def _in_forked_child() -> None:
     for workers in _everyone:
-        workers._database.engine.dispose(close=False)
-        workers._queue.clear()
-        workers._renew_threads()
+        workers.leave_parent()
 
 
 if hasattr(os, "register_at_fork"):
