@@ -1,0 +1,98 @@
+"""StageFlow runs pipelines that someone else wrote, under a plan, and hands back an exact bill."""
+
+from typing import TYPE_CHECKING, Any
+
+import stageflow.builtins  # noqa: F401 - registers the built-in stages
+from stageflow import cel
+from stageflow.capabilities import capabilities
+from stageflow.exceptions import (
+    ArtifactNotFoundError,
+    BranchError,
+    BudgetExceeded,
+    CheckpointConflict,
+    CheckpointError,
+    ExpressionError,
+    NestingError,
+    PayloadValidationError,
+    PipelineDefinitionError,
+    PipelineValidationError,
+    PolicyViolationError,
+    Problem,
+    RegistryError,
+    StageContractError,
+    StageFlowError,
+    StageInterruptedError,
+    StageOutputError,
+    TypeCheckError,
+    TypeDeclarationError,
+)
+from stageflow.graph import Pipeline, check, pipeline_schema
+from stageflow.policy import Limits, Policy
+from stageflow.runtime.context import Context
+from stageflow.runtime.debugger import StepDebugger
+from stageflow.runtime.durable.store import MemoryStore, Store
+from stageflow.runtime.events import Event
+from stageflow.runtime.result import SessionResult
+from stageflow.runtime.session import Session
+from stageflow.stages.base import BaseStage
+from stageflow.stages.registry import get_stage, get_stages, get_stages_by_category, register_stage
+from stageflow.stages.spec import EventSpec, InputSpec
+from stageflow.version import __version__
+
+if TYPE_CHECKING:
+    from stageflow.storage import SQLiteStore as SQLiteStore
+    from stageflow.storage import SQLStore as SQLStore
+
+# The SQL stores are left out, so that `import *` works without the `sql` extra.
+__all__ = [
+    "ArtifactNotFoundError",
+    "BaseStage",
+    "BranchError",
+    "BudgetExceeded",
+    "CheckpointConflict",
+    "CheckpointError",
+    "Context",
+    "Event",
+    "EventSpec",
+    "ExpressionError",
+    "InputSpec",
+    "Limits",
+    "MemoryStore",
+    "NestingError",
+    "PayloadValidationError",
+    "Pipeline",
+    "PipelineDefinitionError",
+    "PipelineValidationError",
+    "Policy",
+    "PolicyViolationError",
+    "Problem",
+    "RegistryError",
+    "Session",
+    "SessionResult",
+    "StageContractError",
+    "StageFlowError",
+    "StageInterruptedError",
+    "StageOutputError",
+    "StepDebugger",
+    "Store",
+    "TypeCheckError",
+    "TypeDeclarationError",
+    "__version__",
+    "capabilities",
+    "cel",
+    "check",
+    "get_stage",
+    "get_stages",
+    "get_stages_by_category",
+    "pipeline_schema",
+    "register_stage",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in ("SQLStore", "SQLiteStore"):
+            raise AttributeError(f"module 'stageflow' has no attribute {name!r}")
+        from stageflow import storage
+
+        return getattr(storage, name)

@@ -87,6 +87,9 @@ class Store(ABC):
         It may wait, or raise `BudgetExceeded` to end the run. It may be cancelled.
         """
 
+    def charged(self, run_id: str) -> None:  # noqa: B027
+        """Called after each `charge()` has reached the run's meters, for the same kind of store."""
+
 
 def taken(commit: Commit) -> CheckpointConflict:
     if commit.sequence == 0:

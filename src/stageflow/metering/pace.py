@@ -1,0 +1,80 @@
+"""How a busy run shares its event loop."""
+
+from asyncio import Future, get_running_loop
+from collections import deque
+from collections.abc import Awaitable, Callable
+from math import inf
+from typing import Final
+
+from stageflow.metering.clock import BusyClock
+
+SLICE: Final = 0.002
+"""The seconds that all of a run's branches together may compute before the loop gets a turn."""
+_BATCH: Final = 16
+
+
+class Pace:
+    """Hands out slices of the loop's time to a run's branches, in turn."""
+
+    def __init__(self, clock: BusyClock, give_way: Callable[[], Awaitable[None]]) -> None:
+        self.alarm = -inf
+        """When the walker must next stop and look around: its one comparison for each node."""
+        self.until = -inf
+        """The end of the present slice."""
+        self.waiting = 0
+        self._clock = clock
+        self._give_way = give_way
+        self._ringing = False
+        self._yielding = False
+        self._queue: deque[Future[None]] = deque()
+
+    def ring(self, ringing: bool) -> None:
+        """Keep the alarm on, for as long as a stop or a pause needs every branch's attention."""
+        self._ringing = ringing
+        self.alarm = -inf
+
+    def begin_slice(self) -> None:
+        self.until = self._clock.now() + SLICE
+        self.set_alarm()
+
+    def set_alarm(self) -> None:
+        self.alarm = -inf if self._ringing else min(self.until, self._clock.deadline)
+
+    async def breathe(self) -> None:
+        """Return in a slice that has time left. One branch yields, and the rest queue behind it."""
+        self.waiting += 1
+        try:
+            if self.waiting > 1:
+                await self._wait(self._queue.append)
+            while self._clock.now() >= self.until:
+                if not self._yielding:
+                    return await self._yield()
+                await self._wait(self._queue.appendleft)
+        finally:
+            self.waiting -= 1
+            if self.waiting == len(self._queue):  # nobody else is awake to do it
+                for _ in range(min(self.waiting, _BATCH)):
+                    wake(self._queue.popleft())
+
+    async def _yield(self) -> None:
+        self._yielding = True
+        try:
+            await self._give_way()
+        finally:
+            self._yielding = False
+        self.begin_slice()
+
+    async def _wait(self, join: Callable[[Future[None]], None]) -> None:
+        turn: Future[None] = get_running_loop().create_future()
+        join(turn)
+        try:
+            await turn
+        finally:
+            if turn.cancelled() and turn in self._queue:
+                self._queue.remove(turn)
+
+
+def wake(waiter: Future[None] | None, *_: object) -> None:
+    """Resolve `waiter` unless something else already has."""
+    if waiter is not None and not waiter.done():
+        waiter.set_result(None)

@@ -1,0 +1,245 @@
+"""One attempt at a stage: reserve, run, settle."""
+
+from asyncio import CancelledError, Future, current_task
+from collections.abc import Generator, Mapping
+from contextlib import suppress
+from math import inf
+from threading import get_ident
+from typing import TYPE_CHECKING, Any
+
+from stageflow import cel
+from stageflow.exceptions import BudgetExceeded, PolicyViolationError, StageContractError
+from stageflow.metering.budget import NOTHING, Hold
+from stageflow.metering.meters import check_amount
+from stageflow.runtime.dialogue import Dialogue
+from stageflow.runtime.events import EMPTY
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.questions import Request
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Halt
+from stageflow.runtime.supervisor import DONE, GRACE, Supervisor, in_thread
+from stageflow.runtime.visits import Visit, digest
+
+if TYPE_CHECKING:
+    from stageflow.runtime.nodes.stage import StageNode
+
+
+class Attempt:
+    """Takes what its stage needs of the budget, runs the stage, and settles exactly once."""
+
+    # Most stages are free and never suspend, so an attempt starts with none of these.
+    hold: Hold | None = None
+    supervisor: Supervisor | None = None
+    dialogue: Dialogue | None = None
+    started = False
+    settled = False
+    computed = 0
+    """The bytes of the arguments that were computed for this attempt alone."""
+    timeout_at = inf
+
+    def __init__(self, road: Road, visit: Visit, node: "StageNode") -> None:
+        self.road = road
+        self.visit = visit
+        self.node = node
+
+    async def run(self, frame: Frame) -> Mapping[str, Any] | None:
+        """The stage's outputs, or `None` if it was skipped."""
+        road, visit, node = self.road, self.visit, self.node
+        run = road.run
+        if run.skip_requested and self._skip():
+            return None
+        if node.formulas:
+            arguments, self.computed = await node.compute(road, frame)
+            await self.breathe()
+        else:
+            arguments = node.bind(frame)
+        reserved = node.reservation(run, arguments) if node.reserve else NOTHING
+        # A pure stage is run again on resuming, so its events must not be.
+        emit = road.emit if node.pure else run.events.emit
+        try:
+            if reserved or run.budget.slots != inf:
+                hold = self.hold = Hold(run.budget, reserved)
+                if (obstacle := hold.take()) is not None:
+                    await self._queue(hold, obstacle)
+            if run.journal is not None and not node.pure:
+                await run.journal.begin(road, visit, node.stage_name, reserved)
+            self.started = True
+            emit(("stage_started", visit, node.payload, began := run.now()))
+            stage = node.cls(stage_id=node.id, arguments=arguments, session=run.session)
+            stage._attempt = self
+            if stage.timeout is not None:
+                self.timeout_at = began + stage.timeout
+            work = in_thread(stage.run, lambda: self.settled) if node.threaded else stage.run()
+            steps = work.__await__()
+            signal = next(steps, DONE)
+            if signal is not DONE:
+                await self._supervise(steps, signal)
+        except BaseException as error:
+            raise self._ended_by(error) from None
+        self.settle()
+        emit(("stage_completed", visit, node.payload, run.now()))
+        return stage._outputs or EMPTY
+
+    def _skip(self) -> bool:
+        run, node = self.road.run, self.node
+        if self.road.replaying:
+            return False
+        run.skip_requested = False
+        event = "stage_skipped" if node.cls.skipable else "skip_denied"
+        run.events.emit((event, self.visit, node.payload, run.now()))
+        return node.cls.skipable
+
+    async def _queue(self, hold: Hold, obstacle: str | None) -> None:
+        run = self.road.run
+        with run.pinning(self.computed):
+            while obstacle is not None:
+                turn: Future[None] = run.loop.create_future()
+                run.budget.enqueue(obstacle, hold, turn)
+                await self.road.stand(turn)
+                obstacle = None if hold.has_slot else hold.take()
+
+    async def _supervise(self, steps: Generator[Any, Any, Any], signal: Any) -> None:
+        road, clock = self.road, self.road.run.clock
+        supervisor = Supervisor(steps, signal, clock, 0 if self.node.threaded else GRACE)
+        self.supervisor = road.busy_with = supervisor
+        self.set_timeout(self.timeout_at)
+        clock.watched[supervisor] = None
+        road.run.suspended_attempts[self] = None
+        if road.halted:
+            supervisor.halt()
+        try:
+            if not await supervisor.drive():
+                road.run.straggle(self, self._straggle(supervisor))
+        finally:
+            road.busy_with = None
+            del clock.watched[supervisor]
+        if supervisor.cancelled:
+            raise CancelledError  # it swallowed ours; its late outputs are discarded
+
+    async def _straggle(self, supervisor: Supervisor) -> None:
+        """See out a stage that its road has left. It keeps its slot and its hold meanwhile."""
+        try:
+            with suppress(Exception, CancelledError, BudgetExceeded, Halt):
+                await supervisor.drive(patient=True)
+        finally:
+            self.settle()
+
+    def set_timeout(self, due: float) -> None:
+        self.timeout_at = due
+        if self.supervisor is not None and not self.supervisor.interrupted:
+            self.supervisor.due = due
+            self.road.run.clock.wake_at(due)
+
+    def _ended_by(self, error: BaseException) -> BaseException:
+        """Settle, and give what the road is to raise for `error`."""
+        road, visit, node = self.road, self.visit, self.node
+        run = road.run
+        cancelled = self.supervisor is not None and self.supervisor.cancelled
+        if isinstance(error, CancelledError) and not cancelled and not _task_is_cancelled():
+            error = RuntimeError(f"{node.name}: something that the stage awaited was cancelled")
+        if isinstance(error, (BudgetExceeded, PolicyViolationError)) or not (
+            cancelled or isinstance(error, (Exception, Halt))
+        ):
+            run.end(error, visit)
+        interrupted = road.halted and (cancelled or not isinstance(error, Exception))
+        if self not in run.stragglers:
+            self.settle()
+        if interrupted or isinstance(error, PolicyViolationError):
+            return Halt()
+        emit = road.emit if node.pure else run.events.emit
+        if cancelled:
+            emit(("stage_timeout", visit, node.payload, run.now()))
+            return TimeoutError(f"{node.name}: stage '{node.stage_name}' timed out")
+        failure = run.failure(error, visit)
+        payload = {"stage": node.stage_name, "error": failure.message}
+        run.events.emit_free(("stage_failed", visit, payload, run.now()), emit)
+        return failure
+
+    def settle(self) -> None:
+        if self.settled:
+            return
+        self.settled = True
+        run, hold, cost = self.road.run, self.hold, NOTHING
+        if self.supervisor is not None:
+            run.forget(self)
+        if self.dialogue is not None:
+            self.dialogue.close()
+        if hold is not None:
+            if self.started and (hold.reserved or hold.charged):
+                cost, exceeded = hold.settle()
+                run.billed(self.visit, self.node.stage_name, cost)
+                if exceeded is not None:
+                    run.end(exceeded, self.visit)
+            hold.release()
+            run.lanes.poke()
+        if run.journal is not None and (cost or not self.node.pure):
+            charged = NOTHING if hold is None else hold.charged
+            run.journal.settle(self.visit, self.node.stage_name, self.started, cost, charged)
+
+    # What a stage can ask of its attempt.
+
+    @property
+    def idempotency_key(self) -> str:
+        return digest(self.road.run.id, self.visit.stem)
+
+    def charge(self, amounts: dict[str, Any]) -> None:
+        run = self.road.run
+        if get_ident() != run.thread:
+            return run.call_on_loop(self.charge, amounts)
+        if self.settled:
+            raise StageContractError(f"{self.node.name}: charge() came after the attempt ended")
+        try:
+            for meter, amount in amounts.items():
+                amounts[meter] = check_amount(meter, amount)
+        except StageContractError as error:
+            raise StageContractError(f"{self.node.name}: charge: {error}") from None
+        if self.hold is None:
+            self.hold = Hold(run.budget, NOTHING)
+        earlier = run.ending
+        if (exceeded := self.hold.charge(amounts)) is not None:
+            run.end(exceeded, self.visit)
+        if run.journal is not None:
+            run.journal.store.charged(run.id)
+        if isinstance(earlier, BudgetExceeded):
+            raise BudgetExceeded(*earlier.args)
+        return None
+
+    def remaining(self, meter: str) -> float | None:
+        run = self.road.run
+        if meter == "seconds" and run.clock.limit != inf:
+            return max(0.0, run.clock.limit - run.clock.seconds)
+        return (self.hold or Hold(run.budget, NOTHING)).remaining(meter)
+
+    def emit(self, type: str, payload: Any) -> None:
+        self.road.run.call_on_loop(self._talk().emit, type, payload)
+
+    def ask(self, type: str) -> Request:
+        return self.road.run.call_on_loop(self._talk().ask, type)
+
+    async def answer(self, question: Request, timeout: float | None) -> dict[str, Any] | None:
+        return await self._talk().answer(question, timeout)
+
+    def _talk(self) -> Dialogue:
+        if self.dialogue is None:
+            self.dialogue = Dialogue(self)
+        return self.dialogue
+
+    @property
+    def size_limit(self) -> float:
+        return self.road.run.size_limit
+
+    def require_size(self, size: int) -> None:
+        if size > self.size_limit:
+            raise BudgetExceeded("frame_bytes", self.size_limit, size)
+
+    def evaluate(self, program: cel.Program, bindings: Mapping[str, Any]) -> Any:
+        return program.evaluate(bindings, self.road.run.allowance)
+
+    async def breathe(self) -> None:
+        if self.road.run.now() >= self.road.run.pace.alarm:
+            await self.road.breathe()
+
+
+def _task_is_cancelled() -> bool:
+    task = current_task()
+    return task is not None and task.cancelling() > 0

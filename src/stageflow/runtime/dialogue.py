@@ -1,0 +1,127 @@
+"""What a running stage says and asks: its own events, and its questions to a person."""
+
+from asyncio import Future
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from stageflow.exceptions import PayloadValidationError, StageContractError
+from stageflow.runtime.events import RESERVED_TYPES
+from stageflow.runtime.questions import TIMED_OUT, Request
+from stageflow.stages.payloads import mismatch, schema_to_json
+from stageflow.stages.spec import EventSpec, InputSpec
+from stageflow.values import freeze, thaw, type_name
+
+if TYPE_CHECKING:
+    from stageflow.runtime.attempt import Attempt
+
+
+class Dialogue:
+    def __init__(self, attempt: "Attempt") -> None:
+        self._attempt = attempt
+        self._run = attempt.road.run
+        self._node = attempt.node
+        self._requests: list[Request] = []
+        self.waits = 0
+        """How many answers the stage is waiting for now."""
+        self._timeout_left = inf
+
+    def emit(self, type: str, payload: Any) -> None:
+        attempt, run, name = self._attempt, self._run, self._node.name
+        if not isinstance(type, str) or type in RESERVED_TYPES:
+            raise StageContractError(f"{name}: a stage may not emit {type!r}")
+        if not isinstance(payload, Mapping | None):
+            raise StageContractError(f"{name}: a payload is a mapping, not {type_name(payload)}")
+        payload = freeze(dict(payload or {}), run.size_limit)
+        if problem := mismatch(self._schema("event", type, self._node.cls.allowed_events), payload):
+            raise PayloadValidationError(f"{name}: event '{type}': {problem}")
+        if not attempt.settled:
+            emit = attempt.road.emit if self._node.pure else None
+            run.events.emit_free((type, attempt.visit, payload, run.now()), emit)
+
+    def ask(self, type: str) -> Request:
+        run, visit = self._run, self._attempt.visit
+        schema = self._schema("input", type, self._node.cls.allowed_inputs)
+        if self._attempt.settled:
+            raise StageContractError(f"{self._node.name}: a question came after the attempt ended")
+
+        def check(payload: Any) -> None:
+            if problem := mismatch(schema, payload):
+                raise PayloadValidationError(f"{self._node.name}: answer '{type}': {problem}")
+
+        request_id = run.questions.id_for(visit, len(self._requests))
+        request = Request(request_id, type, visit, None, schema_to_json(schema), check)
+        self._requests.append(request)
+        if run.questions.open(request):
+            self._report("waiting_for_input", request)
+            run.questions.offer_kept(request)
+        return request
+
+    async def answer(self, request: Request, timeout: float | None) -> dict[str, Any] | None:
+        run = self._run
+        if request.is_open:
+            if timeout is not None:
+                request.deadline = run.unix_time() + timeout
+            self._step_aside()
+            try:
+                with run.pinning(self._attempt.computed), run.questions.awaited(request) as reply:
+                    await reply
+            finally:
+                self._step_back()
+            if request.answer is TIMED_OUT:
+                self._report("input_timeout", request)
+            await self._regain_slot()
+        if request.answer is TIMED_OUT:
+            return None
+        return {"type": request.input, "payload": thaw(request.answer)}
+
+    def close(self) -> None:
+        for request in self._requests:
+            self._run.questions.withdraw(request)
+        if self.waits:  # a task that the stage left behind
+            self._run.clock.work()
+
+    def _step_aside(self) -> None:
+        """A stage that waits for a person has no slot, and neither of its clocks runs."""
+        attempt, run = self._attempt, self._run
+        self.waits += 1
+        if self.waits == 1:
+            self._timeout_left = attempt.timeout_at - run.now()
+            attempt.set_timeout(inf)
+            run.clock.rest()
+            if attempt.hold is not None:
+                attempt.hold.release_slot()
+            run.lanes.poke()
+
+    def _step_back(self) -> None:
+        self.waits -= 1
+        if self.waits == 0 and not self._attempt.settled:
+            self._run.clock.work()
+            self._attempt.set_timeout(self._run.now() + self._timeout_left)
+
+    async def _regain_slot(self) -> None:
+        attempt, hold = self._attempt, self._attempt.hold
+        if hold is None or hold.has_slot or self.waits or attempt.settled:
+            return
+        if (obstacle := hold.take()) is not None:
+            turn: Future[None] = self._run.loop.create_future()
+            self._run.budget.enqueue(obstacle, hold, turn)
+            self._step_aside()
+            try:
+                await turn
+            finally:
+                self._step_back()
+
+    def _schema(self, kind: str, type: str, allowed: Sequence[EventSpec | InputSpec]) -> Any:
+        for spec in allowed:
+            if spec.type == type:
+                return spec.payload_schema
+        if allowed:
+            raise StageContractError(
+                f"{self._node.name}: {kind} '{type}' is not in allowed_{kind}s"
+            )
+        return None
+
+    def _report(self, type: str, request: Request) -> None:
+        payload = {"type": request.input, "request_id": request.id}
+        self._run.events.emit((type, request.origin, payload, self._run.now()))

@@ -1,0 +1,299 @@
+"""What a durable run records, and what it recalls in place of doing it again.
+
+Resuming is the same walker on the same graph. It takes from the journal whatever would not come out
+the same twice (stages, answers, races, edits) or would be dear to redo, and computes the rest.
+"""
+
+from asyncio import wait
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+from stageflow.exceptions import BudgetExceeded, CheckpointError, StageInterruptedError
+from stageflow.metering.budget import NOTHING
+from stageflow.metering.meters import Amount
+from stageflow.runtime.context import Context
+from stageflow.runtime.durable import codec
+from stageflow.runtime.durable.codec import encode, encode_place, freeze_each
+from stageflow.runtime.durable.past import FORMAT, Past
+from stageflow.runtime.durable.store import RunStatus, Settlement, Store
+from stageflow.runtime.durable.trail import Trails
+from stageflow.runtime.durable.writer import Writer
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.wait import WaitNode
+from stageflow.runtime.questions import Request
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Failure, Halt, Terminated
+from stageflow.runtime.visits import Place, Visit
+from stageflow.values import MISSING, freeze
+
+if TYPE_CHECKING:
+    from stageflow.runtime.compiler import Program
+    from stageflow.runtime.nodes.stage import StageNode
+    from stageflow.runtime.run import Run
+
+_T = TypeVar("_T")
+SLOW: Final = 0.001
+"""Pure work that took longer than this is recorded, so that resuming buys no free CPU."""
+
+
+class Journal:
+    def __init__(self, run: "Run", store: Store, start: Context) -> None:
+        self.store = store
+        self.restored = False
+        self._run = run
+        self._start = start
+        self._past = Past()
+        self._trails = Trails(run.events.emit)
+        self._writer = Writer(run, store, self._trails)
+        self._begun: set[str] = set()
+        self._admitted: set[str] = set()
+        self._billed = 0
+        """How many attempts have cost anything."""
+
+    # A stretch of the run.
+
+    def resume(self, past: Past, program: "Program") -> None:
+        """Carry the bill and the open requests over, before any walking."""
+        run, self._past, self.restored = self._run, past, True
+        self._writer.sequence, self._trails.stored = past.length, past.trails
+        run.restore_meters(past.meters)
+        for cost in past.costs:
+            run.budget.record(cost)
+        for id, (place, routine, deadline, variables) in past.requests.items():
+            node = program.routines[routine].nodes[place.node_id or ""]
+            assert isinstance(node, WaitNode)
+            request = node.request(run, id, place, deadline, freeze_each(variables))
+            run.questions.open(request)
+            run.questions.unreached[id] = request
+        run.questions.answered, run.questions.kept = past.answers, past.kept
+        run.clock.banked += perf_counter() - past.began_reading
+
+    async def open(self) -> None:
+        header: dict[str, Any] = {}
+        if not self.restored:
+            header = {
+                "format": FORMAT,
+                "pipeline": encode(self._run.session.pipeline.to_dict(), "the pipeline"),
+                "vars": _encode_variables(self._start.vars),
+            }
+        self._run.road.follow(self._trails.main())
+        await self._writer.open(header)
+
+    async def settle_lost(self) -> None:
+        """Bill the attempts that a crash cut off, and stop if the plan is already spent."""
+        run, lost = self._run, self._past.unsettled
+        for place, stage, reserved in lost.values():
+            run.budget.record(reserved)
+            run.billed(place, stage, reserved)
+            self._admitted.add(place.path)
+            self._begun.add(place.path)
+            self.settle(place, stage, True, reserved, NOTHING)
+        if (exceeded := run.budget.record(dict.fromkeys(run.budget.spent, 0))) is not None:
+            run.end(exceeded)
+        if lost:
+            await self.flush()
+
+    async def flush(self) -> None:
+        await self._writer.flush()
+
+    async def close(self, status: RunStatus) -> None:
+        await self._writer.close(status)
+
+    def note(self, kind: str, *fields: Any) -> None:
+        """Add a record to the next commit."""
+        self._write(kind, *encode(fields, "the answer"))
+
+    def _write(self, *record: Any) -> None:
+        self._writer.records.append(list(record))
+        self._writer.kick()
+
+    # Stages.
+
+    async def stage(
+        self, road: Road, visit: Visit, node: "StageNode", work: Coroutine[Any, Any, Any]
+    ) -> Any:
+        """The outputs of the attempt `work`, which is not run if they are known."""
+        if (recalled := self._recall_instead(road, visit, "stage", work)) is not MISSING:
+            return recalled
+        began, billed = perf_counter(), self._billed
+        outcome: Any
+        try:
+            if not node.cls.repeatable and self._past.starts.get(visit.path):
+                work.close()
+                problem = f"stage '{node.stage_name}' was cut off, and is not repeatable"
+                raise StageInterruptedError(f"{node.name}: {problem}")
+            returned = await work
+            outcome = None if returned is None else node.outputs.needed(returned)
+        except Exception as error:
+            outcome = self._run.failure(error, visit)
+        as_promised = node.pure and outcome is not None and billed == self._billed
+        if not as_promised or perf_counter() - began > SLOW:
+            self._remember_stage(road, visit, node, outcome)
+        if isinstance(outcome, Failure):
+            raise outcome
+        return outcome
+
+    def _remember_stage(self, road: Road, visit: Visit, node: "StageNode", outcome: Any) -> None:
+        try:
+            self.remember(road, visit, "stage", outcome)
+        except CheckpointError as error:
+            if not node.pure:  # a pure stage can always be run again
+                raise self._unstorable(visit, outcome, node.outputs.fields) from error
+
+    async def begin(
+        self, road: Road, visit: Visit, stage: str, reserved: Mapping[str, Amount]
+    ) -> None:
+        """Return once the attempt's reservation is stored."""
+        place = Place.of(visit)
+        if reserved and type(self.store).admit is not Store.admit:
+            await self._admit(road, place.path, reserved)
+        self._begun.add(place.path)
+        self._write("begun", encode_place(place), stage, encode(reserved, "a reservation"))
+        await road.park(self._writer.committed())
+
+    async def _admit(self, road: Road, path: str, reserved: Mapping[str, Amount]) -> None:
+        self._admitted.add(path)
+        admitting = self._run.loop.create_task(self.store.admit(self._run.id, path, reserved))
+        try:
+            await road.outlast(admitting)
+        finally:
+            admitting.cancel()
+            await wait([admitting])
+            refusal = None if admitting.cancelled() else admitting.exception()
+        if refusal is not None:  # the host's own failure is nothing for a graph to catch
+            self._run.end(refusal)
+            raise refusal if isinstance(refusal, BudgetExceeded) else Halt
+        if road.halted:
+            raise Halt
+
+    def settle(
+        self,
+        origin: Visit | Place,
+        stage: str,
+        started: bool,
+        cost: Mapping[str, Amount],
+        charged: Mapping[str, Amount],
+    ) -> None:
+        path, writer = origin.path, self._writer
+        if started:
+            self._billed += bool(cost)
+            self._write("settled", path, encode(cost, "a charge"))
+            writer.settlements += [
+                Settlement(path, stage, meter, amount, meter in charged)
+                for meter, amount in cost.items()
+                if amount
+            ]
+        elif path in self._begun:
+            self._write("unstarted", path)
+        if path in self._admitted:
+            writer.released.append(path)
+            writer.kick()
+        self._begun.discard(path)
+        self._admitted.discard(path)
+
+    # Outcomes.
+
+    async def memo(self, road: Road, visit: Visit, part: str, work: Coroutine[Any, Any, _T]) -> _T:
+        """The value of pure `work`: recalled, or else computed, and recorded if that was slow."""
+        outcome = self._recall_instead(road, visit, part, work)
+        if outcome is MISSING:
+            began = perf_counter()
+            try:
+                outcome = await work
+            except Exception as error:
+                outcome = self._run.failure(error, visit)
+            if perf_counter() - began > SLOW:
+                with suppress(CheckpointError):  # such as a CEL type: it is computed again
+                    self.remember(road, visit, part, outcome)
+            if isinstance(outcome, Failure):
+                raise outcome
+        return outcome  # type: ignore[no-any-return]
+
+    def remember(self, road: Road, visit: Visit, part: str, outcome: Any) -> None:
+        if isinstance(outcome, Failure):
+            kind, data = "failure", codec.encode_failure(outcome)
+        elif isinstance(outcome, Terminated):
+            result = encode(outcome.result, "the result")
+            kind, data = "terminal", [result, _encode_variables(outcome.artifacts)]
+        else:
+            kind, data = "value", encode(outcome, "a value")
+        assert road.trail is not None
+        self._write("outcome", visit.path, part, kind, road.trail.position, data)
+
+    def recall(self, road: Road, visit: Visit, part: str) -> Any:
+        """Return or raise what was remembered. `MISSING` if nothing was."""
+        outcomes = self._past.outcomes
+        outcome = outcomes.pop((visit.path, part), None) if outcomes else None
+        if outcome is None:
+            return MISSING
+        assert road.trail is not None
+        road.trail.position = outcome.position
+        if outcome.kind == "failure":
+            raise codec.decode_failure(outcome.data)
+        if outcome.kind == "terminal":
+            raise Terminated(freeze(outcome.data[0]), freeze_each(outcome.data[1]))
+        return freeze_each(outcome.data)
+
+    def _recall_instead(
+        self, road: Road, visit: Visit, part: str, work: Coroutine[Any, Any, Any]
+    ) -> Any:
+        recalled = None
+        try:
+            recalled = self.recall(road, visit, part)
+        finally:
+            if recalled is not MISSING:
+                work.close()
+        return recalled
+
+    def capped(self, road: Road, visit: Visit, capped: bool) -> bool:
+        """Whether the plan ended a node's retries here. The plan of the time decided for good."""
+        if visit.path in self._past.capped:
+            return True
+        if road.replaying:
+            return False
+        if capped:
+            self._write("capped", visit.path)
+        return capped
+
+    # What people did.
+
+    def asked(self, request: Request, node: WaitNode, variables: Mapping[str, Any]) -> None:
+        """Store a request with the variables needed to check its answer in another process."""
+        assert isinstance(request.origin, Visit)
+        try:
+            needed = _encode_variables(variables)
+        except CheckpointError as error:
+            raise self._unstorable(request.origin, variables, {}) from error
+        place, routine = encode_place(Place.of(request.origin)), node.routine.graph.place.path
+        self._write("asked", request.id, place, routine, request.deadline, needed)
+
+    def edit(self, frame: Frame, visit: Visit, name: str, value: Any) -> None:
+        stored = [] if value is MISSING else [encode(value, f"variable '{name}'")]
+        frame.write({name: value})
+        self._write("edited", visit.path, name, *stored)
+
+    def redo_edits(self, frame: Frame, visit: Visit) -> None:
+        if self._past.edits:
+            frame.write(self._past.edits.pop(visit.path, {}))
+
+    def _unstorable(
+        self, visit: Visit, values: Mapping[str, Any], names: Mapping[str, str]
+    ) -> Halt:
+        """End the run with an error that names the variable which cannot be stored."""
+        try:
+            for key, value in values.items():
+                encode(value, f"{visit.node.name}: variable '{names.get(key, key)}'")
+        except CheckpointError as error:
+            self._run.end(error, visit)
+        return Halt()
+
+
+def _encode_variables(variables: Mapping[str, Any]) -> Any:
+    try:
+        return encode(dict(variables), "a variable")
+    except CheckpointError:
+        for name, value in variables.items():
+            encode(value, f"variable '{name}'")
+        raise

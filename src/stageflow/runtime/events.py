@@ -1,0 +1,171 @@
+"""What a run reports as it goes. Events are kept as tuples, and become `Event`s when read."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Final, TypeAlias, overload
+
+from stageflow.runtime.secrets import Secrets
+from stageflow.runtime.visits import Call, Place, Visit
+from stageflow.values import freeze, json_size, thaw, to_json
+
+MAX_EVENTS: Final = 10_000
+MAX_BYTES: Final = 8_000_000
+"""The most that the free-form payloads in a history may weigh."""
+
+RESERVED_TYPES: Final = frozenset(
+    """
+    session_started session_completed session_stopped session_paused session_resumed session_failed
+    session_terminated session_suspended session_restored entry_seeded budget_exceeded
+    stage_started stage_completed stage_timeout stage_skipped skip_denied stage_failed stage_charged
+    node_retry condition_evaluated switch_evaluated try_entered try_caught try_completed
+    parallel_completed parallel_cancelled map_started map_completed map_cancelled map_item_started
+    map_item_completed map_item_failed subpipeline_completed waiting_for_input input_timeout
+    user_input waiting_started wait_completed wait_timed_out
+    node_enter node_exit paused var_set var_dropped var_rejected
+    finished failed waiting events_truncated
+    """.split()  # noqa: SIM905
+)
+"""The engine's, the debugger's and the server's event types, which no stage may forge."""
+
+EMPTY: Final[Mapping[str, Any]] = {}
+Origin: TypeAlias = Visit | Place | Call
+Record: TypeAlias = tuple[str, Origin, Mapping[str, Any], float]
+"""An event's type, origin and payload, and the run's clock when it happened."""
+
+logger = logging.getLogger("stageflow")
+logger.addHandler(logging.NullHandler())
+
+
+@dataclass(slots=True)
+class Event:
+    type: str
+    session_id: str
+    """The run's id, followed inside subpipelines by `:<node>` for each."""
+    node_id: str | None
+    path: str
+    """The visit that the event belongs to; empty for the run as a whole."""
+    payload: dict[str, Any]
+    timestamp: datetime
+
+    @property
+    def stage_id(self) -> str | None:
+        return self.node_id
+
+    def to_dict(self) -> dict[str, Any]:
+        """The event as JSON."""
+        return {
+            "type": self.type,
+            "session_id": self.session_id,
+            "node_id": self.node_id,
+            "stage_id": self.node_id,
+            "path": self.path,
+            "payload": to_json(self.payload),
+            "timestamp": self.timestamp.isoformat(),
+        }
+
+
+def _event(run_id: str, epoch: float, record: Record) -> Event:
+    type, origin, shared, moment = record
+    payload = thaw(shared)
+    if calls := origin.calls:
+        run_id = ":".join([run_id, *calls])
+        payload["subpipeline_node"] = calls[-1]
+    timestamp = datetime.fromtimestamp(epoch + moment, UTC)
+    return Event(type, run_id, origin.node_id, origin.path, payload, timestamp)
+
+
+class History(Sequence[Event]):
+    """A run's latest events, oldest first."""
+
+    def __init__(self, run_id: str, epoch: float, records: list[Record], dropped: int) -> None:
+        self._run_id = run_id
+        self._epoch = epoch
+        self._records = records
+        self.dropped = dropped
+        """How many earlier events were let go to keep the history bounded."""
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    @overload
+    def __getitem__(self, index: int) -> Event: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Event]: ...
+    def __getitem__(self, index: int | slice) -> Event | list[Event]:
+        if isinstance(index, slice):
+            return [_event(self._run_id, self._epoch, record) for record in self._records[index]]
+        return _event(self._run_id, self._epoch, self._records[index])
+
+    def __iter__(self) -> Iterator[Event]:
+        return (_event(self._run_id, self._epoch, record) for record in self._records)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<History of {len(self)} events, {self.dropped} dropped>"
+
+
+class EventLog:
+    """Records a run's events and hands them to the host's handler."""
+
+    def __init__(
+        self, run_id: str, handler: Callable[[Event], object] | None, secrets: Secrets
+    ) -> None:
+        self.epoch = time.time() - time.monotonic()
+        """Unix time less the run's clock."""
+        self._run_id = run_id
+        self._handler = handler
+        self._secrets = secrets
+        self._records: list[Record] = []
+        self._dropped = 0
+        self._weights: deque[tuple[int, int]] = deque()
+        """The position in the whole run, and the bytes, of each free-form payload."""
+        self._bytes = 0
+        self.emit: Callable[[Record], None] = self._deliver if handler else self._records.append
+        """For payloads that the engine made, which hold nothing secret."""
+
+    def emit_free(self, record: Record, emit: Callable[[Record], None] | None = None) -> None:
+        """Emit a payload that holds a stage's or a person's data, or an error's text."""
+        type, origin, payload, moment = record
+        payload = freeze(self._secrets.mask_all(payload) if self._secrets else payload)
+        weight = json_size(payload, MAX_BYTES)
+        self._weights.append((self._dropped + len(self._records), weight))
+        self._bytes += weight
+        (emit or self.emit)((type, origin, payload, moment))
+        self.trim(2)
+
+    def trim(self, slack: int) -> None:
+        """Drop the oldest events, once there are `slack` times too many."""
+        records, weights = self._records, self._weights
+        if len(records) <= MAX_EVENTS * slack and self._bytes <= MAX_BYTES * slack:
+            return
+        first = self._dropped + max(0, len(records) - MAX_EVENTS)
+        while weights and (weights[0][0] < first or self._bytes > MAX_BYTES):
+            position, weight = weights.popleft()
+            self._bytes -= weight
+            first = max(first, position + 1)
+        first = min(first, self._dropped + len(records))
+        del records[: first - self._dropped]
+        self._dropped = first
+
+    def history(self) -> History:
+        self.trim(1)
+        return History(self._run_id, self.epoch, self._records.copy(), self._dropped)
+
+    def _deliver(self, record: Record) -> None:
+        self._records.append(record)
+        assert self._handler is not None
+        notify(self._handler, _event(self._run_id, self.epoch, record))
+
+
+def notify(handler: Callable[[Any], object], event: object) -> None:
+    """Call a host's handler, whose failure is no part of the run."""
+    try:
+        handler(event)
+    except Exception:
+        logger.exception("an event handler raised")

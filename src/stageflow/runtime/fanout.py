@@ -1,0 +1,208 @@
+"""Running a block's passes or branches on as few tasks as keep its slots busy.
+
+A block starts with one lane, in its own task. A lane takes the next pass when it finishes one, so
+more lanes are opened only when the loop gets a turn while passes remain and a slot is free.
+"""
+
+from asyncio import Future, Task
+from collections.abc import Awaitable, Callable
+from contextvars import copy_context
+from math import inf
+from typing import TYPE_CHECKING, Final, Literal
+
+from stageflow.metering.pace import wake
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Failure, Halt, Terminated
+from stageflow.runtime.visits import Visit
+
+if TYPE_CHECKING:
+    from stageflow.runtime.run import Run
+
+_BATCH: Final = 256
+"""The most lanes that one turn of the loop opens."""
+_COMPUTING_LANES: Final = 16
+"""While a run is short of CPU, lanes past this many would only add frames."""
+
+
+class Fanout:
+    """One visit's passes or branches. `work(road, index)` runs one of them."""
+
+    def __init__(
+        self,
+        parent: Road,
+        visit: Visit,
+        count: int,
+        work: Callable[[Road, int], Awaitable[None]],
+        cancel_on_error: bool,
+        on_cancel: Callable[[list[int]], None],
+    ) -> None:
+        self.parent = parent
+        self.count = count
+        self.started = 0
+        self.stalled = 0
+        """Lanes, at any depth, that wait for a slot, a hold, a resume or the debugger."""
+        self.needs_slots = True
+        self.lanes: dict[Road, int | None] = {}
+        """Each open lane, and the index that it works on."""
+        self.outcome: Failure | Terminated | None = None
+        self._on_cancel = on_cancel
+        """Told the indexes in flight when the rest is given up."""
+        self._visit = visit
+        self._work = work
+        self._cancel_on_error = cancel_on_error
+        self._failed_index = count
+        self._decided = False
+        self._joined: Future[None] | None = None
+
+    async def run(self, mode: Literal["one_by_one", "as_slots_free", "eager"]) -> None:
+        """Do all the work, and raise what ended it early."""
+        parent, lanes = self.parent, self.parent.run.lanes
+        if parent.run.journal is not None:
+            parent.run.journal.recall(parent, self._visit, "block")
+        if parent.halted:
+            raise Halt
+        first = self._add_lane()
+        parent.busy_with = self
+        try:
+            if mode != "one_by_one" and self.count > 1:
+                self._context = copy_context()
+                if mode == "eager":
+                    self.needs_slots = False
+                    self.open(min(self.count, _BATCH) - 1)
+                lanes.hungry[self] = None
+                lanes.poke()
+            await self._drive(first)
+            if self.lanes:
+                self._joined = parent.run.loop.create_future()
+                await self._joined
+        finally:
+            parent.busy_with = None
+            lanes.hungry.pop(self, None)
+        if parent.halted:
+            raise Halt
+        if self.outcome is not None:
+            raise self.outcome
+
+    def open(self, count: int) -> None:
+        run = self.parent.run
+        for _ in range(count):
+            run.lanes.count += 1
+            run.clock.work()
+            lane = self._drive(self._add_lane())
+            run.lanes.keep(run.loop.create_task(lane, context=self._context.copy()))
+
+    def halt(self) -> None:
+        self.count = self.started
+        for lane in self.lanes:
+            lane.halt()
+
+    def _add_lane(self) -> Road:
+        lane = Road(self.parent.run, self)
+        self.lanes[lane] = None
+        return lane
+
+    async def _drive(self, lane: Road) -> None:
+        run, trail = lane.run, self.parent.trail
+        try:
+            while self.started < self.count:
+                index = self.lanes[lane] = self.started
+                self.started += 1
+                if trail is not None:
+                    lane.follow(trail.spawn(self._visit, index))
+                try:
+                    await self._work(lane, index)
+                except Failure as failure:
+                    self._fail(lane, index, failure)
+                except Terminated as terminated:
+                    self._decide(lane, terminated)
+                if lane.trail is not None:
+                    lane.trail.finish()
+        except Halt:
+            pass
+        except BaseException as error:
+            run.end(error, self._visit)
+        finally:
+            self._close(lane)
+
+    def _close(self, lane: Road) -> None:
+        del self.lanes[lane]
+        if self.lanes:
+            lane.run.lanes.count -= 1
+            lane.run.clock.rest()
+            lane.run.lanes.poke()
+        else:  # the last lane's place on the clock goes back to the parent
+            wake(self._joined)
+
+    def _fail(self, lane: Road, index: int, failure: Failure) -> None:
+        if self._cancel_on_error:
+            self._decide(lane, failure)
+        elif index < self._failed_index and not self._decided:
+            # The first by position, not by time, so that concurrency cannot change the result.
+            self._failed_index, self.outcome = index, failure
+
+    def _decide(self, winner: Road, outcome: Failure | Terminated) -> None:
+        if self._decided or winner.halted:
+            return
+        self._decided, self.outcome = True, outcome
+        self.lanes[winner] = None
+        in_flight = sorted(index for index in self.lanes.values() if index is not None)
+        gave_up = in_flight or self.started < self.count
+        self.halt()
+        if gave_up:
+            self._on_cancel(in_flight)
+        run = winner.run
+        if run.journal is not None:
+            # Timing chose this outcome, so walking again must not choose anew.
+            run.journal.remember(self.parent, self._visit, "block", outcome)
+            run.questions.withdraw_unreached(f"{self._visit.path}[")
+
+
+class Lanes:
+    """Opens lanes for a run's blocks as slots free up, and notices when all of them wait."""
+
+    def __init__(self, run: "Run") -> None:
+        self.count = 1
+        """The roads that are not waiting for a block of their own."""
+        self.hungry: dict[Fanout, None] = {}
+        self.tasks: set[Task[None]] = set()
+        self._run = run
+        self._poked = False
+
+    def keep(self, task: Task[None]) -> None:
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+    def poke(self) -> None:
+        """Look again on the loop's next turn, when the lanes that are awake have had theirs."""
+        if not self._poked and (self.hungry or self._run.questions.standing):
+            self._poked = True
+            self._run.loop.call_soon(self._feed)
+
+    def _feed(self) -> None:
+        self._poked = False
+        run, opened = self._run, 0
+        if run.ending is not None:
+            return
+        for fanout in reversed(list(self.hungry)):  # inner blocks first, to finish what is begun
+            if fanout.started >= fanout.count:
+                del self.hungry[fanout]
+            elif (count := self._share(fanout, opened)) > 0:
+                fanout.open(count)
+                opened += count
+        if opened:
+            self.poke()
+        elif run.journal is not None and run.questions.standing == self.count:
+            run.suspend()
+
+    def _share(self, fanout: Fanout, opened: int) -> int:
+        """How many lanes to add: at most double, since one may be enough for all the rest."""
+        run, room = self._run, _BATCH - opened
+        if fanout.needs_slots:
+            if fanout.stalled:
+                return 0
+            slots = run.budget.slots
+            room = int(min(room, slots - run.budget.running - opened))
+            if run.pace.waiting:
+                enough = _COMPUTING_LANES if slots == inf else int(slots)
+                room = min(room, max(enough - run.clock.working, 0))
+        return min(room, fanout.count - fanout.started, len(fanout.lanes))

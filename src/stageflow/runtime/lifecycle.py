@@ -1,0 +1,156 @@
+"""A run from its first event to its result."""
+
+import logging
+from asyncio import CancelledError, wait
+from collections.abc import Mapping
+from typing import Any, Final
+
+from stageflow.exceptions import BudgetExceeded, CheckpointError
+from stageflow.runtime.compiler import Routine
+from stageflow.runtime.context import Context
+from stageflow.runtime.durable.store import RunStatus
+from stageflow.runtime.events import EMPTY, logger
+from stageflow.runtime.result import SessionResult, Status
+from stageflow.runtime.run import Run
+from stageflow.runtime.signals import Failure, Halt, Terminated
+from stageflow.runtime.visits import OPEN, RUN, Scope
+from stageflow.runtime.walker import walk
+from stageflow.values import thaw
+
+_LAST_CALL: Final = 0.25
+"""The seconds that an ended run waits for stages that ignored their cancellation."""
+
+
+async def execute(run: Run, routine: Routine, context: Context) -> SessionResult | BaseException:
+    """The run's result, or the error that its host is to see."""
+    span = None if run.tracer is None else run.tracer.start_run(run.id)
+    outcome = await _walk_main_road(run, routine, context)
+    await _wind_down(run)
+    verdict = Verdict(run, outcome)
+    if run.journal is not None:
+        try:
+            await run.journal.close(verdict.status)
+        except CheckpointError as error:
+            verdict.fail(run.failure(error, RUN))
+    verdict.log()
+    if span is not None:
+        span.end(verdict.status, verdict.describe_error(), run.meters())
+    return verdict.deliver()
+
+
+async def _walk_main_road(
+    run: Run, routine: Routine, context: Context
+) -> Terminated | Failure | None:
+    run.clock.work()
+    try:
+        if run.journal is not None:
+            await run.journal.open()
+        logger.info("run %r started", run.id)
+        run.pace.begin_slice()
+        restored = run.journal is not None and run.journal.restored
+        run.events.emit(
+            ("session_restored" if restored else "session_started", RUN, EMPTY, run.now())
+        )
+        run.flush_announcements()
+        if run.journal is not None:
+            await run.journal.settle_lost()
+        routine.seed(run.frame, context.vars, "the starting frame")
+        await walk(run.road, run.frame, Scope(None, None, OPEN, 0, 0), routine.start)
+    except Terminated as terminated:
+        return terminated
+    except Exception as error:
+        return run.failure(error, RUN)
+    except Halt:
+        pass
+    except BaseException as error:
+        run.end(error)
+    return None
+
+
+async def _wind_down(run: Run) -> None:
+    """Leave nothing running and nothing unsettled."""
+    run.clock.check()
+    run.clock.rest()
+    if run.stragglers:
+        await wait(run.stragglers.values(), timeout=_LAST_CALL)
+        for attempt, task in list(run.stragglers.items()):
+            attempt.settle()
+            task.cancel()
+    if run.lanes.tasks:
+        await wait(run.lanes.tasks)
+    run.end("over")
+    run.clock.close()
+
+
+class Verdict:
+    """What ended the run, and the last event that says so."""
+
+    def __init__(self, run: Run, outcome: Terminated | Failure | None) -> None:
+        self._run = run
+        self.status: RunStatus = "completed"
+        self._failure: Failure | None = None
+        self._result: Mapping[str, Any] | None = None
+        self._artifacts = EMPTY
+        ending = run.ending
+        if isinstance(ending, BudgetExceeded):
+            self._end("budget_exceeded", ending.to_dict(), "budget_exceeded", ending.to_dict())
+        elif ending == "stopped":
+            self._end("stopped", {"result": "stopped"}, "session_stopped", EMPTY)
+        elif ending == "waiting":
+            self._end("waiting", self._waiting(), "session_suspended", self._waiting())
+        elif ending == "interrupted" or isinstance(ending, CancelledError):
+            self.status = "interrupted"
+        elif isinstance(ending, BaseException):
+            self.fail(run.failure(ending, run.ended_at or RUN))
+        elif isinstance(outcome, Failure):
+            self.fail(outcome)
+        else:
+            if outcome is not None:
+                self._artifacts = outcome.artifacts
+            self._end("completed", outcome and outcome.result, "session_completed", EMPTY)
+
+    def _end(self, status: Status, result: Any, event: str, payload: Mapping[str, Any]) -> None:
+        run = self._run
+        self.status, self._result = status, result
+        origin = run.ended_at if status == "budget_exceeded" and run.ended_at else RUN
+        run.events.emit((event, origin, payload, run.now()))
+
+    def fail(self, failure: Failure) -> None:
+        run = self._run
+        if self._failure is None:
+            run.events.emit_free(("session_failed", RUN, failure.summary(), run.now()))
+        self.status, self._failure, run.ended_at = "failed", failure, failure.origin
+
+    def _waiting(self) -> dict[str, Any]:
+        requests = [request.to_dict() for request in self._run.questions.requests.values()]
+        oldest = {key: requests[0][key] for key in ("node", "input", "deadline")}
+        return {"status": "waiting", **oldest, "requests": requests}
+
+    def describe_error(self) -> tuple[str, str] | None:
+        return self._failure and (type(self._failure.error).__name__, self._failure.message)
+
+    def log(self) -> None:
+        run, failure = self._run, self._failure
+        if failure is not None:
+            name, where = type(failure.error).__name__, failure.origin.path
+            logger.warning("run %r failed at %r: %s: %.500r", run.id, where, name, failure.message)
+        elif logger.isEnabledFor(logging.INFO):
+            logger.info("run %r ended %s: %s", run.id, self.status, run.meters())
+
+    def deliver(self) -> SessionResult | BaseException:
+        run = self._run
+        if self._failure is not None:
+            if self._failure.origin.path:
+                self._failure.error.add_note(f"at {self._failure.origin.path} in run {run.id!r}")
+            return self._failure.error
+        if self.status not in ("completed", "stopped", "budget_exceeded", "waiting"):
+            return CancelledError()
+        return SessionResult(
+            self.status,
+            thaw(self._result),
+            thaw(self._artifacts),
+            run.meters(),
+            run.session.context,
+            run.events.history(),
+            thaw(self._result) if self.status == "waiting" else None,
+        )

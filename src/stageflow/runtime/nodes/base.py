@@ -1,0 +1,83 @@
+"""What every compiled node has. Names, links and expressions are resolved before a run starts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Coroutine, Mapping
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+from stageflow.exceptions import NestingError
+from stageflow.graph import document
+from stageflow.graph.ceilings import MAX_NESTING
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Halt
+from stageflow.runtime.visits import Visit
+from stageflow.values import MISSING
+
+if TYPE_CHECKING:
+    from stageflow.runtime.compiler import Routine
+
+Kind: TypeAlias = tuple[str, str | None]
+"""A node's type and its stage: all that a policy judges it by."""
+
+_LEVELS_PER_TASK: Final = 12
+
+
+class Node(ABC):
+    consume: tuple[str, ...] = ()
+
+    def __init__(self, spec: document.Node, routine: "Routine") -> None:
+        self.id = spec.id
+        self.type = spec.type
+        self.kind: Kind = (spec.type, getattr(spec, "stage", None))
+        self.name = routine.prefix + spec.id
+        """How errors name the node."""
+        self.routine = routine
+        self.cyclic = routine.cyclic
+        self.expose = spec.expose
+        self.has_epilogue = bool(spec.expose or routine.types or getattr(spec, "consume", ()))
+
+    @abstractmethod
+    def link(self, spec: Any) -> None:
+        """Read the rest of the node's `spec`, now that the nodes that it leads to exist."""
+
+    @abstractmethod
+    def run(self, road: Road, frame: Frame, visit: Visit) -> Awaitable["Node | None"]:
+        """Do the node's work, and give the node to go to."""
+
+    def commit(self, frame: Frame, writes: dict[str, Any]) -> None:
+        """Write, consume and expose: all of it, or nothing if a type or the size forbids it."""
+        if self.has_epilogue:
+            self.routine.check(writes, self.name)
+            writes.update(dict.fromkeys(self.consume, MISSING))
+            exposed = {}
+            for source, destination in self.expose.items():
+                value = writes[source] if source in writes else frame.get(source)
+                exposed[destination] = None if value is MISSING else value
+            self.routine.check(exposed, self.name)
+            writes.update(exposed)
+        if writes:
+            frame.write(writes)
+
+
+class Block(Node):
+    """A node that runs roads of its own."""
+
+    def run(self, road: Road, frame: Frame, visit: Visit) -> Awaitable[Node | None]:
+        level = visit.scope.level + 1
+        if level > MAX_NESTING:
+            problem = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
+            road.run.end(NestingError(f"{self.name}: {problem}"), visit)
+            raise Halt
+        body = self.enter(road, frame, visit)
+        # A new task is a new Python stack, so depth in a graph never becomes a RecursionError.
+        return body if level % _LEVELS_PER_TASK else road.run.loop.create_task(body)
+
+    @abstractmethod
+    def enter(self, road: Road, frame: Frame, visit: Visit) -> Coroutine[Any, Any, Node | None]: ...
+
+
+def only(frame: Mapping[str, Any], names: frozenset[str] | None) -> dict[str, Any]:
+    """The part of a frame, or of some outputs, that an expression reads."""
+    if names is None:
+        return dict(frame)
+    return {name: frame[name] for name in sorted(names) if name in frame}

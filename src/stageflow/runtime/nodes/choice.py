@@ -1,0 +1,55 @@
+"""The nodes that choose a road: `condition` and `switch`."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from stageflow.graph import document
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Node
+from stageflow.runtime.nodes.formulas import Formula
+from stageflow.runtime.road import Road
+from stageflow.runtime.visits import Visit
+
+
+class Choice(Node):
+    event: ClassVar[str]
+    tests: list[Formula]
+    roads: list[tuple[Node | None, Mapping[str, Any]]]
+    """Where each test leads and what its event says; last, the same for when none is true."""
+
+    def _road(self, target: str | None, **payload: Any) -> tuple[Node | None, Mapping[str, Any]]:
+        return self.routine.node(target), {**payload, "next": target}
+
+    async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+        target, payload = self.roads[await road.compute(visit, "road", self._choose(road, frame))]
+        if self.expose:
+            self.commit(frame, {})
+        road.emit((self.event, visit, payload, road.run.now()))
+        return target
+
+    async def _choose(self, road: Road, frame: Frame) -> int:
+        run, bindings = road.run, {"vars": frame}
+        for index, test in enumerate(self.tests):
+            if index and run.now() >= run.pace.alarm:
+                await road.breathe()
+            if test.test(run, bindings):
+                return index
+        return -1
+
+
+class ConditionNode(Choice):
+    event = "condition_evaluated"
+
+    def link(self, spec: document.ConditionNode) -> None:
+        self.tests = [Formula.of(self, "condition", spec.condition)]
+        self.roads = [self._road(spec.then, result=True), self._road(spec.else_, result=False)]
+
+
+class SwitchNode(Choice):
+    event = "switch_evaluated"
+
+    def link(self, spec: document.SwitchNode) -> None:
+        cases = spec.cases
+        self.tests = [Formula.of(self, f"cases[{i}].when", c.when) for i, c in enumerate(cases)]
+        self.roads = [self._road(case.next, matched=case.when) for case in cases]
+        self.roads.append(self._road(spec.default, matched=None))

@@ -1,0 +1,42 @@
+"""The `entry` node: defaults for what the host did not supply."""
+
+from typing import Any
+
+from stageflow.graph import document
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Node
+from stageflow.runtime.nodes.formulas import Formula
+from stageflow.runtime.road import Road
+from stageflow.runtime.visits import Visit
+
+
+class EntryNode(Node):
+    def link(self, spec: document.EntryNode) -> None:
+        self.next = self.routine.node(spec.next)
+        self.literals: dict[str, Any] = {}
+        self.formulas: dict[str, Formula] = {}
+        for key in self.routine.graph.entry_order():
+            name = key.removesuffix(document.EXPRESSION)
+            if name == key:
+                self.literals[name] = spec.variables[key]
+            else:
+                self.formulas[name] = Formula.of(self, f"variables.{name}", spec.variables[key])
+        self.payload = {"variables": sorted([*self.literals, *self.formulas])}
+
+    async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+        writes = {name: value for name, value in self.literals.items() if name not in frame}
+        if self.formulas:
+            writes |= await road.compute(visit, "variables", self._compute(road, frame, writes))
+        self.commit(frame, writes)
+        road.emit(("entry_seeded", visit, self.payload, road.run.now()))
+        return self.next
+
+    async def _compute(self, road: Road, frame: Frame, literals: dict[str, Any]) -> dict[str, Any]:
+        draft, values = Frame(frame.scale, frame), {}
+        draft.write(literals, borrowed=True)
+        for name, formula in self.formulas.items():
+            if name not in frame:
+                await road.breathe()
+                values[name] = formula.value(road.run, {"vars": draft})
+                draft.write({name: values[name]}, borrowed=True)
+        return values

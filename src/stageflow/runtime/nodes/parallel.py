@@ -1,0 +1,68 @@
+"""The `parallel` node."""
+
+from typing import Any
+
+from stageflow.exceptions import BranchError
+from stageflow.graph import document
+from stageflow.runtime.fanout import Fanout
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Block, Node
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Failure
+from stageflow.runtime.visits import Fence, Visit
+from stageflow.runtime.walker import walk
+from stageflow.values import MISSING
+
+
+class ParallelNode(Block):
+    def link(self, spec: document.ParallelNode) -> None:
+        self.branches = [(name, self.routine.node(start)) for name, start in spec.roads()]
+        self.cancel_on_error = spec.cancel_on_error
+        self.next = self.routine.node(spec.next)
+
+    async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+        fence = Fence((), visit.scope.fence.joins | {self.next})
+        frames = [Frame(frame.scale, frame) for _ in self.branches]
+
+        async def run_branch(lane: Road, index: int) -> None:
+            name, start = self.branches[index]
+            try:
+                await walk(lane, frames[index], visit.inside(name, fence), start)
+            except Failure as failure:
+                message = f"branch '{name}' failed: {failure.message}"
+                error = BranchError(message)
+                error.__cause__ = failure.error
+                raise Failure(error, failure.origin, message) from None
+
+        def on_cancel(in_flight: list[int]) -> None:
+            given_up = [*in_flight, *range(fanout.started, len(frames))]
+            names = [self.branches[index][0] for index in given_up]
+            road.emit(("parallel_cancelled", visit, {"branches": names}, road.run.now()))
+
+        fanout = Fanout(road, visit, len(frames), run_branch, self.cancel_on_error, on_cancel)
+        try:
+            await fanout.run("eager")
+        finally:
+            for branch in frames:
+                branch.close()
+        writes = self._merge(frames)
+        merged = sorted(name for name, value in writes.items() if value is not MISSING)
+        self.commit(frame, writes)
+        road.emit(("parallel_completed", visit, {"merged": merged}, road.run.now()))
+        return self.next
+
+    def _merge(self, frames: list[Frame]) -> dict[str, Any]:
+        """What the branches wrote. A removal clashes with nothing, and yields to a write."""
+        writes: dict[str, Any] = {}
+        writers: dict[str, str] = {}
+        for (branch, _), frame in zip(self.branches, frames, strict=True):
+            for name, value in frame.own.items():
+                if value is MISSING:
+                    writes.setdefault(name, MISSING)
+                elif writers.setdefault(name, branch) == branch:
+                    writes[name] = value
+                else:
+                    raise BranchError(
+                        f"{self.name}: branches '{writers[name]}' and '{branch}' both write {name}"
+                    )
+        return writes

@@ -1,0 +1,94 @@
+"""The `stage` node: arguments in, one attempt, outputs out."""
+
+from collections.abc import Mapping
+from inspect import iscoroutinefunction
+from typing import Any
+
+from stageflow import cel
+from stageflow.exceptions import ExpressionError, StageContractError
+from stageflow.graph import document
+from stageflow.metering.meters import Amount, check_amount
+from stageflow.runtime.attempt import Attempt
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Node
+from stageflow.runtime.nodes.formulas import Formula, Outputs, evaluate_all
+from stageflow.runtime.road import Road
+from stageflow.runtime.run import Run
+from stageflow.runtime.visits import Visit
+from stageflow.stages.registry import find_stage
+from stageflow.stages.spec import spec_of
+from stageflow.values import MISSING, ReadOnlyDict, freeze
+
+
+class StageNode(Node):
+    def link(self, spec: document.StageNode) -> None:
+        self.stage_name = spec.stage
+        self.next = self.routine.node(spec.next)
+        cls = find_stage(spec.stage)
+        if cls is None:  # only a policy that refuses the name lets such a graph start
+            return
+        contract = spec_of(cls)
+        constants, variables, expressions = spec.bindings()
+        self.cls = cls
+        self.threaded = not iscoroutinefunction(cls.run)
+        self.pure = cls.pure and not contract.reserve
+        self.payload = {"stage": spec.stage}
+        self.consume = tuple(spec.consume)
+        self.constants = contract.defaults | {k: freeze(v) for k, v in constants.items()}
+        self.variables = tuple(
+            (
+                name,
+                variable,
+                contract.defaults.get(name, MISSING if name in contract.required else None),
+            )
+            for name, variable in variables.items()
+        )
+        """Each argument, its variable, and what it takes if that is unset."""
+        self.formulas = {
+            name: Formula.of(self, f"arguments.{name}", source)
+            for name, source in expressions.items()
+        }
+        self.reserve = contract.reserve
+        self.outputs = Outputs(self, spec.outputs, f"stage '{spec.stage}'")
+
+    async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+        run, outputs = road.run, self.outputs
+        work = Attempt(road, visit, self).run(frame)
+        returned = await (
+            work if run.journal is None else run.journal.stage(road, visit, self, work)
+        )
+        writes = {}
+        if returned is not None:  # otherwise it was skipped
+            writes = outputs.copy(returned, run.size_limit)
+            if outputs.formulas:
+                computing = outputs.compute(road, frame, outputs.needed(returned))
+                writes |= await road.compute(visit, "outputs", computing)
+        self.commit(frame, writes)
+        return self.next
+
+    def bind(self, frame: Frame) -> ReadOnlyDict:
+        """The arguments that need no evaluation."""
+        arguments = self.constants.copy()
+        for name, variable, fallback in self.variables:
+            value = arguments[name] = frame.get(variable, fallback)
+            if value is MISSING:
+                problem = f"argument '{name}' is required, and variable '{variable}' is not set"
+                raise StageContractError(f"{self.name}: {problem}")
+        return ReadOnlyDict(arguments)
+
+    async def compute(self, road: Road, frame: Frame) -> tuple[ReadOnlyDict, int]:
+        """All the arguments, and the bytes that were built for them."""
+        bound = self.bind(frame)
+        values, built = await evaluate_all(road, self.formulas, {"vars": frame})
+        return ReadOnlyDict(bound, **values), built
+
+    def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Amount]:
+        amounts: dict[str, Any] = self.reserve.copy()
+        for meter, amount in self.reserve.items():
+            if isinstance(amount, cel.Program):
+                try:
+                    value = amount.evaluate({"args": arguments}, run.allowance)
+                    amounts[meter] = check_amount(meter, value)
+                except (ExpressionError, StageContractError) as error:
+                    raise StageContractError(f"{self.name}: reserve.{meter}: {error}") from None
+        return amounts

@@ -1,0 +1,62 @@
+"""The `subpipeline` node."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+from stageflow.exceptions import ArtifactNotFoundError, BudgetExceeded
+from stageflow.graph import document
+from stageflow.runtime.events import EMPTY
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Block, Node
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Terminated
+from stageflow.runtime.visits import OPEN, Call, Scope, Visit
+from stageflow.runtime.walker import walk
+from stageflow.values import MISSING
+
+
+class SubpipelineNode(Block):
+    def link(self, spec: document.SubpipelineNode) -> None:
+        self.spec = spec
+        self.child = self.routine.callee(spec.subpipeline_id)
+        self.payload = {"subpipeline_id": spec.subpipeline_id}
+        self.next = self.routine.node(spec.next)
+
+    async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+        run, call = road.run, Call(visit)
+        scope = Scope(visit, None, OPEN, visit.scope.level + 1, visit.scope.depth + 1)
+        if scope.depth > (limit := run.limits.gauges.get("depth", inf)):
+            raise BudgetExceeded("depth", limit, scope.depth)
+        if scope.depth > run.peak_depth:
+            run.peak_depth = scope.depth
+        inputs = {}
+        for name, source in self.spec.inputs.items():
+            if (value := frame.get(source, MISSING)) is not MISSING:
+                inputs[name] = value
+        inner = Frame(frame.scale)
+        self.child.seed(inner, inputs, self.name)
+        road.emit(("session_started", call, EMPTY, run.now()))
+        try:
+            await walk(road, inner, scope, self.child.start)
+            result, artifacts = None, EMPTY
+        except Terminated as terminated:
+            result, artifacts = terminated.result, terminated.artifacts
+        finally:
+            inner.close()
+        road.emit(("session_completed", call, EMPTY, ended := run.now()))
+        self.commit(frame, self._returned(result, artifacts))
+        road.emit(("subpipeline_completed", visit, self.payload, ended))
+        return self.next
+
+    def _returned(self, result: Any, artifacts: Mapping[str, Any]) -> dict[str, Any]:
+        spec, writes = self.spec, {}
+        for name, artifact in spec.artifact_outputs.items():
+            if artifact not in artifacts:
+                raise ArtifactNotFoundError(
+                    f"{self.name}: subpipeline '{spec.subpipeline_id}' has no artifact '{artifact}'"
+                )
+            writes[name] = artifacts[artifact]
+        if spec.result_output is not None:
+            writes[spec.result_output] = result
+        return writes

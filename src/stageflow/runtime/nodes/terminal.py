@@ -1,0 +1,24 @@
+"""The `terminal` node."""
+
+from typing import NoReturn
+
+from stageflow.graph import document
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Node
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Terminated
+from stageflow.runtime.visits import Visit
+from stageflow.values import freeze
+
+
+class TerminalNode(Node):
+    def link(self, spec: document.TerminalNode) -> None:
+        self.result = freeze(spec.result)
+        self.artifacts = spec.artifacts
+        self.payload = {"artifacts": sorted(spec.artifacts)}
+
+    def run(self, road: Road, frame: Frame, visit: Visit) -> NoReturn:
+        if self.expose:
+            self.commit(frame, {})
+        road.emit(("session_terminated", visit, self.payload, road.run.now()))
+        raise Terminated(self.result, {name: frame.get(name) for name in self.artifacts})

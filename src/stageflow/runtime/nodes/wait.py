@@ -1,0 +1,89 @@
+"""The `wait` node."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from stageflow.exceptions import (
+    BudgetExceeded,
+    ExpressionError,
+    PayloadValidationError,
+    StageOutputError,
+    TypeCheckError,
+)
+from stageflow.graph import document
+from stageflow.runtime.events import EMPTY
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Node, only
+from stageflow.runtime.nodes.formulas import Outputs
+from stageflow.runtime.questions import TIMED_OUT, Request
+from stageflow.runtime.road import Road
+from stageflow.runtime.run import Run
+from stageflow.runtime.signals import Halt
+from stageflow.runtime.visits import Place, Visit
+from stageflow.values import type_name
+
+
+class WaitNode(Node):
+    def link(self, spec: document.WaitNode) -> None:
+        self.input = spec.input
+        self.timeout = spec.seconds()
+        self.outputs = outputs = Outputs(self, spec.outputs, f"answer '{spec.input}'")
+        self.next = self.routine.node(spec.next)
+        self.on_timeout = self.routine.node(spec.on_timeout)
+        declared = self.routine.graph.document.variables
+        fields = dict.fromkeys(sorted(outputs.reads("output") or ()), "any")
+        fields |= {field: declared.get(name, "any") for field, name in outputs.fields.items()}
+        self.payload_schema = fields or None
+
+    async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+        run, questions = road.run, road.run.questions
+        deadline = None if self.timeout is None else run.unix_time() + self.timeout
+        request = self.request(run, questions.id_for(visit, 0), visit, deadline, frame)
+        is_new = questions.open(request)
+        if is_new and run.journal is not None:
+            run.journal.asked(request, self, only(frame, self.outputs.reads("vars")))
+        payload = {"input": self.input, "request_id": request.id}
+        road.emit(("waiting_started", visit, {**payload, "deadline": request.deadline}, run.now()))
+        if is_new:
+            questions.offer_kept(request)
+        if request.is_open:
+            with questions.awaited(request, standing=True) as reply:
+                await road.rest(reply)
+        if request.answer is TIMED_OUT:
+            self.commit(frame, {})
+            road.emit(("wait_timed_out", visit, payload, run.now()))
+            return self.on_timeout
+        writes = self.outputs.copy(request.answer, run.size_limit)
+        if self.outputs.formulas:
+            computing = self.outputs.compute(road, frame, request.answer)
+            writes |= await road.compute(visit, "outputs", computing)
+        self.commit(frame, writes)
+        road.emit(("wait_completed", visit, payload, run.now()))
+        return self.next
+
+    def request(
+        self,
+        run: Run,
+        id: str,
+        origin: Visit | Place,
+        deadline: float | None,
+        variables: Mapping[str, Any],
+    ) -> Request:
+        check = partial(self._check, run, variables)
+        return Request(id, self.input, origin, deadline, self.payload_schema, check)
+
+    def _check(self, run: Run, variables: Mapping[str, Any], payload: Any) -> None:
+        """Try the answer out, so that a bad one goes back to its sender and not into the run."""
+        if self.outputs.fields and not isinstance(payload, dict):
+            problem = f"answer '{self.input}' must be an object, not {type_name(payload)}"
+            raise PayloadValidationError(f"{self.name}: {problem}")
+        try:
+            writes = self.outputs.copy(payload or EMPTY, run.size_limit)
+            with suppress(BudgetExceeded, Halt):  # the run's to meet, not the sender's
+                for name, formula in self.outputs.formulas.items():
+                    writes[name] = formula.value(run, {"vars": variables, "output": payload})
+            self.routine.check(writes, self.name)
+        except (StageOutputError, ExpressionError, TypeCheckError) as error:
+            raise PayloadValidationError(str(error)) from None

@@ -1,0 +1,238 @@
+"""The state that all the roads of one run share."""
+
+import concurrent.futures
+from asyncio import AbstractEventLoop, Future, Task
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from math import inf
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+
+from stageflow import cel
+from stageflow.metering.budget import Budget
+from stageflow.metering.clock import BusyClock
+from stageflow.metering.meters import Amount
+from stageflow.metering.pace import Pace, wake
+from stageflow.metering.scale import Scale
+from stageflow.policy import Limits
+from stageflow.runtime.events import EMPTY, EventLog, Origin
+from stageflow.runtime.fanout import Lanes
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.questions import Questions
+from stageflow.runtime.road import Road
+from stageflow.runtime.secrets import Secrets
+from stageflow.runtime.signals import Failure, Halt
+from stageflow.runtime.tracing import Tracer
+from stageflow.runtime.visits import RUN, Place, Visit
+
+if TYPE_CHECKING:
+    from stageflow.runtime.attempt import Attempt
+    from stageflow.runtime.durable.journal import Journal
+    from stageflow.runtime.nodes.base import Kind
+    from stageflow.runtime.observer import Observer
+    from stageflow.runtime.session import Session
+
+_T = TypeVar("_T")
+
+Ending: TypeAlias = BaseException | Literal["stopped", "waiting", "interrupted", "over"]
+"""Why a run's roads were halted: a budget stop, an error that no graph may catch, or the host."""
+
+
+class Run:
+    loop: AbstractEventLoop
+    thread: int | None = None
+    """The loop's thread, once the run has begun."""
+    ending: Ending | None = None
+    """The first reason to end. Nothing can change or hide it."""
+    ended_at: Visit | Place | None = None
+    paused = False
+    skip_requested = False
+    peak_depth = 0
+    journal: "Journal | None" = None
+    observer: "Observer | None" = None
+    tracer: Tracer | None = None
+
+    def __init__(
+        self,
+        session: "Session",
+        limits: Limits,
+        refusals: Mapping["Kind", str],
+        secrets: Secrets,
+        events: EventLog,
+    ) -> None:
+        gauges = limits.gauges
+        self.id = session.id
+        self.session = session
+        self.limits = limits
+        self.refusals = refusals
+        self.secrets = secrets
+        self.events = events
+        self.budget = Budget(limits.counters, gauges.get("concurrency"))
+        self.clock = BusyClock(limits.counters.get("seconds", inf), self.end)
+        self.now = self.clock.now
+        self.pace = Pace(self.clock, session.give_way)
+        self.size_limit = gauges.get("frame_bytes", inf)
+        self.scale = None if self.size_limit == inf else Scale(self.size_limit)
+        self.allowance = cel.Allowance(
+            gauges.get("expression_cost", cel.DEFAULT_LIMIT), self._interrupt_evaluation
+        )
+        self.questions = Questions(self)
+        self.lanes = Lanes(self)
+        self.frame = Frame(self.scale)
+        self.road = Road(self, None)
+        self.suspended_attempts: dict[Attempt, None] = {}
+        self.stragglers: dict[Attempt, Task[None]] = {}
+        self._resumes: list[Future[None]] = []
+        self._announcements: list[tuple[str, Origin, Mapping[str, Any]]] = []
+
+    def bind(self, loop: AbstractEventLoop, unix_time: float) -> None:
+        self.loop = loop
+        self.thread = get_ident()
+        self.clock.bind(loop)
+        self.now = self.clock.now
+        self.events.epoch = unix_time - self.now()
+
+    def meters(self) -> dict[str, Amount]:
+        meters = self.budget.counters()
+        meters["seconds"] = round(self.clock.seconds, 6) or 0
+        gauges = self.limits.gauges
+        if "concurrency" in gauges:
+            meters["peak_concurrency"] = self.budget.peak_running
+        if "depth" in gauges or self.peak_depth:
+            meters["peak_depth"] = self.peak_depth
+        if self.scale is not None:
+            meters["peak_frame_bytes"] = self.scale.peak
+        if "expression_cost" in gauges:
+            meters["peak_expression_cost"] = self.allowance.peak
+        return meters
+
+    def restore_meters(self, meters: Mapping[str, Any]) -> None:
+        """Take up the engine's own meters where an earlier stretch of the run left them."""
+        self.budget.steps = meters.get("steps", 0)
+        self.budget.record({"iterations": meters.get("iterations", 0)})
+        self.clock.banked = meters.get("seconds", 0)
+        self.budget.peak_running = meters.get("peak_concurrency", 0)
+        self.allowance.peak = meters.get("peak_expression_cost", 0)
+        self.peak_depth = meters.get("peak_depth", 0)
+        if self.scale is not None:  # a frame under the peak is not checked again
+            self.scale.peak = min(meters.get("peak_frame_bytes", 0), int(self.size_limit))
+
+    def unix_time(self) -> float:
+        return self.events.epoch + self.now()
+
+    # Ending.
+
+    def end(self, reason: Ending, at: Visit | Place | None = None) -> None:
+        """Halt every road. Only the first reason counts."""
+        if self.ending is None:
+            self.ending, self.ended_at = reason, at
+            self.pace.ring(True)
+            self.road.halt()
+
+    def suspend(self) -> None:
+        self.clock.check()
+        self.end("waiting")
+
+    def blame(self, visit: Visit) -> None:
+        """Take the first node that an ending from outside cut short as the place of that ending."""
+        if self.ending is not None and self.ended_at is None:
+            self.ended_at = visit
+
+    def _interrupt_evaluation(self) -> None:
+        self.clock.check()
+        if self.ending is not None:
+            raise Halt
+
+    def failure(self, error: BaseException, visit: Visit | Place) -> Failure:
+        if isinstance(error, Failure):
+            return error
+        try:
+            text = str(error)
+        except Exception:
+            text = f"<unprintable {type(error).__name__}>"
+        return Failure(error, visit, self.secrets.mask(text))
+
+    # Pausing.
+
+    def set_paused(self, paused: bool) -> None:
+        if paused == self.paused or self.ending is not None:
+            return
+        self.paused = paused
+        self.pace.ring(paused)
+        for resume in self._resumes:
+            wake(resume)
+        self._resumes.clear()
+        self.announce("session_paused" if paused else "session_resumed", RUN, EMPTY)
+
+    def next_resume(self) -> Future[None]:
+        self._resumes.append(self.loop.create_future())
+        return self._resumes[-1]
+
+    # Stages.
+
+    def billed(self, origin: Visit | Place, stage: str, cost: Mapping[str, Amount]) -> None:
+        if any(cost.values()):
+            self.events.emit(("stage_charged", origin, {"stage": stage, **cost}, self.now()))
+            if self.tracer is not None:
+                self.tracer.settled(stage, cost)
+
+    def straggle(self, attempt: "Attempt", rest: Coroutine[Any, Any, None]) -> None:
+        self.clock.work()
+        self.stragglers[attempt] = self.loop.create_task(rest)
+        _KEPT_ALIVE.add(self.stragglers[attempt])
+        self.stragglers[attempt].add_done_callback(_KEPT_ALIVE.discard)
+
+    def forget(self, attempt: "Attempt") -> None:
+        del self.suspended_attempts[attempt]
+        if self.stragglers.pop(attempt, None) is not None:
+            self.clock.rest()
+
+    @contextmanager
+    def pinning(self, size: int) -> Iterator[None]:
+        """Count `size` bytes that a waiting road holds outside its frame as live."""
+        if self.scale is not None:
+            self.scale.pin(size)
+        try:
+            yield
+        finally:
+            if self.scale is not None:
+                self.scale.live -= size
+
+    # The host's side.
+
+    def announce(self, type: str, origin: Origin, payload: Mapping[str, Any]) -> None:
+        """Report what the host did, now or as soon as the run has started."""
+        self._announcements.append((type, origin, payload))
+        if self.pace.until != -inf:
+            self.flush_announcements()
+
+    def flush_announcements(self) -> None:
+        announcements, self._announcements = self._announcements, []
+        for type, origin, payload in announcements:
+            self.events.emit_free((type, origin, payload, self.now()))
+
+    def call_on_loop(self, function: Callable[..., _T], *arguments: Any) -> _T:
+        """Call `function` in the run's thread, and wait for it."""
+        if self.thread in (None, get_ident()):
+            return function(*arguments)
+        reply: concurrent.futures.Future[_T] = concurrent.futures.Future()
+
+        def call() -> None:
+            try:
+                reply.set_result(function(*arguments))
+            except BaseException as error:
+                reply.set_exception(error)
+
+        self.loop.call_soon_threadsafe(call)
+        return reply.result()
+
+    def post(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Call `function` in the run's thread, without waiting."""
+        if self.thread in (None, get_ident()):
+            function(*arguments)
+        elif self.ending is None:
+            self.loop.call_soon_threadsafe(function, *arguments)
+
+
+_KEPT_ALIVE: set[Task[None]] = set()
+"""Stages that outlive their runs. The loop holds its tasks only weakly."""

@@ -1,0 +1,233 @@
+"""The host's handle on one run."""
+
+import inspect
+import time
+from asyncio import CancelledError, Future, get_running_loop, sleep, wait
+from collections.abc import Callable, Mapping
+from typing import Any, Final, Self
+
+from stageflow.exceptions import BudgetExceeded, CheckpointError, PayloadValidationError
+from stageflow.graph import Pipeline
+from stageflow.metering.meters import Amount
+from stageflow.metering.pace import wake
+from stageflow.policy import Limits, Policy
+from stageflow.runtime import tracing
+from stageflow.runtime.compiler import program_of
+from stageflow.runtime.context import Context
+from stageflow.runtime.debugger import StepDebugger
+from stageflow.runtime.durable.journal import Journal
+from stageflow.runtime.durable.past import read_past
+from stageflow.runtime.durable.store import Store
+from stageflow.runtime.events import Event, EventLog, History
+from stageflow.runtime.lifecycle import execute
+from stageflow.runtime.observer import Observer
+from stageflow.runtime.result import SessionResult
+from stageflow.runtime.run import Run
+from stageflow.runtime.secrets import NO_SECRETS, Secrets
+from stageflow.values import ReadOnlyDict, freeze, type_name
+
+_OPEN_POLICY: Final = Policy()
+_NO_VARIABLES: Final = Context()
+_COMMANDS: Final = {"stop": "stop", "pause": "pause", "resume": "resume", "skip": "request_skip"}
+
+
+class Session:
+    """One run of a pipeline under a policy. `limits`, if given, replaces the policy's."""
+
+    def __init__(
+        self,
+        id: str,
+        pipeline: Pipeline,
+        context: Context | None = None,
+        event_handler: Callable[[Event], object] | None = None,
+        debugger: StepDebugger | None = None,
+        policy: Policy | None = None,
+        limits: Limits | None = None,
+        *,
+        services: Mapping[str, Any] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        store: Store | None = None,
+    ) -> None:
+        self.id = id
+        self.pipeline = pipeline
+        self.debugger = debugger
+        self.policy = _OPEN_POLICY if policy is None else policy
+        self._start = _NO_VARIABLES if context is None else context
+        _require_type("id", id, str)
+        _require_type("pipeline", pipeline, Pipeline)
+        _require_type("context", self._start, Context)
+        _require_type("policy", self.policy, Policy)
+        self.limits = self.policy.limits if limits is None else limits
+        _require_type("limits", self.limits, Limits)
+        if event_handler is not None and inspect.iscoroutinefunction(event_handler):
+            raise TypeError("event_handler must be a plain function; hand slow work to a queue")
+        self.services: Mapping[str, Any] = ReadOnlyDict(services or ())
+
+        pipeline.require_runnable(policy)
+        self._program = program_of(pipeline)
+        vault = Secrets(secrets) if secrets else NO_SECRETS
+        events = EventLog(id, event_handler, vault)
+        self._run = Run(self, self.limits, self._program.refusals(self.policy), vault, events)
+        if store is not None:
+            self._run.journal = Journal(self._run, store, self._start)
+
+    @classmethod
+    async def restore(
+        cls, store: Store, id: str, *, policy: Policy, takeover: bool = False, **options: Any
+    ) -> Self:
+        """Take up a stored run under `policy`. `options` are those of a new session.
+
+        `takeover` says that the run's owner is dead, and makes sure it can commit nothing more.
+        """
+        _require_type("policy", policy, Policy)
+        past = await read_past(store, id, takeover)
+        pipeline, context = Pipeline.from_dict(past.pipeline), Context(past.variables)
+        session = cls(id, pipeline, context, policy=policy, store=store, **options)
+        assert session._run.journal is not None
+        session._run.journal.resume(past, session._program)
+        return session
+
+    async def run(self) -> SessionResult:
+        """Run to an ending. An error that the graph did not catch is raised as itself."""
+        run, loop = self._run, get_running_loop()
+        if run.thread is not None:
+            raise RuntimeError(f"session {self.id!r} has already run; make or restore another")
+        run.bind(loop, time.time())
+        run.tracer = tracing.current
+        if self.debugger is not None:
+            self.debugger.attach(run)
+        if self.debugger or run.tracer or run.journal:
+            run.observer = Observer(self.debugger, run.tracer)
+        # In a task of its own, so that cancelling the caller is never mistaken for a stage's doing.
+        finished: Future[None] = loop.create_future()
+        task = loop.create_task(self._execute(finished))
+        try:
+            await finished
+        except CancelledError:
+            run.end("interrupted")
+            await wait([task])
+            raise
+        outcome = task.result()
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    async def _execute(self, finished: Future[None]) -> SessionResult | BaseException:
+        try:
+            return await execute(self._run, self._program.main, self._start)
+        finally:
+            wake(finished)
+
+    # What can be read at any time.
+
+    @property
+    def meters(self) -> dict[str, Amount]:
+        """The bill so far."""
+        return self._run.meters()
+
+    @property
+    def context(self) -> Context:
+        """The main road's frame."""
+        frame = self._run.frame
+        return Context(frame.flatten()) if frame.own else self._start
+
+    @property
+    def event_history(self) -> History:
+        return self._run.events.history()
+
+    @property
+    def stopped(self) -> bool:
+        return self._run.ending == "stopped"
+
+    @property
+    def paused(self) -> bool:
+        return self._run.paused
+
+    @property
+    def failed_node(self) -> str | None:
+        """The node at which the run failed or met a limit."""
+        run = self._run
+        cut_short = run.ended_at is not None and run.ending not in ("stopped", "waiting")
+        return run.ended_at.node_id if cut_short and run.ended_at else None
+
+    @property
+    def stages_running(self) -> int:
+        """How many stages are in flight and not waiting for a person."""
+        attempts = self._run.suspended_attempts
+        return sum(not (attempt.dialogue and attempt.dialogue.waits) for attempt in attempts)
+
+    @property
+    def pending(self) -> list[dict[str, Any]]:
+        """The open requests, oldest first."""
+        return [request.to_dict() for request in list(self._run.questions.requests.values())]
+
+    def is_waiting_for(self, type: str) -> bool:
+        return self._run.questions.is_waiting_for(type)
+
+    def secret(self, name: str) -> str:
+        return self._run.secrets.get(name)
+
+    def mask(self, text: str) -> str:
+        """`text` without the values of the run's secrets."""
+        return self._run.secrets.mask(text)
+
+    # Steering. These act at any depth, and the plain methods may be called from any thread.
+
+    def stop(self) -> None:
+        self._run.post(self._run.end, "stopped")
+
+    def exceed(self, exceeded: BudgetExceeded) -> None:
+        """End the run on a limit that the host keeps itself, such as a monthly quota."""
+        self._run.post(self._run.end, exceeded)
+
+    def pause(self) -> None:
+        """Start no node until `resume`. Stages in flight finish."""
+        self._run.post(self._run.set_paused, True)
+
+    def resume(self) -> None:
+        self._run.post(self._run.set_paused, False)
+
+    def request_skip(self) -> None:
+        """Skip the next stage, if it is `skipable`."""
+        self._run.skip_requested = True
+
+    async def input(
+        self, type: str, payload: Any, request_id: str | None = None, *, at: float | None = None
+    ) -> None:
+        """Answer one request: the one named, or else the oldest of `type`, or else the next.
+
+        `at` is when the answer was given, as Unix time, if it has been in a queue since.
+        Raises `PayloadValidationError`, or `LookupError` if `request_id` is not open.
+        """
+        run = self._run
+        if type == "command" and request_id is None and not self.is_waiting_for(type):
+            return self._command(payload)
+        if run.ending is None:
+            at = run.unix_time() if at is None else at
+            run.questions.answer(type, freeze(payload), request_id, at)
+            await self.flush()
+        elif run.journal is not None:
+            raise CheckpointError(f"run {self.id!r} has left this session; restore it to answer")
+        elif request_id is not None:
+            raise LookupError(f"no open request {request_id!r}: the run has ended")
+        return None
+
+    def _command(self, payload: Any) -> None:
+        name = payload.get("name") if isinstance(payload, Mapping) else None
+        if not isinstance(name, str) or name not in _COMMANDS:
+            raise PayloadValidationError(f"a command's name is one of {', '.join(_COMMANDS)}")
+        getattr(self, _COMMANDS[name])()
+
+    async def flush(self) -> None:
+        """Return once the store has all that the run has done. Does nothing outside `run()`."""
+        if self._run.journal is not None:
+            await self._run.journal.flush()
+
+    async def give_way(self) -> None:
+        """How a busy run yields to its event loop. Override it to share a loop by priority."""
+        await sleep(0)
+
+
+def _require_type(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, not {type_name(value)}")

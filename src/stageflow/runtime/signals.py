@@ -1,0 +1,55 @@
+"""The three ways in which a road can be left before its end."""
+
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
+
+from stageflow.runtime.visits import Place, Visit
+
+
+class Halt(BaseException):
+    """The road was told to stop: its run has ended, or its block has no more use for it."""
+
+
+class Terminated(BaseException):
+    """A terminal was reached. Its run or its subpipeline ends."""
+
+    def __init__(self, result: Mapping[str, Any] | None, artifacts: Mapping[str, Any]) -> None:
+        self.result = result
+        self.artifacts = artifacts
+
+
+class Failure(Exception):
+    """An error on its way out through the blocks, with what `try` and `retry` need to know."""
+
+    def __init__(
+        self,
+        error: BaseException,
+        origin: Visit | Place,
+        message: str,
+        names: Collection[str] | None = None,
+    ) -> None:
+        self.error = error
+        self.origin = origin
+        self.message = message
+        """The error's text with secrets masked."""
+        self.names = error_names(type(error)) if names is None else names
+        self.node_id = origin.node_id
+        """The node of the road being left that failed, or that contained the failure."""
+
+    def matches(self, error_equals: Collection[str]) -> bool:
+        return any(name == "*" or name in self.names for name in error_equals)
+
+    def summary(self) -> dict[str, str]:
+        """The part of an event's payload that describes the error."""
+        return {"error": self.message, "type": type(self.error).__name__}
+
+
+@lru_cache(maxsize=256)
+def error_names(error_type: type) -> frozenset[str]:
+    """Each name by which a graph can ask for an error of this class."""
+    names = set()
+    for cls in error_type.__mro__[:-1]:
+        package = cls.__module__.partition(".")[0]  # where libraries export their errors
+        names |= {cls.__name__, f"{cls.__module__}.{cls.__name__}", f"{package}.{cls.__name__}"}
+    return frozenset(names)

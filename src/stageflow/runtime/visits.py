@@ -1,0 +1,131 @@
+"""Where a run is: one visit of one node, and the path that names it.
+
+A path such as `per_ticket[3]/guard/send#2@3` reads: item 3 of the map `per_ticket`, inside the
+block `guard`, the node `send`, on the second turn of a cycle, third attempt. Visits are cheap to
+make, and their paths are built only when read.
+"""
+
+from collections.abc import Container
+from typing import TYPE_CHECKING, Final
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from stageflow.runtime.nodes.base import Node
+
+_ESCAPES: Final = {code: f"%{code:02X}" for code in (*b"%/[]#@", *range(32))}
+
+
+class Fence(Struct):
+    """Where the road inside some blocks ends."""
+
+    regions: tuple[Container[str], ...]
+    """The region of each `try` that protects the road."""
+    joins: frozenset["Node | None"]
+    """The `next` of each enclosing block, which is that block's to run."""
+
+    def holds(self, node: "Node") -> bool:
+        if node in self.joins:
+            return False
+        for region in self.regions:  # noqa: SIM110 - a generator would triple the cost
+            if node.id not in region:
+                return False
+        return True
+
+
+OPEN: Final = Fence((), frozenset())
+
+
+class Scope(Struct):
+    """The main road, or one body, branch, pass or subpipeline of a block."""
+
+    block: "Visit | None"
+    label: str | int | None
+    """The item's index, the branch's id, or `except` for a handler."""
+    fence: Fence
+    level: int
+    """Blocks and subpipelines open around it."""
+    depth: int
+    """Subpipelines open around it."""
+    known_path: str | None = None
+
+    @property
+    def path(self) -> str:
+        if self.known_path is None:
+            label = "" if self.label is None else f"[{str(self.label).translate(_ESCAPES)}]"
+            self.known_path = "" if self.block is None else self.block.path + label
+        return self.known_path
+
+
+class Visit(Struct):
+    scope: Scope
+    node: "Node"
+    turn: int
+    attempt: int
+
+    @property
+    def node_id(self) -> str:
+        return self.node.id
+
+    @property
+    def path(self) -> str:
+        return self.stem + (f"@{self.attempt}" if self.attempt > 1 else "")
+
+    @property
+    def stem(self) -> str:
+        """The path less this node's attempt."""
+        name = self.node.id.translate(_ESCAPES) + (f"#{self.turn}" if self.turn > 1 else "")
+        return name if self.scope.block is None else f"{self.scope.path}/{name}"
+
+    @property
+    def calls(self) -> list[str]:
+        """The ids of the subpipeline nodes around the visit, outermost first."""
+        calls: list[str] = []
+        block = self.scope.block
+        while block is not None and len(calls) < self.scope.depth:
+            if block.node.type == "subpipeline":
+                calls.append(block.node.id)
+            block = block.scope.block
+        return calls[::-1]
+
+    def inside(self, label: str | int | None, fence: Fence = OPEN) -> Scope:
+        """A scope that this visit's block opens."""
+        return Scope(self, label, fence, self.scope.level + 1, self.scope.depth)
+
+
+class Place(Struct, array_like=True):
+    """What is left of a visit in a journal, and all that events and errors need of one."""
+
+    node_id: str | None
+    path: str
+    calls: list[str]
+
+    @classmethod
+    def of(cls, visit: "Visit | Place") -> "Place":
+        return cls(visit.node_id, visit.path, visit.calls)
+
+
+class Call(Struct):
+    """A subpipeline as a whole, as the origin of its own `session_*` events."""
+
+    visit: Visit
+    node_id: None = None
+
+    @property
+    def path(self) -> str:
+        return self.visit.path
+
+    @property
+    def calls(self) -> list[str]:
+        return [*self.visit.calls, self.visit.node.id]
+
+
+RUN: Final = Place(None, "", [])
+"""The origin of the events of the run as a whole."""
+
+
+def digest(*parts: object) -> str:
+    """A short name that is the same wherever and whenever it is derived from the same parts."""
+    from hashlib import sha256
+
+    return sha256(ascii(parts).encode()).hexdigest()[:32]

@@ -1,0 +1,40 @@
+"""The one interpreter: it follows a road from node to node."""
+
+from stageflow.exceptions import BudgetExceeded
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.base import Node
+from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Halt
+from stageflow.runtime.visits import OPEN, Scope, Visit
+
+
+async def walk(road: Road, frame: Frame, scope: Scope, node: Node | None) -> Node | None:
+    """Run nodes until the road ends. If it leaves the scope instead, gives the node it reached."""
+    run, fence = road.run, scope.fence
+    now, pace, observer = run.now, run.pace, run.observer
+    turns: dict[Node, int] | None = None
+    while node is not None and (fence is OPEN or fence.holds(node)):
+        turn = 1
+        if node.cyclic:
+            turns = turns or {}
+            turn = turns[node] = turns.get(node, 0) + 1
+        visit = Visit(scope, node, turn, 1)
+        try:
+            if now() >= pace.alarm:
+                await road.attend()
+            if observer is None:
+                road.enter(visit)
+                node = await node.run(road, frame, visit)
+            else:
+                node = await observer.visit(road, frame, visit)
+        except Exception as error:
+            failure = run.failure(error, visit)
+            failure.node_id = visit.node.id
+            raise failure from None
+        except BudgetExceeded as exceeded:
+            run.end(exceeded, visit)
+            raise Halt from None
+        except Halt:
+            run.blame(visit)
+            raise
+    return node
