@@ -11,7 +11,7 @@ Token = tuple[str, Any, int, int]
 
 _TOKEN: Final = re.compile(
     r"""
-      (?P<space>[ \t\r\n\f]+|//[^\n]*)
+      (?P<space>[ \t\r\n\f]+|\A\ufeff|//[^\n]*)
     | (?P<string>(?:[bB][rR]?|[rR])?(?:'{3}|"{3}|'|"))
     | (?P<name>[A-Za-z_]\w*)
     | (?P<double>\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+)

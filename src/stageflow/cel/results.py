@@ -65,4 +65,6 @@ class _Exporter:
         for key, member in copy.items() if isinstance(copy, dict) else enumerate(copy):
             if type(member) not in FROZEN:
                 copy[key] = self.convert(member, level + 1)
+            elif type(member) is int and member.bit_length() > 64:
+                self.run.charge(member.bit_length() ** 2 // 50_000)  # to count its digits
         return freeze(copy)
