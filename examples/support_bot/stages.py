@@ -141,8 +141,8 @@ class SearchKnowledgeBaseStage(BaseStage):
         description: {en: The language of the answer, ru: Язык ответа}
     outputs:
       found: {type: bool, description: {en: Whether an article fits, ru: Нашлась ли статья}}
-      article_id: {type: string?, description: {en: The article's id, ru: Номер статьи}}
-      article: {type: string?, description: {en: The article's text, ru: Текст статьи}}
+      article_id: {type: "string?", description: {en: The article's id, ru: Номер статьи}}
+      article: {type: "string?", description: {en: The article's text, ru: Текст статьи}}
     """
 
     category = "support.knowledge"
