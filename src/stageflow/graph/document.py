@@ -309,5 +309,18 @@ class Document(Part, frozen=True, kw_only=True):
     schema: str | None = field(default=None, name="$schema")
 
 
+def live_retriers(node: Node) -> list[Retrier]:
+    """A node's retriers, less those behind one that matches every error."""
+    for index, retrier in enumerate(node.retry):
+        if "*" in retrier.error_equals:
+            return node.retry[: index + 1]
+    return node.retry
+
+
+def most_attempts(node: Node) -> int:
+    """Each retrier counts its own failures, and they share the first attempt."""
+    return 1 + sum(retrier.max_attempts - 1 for retrier in live_retriers(node))
+
+
 def _pairs(names: dict[str, str] | list[str]) -> dict[str, str]:
     return names if isinstance(names, dict) else {name: name for name in names}

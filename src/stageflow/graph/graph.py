@@ -19,7 +19,7 @@ from stageflow.graph.document import (
 )
 from stageflow.graph.problems import Place, Report
 from stageflow.graph.regions import Effort, Regions
-from stageflow.graph.walks import Walk, depth_first
+from stageflow.graph.walks import Walk, depth_first, reverse
 
 N = TypeVar("N", bound=BaseNode)
 
@@ -99,11 +99,7 @@ class Graph:
 
     @cached_property
     def predecessors(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for source, targets in self.successors.items():
-            for target in targets:
-                found[target].append(source)
-        return found
+        return reverse(self.successors)
 
     @cached_property
     def walk(self) -> Walk[str]:

@@ -4,6 +4,7 @@ from os import PathLike
 from typing import Any, Final, Self
 
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
+from stageflow.graph.cost.estimate import Estimate, estimate
 from stageflow.graph.files import read_json
 from stageflow.graph.reader import Reader
 from stageflow.graph.validation import find_problems
@@ -46,6 +47,10 @@ class Pipeline:
         """The messages that `validate` would raise."""
         problems = find_problems(self.root, policy or _OPEN, plan=True, warnings=False)
         return [problem.message for problem in problems]
+
+    def estimate(self, policy: Policy | None = None) -> Estimate:
+        """The least and the most that a finished run reserves of each meter. Never refuses."""
+        return estimate(self.root, policy or _OPEN)
 
     def require_runnable(self, policy: Policy | None = None) -> None:
         """`validate`, less what the run refuses by itself when it gets there."""

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable
 from typing import Final, Literal, NamedTuple
 
 from stageflow.exceptions import Problem
-from stageflow.graph.ceilings import MAX_PROBLEMS
+from stageflow.graph.ceilings import MAX_NAME, MAX_PROBLEMS
 from stageflow.graph.document import Path
 from stageflow.values import type_name
 
 _ECHO: Final = 60
+_STEP: Final = 2 * MAX_NAME  # only a key that is refused for its length, or unknown, is longer
 _HINT_WORK: Final = 500_000
 
 
@@ -25,7 +26,7 @@ class Place(NamedTuple):
 
     @property
     def pointer(self) -> str:
-        steps = (str(step).replace("~", "~0").replace("/", "~1") for step in self.path)
+        steps = (str(step)[:_STEP].replace("~", "~0").replace("/", "~1") for step in self.path)
         return "".join(f"/{step}" for step in steps).encode(errors="replace").decode()
 
 

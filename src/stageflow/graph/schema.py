@@ -5,10 +5,11 @@ import re
 from sys import float_info
 from typing import Any, Final
 
+from stageflow.graph.catalog import Catalog
 from stageflow.graph.document import NODE_CLASSES, Document
-from stageflow.graph.validation.catalog import Catalog
 from stageflow.policy import Limits, Policy
 from stageflow.stages.registry import get_stage
+from stageflow.stages.spec import LOCALES
 from stageflow.values import to_json
 
 Schema = dict[str, Any]
@@ -41,7 +42,7 @@ def pipeline_schema(policy: Policy | None = None) -> Schema:
     fields["subpipelines"]["additionalProperties"] = {"$ref": "#"}
     for name in ("types", "variables"):
         fields[name]["additionalProperties"] = dict(_TYPE)
-    _limit_retries(defs["Retrier"]["properties"], policy.limits)
+    _limit_retries(defs["Retrier"], policy.limits)
     _list_stages(defs["StageNode"], catalog)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -66,9 +67,13 @@ def _one_of(names: list[str]) -> Schema | bool:
     return {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in names]} if names else False
 
 
-def _limit_retries(retrier: Schema, limits: Limits) -> None:
+def _limit_retries(definition: Schema, limits: Limits) -> None:
+    retrier = definition["properties"]
     if limits.max_retries is not None:
         retrier["max_attempts"]["maximum"] = max(limits.max_retries, 1)
+        if retrier["max_attempts"]["default"] > limits.max_retries:
+            del retrier["max_attempts"]["default"]
+            definition["required"].append("max_attempts")
     if limits.max_delay_seconds is not None:
         retrier["interval_seconds"]["description"] = (
             f"No pause may pass {limits.max_delay_seconds} seconds, backoff included."
@@ -84,7 +89,7 @@ def _list_stages(node: Schema, catalog: Catalog) -> None:
 
 
 def _stage(name: str, catalog: Catalog) -> Schema:
-    specs = get_stage(name).get_specs()
+    specs = get_stage(name).get_specs(LOCALES[0])
     # An unknown argument is only a warning, so the schema offers names and forbids none.
     arguments = {"properties": _fields(specs["arguments"])}
     outputs: Schema = {"properties": _fields(specs["outputs"])}

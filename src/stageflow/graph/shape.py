@@ -79,7 +79,8 @@ class _Explainer:
         if any(type(value) is type(choice) and value == choice for choice in allowed):
             return True
         hint = self.report.suggest(value, [c for c in allowed if isinstance(c, str)])
-        wanted = " or ".join(map(quote, allowed))
+        wanted = ", ".join(map(quote, allowed))
+        wanted = f"one of {wanted}" if len(allowed) > 1 else wanted
         self.fault("invalid_value", path, f"expected {wanted}, got {quote(value)}", hint=hint)
         return False
 

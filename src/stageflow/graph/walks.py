@@ -56,3 +56,30 @@ def depth_first(roots: Iterable[T], successors: Mapping[T, Iterable[T]]) -> Walk
             finished = path.pop()
             level[finished] = _DONE
             order.append(finished)
+
+
+def reverse(successors: Mapping[T, Iterable[T]]) -> dict[T, list[T]]:
+    predecessors: dict[T, list[T]] = {node: [] for node in successors}
+    for source, targets in successors.items():
+        for target in targets:
+            if target in predecessors:
+                predecessors[target].append(source)
+    return predecessors
+
+
+def components(roots: Iterable[T], successors: Mapping[T, Iterable[T]]) -> list[list[T]]:
+    """The groups whose members all lead to each other, each before those that it leads to."""
+    order, cycles = depth_first(roots, successors)
+    if not cycles:
+        return [[node] for node in reversed(order)]
+    predecessors, unplaced = reverse(successors), set(order)
+    groups = []
+    for first in reversed(order):
+        if first in unplaced:
+            unplaced.remove(first)
+            groups.append(group := [first])
+            for member in group:
+                fresh = [n for n in dict.fromkeys(predecessors[member]) if n in unplaced]
+                unplaced.difference_update(fresh)
+                group += fresh
+    return groups

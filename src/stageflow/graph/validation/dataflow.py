@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from stageflow.cel.errors import CompileError
+from stageflow.graph.catalog import Catalog
 from stageflow.graph.ceilings import MAX_NAME, MAX_WAIT_SECONDS
 from stageflow.graph.document import (
     EXPRESSION,
@@ -21,7 +22,6 @@ from stageflow.graph.document import (
 )
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, clip, dotted, quote
-from stageflow.graph.validation.catalog import Catalog
 from stageflow.graph.walks import depth_first
 
 

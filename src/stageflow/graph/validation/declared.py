@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from stageflow.graph.catalog import Catalog
 from stageflow.graph.document import EXPRESSION, EntryNode, Node, Path, StageNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, clip, dotted, quote
 from stageflow.graph.type_syntax import BUILT_IN
 from stageflow.graph.types import Type
-from stageflow.graph.validation.catalog import Catalog
 from stageflow.graph.walks import depth_first
 from stageflow.stages.spec import Field
 

@@ -2,10 +2,10 @@
 
 from math import inf
 
-from stageflow.graph.document import NODE_CLASSES, Node, Retrier, StageNode
+from stageflow.graph.catalog import Catalog
+from stageflow.graph.document import NODE_CLASSES, Node, StageNode, live_retriers, most_attempts
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, printable
-from stageflow.graph.validation.catalog import Catalog
 from stageflow.policy import Limits
 
 
@@ -25,19 +25,6 @@ def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
     for node in graph.document.nodes:
         if node.retry:
             _check_retry(graph, node, policy.limits, report)
-
-
-def live_retriers(node: Node) -> list[Retrier]:
-    """A node's retriers, less those behind one that matches every error."""
-    for index, retrier in enumerate(node.retry):
-        if "*" in retrier.error_equals:
-            return node.retry[: index + 1]
-    return node.retry
-
-
-def most_attempts(node: Node) -> int:
-    """Each retrier counts its own failures, and they share the first attempt."""
-    return 1 + sum(retrier.max_attempts - 1 for retrier in live_retriers(node))
 
 
 def _check_retry(graph: Graph, node: Node, limits: Limits, report: Report) -> None:

@@ -1,0 +1,1 @@
+"""What a run of a graph can cost, worked out without running it."""

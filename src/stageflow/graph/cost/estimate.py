@@ -1,0 +1,133 @@
+"""`Pipeline.estimate`: the least and the most that a finished run reserves."""
+
+from math import inf
+from typing import Any, Final, NamedTuple
+
+from stageflow.exceptions import NestingError
+from stageflow.graph.catalog import Catalog
+from stageflow.graph.cost.calls import Calls
+from stageflow.graph.cost.known import Known
+from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
+from stageflow.graph.cost.span import FREE, Span, unbounded
+from stageflow.graph.document import MapNode, Node, StageNode, most_attempts
+from stageflow.graph.graph import Graph
+from stageflow.graph.problems import quote
+from stageflow.graph.walks import depth_first, reverse
+from stageflow.metering.meters import Amount, plain_number
+from stageflow.policy import Policy
+
+_ONE: Final = Span(1, 1)
+
+
+class MeterEstimate(NamedTuple):
+    at_least: Amount
+    at_most: Amount | None
+    """None where the data decides. Then `node` and `reason` say where, and how."""
+    node: str | None = None
+    reason: str | None = None
+
+
+class NodeEstimate(NamedTuple):
+    node: str
+    subpipeline: str | None
+    stage: str
+    reserve: dict[str, Amount | None]
+    """For one attempt; None where the data decides."""
+
+
+class Estimate(NamedTuple):
+    meters: dict[str, MeterEstimate]
+    """`steps`, `iterations`, and each meter that a stage in the graph reserves."""
+    nodes: list[NodeEstimate]
+    """Each stage node that a run can reach and that reserves something."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "meters": {name: meter._asdict() for name, meter in self.meters.items()},
+            "nodes": [node._asdict() | {"reserve": dict(node.reserve)} for node in self.nodes],
+        }
+
+
+def estimate(root: Graph, policy: Policy) -> Estimate:
+    calls, known = Calls(root), Known(Catalog(policy))
+    spenders: dict[str, set[Graph]] = {
+        "steps": set(calls.graphs),
+        "iterations": {graph for graph in calls.graphs if graph.of_type(MapNode)},
+    }
+    nodes = []
+    for graph in reversed(calls.graphs):
+        for node in graph.of_type(StageNode):
+            if node.id in graph.reachable and (reserve := known.reservation(graph, node)):
+                nodes.append(NodeEstimate(node.id, graph.name, node.stage, reserve))
+                for name in reserve:
+                    spenders.setdefault(name, set()).add(graph)
+    callers = reverse(calls.callees)
+    meters = {
+        name: _Tally(name, known, set(depth_first(graphs, callers).order)).total(root)
+        for name, graphs in spenders.items()
+    }
+    return Estimate(meters, nodes)
+
+
+class _Tally:
+    """One meter's part in the estimate."""
+
+    def __init__(self, name: str, known: Known, spenders: set[Graph]) -> None:
+        self.name = name
+        self.known = known
+        self.spenders = spenders
+        """The graphs that can move this meter, themselves or by a call."""
+        self.limits = known.catalog.policy.limits
+        self.iterations = self.limits.counters.get("iterations")
+        self.dearest_pass = FREE
+        """Among the maps whose length the data decides, if `iterations` is limited."""
+
+    def total(self, root: Graph) -> MeterEstimate:
+        try:
+            span = Roads(root, self).finished_run() if self.spenders else FREE
+        except (TooDeep, TooTangled, NestingError):
+            span = unbounded(root.start, "the blocks nest or overlap too much to follow")
+        if span is None:
+            span = unbounded(root.start, "no run of this graph can finish")
+        # All those maps share the one limit, however they nest and however often they are reached.
+        span = span.plus(self.dearest_pass.times(0, int(self.iterations or 0), root.start))
+        least, most = span.least, span.most
+        if self.name == "iterations" and self.iterations is not None:
+            most = max(least, min(most, int(self.iterations)))
+        if most == inf and span.cause:
+            return MeterEstimate(plain_number(least), None, *span.cause)
+        return MeterEstimate(plain_number(least), plain_number(most))
+
+    def attempt(self, graph: Graph, node: Node) -> tuple[Span, Span]:
+        if self.name == "steps":
+            return _ONE, _ONE
+        span = FREE
+        if isinstance(node, StageNode):
+            span = self._reserved(graph, node)
+        elif isinstance(node, MapNode) and self.name == "iterations":
+            span = self.passes(graph, node, _ONE)
+        return span, span.at_least(0)
+
+    def attempts(self, node: Node) -> int:
+        allowed = self.limits.max_retries
+        return most_attempts(node) if allowed is None else min(most_attempts(node), max(allowed, 1))
+
+    def recursion(self, graph: Graph, node: Node) -> Span:
+        reason = "the data decides how often it is reached from inside itself"
+        return unbounded(node.id, reason) if graph in self.spenders else FREE
+
+    def _reserved(self, graph: Graph, node: StageNode) -> Span:
+        amount = self.known.reservation(graph, node).get(self.name, 0)
+        if amount is None:
+            return unbounded(node.id, f"the data decides what {quote(node.stage)} reserves")
+        return Span(0 if self.known.catalog[node.stage].skipable else amount, amount)
+
+    def passes(self, graph: Graph, node: MapNode, each: Span) -> Span:
+        length = self.known.length(graph, node)
+        if length is not None:
+            return each.times(length, length, node.id)
+        if self.iterations is not None:
+            self.dearest_pass = self.dearest_pass.either(each)
+        elif each.most:
+            return unbounded(node.id, "the data decides how many items the map has")
+        return FREE

@@ -1,0 +1,100 @@
+"""What the document alone decides: the reservations of stages, and the lengths of literal lists."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from stageflow import cel
+from stageflow.cel.parser import parse
+from stageflow.cel.syntax import ListOf
+from stageflow.exceptions import BudgetExceeded, StageFlowError
+from stageflow.graph.catalog import Catalog
+from stageflow.graph.document import MapNode, StageNode
+from stageflow.graph.graph import Graph
+from stageflow.metering.meters import Amount, check_amount
+from stageflow.values import MISSING
+
+# In CEL's units. The expressions are a tenant's, and no run's limits are watching yet.
+_EACH_EXPRESSION: Final = 100_000
+_ALL_EXPRESSIONS: Final = 5_000_000
+
+
+class Known:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._units = _ALL_EXPRESSIONS
+        self._reservations: dict[int, dict[str, Amount | None]] = {}
+        self._lengths: dict[str, int | None] = {}
+
+    def reservation(self, graph: Graph, node: StageNode) -> dict[str, Amount | None]:
+        """What each attempt reserves of each meter; None where the data decides."""
+        if id(node) not in self._reservations:
+            spec = self.catalog[node.stage].spec
+            declared, defaults = (spec.reserve, spec.defaults) if spec else ({}, {})
+            self._reservations[id(node)] = {
+                meter: self._amount(graph, node, meter, amount, defaults)
+                for meter, amount in declared.items()
+            }
+        return self._reservations[id(node)]
+
+    def length(self, graph: Graph, node: MapNode) -> int | None:
+        """How many items the map has, if that is the same in every run."""
+        if node.items not in self._lengths:
+            items = self._constant(graph, node.items)
+            self._lengths[node.items] = (
+                len(items) if isinstance(items, list) else _written_length(node.items)
+            )
+        return self._lengths[node.items]
+
+    def _amount(
+        self,
+        graph: Graph,
+        node: StageNode,
+        meter: str,
+        amount: Amount | cel.Program,
+        defaults: Mapping[str, Any],
+    ) -> Amount | None:
+        if not isinstance(amount, cel.Program):
+            return amount
+        constants, variables, expressions = node.bindings()
+        needed = amount.fields("args")
+        if variables and (needed is None or not needed.isdisjoint(variables)):
+            return None
+        for name, source in expressions.items():
+            if needed is None or name in needed:
+                constants[name] = self._constant(graph, source)
+                if constants[name] is MISSING:
+                    return None
+        try:
+            return check_amount(meter, self._evaluate(amount, {"args": {**defaults, **constants}}))
+        except StageFlowError:
+            return None
+
+    def _constant(self, graph: Graph, source: str) -> Any:
+        try:
+            program = graph.program(source)
+        except StageFlowError:
+            return MISSING
+        return MISSING if program.names else self._evaluate(program, {})
+
+    def _evaluate(self, program: cel.Program, bindings: Mapping[str, Any]) -> Any:
+        allowance = cel.Allowance(max(min(self._units, _EACH_EXPRESSION), 0))
+        try:
+            return program.evaluate(bindings, allowance)
+        except BudgetExceeded:
+            self._units -= _EACH_EXPRESSION
+        except StageFlowError:
+            pass
+        finally:
+            self._units -= allowance.peak
+        return MISSING
+
+
+def _written_length(source: str) -> int | None:
+    """The length of a list such as `[vars.a, vars.b]`."""
+    try:
+        tree = parse(source)
+    except (StageFlowError, RecursionError):
+        return None
+    if not isinstance(tree, ListOf) or any(entry.optional for entry in tree.entries):
+        return None
+    return len(tree.entries)

@@ -1,0 +1,68 @@
+"""The rules about a whole run: how deep it can nest, and the fewest steps that finish it."""
+
+from typing import Final
+
+from stageflow.exceptions import NestingError
+from stageflow.graph.ceilings import MAX_NESTING
+from stageflow.graph.cost.calls import Calls
+from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
+from stageflow.graph.cost.span import FREE, Span
+from stageflow.graph.document import MapNode, Node, ParallelNode, SubpipelineNode, TryNode
+from stageflow.graph.graph import Graph
+from stageflow.graph.problems import Report
+from stageflow.policy import Limits
+
+_BLOCKS: Final = (MapNode, ParallelNode, SubpipelineNode, TryNode)
+_STEP: Final = Span(1, 0)
+
+
+class _FewestSteps:
+    """Counts only what no run can avoid: one attempt at each node, and no pass of a map."""
+
+    def attempt(self, graph: Graph, node: Node) -> tuple[Span, Span]:
+        return _STEP, _STEP
+
+    def attempts(self, node: Node) -> int:
+        return 1
+
+    def passes(self, graph: Graph, node: MapNode, each: Span) -> Span:
+        return FREE
+
+    def recursion(self, graph: Graph, node: Node) -> Span:
+        return FREE
+
+
+def check_reach(root: Graph, limits: Limits, report: Report) -> None:
+    """For a graph whose links and blocks are sound."""
+    calls = Calls(root)
+    _check_depth(calls, limits, report)
+    blocks = sum(len(graph.of_type(kind)) for graph in calls.graphs for kind in _BLOCKS)
+    allowed = limits.counters.get("steps")
+    # Without blocks, the shortest way passes no node twice.
+    steps_in_doubt = allowed is not None and (blocks or len(root.nodes) > allowed)
+    if blocks <= MAX_NESTING and not steps_in_doubt:
+        return
+    try:
+        run = Roads(root, _FewestSteps()).finished_run()
+    except TooDeep as deep:
+        text = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
+        report.add("too_deep", deep.graph.locate(deep.node), text)
+    except (TooTangled, NestingError):
+        pass  # a miss is safe: the run enforces both
+    else:
+        if run is not None and allowed is not None and run.least > allowed:
+            shortest = f"the shortest way through this graph is {_count(run.least, 'node')}"
+            text = f"{shortest}, and the policy allows {_count(allowed, 'step')}"
+            report.add("steps_exceeded", root.place.at("nodes"), text)
+
+
+def _check_depth(calls: Calls, limits: Limits, report: Report) -> None:
+    allowed = limits.gauges.get("depth")
+    if allowed is not None and len(chain := calls.deepest()) > allowed:
+        graph, call = chain[0]
+        text = f"subpipelines nest {len(chain)} deep, and the policy allows {allowed}"
+        report.add("depth_exceeded", graph.locate(call, "subpipeline_id"), text, label="")
+
+
+def _count(number: float, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
