@@ -25,11 +25,6 @@ def builtin(icon: str, en: str, ru: str, **fields: Any) -> Callable[[_Stage], _S
     return lambda cls: register_stage(cls.__name__)(spec(cls))
 
 
-def field(hint: str, en: str, ru: str, **more: Any) -> dict[str, Any]:
-    description = {"en": en, "ru": ru}
-    return {"type": hint, "description": description, "optional": "default" in more, **more}
-
-
 class BuiltinStage(BaseStage):
     pure = True
 

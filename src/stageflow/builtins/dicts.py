@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from stageflow.builtins.base import builtin, field
+from stageflow.builtins.base import builtin
 from stageflow.builtins.containers import ContainerStage, batches
+from stageflow.stages.spec import field
 from stageflow.values import FrozenDict, FrozenList
 
 _SOURCE = field("object", "The object to start from", "Исходный объект")

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from stageflow.builtins.base import builtin, field
+from stageflow.builtins.base import builtin
 from stageflow.builtins.containers import ContainerStage
 from stageflow.builtins.fingerprints import Fingerprints
+from stageflow.stages.spec import field
 from stageflow.values import FrozenList, concat, freeze
 
 _HEAD = field("list", "The list to add to", "Список, который нужно дополнить", default=[])

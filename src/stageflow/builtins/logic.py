@@ -4,8 +4,9 @@ import asyncio
 from math import inf
 from typing import Final
 
-from stageflow.builtins.base import BuiltinStage, builtin, field
+from stageflow.builtins.base import BuiltinStage, builtin
 from stageflow.builtins.text import printed
+from stageflow.stages.spec import field
 from stageflow.values import freeze, json_size
 
 _LONGEST_SLEEP: Final = 10**9  # for ever, in a number that every event loop takes

@@ -6,8 +6,9 @@ from datetime import datetime
 from string import Formatter
 from typing import Any, Final
 
-from stageflow.builtins.base import BuiltinStage, builtin, field
+from stageflow.builtins.base import BuiltinStage, builtin
 from stageflow.builtins.text import Text, printed
+from stageflow.stages.spec import field
 
 MAX_FORMAT: Final = 100
 """Characters in the part of a placeholder after its colon."""

@@ -3,7 +3,8 @@
 from math import isfinite
 from typing import Final
 
-from stageflow.builtins.base import BuiltinStage, builtin, field
+from stageflow.builtins.base import BuiltinStage, builtin
+from stageflow.stages.spec import field
 
 _INT64: Final = range(-(2**63), 2**63)
 

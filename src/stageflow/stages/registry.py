@@ -1,7 +1,8 @@
 """The process-wide table of the stages that graphs can name."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from stageflow.exceptions import RegistryError, StageContractError
@@ -12,6 +13,8 @@ from stageflow.stages.spec import spec_of
 _Stage = TypeVar("_Stage", bound=type[BaseStage])
 
 _stages: dict[str, type[BaseStage]] = {}
+_replaceable: set[str] = set()
+"""Inside `isolation`, the names that were taken before it began."""
 _generation = 0
 
 
@@ -21,19 +24,20 @@ def register_stage(name: str) -> Callable[[_Stage], _Stage]:
         raise RegistryError('register_stage needs a name: write @register_stage("Name")')
 
     def register(cls: _Stage) -> _Stage:
-        if name in _stages:
+        if name in _stages and name not in _replaceable:
             raise RegistryError(f"stage '{name}' already registered")
-        check_stage(cls)
+        _check_stage(cls)
         if "stage_name" not in vars(cls):  # a second name is an alias
             cls.stage_name = name
         _stages[name] = cls
+        _replaceable.discard(name)
         _changed()
         return cls
 
     return register
 
 
-def check_stage(cls: type[BaseStage]) -> None:
+def _check_stage(cls: type[BaseStage]) -> None:
     """Refuse a class that could not be run and billed as it says."""
     if not (isinstance(cls, type) and issubclass(cls, BaseStage)):
         raise RegistryError(f"a stage must be a subclass of BaseStage, not {cls!r}")
@@ -72,11 +76,22 @@ def get_stages_by_category() -> dict[str, list[type[BaseStage]]]:
     return categories
 
 
-def replace_stages(stages: Mapping[str, type[BaseStage]]) -> None:
-    """Make `stages` the whole registry."""
-    global _stages
-    _stages = dict(stages)
+def unregister_stage(name: str) -> None:
+    _stages.pop(name, None)
     _changed()
+
+
+@contextmanager
+def isolation() -> Iterator[None]:
+    """Let each taken name be registered once more, and undo every registration on the way out."""
+    global _stages, _replaceable
+    outer = _stages, _replaceable
+    _stages, _replaceable = dict(_stages), set(_stages)
+    try:
+        yield
+    finally:
+        _stages, _replaceable = outer
+        _changed()
 
 
 def generation() -> int:

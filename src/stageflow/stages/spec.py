@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias, TypeVar
 
+from stageflow import cel
 from stageflow.exceptions import ExpressionError, StageContractError
 from stageflow.metering.meters import Amount, check_amount
 from stageflow.stages.docstring import read_docstring
@@ -10,7 +11,6 @@ from stageflow.stages.payloads import schema_to_json
 from stageflow.values import MISSING, freeze, to_json
 
 if TYPE_CHECKING:
-    from stageflow import cel
     from stageflow.stages.base import BaseStage
 
 Prose: TypeAlias = str | Mapping[str, str]
@@ -65,7 +65,7 @@ class StageSpec(NamedTuple):
     """The arguments' defaults, frozen."""
     required: frozenset[str]
     """The arguments that are not optional and have no default."""
-    reserve: "dict[str, Amount | cel.Program]"
+    reserve: dict[str, Amount | cel.Program]
 
 
 def declare(**spec: Any) -> Callable[[_Class], _Class]:
@@ -76,6 +76,12 @@ def declare(**spec: Any) -> Callable[[_Class], _Class]:
         return cls
 
     return attach
+
+
+def field(hint: str, en: str, ru: str, **more: Any) -> dict[str, Any]:
+    """An argument or an output for `declare`, described in each of `LOCALES`."""
+    description = {"en": en, "ru": ru}
+    return {"type": hint, "description": description, "optional": "default" in more, **more}
 
 
 def spec_of(cls: type) -> StageSpec:
@@ -98,7 +104,7 @@ def _build(cls: type) -> StageSpec:
         # Meter by meter, so that adding one does not drop those of a base class.
         reserve |= _reservation(own.get("reserve", {}))
     arguments = _fields("arguments", declared)
-    named = [field for field in (arguments or {}).values() if field.name != "*"]
+    named = [f for f in (arguments or {}).values() if f.name != "*"]
     return StageSpec(
         description=_prose(declared.get("description")),
         icon=str(declared.get("icon") or ""),
@@ -112,15 +118,13 @@ def _build(cls: type) -> StageSpec:
     )
 
 
-def _reservation(declared: Any) -> "dict[str, Amount | cel.Program]":
+def _reservation(declared: Any) -> dict[str, Amount | cel.Program]:
     if not isinstance(declared, dict) or not all(isinstance(meter, str) for meter in declared):
         raise StageContractError(f"reserve must map meters to amounts, not {declared!r}")
     return {meter: _amount(meter, amount) for meter, amount in declared.items()}
 
 
-def _amount(meter: str, amount: Any) -> "Amount | cel.Program":
-    from stageflow import cel
-
+def _amount(meter: str, amount: Any) -> Amount | cel.Program:
     try:
         if not isinstance(amount, str):
             return check_amount(meter, amount)
@@ -130,6 +134,8 @@ def _amount(meter: str, amount: Any) -> "Amount | cel.Program":
         raise StageContractError(f"reserve.{meter}: {error}") from None
     if unknown := sorted(set(program.names) - {"args"}):
         raise StageContractError(f"reserve.{meter}: only 'args' can be read, not '{unknown[0]}'")
+    if missing := sorted(program.unknown_functions):
+        raise StageContractError(f"reserve.{meter}: there is no function '{missing[0]}'")
     return program
 
 
@@ -137,7 +143,7 @@ def _fields(section: str, declared: dict[str, Any]) -> dict[str, Field] | None:
     if section not in declared:
         return None
     entries = _entries(section, declared[section])
-    return {field.name: field for field in (_field(section, *entry) for entry in entries)}
+    return {f.name: f for f in (_read_field(section, *entry) for entry in entries)}
 
 
 def _entries(section: str, listing: Any) -> Iterator[tuple[Any, Any]]:
@@ -155,7 +161,7 @@ def _entries(section: str, listing: Any) -> Iterator[tuple[Any, Any]]:
             yield from entry.items()
 
 
-def _field(section: str, name: Any, details: Any) -> Field:
+def _read_field(section: str, name: Any, details: Any) -> Field:
     if not isinstance(name, str):
         raise StageContractError(f"{section}: the name {name!r} is not a string; put it in quotes")
     if not isinstance(details, dict):

@@ -1,0 +1,89 @@
+"""The support bot's model stages. With no model configured they fail at once, and cost nothing.
+
+Each reserves a token for every byte that the model will read, which holds for any script, and
+then what it may write. `chat` replaces that with the provider's own count.
+"""
+
+from stageflow import BaseStage, EventSpec, register_stage
+from stageflow.llm import LlmBadOutput, chat
+
+TRIAGE_INSTRUCTION = "You sort support tickets. Give the ticket's topic and urgency as JSON."
+TRIAGE_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "topic": {"enum": ["billing", "account", "delivery", "technical", "other"]},
+        "urgency": {"enum": ["low", "normal", "high"]},
+    },
+    "required": ["topic", "urgency"],
+    "additionalProperties": False,
+}
+REPLY_INSTRUCTION = (
+    "You answer support tickets. Write a short, polite reply in the customer's language. "
+    "Use only the facts in the article; with no article, say that we are looking into it."
+)
+
+
+@register_stage("LlmTriageStage")
+class LlmTriageStage(BaseStage):
+    """
+    description: {en: Classify a ticket with a model, ru: Классифицировать обращение моделью}
+    icon: 🧠
+    color: "#7c3aed"
+    arguments:
+      text: {type: string, description: {en: The ticket, ru: Текст обращения}}
+    outputs:
+      topic: {type: string, description: {en: What it is about, ru: Тема}}
+      urgency: {type: string, description: {en: "low, normal or high", ru: "low, normal или high"}}
+    reserve:
+      llm_calls: 1
+      # 400 for the instruction, the schema and the provider's template; 60 for the answer.
+      tokens: size(bytes(args.text)) + 400 + 60
+    """
+
+    category = "support.model"
+    timeout = 60
+
+    async def run(self):
+        reply = await chat(
+            self,
+            self.arguments["text"],
+            system=TRIAGE_INSTRUCTION,
+            schema=TRIAGE_SCHEMA,
+            max_tokens=60,
+            stream=False,
+        )
+        self.set_outputs(reply.data)
+
+
+@register_stage("LlmReplyStage")
+class LlmReplyStage(BaseStage):
+    """
+    description: {en: Write a reply with a model, ru: Написать ответ с помощью модели}
+    icon: ✍️
+    color: "#7c3aed"
+    arguments:
+      text: {type: string, description: {en: The ticket, ru: Текст обращения}}
+      article:
+        type: string?
+        default: null
+        description: {en: What the knowledge base says, ru: Статья из базы знаний}
+    outputs:
+      reply: {type: string, description: {en: The reply, ru: Текст ответа}}
+    reserve:
+      llm_calls: 1
+      # 300 for the instruction and the provider's template; 300 for the answer.
+      tokens: >-
+        size(bytes(args.text)) + (args.article == null ? 0 : size(bytes(args.article))) + 300 + 300
+    """
+
+    category = "support.model"
+    timeout = 60
+    allowed_events = (EventSpec("text", "A piece of the reply", {"stream": bool, "text": str}),)
+
+    async def run(self):
+        ticket, article = self.arguments["text"], self.arguments["article"] or "(none)"
+        prompt = f"Article:\n{article}\n\nTicket:\n{ticket}"
+        reply = await chat(self, prompt, system=REPLY_INSTRUCTION, max_tokens=300)
+        if not reply.text.strip():
+            raise LlmBadOutput("the model wrote nothing")
+        self.set_outputs({"reply": reply.text.strip()})

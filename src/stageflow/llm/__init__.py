@@ -1,0 +1,24 @@
+"""Calls to any OpenAI-compatible model, with an honest bill. Importing it registers `ChatStage`."""
+
+from stageflow.llm.call import Reply, chat
+from stageflow.llm.errors import (
+    LlmAuthError,
+    LlmBadOutput,
+    LlmError,
+    LlmRateLimited,
+    LlmUnavailable,
+)
+from stageflow.llm.model import Model
+from stageflow.llm.stage import ChatStage
+
+__all__ = [
+    "ChatStage",
+    "LlmAuthError",
+    "LlmBadOutput",
+    "LlmError",
+    "LlmRateLimited",
+    "LlmUnavailable",
+    "Model",
+    "Reply",
+    "chat",
+]

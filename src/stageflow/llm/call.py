@@ -1,0 +1,156 @@
+"""One metered call to a model, for `ChatStage` and for a host's own stages."""
+
+import json
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, aclosing
+from math import ceil
+from typing import Any, Final, NamedTuple
+
+from stageflow.exceptions import StageContractError
+from stageflow.llm import output
+from stageflow.llm.errors import LlmBadOutput, LlmUnavailable, may_have_run, translate
+from stageflow.llm.model import Model
+from stageflow.llm.stream import Stream
+from stageflow.metering.meters import is_number
+from stageflow.stages.base import BaseStage
+from stageflow.stages.spec import spec_of
+from stageflow.values import to_json, type_name
+
+CHARACTERS_PER_TOKEN: Final = 4
+"""The rate for a provider that reports no usage."""
+
+TEMPLATE_TOKENS: Final = 64
+"""Room for what a provider's chat template puts around the messages."""
+
+
+class Reply(NamedTuple):
+    text: str
+    data: Any
+    """The text as a value, if the call had a schema; otherwise `None`."""
+    finish_reason: str | None
+    """`"length"` if `max_tokens` cut the text short."""
+
+
+async def chat(
+    stage: BaseStage,
+    prompt: str,
+    *,
+    system: str | None = None,
+    max_tokens: int = 1024,
+    schema: Mapping[str, Any] | None = None,
+    stream: bool = True,
+    service: str = "model",
+) -> Reply:
+    """Ask the `Model` in `stage.services[service]`, and charge `tokens` and `llm_calls` to `stage`.
+
+    With `stream`, the text also goes out piece by piece as `text` events.
+    """
+    bill: _Bill = vars(stage).setdefault("_model_bill", _Bill(stage))
+    try:
+        request = _Request(prompt, system, max_tokens, schema)
+        model = stage.services.get(service)
+        if not isinstance(model, Model):
+            raise LlmUnavailable(f"no model is configured: the service '{service}' is not a Model")
+        client = await model.client()
+    except BaseException:
+        bill.charge(tokens=0, llm_calls=0)
+        raise
+
+    stage.charge(llm_calls=1)
+    received = Stream()
+    refused = False
+    try:
+        async with AsyncExitStack() as stack:
+            try:
+                call = client.chat.completions.with_streaming_response.create(**request.body(model))
+                response = await stack.enter_async_context(call)
+            except Exception as error:
+                refused = not may_have_run(error)
+                raise translate(error, client.api_key) from None
+            body: Any = response.iter_bytes()
+            await stack.enter_async_context(aclosing(body))
+            while (pieces := await received.read(body)) is not None:
+                for piece in pieces if stream else ():
+                    stage.emit("text", {"stream": True, "text": piece})
+    finally:
+        bill.settle(request, received, refused)
+    return _reply(request, received)
+
+
+class _Request:
+    def __init__(self, prompt: Any, system: Any, max_tokens: Any, schema: Any) -> None:
+        _expect("prompt", prompt, str, "a string")
+        _expect("system", system, str | None, "a string")
+        _expect("schema", schema, Mapping | None, "an object")
+        if not (is_number(max_tokens) and 1 <= max_tokens < 2**63 and max_tokens % 1 == 0):
+            raise StageContractError("'max_tokens' must be a whole number, at least 1")
+        self.prompt, self.system, self.max_tokens = prompt, system or "", int(max_tokens)
+        self.schema = to_json(schema)
+
+    def body(self, model: Model) -> dict[str, Any]:
+        messages = [{"role": "system", "content": self.system}] if self.system else []
+        body = {
+            "model": model.name,
+            "messages": [*messages, {"role": "user", "content": self.prompt}],
+            model.max_tokens_field: self.max_tokens,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        if self.schema is not None:
+            named = {"name": "output", "schema": self.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": named}
+        return body
+
+    def text(self) -> str:
+        """All that the model reads."""
+        schema = json.dumps(self.schema, ensure_ascii=False, separators=(",", ":"))
+        return self.system + self.prompt + ("" if self.schema is None else schema)
+
+    def most_tokens(self) -> int:
+        # No tokenizer makes more than one token of a byte.
+        return len(self.text().encode(errors="replace")) + TEMPLATE_TOKENS + self.max_tokens
+
+
+def _expect(name: str, value: Any, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise StageContractError(f"'{name}' must be {wanted}, got {type_name(value)}")
+
+
+class _Bill:
+    """The tokens of all the calls that one attempt at a stage makes."""
+
+    def __init__(self, stage: BaseStage) -> None:
+        self._stage = stage
+        self._reservation_stands = "tokens" in spec_of(type(stage)).reserve
+        self._unknown = 0
+
+    def settle(self, request: _Request, received: Stream, refused: bool) -> None:
+        if refused:
+            self.charge(tokens=0)
+        elif received.tokens:
+            self.charge(tokens=received.tokens)
+        elif received.done:
+            characters = len(request.text()) + received.characters
+            self.charge(tokens=ceil(characters / CHARACTERS_PER_TOKEN))
+        else:
+            # A cut call costs the stage's reservation. Where another call's charge replaces
+            # that, sooner or later, it costs the most that it could have used.
+            self._unknown += request.most_tokens()
+            if not self._reservation_stands:
+                self.charge(tokens=0)
+
+    def charge(self, tokens: int, **more: int) -> None:
+        unknown, self._unknown, self._reservation_stands = self._unknown, 0, False
+        self._stage.charge(tokens=tokens + unknown, **more)
+
+
+def _reply(request: _Request, received: Stream) -> Reply:
+    if not (received.done or received.finish_reason):
+        raise LlmUnavailable("the model's stream ended before its answer did")
+    if received.finish_reason == "content_filter":
+        raise LlmBadOutput("the provider's content filter stopped the reply")
+    if received.finish_reason == "length" and request.schema is not None:
+        raise LlmBadOutput(f"the JSON did not end within max_tokens ({request.max_tokens})")
+    text = "".join(received.pieces)
+    data = None if request.schema is None else output.parse(text, request.schema)
+    return Reply(text, data, received.finish_reason)
