@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
 
 
-@pytest.fixture
-def postgres_url() -> Iterator[str]:
-    """The URL of a new Postgres database, dropped after the test."""
+@contextmanager
+def new_database() -> Iterator[str]:
+    """The URL of a new Postgres database, dropped after the block."""
     server = os.environ.get("STAGEFLOW_TEST_POSTGRES")
     if not server:
         pytest.skip("needs Postgres: set STAGEFLOW_TEST_POSTGRES=postgresql://user@host/postgres")
@@ -25,6 +26,12 @@ def postgres_url() -> Iterator[str]:
         connection.exec_driver_sql(f"CREATE DATABASE {name}")
         yield url.set(database=name).render_as_string(hide_password=False)
         connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def postgres_url() -> Iterator[str]:
+    with new_database() as url:
+        yield url
 
 
 @pytest.fixture
