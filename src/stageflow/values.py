@@ -5,7 +5,7 @@ That one idea gives isolation, constant-time passing and an incremental `frame_b
 """
 
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from json.encoder import encode_basestring
 from math import inf, isfinite, log10
@@ -128,18 +128,22 @@ def concat(head: FrozenList, tail: FrozenList) -> FrozenList:
 def thaw(value: Any) -> Any:
     """A plain copy of a frozen value, free to change."""
     if isinstance(value, dict):
-        copy: Any = dict(value)
-        members: Iterable[tuple[Any, Any]] = value.items()
-    elif isinstance(value, list):
-        copy = list(value)
-        members = enumerate(value)
-    else:
-        return value
-    if type(value) not in _CONTAINERS or value.depth > 1:  # type: ignore[union-attr]
-        for key, member in members:
+        fields = {**value}
+        for key, member in value.items():
             if type(member) not in SCALARS:
-                copy[key] = thaw(member)
-    return copy
+                fields[key] = thaw(member)
+        return fields
+    if not isinstance(value, list):
+        return value
+    is_flat = type(value) is FrozenList and value.depth == 1
+    return [*value] if is_flat else list(map(thaw, value))
+
+
+def collected(values: list[Any], size: int) -> FrozenList:
+    """`values`, frozen, when their size as JSON is already known or else 0."""
+    frozen: FrozenList = freeze(values)
+    frozen.size = size
+    return frozen
 
 
 def to_json(value: Any) -> Any:
@@ -171,23 +175,26 @@ def _key_text(key: Any) -> str:
     return key if isinstance(key, str) else str(to_json(key))
 
 
-def json_size(value: Any, limit: float = inf) -> int:
+def json_size(value: Any, limit: float = inf, texts: "TextSizes | None" = None) -> int:
     """The UTF-8 length of a frozen value as compact JSON.
 
     Counting stops once it passes `limit`, so an answer above `limit` is a lower bound.
     """
     kind = type(value)
+    if kind is int:
+        try:
+            return len(f"{value}")
+        except ValueError:  # Python refuses to print thousands of digits
+            return int(log10(abs(value))) + 1 + int(value < 0)
     if kind is str:
         if len(value) > limit:
             return len(value) + 2
+        if texts is not None and len(value) > _LONG_TEXT:
+            return texts.size_of(value)
         text = encode_basestring(value)
         return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
-    if kind is int:
-        if -_PRINTABLE < value < _PRINTABLE:
-            return len(str(value))
-        return int(log10(abs(value))) + 1 + int(value < 0)
     if kind in _CONTAINERS:
-        return value.size or _container_size(value, limit)  # type: ignore[no-any-return]
+        return value.size or _container_size(value, limit, texts)  # type: ignore[no-any-return]
     if value is None or value is True:
         return 4
     if value is False:
@@ -201,7 +208,24 @@ def json_size(value: Any, limit: float = inf) -> int:
     return json_size(str.__str__(value) if isinstance(value, str) else _opaque(value), limit)
 
 
-_PRINTABLE: Final = 10**4000  # Python refuses to print much longer ints
+_LONG_TEXT: Final = 2_000
+
+
+class TextSizes:
+    """The sizes of the last few long strings, which cannot remember theirs as containers do."""
+
+    __slots__ = ("_known",)
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[str, int]] = {}
+
+    def size_of(self, text: str) -> int:
+        known = self._known
+        entry = known.pop(id(text), None) or (text, json_size(text))
+        if len(known) >= 16:
+            del known[next(iter(known))]
+        known[id(text)] = entry
+        return entry[1]
 
 
 def _opaque(value: Any) -> Any:
@@ -209,18 +233,18 @@ def _opaque(value: Any) -> Any:
     return to_json(value) if known else f"<{type(value).__name__}>"
 
 
-def _container_size(value: FrozenList | FrozenDict, limit: float) -> int:
+def _container_size(value: FrozenList | FrozenDict, limit: float, texts: TextSizes | None) -> int:
     size = 1 + (len(value) or 1)  # the brackets and the commas
     if isinstance(value, dict):
         size += len(value)
         for key, member in value.items():
             size += json_size(key if type(key) is str else _key_text(key), limit)
-            size += json_size(member, limit - size)
+            size += json_size(member, limit - size, texts)
             if size > limit:
                 return size
     else:
         for member in value:
-            size += json_size(member, limit - size)
+            size += json_size(member, limit - size, texts)
             if size > limit:
                 return size
     value.size = size

@@ -4,20 +4,23 @@ from asyncio import Future
 from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
-from math import inf
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
+
+from msgspec import Struct
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.meters import Amount
+from stageflow.metering.meters import ENGINE_NAMES, LARGEST, Amount, check_amount
 
 Exact: TypeAlias = int | Decimal
 """Fractions are summed as decimals: 0.1 three times fits 0.3, in whatever order it comes."""
 
 SLOT: Final = "concurrency"
-NOTHING: Final[Mapping[str, Amount]] = {}
+NOTHING: Final[Mapping[str, Any]] = {}
+_ENDLESS: Final = 2**30 - 1  # more than any run has at once, and the quickest int to compare
+_NO_LIMIT: Final = LARGEST**2
 
 
-def _exact(amount: Amount) -> Exact:
+def exact(amount: Amount) -> Exact:
     return amount if isinstance(amount, int) else Decimal(repr(amount))
 
 
@@ -25,44 +28,92 @@ def _plain(amount: Exact) -> Amount:
     return int(amount) if amount == int(amount) else float(amount)
 
 
+class Account(Struct, gc=False):
+    """One counter."""
+
+    meter: str
+    limit: Exact = _NO_LIMIT
+    spent: Exact = 0
+    claimed: Exact = 0
+    """What is spent, and what stages in flight have reserved and not yet charged."""
+
+    def exceeded(self, total: Exact) -> BudgetExceeded:
+        return BudgetExceeded(self.meter, _plain(self.limit), _plain(total))
+
+
+class Accounts(dict[str, Account]):
+    def __missing__(self, meter: str) -> Account:
+        account = self[meter] = Account(meter)
+        return account
+
+
 class Budget:
     """Counters only grow. A `Hold` is the only way for a stage to move one."""
 
+    __slots__ = (
+        "accounts",
+        "has_fractions",
+        "has_slots",
+        "max_steps",
+        "peak_running",
+        "queues",
+        "running",
+        "slots",
+        "steps",
+    )
+
     def __init__(self, counters: Mapping[str, Amount], slots: Amount | None) -> None:
-        self.limits = {meter: _exact(limit) for meter, limit in counters.items()}
-        self.spent: dict[str, Exact] = {}
-        self.held: dict[str, Exact] = {}
-        """What stages in flight have reserved and not yet charged, on limited meters."""
+        self.accounts = Accounts()
+        for meter, limit in counters.items():
+            self.accounts[meter] = Account(meter, exact(limit))
+        self.has_fractions = False
         self.steps = 0
-        self.max_steps = counters.get("steps", inf)
-        self.slots = inf if slots is None else slots
+        self.max_steps = counters.get("steps", _NO_LIMIT)
+        self.has_slots = slots is not None
+        self.slots = _ENDLESS if slots is None else int(slots)
         self.running = 0
         self.peak_running = 0
         self.queues: dict[str, deque[tuple[Hold, Future[None]]]] = {}
         """The holds that wait, under the meter that they wait for."""
 
     def counters(self) -> dict[str, Amount]:
-        moved = {"steps": self.steps, **self.spent}
-        return {meter: _plain(total) for meter, total in moved.items() if total}
+        moved: dict[str, Amount] = {"steps": self.steps} if self.steps else {}
+        for meter, account in self.accounts.items():
+            if account.spent:
+                moved[meter] = _plain(account.spent)
+        return moved
+
+    def check(self, amounts: dict[str, Any]) -> dict[str, Exact]:
+        """Make a stage's `amounts` exact, in place, or raise `StageContractError`."""
+        for meter, amount in amounts.items():
+            if type(amount) is not int or not 0 <= amount < LARGEST or meter in ENGINE_NAMES:
+                amounts[meter] = exact(check_amount(meter, amount))
+                self.has_fractions = True
+        return amounts
+
+    def plain(self, amounts: Mapping[str, Any]) -> Mapping[str, Amount]:
+        """Exact amounts as ints and floats."""
+        if not self.has_fractions:
+            return amounts
+        return {meter: _plain(amount) for meter, amount in amounts.items()}
 
     def spend(self, meter: str, amount: int) -> None:
         """Pay for work before it is done, or refuse it and bill nothing."""
-        total = self.spent.get(meter, 0) + amount
-        if meter in self.limits and total > self.limits[meter]:
-            raise self.exceeded(meter, total)
-        self.spent[meter] = total
+        account = self.accounts[meter]
+        if account.spent + amount > account.limit:
+            raise account.exceeded(account.spent + amount)
+        self.record({meter: amount})
 
-    def record(self, amounts: Mapping[str, Amount]) -> BudgetExceeded | None:
-        """Bill work that was done. Gives the first ceiling that is now passed."""
-        spent, limits, passed = self.spent, self.limits, None
+    def record(self, amounts: Mapping[str, Amount]) -> None:
+        """Bill work that no live hold stands for."""
         for meter, amount in amounts.items():
-            total = spent[meter] = spent.get(meter, 0) + _exact(amount)
-            if meter in limits and total > limits[meter] and passed is None:
-                passed = self.exceeded(meter, total)
-        return passed
+            account = self.accounts[meter]
+            account.spent += exact(amount)
+            account.claimed += exact(amount)
 
-    def exceeded(self, meter: str, total: Exact) -> BudgetExceeded:
-        return BudgetExceeded(meter, _plain(self.limits[meter]), _plain(total))
+    def overdrawn(self) -> BudgetExceeded | None:
+        over = (account for account in self.accounts.values() if account.spent > account.limit)
+        return next((account.exceeded(account.spent) for account in over), None)
 
     def enqueue(self, meter: str, hold: "Hold", turn: Future[None]) -> None:
         """Resolve `turn` when `hold` has been taken, or can never be."""
@@ -91,18 +142,14 @@ class Budget:
         return obstacle != meter
 
 
-class Hold:
+class Hold(Struct, gc=False, eq=False):
     """What one attempt at a stage has of the budget: a slot, a reservation and its charges."""
 
-    __slots__ = ("budget", "charged", "has_slot", "outstanding", "reserved")
-
-    def __init__(self, budget: Budget, reserved: Mapping[str, Amount]) -> None:
-        self.budget = budget
-        self.reserved = reserved
-        self.has_slot = False
-        self.outstanding: dict[str, Exact] | None = None
-        """This hold's share of `budget.held`; `None` until it is taken."""
-        self.charged: dict[str, Amount] = {}
+    budget: Budget
+    reserved: Mapping[str, Exact]
+    charged: Mapping[str, Exact] | None = None
+    is_taken: bool = False
+    has_slot: bool = False
 
     def take(self) -> str | None:
         """Take a slot and the reservation together, or neither and name what is in the way.
@@ -110,71 +157,91 @@ class Hold:
         Raises `BudgetExceeded` if no wait could help.
         """
         budget = self.budget
-        obstacle = SLOT if budget.running >= budget.slots else None
-        if self.outstanding is None:  # otherwise only the slot was given back
-            limits, held, share = budget.limits, budget.held, {}
+        fits = budget.running < budget.slots
+        if self.reserved and not self.is_taken:  # once taken, only the slot is ever given back
+            accounts = budget.accounts
             for meter, amount in self.reserved.items():
-                if meter in limits:
-                    wanted = share[meter] = _exact(amount)
-                    total = budget.spent.get(meter, 0) + wanted
-                    if total > limits[meter]:
-                        raise budget.exceeded(meter, total)
-                    if wanted and total + held.get(meter, 0) > limits[meter]:
-                        obstacle = meter
-            if obstacle is None:
-                self.outstanding = share
-                for meter, wanted in share.items():
-                    held[meter] = held.get(meter, 0) + wanted
-        if obstacle is None:
-            self.has_slot = True
-            budget.running += 1
-            if budget.running > budget.peak_running:
-                budget.peak_running = budget.running
+                account = accounts[meter]
+                account.claimed += amount
+                if account.claimed > account.limit and amount:
+                    fits = False
+            if not fits:
+                return self._step_back()
+        elif not fits:
+            return SLOT
+        self.is_taken = self.has_slot = True
+        budget.running += 1
+        if budget.running > budget.peak_running:
+            budget.peak_running = budget.running
+        return None
+
+    def _step_back(self) -> str:
+        """Undo a claim that did not fit, and say why it did not."""
+        claims = [(self.budget.accounts[meter], amount) for meter, amount in self.reserved.items()]
+        obstacle = SLOT
+        for account, amount in claims:
+            if account.claimed > account.limit and amount:
+                obstacle = account.meter
+            account.claimed -= amount
+        for account, amount in claims:
+            if account.spent + amount > account.limit:
+                raise account.exceeded(account.spent + amount)
         return obstacle
 
-    def charge(self, amounts: dict[str, Amount]) -> BudgetExceeded | None:
-        """Bill `amounts` at once, out of the reservation as far as it goes."""
-        charged, outstanding = self.charged, self.outstanding or {}
+    def charge(self, amounts: dict[str, Exact]) -> BudgetExceeded | None:
+        """Bill `amounts` at once. Gives the first ceiling that is now passed."""
+        accounts, reserved, earlier, passed = (
+            self.budget.accounts,
+            self.reserved,
+            self.charged,
+            None,
+        )
         for meter, amount in amounts.items():
-            charged[meter] = (
-                _plain(_exact(charged[meter]) + _exact(amount)) if meter in charged else amount
-            )
-            if meter in outstanding:
-                used = min(outstanding[meter], _exact(amount))
-                outstanding[meter] -= used
-                self.budget.held[meter] -= used
-        return self.budget.record(amounts)
+            account = accounts[meter]
+            account.spent += amount
+            if account.spent > account.limit and passed is None:
+                passed = account.exceeded(account.spent)
+            total = amount
+            if earlier is not None and meter in earlier:
+                total = amounts[meter] = amount + earlier[meter]
+            if (beyond := total - reserved.get(meter, 0)) > 0:
+                account.claimed += min(amount, beyond)
+        self.charged = amounts if earlier is None else {**earlier, **amounts}
+        return passed
 
     def remaining(self, meter: str) -> Amount | None:
-        budget = self.budget
-        if meter not in budget.limits:
+        account = self.budget.accounts.get(meter)
+        if account is None or account.limit is _NO_LIMIT:
             return None
-        spent = budget.steps if meter == "steps" else budget.spent.get(meter, 0)
-        others = budget.held.get(meter, 0) - (self.outstanding or {}).get(meter, 0)
-        return _plain(max(0, budget.limits[meter] - spent - others))
+        claimed = self.budget.steps if meter == "steps" else account.claimed
+        unused = self.reserved.get(meter, 0) - (self.charged or NOTHING).get(meter, 0)
+        return _plain(max(0, account.limit - claimed + max(0, unused)))
 
-    def settle(self) -> tuple[Mapping[str, Amount], BudgetExceeded | None]:
-        """What the attempt cost in all, and the ceiling that this passes, if any."""
-        cost = {**self.reserved, **self.charged}
-        if len(cost) == len(self.charged):
-            return cost, None
-        # A call that timed out still went out, so an uncharged meter costs its reservation.
-        uncharged = {meter: cost[meter] for meter in cost if meter not in self.charged}
-        return cost, self.budget.record(uncharged)
+    def settle(self, started: bool) -> BudgetExceeded | None:
+        """Turn the reservation into its cost. Gives the first ceiling that this passes."""
+        if not self.is_taken:
+            return None
+        self.is_taken = False
+        accounts, charged, passed = self.budget.accounts, self.charged or NOTHING, None
+        for meter, amount in self.reserved.items():
+            if meter in charged:
+                if amount > charged[meter]:
+                    accounts[meter].claimed -= amount - charged[meter]
+            elif started:
+                # A call that timed out still went out, so an uncharged meter costs its reservation.
+                account = accounts[meter]
+                account.spent += amount
+                if account.spent > account.limit and passed is None:
+                    passed = account.exceeded(account.spent)
+            else:
+                accounts[meter].claimed -= amount
+        return passed
 
     def release_slot(self) -> None:
+        """Give the slot back, and let whoever waits try again."""
         budget = self.budget
         if self.has_slot:
             self.has_slot = False
             budget.running -= 1
         if budget.queues:
             budget.serve()
-
-    def release(self) -> None:
-        """Give back all that was taken."""
-        if self.outstanding:
-            held = self.budget.held
-            for meter, share in self.outstanding.items():
-                held[meter] -= share
-            self.outstanding = {}
-        self.release_slot()

@@ -18,16 +18,14 @@ ENGINE_NAMES: Final = frozenset(
 """The names that no stage may reserve or charge."""
 
 # Far enough below the largest float that no sum of amounts overflows.
-_LARGEST: Final = 10**290
+LARGEST: Final = 10**290
 
 
 def check_amount(meter: str, amount: Any) -> Amount:
     """`amount` as a stage may reserve or charge it: a plain number, and an int if it is whole."""
     if meter in ENGINE_NAMES:
         raise StageContractError(f"'{meter}' belongs to the engine; no stage may spend it")
-    if type(amount) is int and 0 <= amount < _LARGEST:
-        return amount
-    if is_number(amount) and 0 <= amount < _LARGEST:
+    if is_number(amount) and 0 <= amount < LARGEST:
         return plain_number(amount)
     raise StageContractError(
         f"an amount of '{meter}' must be a finite, non-negative number, not {_echo(amount)}"
@@ -45,7 +43,7 @@ def plain_number(number: float) -> Amount:
 
 
 def _echo(amount: Any) -> str:
-    if isinstance(amount, int) and abs(amount) >= _LARGEST:
+    if isinstance(amount, int) and abs(amount) >= LARGEST:
         return f"an int of {amount.bit_length()} bits"
     if isinstance(amount, (list, dict)):
         return "a list" if isinstance(amount, list) else "a dict"

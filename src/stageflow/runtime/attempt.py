@@ -7,10 +7,11 @@ from math import inf
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from stageflow import cel
 from stageflow.exceptions import BudgetExceeded, PolicyViolationError, StageContractError
 from stageflow.metering.budget import NOTHING, Hold
-from stageflow.metering.meters import check_amount
 from stageflow.runtime.dialogue import Dialogue
 from stageflow.runtime.events import EMPTY
 from stageflow.runtime.frame import Frame
@@ -24,23 +25,20 @@ if TYPE_CHECKING:
     from stageflow.runtime.nodes.stage import StageNode
 
 
-class Attempt:
+class Attempt(Struct, eq=False):
     """Takes what its stage needs of the budget, runs the stage, and settles exactly once."""
 
-    # Most stages are free and never suspend, so an attempt starts with none of these.
+    road: Road
+    visit: Visit
+    node: "StageNode"
     hold: Hold | None = None
     supervisor: Supervisor | None = None
     dialogue: Dialogue | None = None
-    started = False
-    settled = False
-    computed = 0
+    started: bool = False
+    settled: bool = False
+    computed: int = 0
     """The bytes of the arguments that were computed for this attempt alone."""
-    timeout_at = inf
-
-    def __init__(self, road: Road, visit: Visit, node: "StageNode") -> None:
-        self.road = road
-        self.visit = visit
-        self.node = node
+    timeout_at: float = inf
 
     async def run(self, frame: Frame) -> Mapping[str, Any] | None:
         """The stage's outputs, or `None` if it was skipped."""
@@ -57,12 +55,12 @@ class Attempt:
         # A pure stage is run again on resuming, so its events must not be.
         emit = road.emit if node.pure else run.events.emit
         try:
-            if reserved or run.budget.slots != inf:
+            if reserved or run.budget.has_slots:
                 hold = self.hold = Hold(run.budget, reserved)
                 if (obstacle := hold.take()) is not None:
                     await self._queue(hold, obstacle)
             if run.journal is not None and not node.pure:
-                await run.journal.begin(road, visit, node.stage_name, reserved)
+                await run.journal.begin(road, visit, node.stage_name, run.budget.plain(reserved))
             self.started = True
             emit(("stage_started", visit, node.payload, began := run.now()))
             stage = node.cls(stage_id=node.id, arguments=arguments, session=run.session)
@@ -165,15 +163,16 @@ class Attempt:
         if self.dialogue is not None:
             self.dialogue.close()
         if hold is not None:
+            exceeded = hold.settle(self.started)
             if self.started and (hold.reserved or hold.charged):
-                cost, exceeded = hold.settle()
+                cost = run.budget.plain({**hold.reserved, **(hold.charged or NOTHING)})
                 run.billed(self.visit, self.node.stage_name, cost)
-                if exceeded is not None:
-                    run.end(exceeded, self.visit)
-            hold.release()
+            if exceeded is not None:
+                run.end(exceeded, self.visit)
+            hold.release_slot()
             run.lanes.poke()
         if run.journal is not None and (cost or not self.node.pure):
-            charged = NOTHING if hold is None else hold.charged
+            charged = NOTHING if hold is None else hold.charged or NOTHING
             run.journal.settle(self.visit, self.node.stage_name, self.started, cost, charged)
 
     # What a stage can ask of its attempt.
@@ -189,8 +188,7 @@ class Attempt:
         if self.settled:
             raise StageContractError(f"{self.node.name}: charge() came after the attempt ended")
         try:
-            for meter, amount in amounts.items():
-                amounts[meter] = check_amount(meter, amount)
+            run.budget.check(amounts)
         except StageContractError as error:
             raise StageContractError(f"{self.node.name}: charge: {error}") from None
         if self.hold is None:

@@ -6,6 +6,7 @@ from typing import Any, Final
 from stageflow.exceptions import TypeCheckError
 from stageflow.graph import Pipeline
 from stageflow.graph.graph import Graph
+from stageflow.metering.scale import Scale
 from stageflow.policy import Policy
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Kind, Node
@@ -61,11 +62,10 @@ class Routine:
     def callee(self, name: str) -> "Routine":
         return self._program.routines[self.graph.subpipeline(name).place.path]
 
-    def seed(self, frame: Frame, variables: Mapping[str, Any], where: str) -> None:
-        """Fill a starting frame."""
+    def first_frame(self, scale: Scale | None, variables: dict[str, Any], where: str) -> Frame:
         if self.types:
             self.check(variables, where)
-        frame.write(variables, True)
+        return Frame(scale, None, variables)
 
     def check(self, writes: Mapping[str, Any], where: str) -> None:
         """Hold each value to its variable's declared type."""

@@ -19,6 +19,13 @@ class Context:
             {name: _frozen(name, value) for name, value in (vars or {}).items()}
         )
 
+    @classmethod
+    def of_frozen(cls, variables: Mapping[str, Any]) -> Self:
+        """For the engine, whose values need no second look."""
+        context = cls.__new__(cls)
+        context._vars = ReadOnlyDict(variables)
+        return context
+
     @property
     def vars(self) -> Mapping[str, Any]:
         """The variables with no copy, read-only at any depth."""

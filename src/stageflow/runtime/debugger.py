@@ -185,7 +185,7 @@ def _edit(road: Road, frame: Frame, visit: Visit, name: str, value: Any) -> None
         raise TypeCheckError(f"{name!r:.80} is not a variable name")
     visit.node.routine.check({name: value}, visit.node.name)
     if road.run.journal is None:
-        frame.write({name: value})
+        frame.try_write({name: value})
     else:
         road.run.journal.edit(frame, visit, name, value)
 

@@ -7,7 +7,6 @@ more lanes are opened only when the loop gets a turn while passes remain and a s
 from asyncio import Future, Task
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
-from math import inf
 from typing import TYPE_CHECKING, Final, Literal
 
 from stageflow.metering.pace import wake
@@ -200,9 +199,9 @@ class Lanes:
         if fanout.needs_slots:
             if fanout.stalled:
                 return 0
-            slots = run.budget.slots
-            room = int(min(room, slots - run.budget.running - opened))
+            budget = run.budget
+            room = min(room, budget.slots - budget.running - opened)
             if run.pace.waiting:
-                enough = _COMPUTING_LANES if slots == inf else int(slots)
+                enough = budget.slots if budget.has_slots else _COMPUTING_LANES
                 room = min(room, max(enough - run.clock.working, 0))
         return min(room, fanout.count - fanout.started, len(fanout.lanes))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stageflow.metering.scale import Scale
-from stageflow.values import MISSING
+from stageflow.values import MISSING, json_size
 
 
 class Frame(Mapping[str, Any]):
@@ -14,18 +14,33 @@ class Frame(Mapping[str, Any]):
     Values are frozen. Writing `MISSING` removes a variable.
     """
 
-    __slots__ = ("own", "parent", "pinned", "scale", "size", "sizes")
+    __slots__ = ("own", "parent", "pinned", "scale", "size", "sizes", "written")
 
-    def __init__(self, scale: Scale | None, parent: "Frame | None" = None) -> None:
-        self.own: dict[str, Any] = {}
+    size: int
+    """Bytes as JSON. Each variable brings its comma, so the braces count as one."""
+    sizes: dict[str, int]
+    """The bytes of each variable, own or inherited, that has been asked about; 0 if unset."""
+    written: dict[str, int]
+    """The same, for those that this frame wrote. Their sum, `pinned`, is live memory."""
+
+    def __init__(self, scale: Scale | None, parent: "Frame | None", given: dict[str, Any]) -> None:
+        """`given` values, such as a pass's item, are held elsewhere and take no new memory."""
+        self.own = given
         self.parent = parent
         self.scale = scale
         if scale is not None:
-            self.size: int = 1 if parent is None else parent.size
-            """Bytes as JSON. Each variable brings its comma, so the braces count as one."""
-            self.sizes: dict[str, int] = {}
-            """The bytes of each variable that this frame wrote."""
+            self.sizes = sizes = {}
+            self.written = {}
             self.pinned = 0
+            total = 1 if parent is None else parent.size
+            for name, value in given.items():
+                size = sizes[name] = json_size(value, scale.limit, scale.texts) + scale.names[name]
+                total += size
+                if parent is not None:
+                    total -= parent.sizes[name] if name in parent.sizes else parent.measure(name)
+            if total >= scale.peak:
+                scale.reach(total)
+            self.size = total
 
     def get(self, name: str, default: Any = None) -> Any:
         frame: Frame | None = self
@@ -37,7 +52,7 @@ class Frame(Mapping[str, Any]):
         return default
 
     def __getitem__(self, name: str) -> Any:
-        value = self.get(name, MISSING)
+        value = self.own[name] if name in self.own else self.get(name, MISSING)
         if value is MISSING:
             raise KeyError(name)
         return value
@@ -52,47 +67,55 @@ class Frame(Mapping[str, Any]):
         return len(self.flatten())
 
     def flatten(self) -> dict[str, Any]:
-        variables = {} if self.parent is None else self.parent.flatten()
-        variables.update(self.own)
-        return {name: value for name, value in variables.items() if value is not MISSING}
+        layers, frame = [self.own], self.parent
+        while frame is not None:
+            layers.append(frame.own)
+            frame = frame.parent
+        variables = layers.pop().copy()
+        while layers:
+            variables.update(layers.pop())
+        for name in [name for name, value in variables.items() if value is MISSING]:
+            del variables[name]
+        return variables
 
-    def write(self, writes: Mapping[str, Any], borrowed: bool = False) -> None:
-        """Write all of `writes`, or none if they pass `frame_bytes`.
-
-        `borrowed` values, such as a pass's item, are held elsewhere and take no new memory.
-        """
+    def write(self, writes: Mapping[str, Any]) -> None:
+        """Write all of `writes`. If they pass `frame_bytes`, none shows, and the frame is spent."""
         scale = self.scale
         if scale is not None:
-            total, grown, sizes = self.size, 0, {}
+            sizes, written, total, grown = self.sizes, self.written, self.size, 0
             for name, value in writes.items():
-                size = sizes[name] = _weigh(scale, name, value)
-                before = self.sizes.get(name)
-                if before is None:
-                    grown += size
-                    total += size - _weigh(scale, name, self.get(name, MISSING))
-                else:
-                    grown += size - before
-                    total += size - before
-            if total > scale.peak or total == 1:
-                self._record_peak(scale, total)
-            if not borrowed:
-                if grown:
-                    scale.pin(grown)
-                    self.pinned += grown
-                self.sizes.update(sizes)
+                size = 0
+                if value is not MISSING:
+                    size = json_size(value, scale.limit, scale.texts) + scale.names[name]
+                total += size - (sizes[name] if name in sizes else self.measure(name))
+                grown += size - written.get(name, 0)
+                sizes[name] = written[name] = size
+            if total > scale.peak:
+                scale.reach(total)
             self.size = total
+            if grown:
+                scale.pin(grown)
+                self.pinned += grown
         self.own.update(writes)
 
-    @staticmethod
-    def _record_peak(scale: Scale, total: int) -> None:
-        total = max(total, len("{}"))
-        if total > scale.limit:
-            raise scale.exceeded(total)
-        scale.peak = max(scale.peak, total)
+    def measure(self, name: str) -> int:
+        """The bytes of a variable that this frame has not written."""
+        frame = self.parent
+        while frame is not None and name not in frame.sizes:
+            frame = frame.parent
+        size = self.sizes[name] = 0 if frame is None else frame.sizes[name]
+        return size
+
+    def try_write(self, writes: Mapping[str, Any]) -> None:
+        """Write, or raise `BudgetExceeded` and leave the frame fit for use."""
+        trial = Frame(self.scale, self, {})
+        trial.write(writes)
+        trial.close()
+        self.write(writes)
 
     def rewind(self, own: Mapping[str, Any]) -> None:
         """Go back to when `self.own` equalled `own`."""
-        inherited = {} if self.parent is None else self.parent
+        inherited: Mapping[str, Any] = {} if self.parent is None else self.parent
         added = {name: inherited.get(name, MISSING) for name in self.own if name not in own}
         changed = {name: value for name, value in own.items() if self.own[name] is not value}
         self.write(added | changed)
@@ -103,10 +126,3 @@ class Frame(Mapping[str, Any]):
         """The frame's road has ended, and what it wrote is no longer live."""
         if self.scale is not None:
             self.scale.live -= self.pinned
-            self.pinned = 0
-
-
-def _weigh(scale: Scale, name: str, value: Any) -> int:
-    if value is MISSING:
-        return 0
-    return scale.weigh(value) + (scale.names.get(name) or scale.weigh_name(name))

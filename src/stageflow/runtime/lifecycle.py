@@ -54,8 +54,8 @@ async def _walk_main_road(
         run.flush_announcements()
         if run.journal is not None:
             await run.journal.settle_lost()
-        routine.seed(run.frame, context.vars, "the starting frame")
-        await walk(run.road, run.frame, Scope(None, None, OPEN, 0, 0), routine.start)
+        frame = run.frame = routine.first_frame(run.scale, {**context.vars}, "the starting frame")
+        await walk(run.road, frame, Scope(None, None, OPEN, 0, 0), routine.start)
     except Terminated as terminated:
         return terminated
     except Exception as error:

@@ -50,14 +50,15 @@ class Road:
         """The gate: no node, and no further attempt at one, runs without passing it."""
         trail = self.trail
         if trail is None or not trail.replaying:
-            run, node = self.run, visit.node
-            if run.refusals and node.kind in run.refusals:
-                run.end(PolicyViolationError(f"{node.name}: {run.refusals[node.kind]}"), visit)
+            run = self.run
+            if run.refusals and (refusal := run.refusals.get(visit.node.kind)):
+                run.end(PolicyViolationError(f"{visit.node.name}: {refusal}"), visit)
                 raise Halt
             budget = run.budget
-            if budget.steps + 1 > budget.max_steps:
-                raise BudgetExceeded("steps", budget.max_steps, budget.steps + 1)
-            budget.steps += 1
+            steps = budget.steps + 1
+            if steps > budget.max_steps:
+                raise BudgetExceeded("steps", budget.max_steps, steps)
+            budget.steps = steps
         if trail is not None:
             trail.advance()
 

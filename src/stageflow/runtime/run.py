@@ -39,18 +39,41 @@ Ending: TypeAlias = BaseException | Literal["stopped", "waiting", "interrupted",
 
 
 class Run:
+    __slots__ = (
+        "_announcements",
+        "_resumes",
+        "allowance",
+        "budget",
+        "clock",
+        "ended_at",
+        "ending",
+        "events",
+        "frame",
+        "id",
+        "journal",
+        "lanes",
+        "limits",
+        "loop",
+        "now",
+        "observer",
+        "pace",
+        "paused",
+        "peak_depth",
+        "questions",
+        "refusals",
+        "road",
+        "scale",
+        "secrets",
+        "session",
+        "size_limit",
+        "skip_requested",
+        "stragglers",
+        "suspended_attempts",
+        "thread",
+        "tracer",
+    )
+
     loop: AbstractEventLoop
-    thread: int | None = None
-    """The loop's thread, once the run has begun."""
-    ending: Ending | None = None
-    """The first reason to end. Nothing can change or hide it."""
-    ended_at: Visit | Place | None = None
-    paused = False
-    skip_requested = False
-    peak_depth = 0
-    journal: "Journal | None" = None
-    observer: "Observer | None" = None
-    tracer: Tracer | None = None
 
     def __init__(
         self,
@@ -60,6 +83,16 @@ class Run:
         secrets: Secrets,
         events: EventLog,
     ) -> None:
+        self.thread: int | None = None
+        """The loop's thread, once the run has begun."""
+        self.ending: Ending | None = None
+        """The first reason to end. Nothing can change or hide it."""
+        self.ended_at: Visit | Place | None = None
+        self.paused = self.skip_requested = False
+        self.peak_depth = 0
+        self.journal: Journal | None = None
+        self.observer: Observer | None = None
+        self.tracer: Tracer | None = None
         gauges = limits.gauges
         self.id = session.id
         self.session = session
@@ -78,7 +111,7 @@ class Run:
         )
         self.questions = Questions(self)
         self.lanes = Lanes(self)
-        self.frame = Frame(self.scale)
+        self.frame: Frame | None = None
         self.road = Road(self, None)
         self.suspended_attempts: dict[Attempt, None] = {}
         self.stragglers: dict[Attempt, Task[None]] = {}

@@ -129,7 +129,7 @@ class Session:
     def context(self) -> Context:
         """The main road's frame."""
         frame = self._run.frame
-        return Context(frame.flatten()) if frame.own else self._start
+        return self._start if frame is None else Context.of_frozen(frame.flatten())
 
     @property
     def event_history(self) -> History:

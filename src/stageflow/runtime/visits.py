@@ -36,7 +36,7 @@ class Fence(Struct):
 OPEN: Final = Fence((), frozenset())
 
 
-class Scope(Struct):
+class Scope(Struct, gc=False):
     """The main road, or one body, branch, pass or subpipeline of a block."""
 
     block: "Visit | None"
@@ -57,7 +57,7 @@ class Scope(Struct):
         return self.known_path
 
 
-class Visit(Struct):
+class Visit(Struct, gc=False):
     scope: Scope
     node: "Node"
     turn: int
@@ -105,7 +105,7 @@ class Place(Struct, array_like=True):
         return cls(visit.node_id, visit.path, visit.calls)
 
 
-class Call(Struct):
+class Call(Struct, gc=False):
     """A subpipeline as a whole, as the origin of its own `session_*` events."""
 
     visit: Visit

@@ -5,7 +5,7 @@ the same twice (stages, answers, races, edits) or would be dear to redo, and com
 """
 
 from asyncio import wait
-from collections.abc import Coroutine, Mapping
+from collections.abc import Container, Coroutine, Mapping
 from contextlib import suppress
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final, TypeVar
@@ -90,7 +90,7 @@ class Journal:
             self._admitted.add(place.path)
             self._begun.add(place.path)
             self.settle(place, stage, True, reserved, NOTHING)
-        if (exceeded := run.budget.record(dict.fromkeys(run.budget.spent, 0))) is not None:
+        if (exceeded := run.budget.overdrawn()) is not None:
             run.end(exceeded)
         if lost:
             await self.flush()
@@ -174,7 +174,7 @@ class Journal:
         stage: str,
         started: bool,
         cost: Mapping[str, Amount],
-        charged: Mapping[str, Amount],
+        charged: Container[str],
     ) -> None:
         path, writer = origin.path, self._writer
         if started:
@@ -271,7 +271,7 @@ class Journal:
 
     def edit(self, frame: Frame, visit: Visit, name: str, value: Any) -> None:
         stored = [] if value is MISSING else [encode(value, f"variable '{name}'")]
-        frame.write({name: value})
+        frame.try_write({name: value})
         self._write("edited", visit.path, name, *stored)
 
     def redo_edits(self, frame: Frame, visit: Visit) -> None:

@@ -23,8 +23,6 @@ _LEVELS_PER_TASK: Final = 12
 
 
 class Node(ABC):
-    consume: tuple[str, ...] = ()
-
     def __init__(self, spec: document.Node, routine: "Routine") -> None:
         self.id = spec.id
         self.type = spec.type
@@ -34,7 +32,8 @@ class Node(ABC):
         self.routine = routine
         self.cyclic = routine.cyclic
         self.expose = spec.expose
-        self.has_epilogue = bool(spec.expose or routine.types or getattr(spec, "consume", ()))
+        self.consume: tuple[str, ...] = tuple(getattr(spec, "consume", ()))
+        self.has_epilogue = bool(spec.expose or routine.types or self.consume)
 
     @abstractmethod
     def link(self, spec: Any) -> None:
@@ -55,8 +54,7 @@ class Node(ABC):
                 exposed[destination] = None if value is MISSING else value
             self.routine.check(exposed, self.name)
             writes.update(exposed)
-        if writes:
-            frame.write(writes)
+        frame.write(writes)
 
 
 class Block(Node):

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from stageflow.exceptions import TypeCheckError
 from stageflow.graph import document
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node
 from stageflow.runtime.nodes.formulas import Formula
 from stageflow.runtime.road import Road
 from stageflow.runtime.visits import Visit
+from stageflow.values import type_name
 
 
 class Choice(Node):
@@ -28,13 +30,17 @@ class Choice(Node):
         return target
 
     async def _choose(self, road: Road, frame: Frame) -> int:
-        run, bindings = road.run, {"vars": frame}
-        for index, test in enumerate(self.tests):
+        run, bindings, index = road.run, {"vars": frame}, 0
+        for test in self.tests:
             if index and run.now() >= run.pace.alarm:
                 await road.breathe()
-            if test.test(run, bindings):
-                return index
-        return -1
+            value = test.evaluate(run, bindings)
+            if value is True:
+                break
+            if value is not False:
+                raise TypeCheckError(f"{test.where}: must be a bool, got {type_name(value)}")
+            index += 1
+        return index
 
 
 class ConditionNode(Choice):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import Struct
+
 from stageflow.exceptions import StageOutputError, TypeCheckError
 from stageflow.graph import document
 from stageflow.runtime.fanout import Fanout
@@ -9,15 +11,17 @@ from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Block, Node
 from stageflow.runtime.nodes.formulas import Formula, evaluate_all
 from stageflow.runtime.road import Road
+from stageflow.runtime.run import Run
 from stageflow.runtime.visits import OPEN, Scope, Visit
 from stageflow.runtime.walker import walk
-from stageflow.values import MISSING, freeze, type_name
+from stageflow.values import MISSING, collected, json_size, type_name
 
 
 class MapNode(Block):
     def link(self, spec: document.MapNode) -> None:
         self.spec = spec
         self.items = {"items": Formula.of(self, "items", spec.items)}
+        self.item_var, self.index_var = spec.item_var, spec.index_var
         self.collect = spec.collected()
         self.body = self.routine.node(spec.body)
         self.next = self.routine.node(spec.next)
@@ -37,71 +41,80 @@ class MapNode(Block):
             if spec.mode == "parallel":
                 road.emit(("map_cancelled", visit, {"items": in_flight}, run.now()))
 
-        passes = Passes(self, frame, visit, items)
+        passes = Passes(self, run, frame, visit, items)
         fanout = Fanout(road, visit, len(items), passes.run, spec.cancel_on_error, on_cancel)
         try:
             with run.pinning(built):
                 await fanout.run("as_slots_free" if spec.mode == "parallel" else "one_by_one")
         finally:
             passes.close()
-        lists = {self.collect[name]: freeze(values) for name, values in passes.lists.items()}
+        lists = {
+            self.collect[g.name]: collected(g.values, g.size and g.size + 1) for g in passes.lists
+        }
         completed = {"items": len(items), "collected": sorted(lists)}
         self.commit(frame, lists)
         road.emit(("map_completed", visit, completed, run.now()))
         return self.next
 
 
+class Gathering(Struct):
+    """One collected list."""
+
+    name: str
+    values: list[Any]
+    size: int = 0
+    """The bytes of the members that have come, with a comma each, if anything limits them."""
+
+
 class Passes:
     """One visit's passes, and all that is kept of the finished ones."""
 
-    def __init__(self, node: MapNode, frame: Frame, visit: Visit, items: list[Any]) -> None:
+    __slots__ = ("_frame", "_items", "_node", "_now", "_visit", "lists")
+
+    def __init__(
+        self, node: MapNode, run: Run, frame: Frame, visit: Visit, items: list[Any]
+    ) -> None:
         self._node = node
+        self._now = run.now
         self._frame = frame
         self._visit = visit
         self._items = items
-        self.lists: dict[str, list[Any]] = {name: [None] * len(items) for name in node.collect}
-        self._sizes = dict.fromkeys(node.collect, 0)
+        self.lists = [Gathering(name, [None] * len(items)) for name in node.collect]
 
     async def run(self, lane: Road, index: int) -> None:
-        node, visit, now = self._node, self._visit, lane.run.now
-        spec, outer = node.spec, visit.scope
+        node, visit, now = self._node, self._visit, self._now
+        emit, scale, frame = lane.emit, self._frame.scale, None
         payload = {"index": index}
-        lane.emit(("map_item_started", visit, payload, now()))
-        frame = Frame(self._frame.scale, self._frame)
+        emit(("map_item_started", visit, payload, now()))
         try:
-            seed = {spec.item_var: self._items[index]}
-            if spec.index_var is not None:
-                seed[spec.index_var] = index
-            if node.routine.types:
-                node.routine.check(seed, node.name)
-            frame.write(seed, True)
-            await walk(
-                lane, frame, Scope(visit, index, OPEN, outer.level + 1, outer.depth), node.body
-            )
-            self._collect(frame, index)
+            given = {node.item_var: self._items[index]}
+            if node.index_var is not None:
+                given[node.index_var] = index
+            if node.has_epilogue:
+                node.routine.check(given, node.name)
+            frame = Frame(scale, self._frame, given)
+            scope = Scope(visit, index, OPEN, visit.scope.level + 1, visit.scope.depth)
+            await walk(lane, frame, scope, node.body)
+            for gathering in self.lists:
+                value = gathering.values[index] = frame.get(gathering.name, MISSING)
+                if value is MISSING:
+                    problem = f"item {index} did not write '{gathering.name}'"
+                    raise StageOutputError(f"{node.name}: {problem}")
+                if scale is not None:
+                    size = json_size(value, scale.limit, scale.texts) + 1
+                    if gathering.size + size >= scale.limit:
+                        raise scale.exceeded(gathering.size + size + 1)
+                    scale.pin(size)
+                    gathering.size += size
         except Exception as error:
             failure = lane.run.failure(error, visit)
             lane.report("map_item_failed", visit, {**payload, **failure.summary()})
             raise failure from None
         finally:
-            if frame.scale is not None:
+            if scale is not None and frame is not None:
                 frame.close()
-        lane.emit(("map_item_completed", visit, payload, now()))
-
-    def _collect(self, frame: Frame, index: int) -> None:
-        scale = frame.scale
-        for name, values in self.lists.items():
-            value = frame.get(name, MISSING)
-            if value is MISSING:
-                raise StageOutputError(f"{self._node.name}: item {index} did not write '{name}'")
-            if scale is not None:
-                size = scale.weigh(value) + 1
-                if (total := self._sizes[name] + size + 1) > scale.limit:
-                    raise scale.exceeded(total)
-                scale.pin(size)
-                self._sizes[name] += size
-            values[index] = value
+        emit(("map_item_completed", visit, payload, now()))
 
     def close(self) -> None:
         if self._frame.scale is not None:
-            self._frame.scale.live -= sum(self._sizes.values())
+            self._frame.scale.live -= sum(gathering.size for gathering in self.lists)

@@ -32,11 +32,13 @@ class EntryNode(Node):
         return self.next
 
     async def _compute(self, road: Road, frame: Frame, literals: dict[str, Any]) -> dict[str, Any]:
-        draft, values = Frame(frame.scale, frame), {}
-        draft.write(literals, borrowed=True)
-        for name, formula in self.formulas.items():
-            if name not in frame:
-                await road.breathe()
-                values[name] = formula.value(road.run, {"vars": draft})
-                draft.write({name: values[name]}, borrowed=True)
+        draft, values = Frame(frame.scale, frame, literals.copy()), {}
+        try:
+            for name, formula in self.formulas.items():
+                if name not in frame:
+                    await road.breathe()
+                    values[name] = formula.value(road.run, {"vars": draft})
+                    draft.write({name: values[name]})
+        finally:
+            draft.close()
         return values

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from stageflow import cel
-from stageflow.exceptions import ExpressionError, StageOutputError, TypeCheckError
+from stageflow.exceptions import ExpressionError, StageOutputError
 from stageflow.graph.document import EXPRESSION
 from stageflow.runtime.nodes.base import Node, only
 from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
-from stageflow.values import FROZEN, freeze, type_name
+from stageflow.values import FROZEN, freeze
 
 _LOOKUP: Final = re.compile(r"\s*vars(\.\w+)+\s*")
 
@@ -45,12 +45,6 @@ class Formula:
             run.scale.weigh(value)
         return value
 
-    def test(self, run: Run, bindings: Mapping[str, Any]) -> bool:
-        value = self.evaluate(run, bindings)
-        if type(value) is not bool:
-            raise TypeCheckError(f"{self.where}: must be a bool, got {type_name(value)}")
-        return value
-
 
 async def evaluate_all(
     road: Road, formulas: Mapping[str, Formula], bindings: Mapping[str, Any]
@@ -63,7 +57,8 @@ async def evaluate_all(
         value = values[name] = formula.value(run, bindings)
         if run.scale is not None and formula.builds:
             built += run.scale.weigh(value)
-            run.scale.require_room(built)
+            run.scale.pin(built)  # only to see that there is room
+            run.scale.live -= built
     return values, built
 
 

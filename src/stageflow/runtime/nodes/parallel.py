@@ -22,7 +22,7 @@ class ParallelNode(Block):
 
     async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         fence = Fence((), visit.scope.fence.joins | {self.next})
-        frames = [Frame(frame.scale, frame) for _ in self.branches]
+        frames = [Frame(frame.scale, frame, {}) for _ in self.branches]
 
         async def run_branch(lane: Road, index: int) -> None:
             name, start = self.branches[index]

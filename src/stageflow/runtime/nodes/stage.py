@@ -7,7 +7,7 @@ from typing import Any
 from stageflow import cel
 from stageflow.exceptions import ExpressionError, StageContractError
 from stageflow.graph import document
-from stageflow.metering.meters import Amount, check_amount
+from stageflow.metering.budget import Exact
 from stageflow.runtime.attempt import Attempt
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node
@@ -33,7 +33,6 @@ class StageNode(Node):
         self.threaded = not iscoroutinefunction(cls.run)
         self.pure = cls.pure and not contract.reserve
         self.payload = {"stage": spec.stage}
-        self.consume = tuple(spec.consume)
         self.constants = contract.defaults | {k: freeze(v) for k, v in constants.items()}
         self.variables = tuple(
             (
@@ -49,6 +48,7 @@ class StageNode(Node):
             for name, source in expressions.items()
         }
         self.reserve = contract.reserve
+        self.estimates = [(m, p) for m, p in self.reserve.items() if isinstance(p, cel.Program)]
         self.outputs = Outputs(self, spec.outputs, f"stage '{spec.stage}'")
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
@@ -82,13 +82,13 @@ class StageNode(Node):
         values, built = await evaluate_all(road, self.formulas, {"vars": frame})
         return ReadOnlyDict(bound, **values), built
 
-    def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Amount]:
+    def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Exact]:
         amounts: dict[str, Any] = self.reserve.copy()
-        for meter, amount in self.reserve.items():
-            if isinstance(amount, cel.Program):
-                try:
-                    value = amount.evaluate({"args": arguments}, run.allowance)
-                    amounts[meter] = check_amount(meter, value)
-                except (ExpressionError, StageContractError) as error:
-                    raise StageContractError(f"{self.name}: reserve.{meter}: {error}") from None
-        return amounts
+        try:
+            for meter, program in self.estimates:
+                amounts[meter] = program.evaluate({"args": arguments}, run.allowance)
+            return run.budget.check(amounts)
+        except ExpressionError as error:
+            raise StageContractError(f"{self.name}: reserve.{meter}: {error}") from None
+        except StageContractError as error:
+            raise StageContractError(f"{self.name}: reserve: {error}") from None

@@ -34,8 +34,7 @@ class SubpipelineNode(Block):
         for name, source in self.spec.inputs.items():
             if (value := frame.get(source, MISSING)) is not MISSING:
                 inputs[name] = value
-        inner = Frame(frame.scale)
-        self.child.seed(inner, inputs, self.name)
+        inner = self.child.first_frame(frame.scale, inputs, self.name)
         road.emit(("session_started", call, EMPTY, run.now()))
         try:
             await walk(road, inner, scope, self.child.start)
