@@ -13,7 +13,7 @@ from stageflow import BaseStage, EventSpec, register_stage
 
 # Word beginnings, so that one entry covers "refund" and "refunded", or "счёт" and "счёта".
 TOPICS = {
-    "billing": ("charge", "invoice", "refund", "subscription", "списа", "оплат", "возврат"),
+    "billing": ("charge", "invoice", "refund", "subscription", "списа", "подписк", "возврат"),
     "account": ("password", "account", "sign", "парол", "аккаунт", "войти"),
     "delivery": ("parcel", "tracking", "deliver", "courier", "посылк", "достав", "курьер"),
     "technical": ("crash", "error", "export", "api", "ошибк", "вылета", "приложени"),

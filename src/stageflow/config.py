@@ -213,11 +213,12 @@ def _config(top: _Table, file: Path) -> Config:
     listed, prices = top.table("plans"), top.table("prices")
     plans = {name: _plan(listed.table(name)) for name in listed.values}
     retention_days = top.number("retention_days", 0)
+    model_secret = top.table("model").text("secret")
     return Config(
         path=file,
         root=root,
         stages=top.texts("stages"),
-        secret_names=top.texts("secrets"),
+        secret_names=top.texts("secrets") + ((model_secret,) if model_secret else ()),
         plans=plans,
         default_plan=_plan_name(top, "default_plan", plans),
         model=top.get("model", (dict,), "a table"),

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stageflow.cli import catalog, check, init, run, stored
+from stageflow.cli import catalog, check, init, run, server, stored
 from stageflow.cli.errors import ExitCode
 from stageflow.cli.terminal import err, lines_of, say
 from stageflow.exceptions import StageFlowError
@@ -34,6 +34,7 @@ for command in (init.init, run.run, check.check, catalog.stages, catalog.schema)
     app.command()(command)
 for command in (stored.runs, stored.resume):
     app.command(rich_help_panel="Durable runs")(command)
+server.register(app)
 
 
 def main() -> None:

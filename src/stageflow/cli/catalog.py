@@ -23,7 +23,7 @@ def stages(
     specs = {
         name: stage.get_specs(locale)
         for name, stage in get_stages().items()
-        if host.policy is None or host.policy.allows_stage(name)
+        if host.policy.allows_stage(name)
     }
     if json:
         return print_json({"stages": specs})

@@ -19,7 +19,18 @@ from stageflow.cli.options import (
     StagesOption,
     load_host,
 )
-from stageflow.cli.terminal import amount, count, err, lines_of, out, plain, print_json, say, table
+from stageflow.cli.terminal import (
+    amount,
+    count,
+    err,
+    lines_of,
+    out,
+    plain,
+    print_json,
+    say,
+    show,
+    table,
+)
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
 from stageflow.graph.files import JsonError, read_json
 
@@ -102,11 +113,13 @@ def _print_problems(name: str, problems: Sequence[Problem], host: Host, to: Cons
 
 
 def _print_estimate(estimate: Mapping[str, Any], host: Host) -> None:
-    limits = host.policy.limits.counters if host.policy else {}
+    limits = host.policy.limits.counters
     numbers = ("At least", "At most", "Limit")
     grid = table("Estimate", *numbers, "", right=numbers)
     for meter, bounds in estimate["meters"].items():
         most, limit = bounds["at_most"], limits.get(meter)
+        if most == 0:
+            continue
         may_stop = limit is not None and (most is None or most > limit)
         why = ": ".join(filter(None, [bounds["node"], bounds["reason"]]))
         grid.add_row(
@@ -117,4 +130,4 @@ def _print_estimate(estimate: Mapping[str, Any], host: Host) -> None:
             plain(why, "dim"),
         )
     say()
-    out().print(grid)
+    show(grid)

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from stageflow import Session
+from stageflow import CheckpointError, Session
 from stageflow.cli.progress import Progress
 from stageflow.cli.questions import TICK, Asker, Request
 from stageflow.values import to_json
@@ -32,6 +32,8 @@ class Driver:
         except (KeyboardInterrupt, asyncio.CancelledError):
             return self._ending("interrupted")
         except Exception as error:
+            if isinstance(error, CheckpointError) and not self._session.meters.get("steps"):
+                raise  # a used id or an unusable store: nothing ran, so there is no bill
             mask = self._session.mask
             self.traceback = mask("".join(traceback.format_exception(error)))
             message = mask(f"{type(error).__name__}: {error}")
@@ -55,33 +57,33 @@ class Driver:
             signal.signal(signal.SIGTERM, before)
         if not ended:
             return self._ending("waiting", waiting=_waiting(watch.result()))
-        return {key: value for key, value in run.result().to_dict().items() if key != "history"}
+        return run.result().to_dict(history=False)
 
     async def _watch(self) -> list[Request]:
         """Draw and ask. Returns the open requests once nothing works and nobody can answer."""
         while True:
             busy_seconds = self._session.meters.get("seconds")
             await asyncio.sleep(TICK)
-            while not self._asker.closed and (request := self._next_question()):
+            while not self._asker.closed and (questions := self._questions()):
                 if self._progress:
                     self._progress.clear()
-                await self._asker.ask(request)
+                await self._asker.ask(questions)
             meters = self._session.meters
-            if meters.get("seconds") == busy_seconds and self._next_question():
+            if meters.get("seconds") == busy_seconds and self._questions():
                 return list(self._session.pending)
             if self._progress:
                 self._progress.draw(meters)
 
-    def _next_question(self) -> Request | None:
+    def _questions(self) -> list[Request]:
         pending = self._session.pending
-        return next((r for r in pending if (r["node"], r["input"]) not in self._stored_waits), None)
+        return [r for r in pending if (r["node"], r["input"]) not in self._stored_waits]
 
     def _ending(self, status: str, **details: Any) -> Ending:
         return {
             "status": status,
             "result": None,
             "artifacts": {},
-            "meters": dict(self._session.meters),
+            "meters": self._session.meters,
             "context": to_json(self._session.context.to_dict()),
             "waiting": None,
             **details,

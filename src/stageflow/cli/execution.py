@@ -15,7 +15,6 @@ from stageflow.cli.progress import Progress
 from stageflow.cli.report import print_ending
 from stageflow.cli.stores import store_words
 from stageflow.cli.terminal import as_json, cut, err, lines_of, print_json, say
-from stageflow.policy import Limits
 
 _EXIT_CODES = {
     "completed": ExitCode.COMPLETED,
@@ -28,31 +27,47 @@ _EXIT_CODES = {
 _SAMPLES = {"bool": True, "int": 0, "float": 0, "number": 0}
 
 
-def execute(
-    session: Session, host: Host, store: str | None, *, json: bool, traceback: bool
-) -> NoReturn:
-    driver = Driver(session, None if json else _begin(session, host), durable=store is not None)
-    with redirect_stdout(sys.stderr if json else sys.stdout):  # stages may print
-        ending = driver.drive()
-    if traceback and driver.traceback:
-        for text in lines_of(driver.traceback):
-            say(text, to=err())
-    if json:
-        print_json(ending if store is None else {"id": session.id, **ending})
-    else:
-        print_ending(ending, host.policy.limits if host.policy else Limits())
-        _print_next_step(session.id, ending, host, store)
-    raise typer.Exit(_EXIT_CODES[ending["status"]])
+class Execution:
+    """One command's run. Build its session with `options`, then call `finish`."""
+
+    def __init__(self, host: Host, store: str | None, *, json: bool, traceback: bool) -> None:
+        self._host = host
+        self._store = store
+        self._traceback = traceback
+        self._progress = None if json else Progress()
+        self.options: dict[str, Any] = {
+            "policy": host.policy,
+            "services": host.config.services(),
+            "secrets": host.config.secrets(),
+            "event_handler": self._progress and self._progress.on_event,
+        }
+
+    def finish(self, session: Session) -> NoReturn:
+        progress, store = self._progress, self._store
+        if progress:
+            _print_heading(session, self._host, progress)
+        driver = Driver(session, progress, durable=store is not None)
+        with redirect_stdout(sys.stdout if progress else sys.stderr):  # stages may print
+            ending = driver.drive()
+        if self._traceback and driver.traceback:
+            for text in lines_of(driver.traceback):
+                say(text, to=err())
+        if progress:
+            print_ending(ending, session.limits)
+            _print_next_step(session.id, ending, self._host, store)
+        else:
+            print_json(ending if store is None else {"id": session.id, **ending})
+        raise typer.Exit(_EXIT_CODES[ending["status"]])
 
 
-def _begin(session: Session, host: Host) -> Progress:
+def _print_heading(session: Session, host: Host, progress: Progress) -> None:
     document = session.pipeline.to_dict()
     metadata = document.get("metadata")
     title = metadata.get("title") if isinstance(metadata, dict) else None
     name = (cut(title, 60) + "  ", "bold") if isinstance(title, str) else ""
     say(name, (f"run {session.id} · {host.plan_label}", "dim"))
     say()
-    return Progress(node_width=min(max(len(node["id"]) for node in nodes_of(document)), 24))
+    progress.fit(nodes_of(document))
 
 
 def _print_next_step(run_id: str, ending: Ending, host: Host, store: str | None) -> None:

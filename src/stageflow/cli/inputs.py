@@ -10,14 +10,17 @@ from stageflow.graph.files import parse_json, read_json
 from stageflow.values import type_name
 
 _TEXT_TYPES = ("string", "str", "string?", "str?", "str | None")
+_TRUTHS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
 # `{"a": 1` is JSON with a mistake in it, while `[urgent] help` and `{name}` are text.
 _MEANT_AS_JSON = re.compile(r"""\s*(\{\s*["']|\[\s*["'\d\[{])""")
 
 
 def read_value(text: str, declared: object = None) -> Any:
-    """JSON if `text` is JSON, and otherwise itself. What is `declared` a string is left alone."""
+    """JSON if `text` is JSON, and otherwise itself, unless its `declared` type says better."""
     if declared in _TEXT_TYPES:
         return text
+    if declared == "bool" and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
     try:
         return parse_json(text)
     except ValueError:

@@ -33,7 +33,7 @@ class Host(NamedTuple):
 
     config: Config
     plan: str | None
-    policy: Policy | None
+    policy: Policy
     options: list[str]
     """The command-line words that would choose this host again, less the plan."""
 
@@ -45,7 +45,7 @@ class Host(NamedTuple):
 def load_host(config_file: Path | None, plan: str | None, stages: list[str] | None) -> Host:
     config = load_config(config_file)
     plan = config.default_plan if plan is None else plan
-    policy = None if plan is None else config.plan(plan).policy
+    policy = Policy() if plan is None else config.plan(plan).policy
     options = ["--config", str(config_file)] if config_file else []
     with redirect_stdout(sys.stderr):  # what a module prints is no part of a command's output
         config.load_stages()

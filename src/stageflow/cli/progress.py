@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -37,10 +37,10 @@ _STEPS: dict[str, Callable[[Mapping[str, Any]], _Step]] = {
 class Progress:
     """Takes events at no cost to the run, and shows them when asked to `draw`."""
 
-    def __init__(self, node_width: int) -> None:
+    def __init__(self) -> None:
         self._events: deque[Event] = deque()
         self.on_event = self._events.append
-        self._node_width = node_width
+        self._node_width = self._stage_width = 0
         self._lines: list[Text] = []
         self._steps = 0
         self._running: dict[str, Event] = {}
@@ -48,6 +48,13 @@ class Progress:
         self._unended: dict[str, str] = {}
         """The streamed text of each stage since its last newline."""
         self._live: Live | None = None
+
+    def fit(self, nodes: Iterable[Mapping[str, Any]]) -> None:
+        """Make the columns wide enough for these nodes."""
+        names = [(len(n["id"]), len(n.get("stage", "")), n["type"] == "map") for n in nodes]
+        node_width, stage_width, has_map = map(max, zip(*names, strict=True))
+        self._node_width = min(node_width + 2 * has_map, 24)
+        self._stage_width = min(stage_width, 28)
 
     def draw(self, meters: Mapping[str, float]) -> None:
         """Print what has happened, and under it what is happening."""
@@ -82,7 +89,7 @@ class Progress:
             self._take(self._events.popleft())
 
     def _take(self, event: Event) -> None:
-        kind, payload = event.type, event.payload or {}
+        kind, payload = event.type, event.payload
         if kind == "stage_started":
             self._running[event.path] = event
         elif kind == "stage_charged":
@@ -103,7 +110,8 @@ class Progress:
         if started is None:  # a timeout is followed by its failure
             return
         self._end_stream(event.path)
-        notes = [self._costs.pop(event.path, ""), _duration(event.timestamp - started.timestamp)]
+        seconds = (event.timestamp - started.timestamp).total_seconds()
+        notes = [self._costs.pop(event.path, ""), f"{seconds:.2f} s" if seconds >= 0.01 else ""]
         if event.type != "stage_completed":
             notes.insert(0, cut(str(event.payload.get("error", "timed out")), 200))
         mark = "✓" if event.type == "stage_completed" else "✗"
@@ -117,8 +125,8 @@ class Progress:
         self._steps += 1
         if self._steps <= _MOST_STEPS:
             node = _label(event).ljust(self._node_width)
-            step = line((f"  {mark} ", _MARKS[mark]), (node, "bold"), "  ", what)
-            self._lines.append(step + line((f"  {note}", "dim")) if note else step)
+            rest = (what.ljust(self._stage_width), (f"  {note}", "dim")) if note else (what,)
+            self._lines.append(line((f"  {mark} ", _MARKS[mark]), (node, "bold"), "  ", *rest))
 
     def _status(self, meters: Mapping[str, float]) -> Text:
         spinner = _SPINNER[int(monotonic() * 10) % len(_SPINNER)]
@@ -149,10 +157,6 @@ def _label(event: Event) -> str:
 def _cost(charged: Mapping[str, Any]) -> str:
     meters = ((name, n) for name, n in charged.items() if not isinstance(n, str) and n)
     return ", ".join(f"{amount(n)} {name}" for name, n in meters)
-
-
-def _duration(seconds: float) -> str:
-    return "" if seconds < 0.01 else f"{seconds:.2f} s"
 
 
 def _logged(payload: Mapping[str, Any]) -> str:

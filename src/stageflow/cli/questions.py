@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, TypeAlias
@@ -27,8 +27,13 @@ class Asker:
         self.closed = False
         """Whether the input has ended, so that no answer can come."""
 
-    async def ask(self, request: Request) -> None:
-        """Return once `request` is answered or gone, or the input ends."""
+    async def ask(self, requests: Iterable[Request]) -> None:
+        """Return once each of `requests` is answered or gone, or the input ends."""
+        for request in requests:
+            if not self.closed:
+                await self._ask(request)
+
+    async def _ask(self, request: Request) -> None:
         say(("  ? ", "magenta"), (request["node"], "bold"), "  ", describe(request), to=err())
         while text := await self._next_line(request):
             try:
@@ -44,8 +49,10 @@ class Asker:
         err().print(line(("  > ", "magenta")), end="")
         # A line that was begun for a request that timed out must not be lost to a second reader.
         reading = self._reading = self._reading or _read_line()
-        while not reading.done() and self._is_open(request):
+        while True:
             await asyncio.wait([reading], timeout=TICK)
+            if reading.done() or not self._is_open(request):
+                break
         text = reading.result() if reading.done() else None
         if not (text and is_interactive()):
             say(to=err())  # no Enter key ended the prompt's line

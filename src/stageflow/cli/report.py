@@ -14,9 +14,10 @@ from stageflow.cli.terminal import (
     cut,
     line,
     lines_of,
-    out,
     plain,
+    printable,
     say,
+    show,
     table,
 )
 from stageflow.metering.meters import GAUGES
@@ -71,12 +72,11 @@ def print_requests(requests: list[Mapping[str, Any]]) -> None:
 def _print_values(values: list[tuple[str, Any]]) -> None:
     grid = table("", "")
     for name, value in values[:100]:
-        shown = line()
-        shown.append("\n".join(plain(text).plain for text in _clipped(_value_lines(value))))
+        shown = line().append("\n".join(map(printable, _clipped(_value_lines(value)))))
         grid.add_row(plain(cut(name, 40), "cyan"), shown)
     if values:
         say()
-        out().print(grid, width=min(out().width, 120))
+        show(grid, widest=100)
 
 
 def _value_lines(value: Any) -> list[str]:
@@ -109,7 +109,7 @@ def _print_meters(meters: Mapping[str, float], limits: Limits, stopped_by: str |
             plain("–" if limit is None else amount(limit), "dim"),
             line() if limit is None else _bar(used, limit, stopped),
         )
-    out().print(grid)
+    show(grid)
 
 
 def _bar(used: float, limit: float, stopped: bool) -> Text:

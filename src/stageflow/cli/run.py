@@ -9,7 +9,7 @@ import typer
 
 from stageflow import Context, Pipeline, Session
 from stageflow.cli.check import refusing_invalid
-from stageflow.cli.execution import execute
+from stageflow.cli.execution import Execution
 from stageflow.cli.inputs import read_variables
 from stageflow.cli.options import (
     ConfigOption,
@@ -50,14 +50,7 @@ def run(
         pipeline = Pipeline.from_file(file)
         pipeline.validate(host.policy)
     variables = read_variables(vars_file, var or [], pipeline.to_dict().get("variables") or {})
+    execution = Execution(host, store, json=json, traceback=traceback)
     with nullcontext() if store is None else open_store(store, create=True) as opened:
-        session = Session(
-            id=run_id or os.urandom(6).hex(),
-            pipeline=pipeline,
-            context=Context(vars=variables),
-            policy=host.policy,
-            services=host.config.services(),
-            secrets=host.config.secrets(),
-            store=opened,
-        )
-        execute(session, host, store, json=json, traceback=traceback)
+        run_id, context = run_id or os.urandom(6).hex(), Context(vars=variables)
+        execution.finish(Session(run_id, pipeline, context, store=opened, **execution.options))

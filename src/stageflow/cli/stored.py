@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import Mapping
 from math import inf
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from stageflow import Session
+from stageflow import CheckpointConflict, Session, Store
 from stageflow.cli.check import refusing_invalid
 from stageflow.cli.errors import Misuse
-from stageflow.cli.execution import execute
+from stageflow.cli.execution import Execution
 from stageflow.cli.options import (
     ConfigOption,
     JsonOption,
@@ -22,8 +22,7 @@ from stageflow.cli.options import (
 )
 from stageflow.cli.questions import Asker, Request, answer, is_interactive, moment
 from stageflow.cli.stores import DEFAULT_STORE, open_store
-from stageflow.cli.terminal import amount, count, out, plain, print_json, say, table
-from stageflow.policy import Policy
+from stageflow.cli.terminal import amount, count, plain, print_json, say, show, table
 from stageflow.runtime.durable.store import RunStatus, RunSummary
 
 StoreOption = Annotated[
@@ -66,7 +65,7 @@ def _print_runs(found: list[RunSummary], limit: int) -> None:
             plain(f"{run.input} at {run.node}{until}" if run.input else ""),
             plain(_spent(run.meters), "dim"),
         )
-    out().print(grid)
+    show(grid)
     if len(found) > limit:
         say((f"  … and {count(len(found) - limit, 'older run')} (see --limit)", "dim"))
 
@@ -96,24 +95,21 @@ def resume(
 ) -> None:
     """Answer a stored run, take it over after a crash, or go on under a larger plan."""
     host = load_host(config, plan, stages)
+    execution = Execution(host, store, json=json, traceback=traceback)
     with open_store(store) as opened:
+        # A forgotten --config or --plan must be refused here, and not fail the run for good.
+        with refusing_invalid(f"run {run_id}", host):
+            session = asyncio.run(_restore(opened, run_id, takeover, execution.options))
+            session.pipeline.validate(host.policy)
+        asyncio.run(_give_answer(session, text, request_id))
+        execution.finish(session)
 
-        async def prepare() -> Session:
-            session = await Session.restore(
-                opened,
-                run_id,
-                policy=host.policy or Policy(),
-                services=host.config.services(),
-                secrets=host.config.secrets(),
-                takeover=takeover,
-            )
-            # A forgotten --config or --plan must be refused here, and not fail the run for good.
-            with refusing_invalid(f"run {run_id}", host):
-                session.pipeline.validate(host.policy)
-            await _give_answer(session, text, request_id)
-            return session
 
-        execute(asyncio.run(prepare()), host, store, json=json, traceback=traceback)
+async def _restore(store: Store, run_id: str, takeover: bool, options: dict[str, Any]) -> Session:
+    try:
+        return await Session.restore(store, run_id, takeover=takeover, **options)
+    except CheckpointConflict as error:
+        raise Misuse(str(error) if takeover else f"{error} with --takeover") from None
 
 
 async def _give_answer(session: Session, text: str | None, request_id: str | None) -> None:
@@ -124,10 +120,7 @@ async def _give_answer(session: Session, text: str | None, request_id: str | Non
     if text is not None:
         await _answer_the_one(session, requests, text)
     elif is_interactive():
-        asker = Asker(session)
-        for request in requests:
-            if not asker.closed and (request["deadline"] or inf) > time.time():
-                await asker.ask(request)
+        await Asker(session).ask(r for r in requests if (r["deadline"] or inf) > time.time())
 
 
 async def _answer_the_one(session: Session, requests: list[Request], text: str) -> None:

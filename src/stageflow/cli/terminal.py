@@ -77,6 +77,17 @@ def table(*headers: str, right: tuple[str, ...] = ()) -> Table:
     return grid
 
 
+def show(grid: Table, widest: int = _PIPE_WIDTH) -> None:
+    """Print a table, without the spaces that would pad the ends of its lines."""
+    from rich.text import Text
+
+    options = out().options.update_width(min(out().width, widest))
+    for segments in out().render_lines(grid, options):
+        row = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        row.rstrip()
+        out().print(row, soft_wrap=True)
+
+
 def amount(number: float) -> str:
     return f"{number:,}" if isinstance(number, int) else f"{number:,.6f}".rstrip("0").rstrip(".")
 

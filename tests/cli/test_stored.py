@@ -1,0 +1,113 @@
+import shlex
+import signal
+
+import pytest
+
+from stageflow.cli.stores import store_words
+from tests.support.command import PATIENCE, stage
+
+REVIEW = "pipelines/agent-review.json"
+STORED = ("--store", "runs.db", "--id", "r1")
+
+
+def suggestion(shown):
+    """The command that the output ends with, less the program's name."""
+    return shlex.split(shown.splitlines()[-1])[1:]
+
+
+def test_a_wait_exits_4_and_prints_a_command_that_answers_it(bot):
+    shown = bot.run("run", REVIEW, "--store", "my runs.db", exits=4).stdout
+    result = bot.json(*suggestion(shown))
+    assert result["result"] == {"status": "answered"}
+    assert (result["meters"]["kb_lookups"], result["meters"]["replies_sent"]) == (1, 1)
+
+
+def test_runs_are_listed_and_resumed_on_each_database(bot, database_url):
+    store = ("--store", database_url)
+    run_id = bot.json("run", REVIEW, *store, exits=4)["id"]
+    bot.run("run", "pipelines/rules-only.json", *store)
+    assert "approval at review, until" in bot.run("runs", *store).stdout
+    assert [run["id"] for run in bot.json("runs", *store, "--status", "waiting")] == [run_id]
+    result = bot.json("resume", run_id, *store, "--answer", '{"approved": false}')
+    assert result["result"] == {"status": "escalated"}
+
+
+def test_a_mistake_leaves_the_run_waiting(bot):
+    bot.run("run", REVIEW, *STORED, exits=4)
+    yes = ("--answer", '{"approved": true}')
+    assert "expected bool" in bot.refusal("resume", "r1", "--answer", '{"approved": 1}')
+    assert "no open request 'x'" in bot.refusal("resume", "r1", "--request", "x", *yes)
+    assert "'wait' is not allowed" in bot.refusal("resume", "r1", "--plan", "basic", *yes)
+    assert "no run 'r2'" in bot.refusal("resume", "r2", *yes)
+    assert "already used" in bot.refusal("run", REVIEW, *STORED, "--json")
+    bot.run("resume", "r1", exits=4)
+    bot.run("resume", "r1", *yes)
+    assert "completed" in bot.refusal("resume", "r1", *yes)
+
+
+def test_each_pass_of_a_map_is_answered_by_its_id(host):
+    each = {"id": "each", "type": "map", "items": "[1, 2]", "mode": "parallel", "body": "ask"}
+    nodes = [
+        {**each, "collect": {"n": "ns"}},
+        {"id": "ask", "type": "wait", "input": "number", "outputs": {"n": "n"}},
+    ]
+    graph = host.write("g.json", {"entry": "each", "nodes": nodes})
+    second = host.json("run", graph, *STORED, exits=4)["waiting"]["requests"][1]["id"]
+    assert "name one with --request" in host.refusal("resume", "r1", "--answer", '{"n": 0}')
+    host.run("resume", "r1", "--request", second, "--answer", '{"n": 20}', exits=4)
+    assert host.json("resume", "r1", "--answer", '{"n": 10}')["context"]["vars"]["ns"] == [10, 20]
+
+
+def test_a_wait_past_its_deadline_times_out_on_resume(host):
+    wait = {"id": "ask", "type": "wait", "input": "go", "timeout": 0.05, "on_timeout": "end"}
+    # On a slow disk the deadline may pass before the first process lets go of the run.
+    with host.start("run", host.chain(wait), *STORED) as process:
+        shown = process.communicate(timeout=PATIENCE)[0].decode()
+    if process.returncode == 4:
+        shown = host.run("resume", "r1").stdout
+    assert "no go came in time" in shown
+
+
+def test_a_stages_question_is_still_asked_at_the_terminal(host):
+    graph = host.chain(stage("a", "AskName", out="name"), artifacts=["name"])
+    assert host.json("run", graph, *STORED, stdin="blue\n")["artifacts"] == {"name": "blue"}
+
+
+def test_a_budget_stop_goes_on_under_a_larger_plan(host):
+    graph = host.chain(stage("a", "Spend", tokens=60), stage("b", "Spend", tokens=60))
+    shown = host.run("run", graph, *STORED, "--plan", "small", exits=3).stdout
+    assert suggestion(shown) == ["resume", "r1", "--plan", "PLAN"]
+    assert host.json("resume", "r1", "--plan", "large")["meters"]["tokens"] == 120
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_run_that_was_cut_off_goes_on_and_only_a_crash_needs_takeover(host, number):
+    graph = host.chain(stage("a", "Spend", tokens=60), stage("b", "Hang"))
+    with host.start("run", graph, *STORED) as process:
+        host.wait_for("hanging", process)
+        process.send_signal(number)
+        process.communicate(timeout=PATIENCE)
+    takeover = ["--takeover"] if number == signal.SIGKILL else []
+    if takeover:
+        assert "--takeover" in host.refusal("resume", "r1")
+    assert host.json("resume", "r1", *takeover)["meters"]["tokens"] == 60 + 7 + 7
+
+
+def test_a_missing_or_foreign_store_is_refused_and_left_alone(host):
+    assert "there is no store at runs.db" in host.refusal("runs")
+    assert not (host.folder / "runs.db").exists()
+    notes = host.write("notes.txt", "not a database, and long enough to have a header")
+    graph = host.chain(stage("a", "Spend", tokens=1))
+    assert "notes.txt" in host.refusal("run", graph, "--store", notes, "--json")
+    assert (host.folder / notes).read_text().startswith("not a database")
+
+
+@pytest.mark.parametrize(
+    ("url", "printed"),
+    [
+        ("postgresql://app:s3:cr@t@db/runs", "postgresql://app:...@db/runs"),
+        ("postgresql://db:5432/runs?password=s3&a=b", "postgresql://db:5432/runs?password=...&a=b"),
+    ],
+)
+def test_a_printed_command_holds_no_password(url, printed):
+    assert store_words(url) == ["--store", printed]

@@ -1,0 +1,135 @@
+import re
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from stageflow.testing import isolated_stages
+
+from stageflow import get_stages
+from stageflow.config import ConfigError, load_config
+from stageflow.extras import MissingExtraError, require
+
+EXAMPLE = Path(__file__).parents[1] / "examples/support_bot/stageflow.toml"
+STAGE = """
+from stageflow import BaseStage, register_stage
+
+@register_stage({!r})
+class Stage(BaseStage): ...
+"""
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+
+    def read(text, encoding="utf-8"):
+        (tmp_path / "stageflow.toml").write_bytes(text.encode(encoding))
+        return load_config(tmp_path / "stageflow.toml")
+
+    return read
+
+
+def test_the_example_is_read_whole():
+    config = load_config(EXAMPLE)
+    basic = config.plan("basic")
+    assert dict(basic.policy.limits.counters) == {
+        "seconds": 15,
+        "steps": 200,
+        "kb_lookups": 20,
+        "replies_sent": 1,
+    }
+    assert (basic.max_running, basic.max_queued, basic.monthly["replies_sent"]) == (2, 20, 500)
+    assert (config.default_plan, config.open_plan) == ("pro", "pro")
+    assert config.prices["tokens"] == Decimal("0.000002")
+    assert config.pipelines == EXAMPLE.resolve().parent / "pipelines"
+
+
+def test_with_no_file_there_are_defaults(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = load_config()
+    assert (config.path, config.plans, config.retention_days) == (None, {}, 30)
+    assert (config.secrets(), config.services()) == ({}, {})
+    assert config.database == f"sqlite:///{tmp_path / 'stageflow.db'}"
+
+
+@pytest.mark.parametrize("location", ["data/runs.db", "sqlite:///data/runs.db"])
+def test_a_database_file_is_relative_to_the_configuration(read, tmp_path, location):
+    assert read(f'database = "{location}"').database == f"sqlite:///{tmp_path}/data/runs.db"
+
+
+def test_a_file_saved_on_windows_reads_the_same(read):
+    text = '# тариф\ndefault_plan = "a"\n[plans.a]\nmax_running = 2\n'
+    assert read(text.replace("\n", "\r\n"), "utf-8-sig") == read(text)
+    with pytest.raises(ConfigError, match="save it as UTF-8"):
+        read(text, "utf-16")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("stages = [\n1 2]", "line 2, column 3"),
+        ('stage = ["a"]', "stage: unknown key (did you mean 'stages'?)"),
+        ('stages = "a.py"', "stages: expected a list of strings"),
+        ("secrets = [1]", "secrets: expected a list of strings"),
+        ('default_plan = "x"\n[plans.a]', "default_plan: no plan 'x' (plans: a)"),
+        ('open_plan = "x"', "open_plan: no plan 'x' (plans: none)"),
+        ("plans.a = 1", "plans.a: expected a table"),
+        ("plans.a.limit = {}", "plans.a.limit: unknown key (did you mean 'limits'?)"),
+        ("plans.a.limits.counter = {}", "plans.a: limits: unknown key 'counter'"),
+        ("plans.a.limits.counters.steps = -1", "plans.a: counters.steps must be at least 0"),
+        ("plans.a.max_running = 0", "plans.a.max_running: expected a whole number of 1 or more"),
+        ("plans.a.max_queued = true", "plans.a.max_queued: expected a whole number"),
+        ("plans.a.monthly.tokens = nan", "plans.a.monthly.tokens: expected a number"),
+        ("plans.a.monthly.depth = 3", "plans.a.monthly.depth: this is a gauge"),
+        ("prices.tokens = 0.1", "prices.tokens: expected a decimal in quotes"),
+        ('prices.tokens = "0,1"', "prices.tokens: expected a decimal in quotes"),
+        ('allow_origins = ["https://a.example/"]', "is not an origin"),
+        ('database = "mysql://u:hunter2@db/x"', "database: expected the path of an SQLite file"),
+        ('pipelines = "absent"', "pipelines: no folder 'absent'"),
+        ("a = " + "[" * 5000, "nested too deeply"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_mistake_names_the_file_and_the_key(read, text, message):
+    with pytest.raises(ConfigError, match=rf"stageflow\.toml: .*{re.escape(message)}") as caught:
+        read(text)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_secrets_are_the_named_variables_that_are_set(read, monkeypatch):
+    monkeypatch.setenv("CONFIG_SET", "value")
+    monkeypatch.setenv("CONFIG_UNNAMED", "other")
+    assert read('secrets = ["CONFIG_SET", "CONFIG_UNSET"]').secrets() == {"CONFIG_SET": "value"}
+    assert read('model.secret = "CONFIG_SET"').secrets() == {"CONFIG_SET": "value"}
+
+
+def test_the_model_becomes_a_service(read):
+    model = '[model]\nbase_url = "http://127.0.0.1/v1"\n'
+    assert read(model + 'name = "small"').services()["model"].name == "small"
+    with pytest.raises(ConfigError, match="nmae"):
+        read(model + 'nmae = "small"').services()
+
+
+def test_stages_load_once_from_files_and_modules_beside_the_configuration(read, tmp_path):
+    (tmp_path / "config_shared.py").write_text(STAGE.format("ConfigShared"))
+    (tmp_path / "config_module.py").write_text(STAGE.format("ConfigModule"))
+    (tmp_path / "queue.py").write_text("import config_shared" + STAGE.format("ConfigQueue"))
+    config = read('stages = ["queue.py", "config_shared.py", "config_module"]')
+    with isolated_stages():
+        config.load_stages()
+        config.load_stages()
+        assert {"ConfigShared", "ConfigModule", "ConfigQueue"} <= get_stages().keys()
+    assert hasattr(__import__("queue"), "SimpleQueue")
+
+
+def test_an_error_in_a_stage_file_names_its_line(read, tmp_path):
+    (tmp_path / "config_broken.py").write_text("import json\njson.loads(oops)")
+    with pytest.raises(ConfigError, match=r"NameError.*oops.*\(config_broken.py, line 2\)"):
+        read('stages = ["config_broken.py"]').load_stages()
+
+
+def test_a_missing_extra_is_one_line_that_says_what_to_install():
+    require("sql", "json")
+    with pytest.raises(MissingExtraError, match=r"^[^\n]*pip install '\.\[sql\]'[^\n]*$"):
+        require("sql", "json", "config_absent_module")
