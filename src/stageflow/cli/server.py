@@ -1,0 +1,164 @@
+"""`stageflow serve`, `worker`, `token` and `usage`. Each imports the server only when it runs."""
+
+from __future__ import annotations
+
+import csv
+import re
+import sys
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stageflow.cli.errors import Misuse
+from stageflow.cli.options import ConfigOption
+from stageflow.cli.terminal import amount, err, out, plain, printable, say, table
+from stageflow.config import Config, load_config
+from stageflow.extras import require
+
+if TYPE_CHECKING:
+    from stageflow.storage.database import T, Work
+
+
+def register(app: typer.Typer) -> None:
+    tokens = typer.Typer(no_args_is_help=True, help="Create, list and revoke tenants' tokens.")
+    tokens.command("create")(create_token)
+    tokens.command("list")(list_tokens)
+    tokens.command("revoke")(revoke_token)
+    for command in (serve, worker, usage):
+        app.command(rich_help_panel="Server")(command)
+    app.add_typer(tokens, name="token", rich_help_panel="Server")
+
+
+def serve(
+    config: ConfigOption = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
+    worker: Annotated[bool, typer.Option(help="Whether this process also runs graphs.")] = True,
+) -> None:
+    """Serve the HTTP API and the editor."""
+    _require_server()
+    from stageflow.server import process
+
+    process.serve(load_config(config), host, port, worker, say)
+
+
+def worker(config: ConfigOption = None) -> None:
+    """Run graphs from the queue of a server that shares the database."""
+    _require_server()
+    from stageflow.server import process
+
+    process.work(load_config(config), say)
+
+
+def create_token(
+    tenant: Annotated[str, typer.Option(metavar="NAME", help="Whose runs and bill.")],
+    plan: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A plan, if not the default_plan.")
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    _require_server()
+    from stageflow.server.plans import with_a_plan
+    from stageflow.server.records import tokens
+
+    settings = with_a_plan(load_config(config))
+    if not (tenant.isprintable() and re.fullmatch(r"[^\s(](.{0,98}\S)?", tenant)):
+        raise Misuse("--tenant: a name is 1 to 100 printable characters, and cannot start with (")
+    if (plan := plan or settings.default_plan) is None:
+        raise Misuse(f"--plan is needed: one of {', '.join(settings.plans)}")
+    settings.plan(plan)
+    print(_transact(settings, partial(tokens.create, tenant=tenant, plan=plan)))
+
+
+def list_tokens(config: ConfigOption = None) -> None:
+    """List the tokens by id."""
+    _require_server()
+    from stageflow.server.records import tokens
+
+    grid = table("id", "tenant", "plan", "created", "revoked")
+    for token in _transact(load_config(config), tokens.listing):
+        row = (token.id, token.tenant, token.plan, _day(token.created), _day(token.revoked))
+        grid.add_row(*map(plain, row))
+    out().print(grid)
+
+
+def revoke_token(
+    token: Annotated[str, typer.Argument(help="Its id, or the token itself.")],
+    config: ConfigOption = None,
+) -> None:
+    """Refuse a token from now on. Runs that it started go on."""
+    _require_server()
+    from stageflow.server.records import tokens
+
+    if not _transact(load_config(config), partial(tokens.revoke, id_or_token=printable(token))):
+        raise Misuse("no such token; `stageflow token list` shows their ids")
+    say("Revoked.", to=err())
+
+
+def usage(
+    month: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM", help="A UTC month, if not this one.")
+    ] = None,
+    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show what each tenant used in a month, and what it costs."""
+    _require_server()
+    from stageflow.server.records import ledger
+    from stageflow.server.usage import money, priced, total
+
+    settings, month = load_config(config), month or ledger.month_of()
+    if not re.fullmatch(ledger.MONTH_PATTERN, month):
+        raise Misuse(f"--month: expected a month such as {ledger.month_of()}, got {month!r}")
+    spend = _transact(settings, partial(ledger.spend_by_tenant, month=month))
+    bills = {n: priced(spend[n], settings.prices) for n in sorted(spend) if tenant in (None, n)}
+    if as_csv:
+        _print_csv(
+            (month, name, line.meter, line.spent, money(line.price), money(line.cost))
+            for name, lines in bills.items()
+            for line in lines
+        )
+        return
+    grid = table("tenant", "meter", "amount", "price", "cost", right=("amount", "price", "cost"))
+    for name, lines in bills.items():
+        for line in lines:
+            row = (name, line.meter, amount(line.spent), money(line.price), money(line.cost))
+            grid.add_row(*(plain(cell or "") for cell in row))
+        grid.add_row(*map(plain, (name, "total", "", "", money(total(lines)))), style="bold")
+    say(f"Usage in {month}" if bills else f"No usage in {month}")
+    if bills:
+        out().print(grid)
+
+
+def _print_csv(rows: Iterable[Iterable[object]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(("month", "tenant", "meter", "amount", "price", "cost"))
+    writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    """A cell that no spreadsheet takes for a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _day(moment: float | None) -> str:
+    return "" if moment is None else time.strftime("%Y-%m-%d %H:%M", time.gmtime(moment))
+
+
+def _transact(config: Config, work: Work[T]) -> T:
+    from stageflow.server.records.database import Records
+
+    with Records(config.database) as records:
+        return records.database.write(work)
+
+
+def _require_server() -> None:
+    require("server", "fastapi", "dbos", "uvicorn", "alembic")

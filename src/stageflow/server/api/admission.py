@@ -1,0 +1,101 @@
+"""Starting a run: checking what was asked, then queueing it if the tenant has room."""
+
+import json
+from hashlib import sha256
+from typing import Any, Final
+
+import msgspec
+import sqlalchemy as sa
+
+from stageflow import Context
+from stageflow.server import graphs
+from stageflow.server.api import views
+from stageflow.server.api.exchange import Call
+from stageflow.server.api.shapes import RunBody
+from stageflow.server.errors import Refusal
+from stageflow.server.jsontext import dump
+from stageflow.server.records import pipelines, runs
+from stageflow.server.records.database import lock_tenant
+from stageflow.server.records.runs import Idempotency, Run, Source, State
+
+_RETRY_AFTER: Final = {"Retry-After": "1"}
+
+
+async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
+    """Returns the state of the new run, or of the one that was started under `key` before."""
+    host, (tenant, plan) = call.host, call.caller
+    _check(body, plan.name)
+    once = None if key is None else await call.compute(lambda: _idempotency(tenant, key, body))
+    # Asked before the graph is read, which may have changed or gone since the first time.
+    if once and (earlier := await host.records.query(lambda c: _started_before(c, once))):
+        return await host.records.query(lambda c: views.read_state(c, call.caller, earlier))
+
+    state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
+    run = Run(runs.new_id(), tenant, plan.name, state)
+    source = await _source(call, body, run)
+    run_id = await host.records.write(lambda c: _admit(c, call, run, source, once))
+    if run_id != run.id:
+        return await host.records.query(lambda c: views.read_state(c, call.caller, run_id))
+    host.queue.wake(plan.name)
+    return views.state(run, body.vars or {})
+
+
+def _check(body: RunBody, plan: str) -> None:
+    if body.plan not in (None, plan):
+        raise Refusal(403, f"plan: this caller's runs are on the plan {plan!r}, and no other")
+    for name in body.secrets.names if body.secrets else ():
+        if name in (body.vars or ()):
+            raise Refusal(400, f"vars: {name[:100]!r} is a secret, and variables are stored")
+    if (body.pipeline is None) == (body.name is None):
+        raise Refusal(400, "the body needs either a pipeline or the name of a saved one")
+
+
+def _idempotency(tenant: str, key: str, body: RunBody) -> Idempotency:
+    canonical = json.dumps(msgspec.to_builtins(body), sort_keys=True)
+    return Idempotency(dump([tenant, key]), sha256(canonical.encode()).hexdigest())
+
+
+async def _source(call: Call, body: RunBody, run: Run) -> Source:
+    saved = ""
+    if name := body.name:
+        row = await call.host.records.query(
+            lambda connection: pipelines.read(connection, run.tenant, name, body.version)
+        )
+        run.name, run.version, saved = name, row.version, row.document
+
+    def check() -> Source:
+        document = saved or dump(body.pipeline)
+        graphs.checked(document, call.caller.plan)
+        check_variables(body.vars or {})
+        return Source(document, dump(body.vars or {}))
+
+    return await call.compute(check, len(saved))
+
+
+def check_variables(values: dict[str, Any]) -> None:
+    try:
+        Context(vars=values)
+    except ValueError as error:
+        raise Refusal(400, f"vars: {error}") from None
+
+
+def _started_before(connection: sa.Connection, once: Idempotency) -> str | None:
+    run_id, request_hash = runs.started_with(connection, once.key) or (None, once.request_hash)
+    if request_hash != once.request_hash:
+        raise Refusal(409, "this Idempotency-Key was used with another body")
+    return run_id
+
+
+def _admit(
+    connection: sa.Connection, call: Call, run: Run, source: Source, once: Idempotency | None
+) -> str:
+    plan = call.caller.plan
+    lock_tenant(connection, run.tenant)
+    if once and (earlier := _started_before(connection, once)):
+        return earlier
+    if runs.count_running(connection, run.tenant) >= plan.max_running + plan.max_queued:
+        room = f"{plan.max_running} running and {plan.max_queued} queued"
+        raise Refusal(429, f"the queue is full: plan {plan.name!r} allows {room}", (), _RETRY_AFTER)
+    runs.insert(connection, run, source, once)
+    call.host.queue.put(connection, run)
+    return run.id

@@ -1,0 +1,51 @@
+"""Serves the editor's bundle, which its build puts in `static`."""
+
+import secrets
+from pathlib import Path
+from typing import Final
+
+from fastapi import FastAPI, Response
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+
+STATIC = Path(__file__).parent.parent / "static"
+
+_POLICY: Final = (
+    "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-{nonce}';"
+    " img-src 'self' data:; font-src 'self'; connect-src 'self';"
+    " base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_NOT_BUILT: Final = """<!doctype html>
+<html lang="en">
+<title>StageFlow</title>
+<h1>The editor is not built</h1>
+<p>StageFlow was installed where <code>npm</code> was missing or failed. Install Node.js 20 or
+later, then install StageFlow again, or in a checkout run</p>
+<pre>cd editor &amp;&amp; npm ci &amp;&amp; npm run build</pre>
+<p>The API works without it: see <a href="openapi.json">openapi.json</a>.</p>
+</html>
+"""
+
+
+class _Assets(StaticFiles):
+    async def check_config(self) -> None:
+        """The folder may be missing, and appear while the server runs."""
+
+
+def add_editor(app: FastAPI) -> None:
+    app.get("/", include_in_schema=False)(_page)
+    app.mount("/assets", _Assets(directory=STATIC / "assets", check_dir=False))
+
+
+def _page() -> Response:
+    try:
+        html = (STATIC / "index.html").read_text("utf-8")
+    except FileNotFoundError:
+        html = _NOT_BUILT
+    nonce = secrets.token_urlsafe(16)
+    headers = {
+        "Content-Security-Policy": _POLICY.format(nonce=nonce),
+        "Cache-Control": "no-store",
+        "Referrer-Policy": "no-referrer",
+    }
+    return HTMLResponse(html.replace("__CSP_NONCE__", nonce), headers=headers)

@@ -1,0 +1,131 @@
+"""What a plan allows, whether a graph fits it, and what the month has cost."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Response
+
+from stageflow import Pipeline, capabilities, check, get_stages, pipeline_schema
+from stageflow.exceptions import StageFlowError
+from stageflow.graph.files import read_json
+from stageflow.server import usage
+from stageflow.server.api import shapes
+from stageflow.server.api.exchange import Identified, answer
+from stageflow.server.api.openapi import documented
+from stageflow.server.jsontext import dump_value
+from stageflow.server.plans import OPEN_TENANT, ServedPlan
+from stageflow.server.records import ledger
+from stageflow.server.records.database import logger
+
+router = APIRouter(prefix="/api")
+
+Preview = Annotated[str | None, Query(description="Another plan, to preview")]
+
+
+@router.get("/meta", **documented(shapes.PlanInfo))
+async def get_meta(call: Identified, plan: Preview = None) -> Response:
+    shown, tenant = call.plan(plan), call.caller.tenant
+    return answer(
+        {
+            "api": 1,
+            "tenant": tenant,
+            "plan": shown.name,
+            "plan_source": "query" if plan else "open" if tenant == OPEN_TENANT else "token",
+            "plans": list(call.host.plans),
+            **capabilities(shown.policy),
+            "limits": shown.policy.limits.to_dict(),
+            "max_running": shown.max_running,
+            "max_queued": shown.max_queued,
+            "monthly": dict(shown.monthly),
+        }
+    )
+
+
+@router.get("/stages", **documented(shapes.Stages))
+async def list_stages(
+    call: Identified,
+    plan: Preview = None,
+    locale: Annotated[str | None, Query(max_length=35)] = None,
+    accept_language: Annotated[str, Header()] = "",
+) -> Response:
+    policy = call.plan(plan).policy
+    if not locale and (preferred := re.match(r"[A-Za-z][A-Za-z0-9-]*", accept_language)):
+        locale = preferred[0]
+    allowed = {name: cls for name, cls in get_stages().items() if policy.allows_stage(name)}
+    specs = {name: cls.get_specs(locale or None) for name, cls in allowed.items()}
+    return answer(dump_value({"stages": specs}))
+
+
+@router.get("/schema", **documented(dict))
+async def get_schema(call: Identified, plan: Preview = None) -> Response:
+    return answer(pipeline_schema(call.plan(plan).policy))
+
+
+@router.get("/secrets", **documented(shapes.Secrets))
+async def list_secrets(call: Identified) -> Response:
+    return answer({"names": [], "source": "env"})
+
+
+@router.get("/examples", **documented(shapes.Examples))
+def list_examples(call: Identified) -> Response:
+    folder = call.host.config.pipelines
+    found = map(_example, sorted(folder.glob("*.json")) if folder else ())
+    return answer({"examples": [example for example in found if example]})
+
+
+def _example(file: Path) -> shapes.Example | None:
+    try:
+        return {"name": file.stem, "pipeline": read_json(file)}
+    except (StageFlowError, OSError) as error:
+        logger.warning("an example is left out: %s", error)
+        return None
+
+
+@router.post("/validate", **documented(shapes.Validation, shapes.PipelineBody))
+async def validate_pipeline(call: Identified, plan: Preview = None) -> Response:
+    shown, body = call.plan(plan), await call.body(shapes.PipelineBody)
+    return answer(await call.compute(lambda: dump_value(_validation(body.pipeline, shown))))
+
+
+def _validation(document: Any, plan: ServedPlan) -> dict[str, Any]:
+    found = check(document, plan.policy)
+    errors = [problem.to_dict() for problem in found if problem.severity == "error"]
+    try:
+        estimate = Pipeline.from_dict(document).estimate(plan.policy).to_dict()
+    except StageFlowError:
+        estimate = None
+    return {
+        "valid": not errors,
+        "plan": plan.name,
+        "problems": errors,
+        "warnings": [problem.to_dict() for problem in found if problem.severity == "warning"],
+        "estimate": estimate,
+        "limits": plan.flat_limits,
+    }
+
+
+@router.get("/usage", **documented(shapes.Usage))
+async def get_usage(
+    call: Identified, month: Annotated[str | None, Query(pattern=ledger.MONTH_PATTERN)] = None
+) -> Response:
+    (tenant, plan), month = call.caller, month or ledger.month_of()
+    spent, held = await call.host.records.query(partial(ledger.balance, tenant=tenant, month=month))
+    held = held if month == ledger.month_of() else {}
+    lines = usage.priced({**dict.fromkeys(plan.monthly, 0), **spent}, call.host.config.prices)
+    meters = [
+        shapes.MeterUsage(
+            meter=line.meter,
+            spent=line.spent,
+            held=held.get(line.meter, 0),
+            quota=plan.monthly.get(line.meter),
+            price=usage.money(line.price),
+            cost=usage.money(line.cost),
+        )
+        for line in lines
+    ]
+    total = usage.money(usage.total(lines))
+    return answer(
+        {"tenant": tenant, "plan": plan.name, "month": month, "meters": meters, "total": total}
+    )

@@ -1,0 +1,227 @@
+"""The bodies of requests and answers. Requests are checked against them, and OpenAPI shows both."""
+
+from typing import Annotated, Any, Literal, TypedDict
+
+from msgspec import Meta, Struct, field
+
+from stageflow.server.records.runs import Status
+
+NAME_PATTERN = r"^[^\W_][\w .-]{0,99}$"
+LARGEST_INT = 2**31 - 1
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+Delay = Annotated[float, Meta(ge=0, le=10)]
+NodeIds = Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=1000)]
+Object = dict[str, Any]
+Meters = dict[str, float]
+
+
+class PipelineBody(Struct):
+    pipeline: Any
+
+
+class SecretNames(Struct):
+    names: list[str] = []
+
+
+class RunBody(Struct):
+    pipeline: Any = None
+    name: Name | None = None
+    version: Annotated[int, Meta(ge=1, le=LARGEST_INT)] | None = None
+    vars: Object | None = None
+    mode: Literal["run", "step"] | None = None
+    delay: Delay | None = None
+    breakpoints: NodeIds = []
+    plan: str | None = None
+    secrets: SecretNames | None = None
+
+
+class ControlBody(Struct):
+    action: Literal["step", "resume", "pause", "stop", "delay", "breakpoints", "continue"]
+    count: Annotated[int, Meta(ge=1, le=LARGEST_INT)] | None = None
+    delay: Delay | None = None
+    nodes: NodeIds = []
+
+
+class VarsBody(Struct):
+    values: Object | None = field(default=None, name="set")
+    drop: list[str] | None = None
+
+
+class InputBody(Struct):
+    type: str
+    payload: Any = None
+    request_id: str | None = None
+
+
+class Problem(TypedDict):
+    severity: Literal["error", "warning"]
+    code: str
+    node: str | None
+    pointer: str
+    message: str
+    hint: str | None
+    position: tuple[int, int] | None
+
+
+class Error(TypedDict):
+    error: str
+    problems: list[Problem]
+
+
+class PlanLimits(TypedDict):
+    counters: Meters
+    gauges: Meters
+    max_retries: int | None
+    max_delay_seconds: float | None
+
+
+class PlanInfo(TypedDict):
+    api: int
+    tenant: str
+    plan: str
+    plan_source: Literal["token", "open", "query"]
+    plans: list[str]
+    stageflow: str
+    node_types: list[str]
+    stages: int
+    locales: list[str]
+    cycles: bool
+    limits: PlanLimits
+    max_running: int
+    max_queued: int
+    monthly: Meters
+
+
+class Stages(TypedDict):
+    stages: dict[str, Object]
+
+
+class Secrets(TypedDict):
+    names: list[str]
+    source: str
+
+
+class Example(TypedDict):
+    name: str
+    pipeline: Any
+
+
+class Examples(TypedDict):
+    examples: list[Example]
+
+
+class Validation(TypedDict):
+    valid: bool
+    plan: str
+    problems: list[Problem]
+    warnings: list[Problem]
+    estimate: Object | None
+    limits: Meters
+
+
+class WaitingFor(TypedDict):
+    node: str
+    input: str
+    deadline: float | None
+
+
+class OpenRequest(WaitingFor):
+    id: str
+    path: str
+    payload_schema: Any
+
+
+class RunBrief(TypedDict):
+    id: str
+    status: Status
+    queued: bool
+    outcome: str | None
+    error: str | None
+    node: str | None
+    meters: Meters
+    plan: str
+    name: str | None
+    version: int | None
+    created: float
+    updated: float
+
+
+class RunState(RunBrief):
+    result: Any
+    artifacts: Object
+    vars: Object
+    path: str | None
+    mode: str
+    delay: float
+    breakpoints: list[str]
+    waiting: bool
+    waiting_for: WaitingFor | None
+    requests: list[OpenRequest]
+    events: int
+    limits: Meters
+    can_continue: bool
+
+
+class Started(TypedDict):
+    id: str
+    state: RunState
+
+
+class RunSource(TypedDict):
+    pipeline: Object
+    vars: Object
+
+
+class Runs(TypedDict):
+    runs: list[RunBrief]
+    next: str | None
+
+
+class MeterUsage(TypedDict):
+    meter: str
+    spent: float
+    held: float
+    quota: float | None
+    price: str | None
+    cost: str | None
+
+
+class Usage(TypedDict):
+    tenant: str
+    plan: str
+    month: str
+    meters: list[MeterUsage]
+    total: str
+
+
+class Version(TypedDict):
+    version: int
+    updated: float
+
+
+class NamedVersion(Version):
+    name: str
+
+
+class SavedPipeline(NamedVersion):
+    pipeline: Object
+
+
+class Saved(NamedVersion):
+    warnings: list[Problem]
+
+
+class Pipelines(TypedDict):
+    pipelines: list[NamedVersion]
+    next: str | None
+
+
+class Versions(TypedDict):
+    name: str
+    versions: list[Version]
+    next: str | None
+
+
+class Health(TypedDict):
+    status: str

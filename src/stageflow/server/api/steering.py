@@ -1,0 +1,170 @@
+"""Commands to a run. One that has a worker gets a message; any other is changed where it lies."""
+
+import time
+from functools import partial
+from typing import Any, Final, NamedTuple
+
+import sqlalchemy as sa
+
+from stageflow.exceptions import CheckpointError, PayloadValidationError
+from stageflow.server import lifecycle
+from stageflow.server.api import views
+from stageflow.server.api.exchange import MAX_BODY_BYTES, Call, too_large
+from stageflow.server.errors import Refusal, describe
+from stageflow.server.jsontext import dump
+from stageflow.server.plans import ServedPlan
+from stageflow.server.records import commands, events, runs
+from stageflow.server.records.runs import NO_SUCH_REQUEST, Run
+from stageflow.server.watch import heard
+from stageflow.storage import log as journal
+
+_PATIENCE_SECONDS: Final = 30
+"""Long enough for a dead worker's run to be taken over."""
+
+
+class _Sent(NamedTuple):
+    command_id: str
+
+
+class _Unchecked(NamedTuple):
+    """An answer to a run with no worker, whose payload must be checked before it is accepted."""
+
+    run: Run
+    request_id: str
+
+
+async def steer(call: Call, run_id: str, command: dict[str, Any]) -> dict[str, Any]:
+    """Carry out a command, and return the run's state after it."""
+    host, checked = call.host, set[str]()
+    while True:
+        outcome = await host.records.write(partial(_dispatch, call, run_id, command, checked))
+        if isinstance(outcome, _Unchecked):
+            if await _fits(call, *outcome, command):
+                checked.add(outcome.request_id)
+        elif isinstance(outcome, Run):
+            host.watch.ring(run_id)
+            if outcome.status == "running" and outcome.plan in host.plans:
+                host.queue.wake(outcome.plan)
+            break
+        elif await _is_carried_out(call, run_id, outcome.command_id):
+            break
+    return await host.records.query(partial(views.read_state, caller=call.caller, run_id=run_id))
+
+
+def _dispatch(
+    call: Call, run_id: str, command: dict[str, Any], checked: set[str], connection: sa.Connection
+) -> Run | _Sent | _Unchecked:
+    run, action = views.own_run(connection, call.caller, run_id, lock=True), command["action"]
+    if action == "continue":
+        if run.brief.outcome != "budget_exceeded":
+            raise Refusal(409, "only a run that met a limit can be continued")
+        lifecycle.requeue(connection, call.host.queue, run, call.caller.plan)
+        return run
+    request_id = _open_request(run, command) if action == "input" else None
+    if action == "vars":
+        _check_edit(run, command)
+    if run.worker:
+        return _Sent(commands.send(connection, run, command))
+    if request_id:
+        if request_id not in checked:
+            return _Unchecked(run, request_id)
+        _accept_answer(connection, call, run, {**command, "request_id": request_id})
+    elif not run.has_ended:
+        _stop(connection, run) if action == "stop" else _adjust(run.state, **command)
+        runs.store(connection, runs.next_revision(run))
+    return run
+
+
+def _open_request(run: Run, answer: dict[str, Any]) -> str:
+    request = runs.open_request(run.state.requests, answer["type"], answer["request_id"])
+    if request is None:
+        raise Refusal(409, NO_SUCH_REQUEST)
+    request_id: str = request["id"]
+    return request_id
+
+
+def _check_edit(run: Run, edit: dict[str, Any]) -> None:
+    if run.has_ended:
+        raise Refusal(409, "the run has ended, and its variables cannot change")
+    if len(dump([{**run.state.edits, **edit["set"]}, run.state.drops])) > MAX_BODY_BYTES:
+        raise too_large("the sum of the edits that wait for the next node")
+
+
+async def _fits(call: Call, run: Run, request_id: str, answer: dict[str, Any]) -> bool:
+    """Try the answer on a copy of the run that is never stored. False if the run has moved on."""
+    host, policy = call.host, _plan_of(call, run).policy
+    try:
+        kind = host.turns.session_class(run.tenant)
+        copy = await kind.restore(host.records, run.id, policy=policy)
+        await copy.input(answer["type"], answer["payload"], request_id, at=answer["at"])
+    except PayloadValidationError as error:
+        raise Refusal(400, describe(error)) from None
+    except LookupError:
+        raise Refusal(409, NO_SUCH_REQUEST) from None
+    except CheckpointError:
+        now = await host.records.query(partial(runs.revisions, run_ids=[run.id]))
+        if now.get(run.id) == run.revision:
+            raise
+        return False
+    return True
+
+
+def _plan_of(call: Call, run: Run) -> ServedPlan:
+    """A run keeps its plan, for as long as that is offered."""
+    return call.host.plans.get(run.plan, call.caller.plan)
+
+
+def _accept_answer(connection: sa.Connection, call: Call, run: Run, answer: dict[str, Any]) -> None:
+    run.state.requests = [r for r in run.state.requests if r["id"] != answer["request_id"]]
+    commands.send(connection, run, answer)
+    if run.status == "waiting":
+        lifecycle.requeue(connection, call.host.queue, run, _plan_of(call, run))
+    else:
+        runs.store(connection, runs.next_revision(run))
+
+
+def _stop(connection: sa.Connection, run: Run) -> None:
+    log = events.LogWriter(run, events.stored_hashes(connection, run))
+    if run.state.frame is None:
+        run.state.frame = log.slots(views.frame_of(connection, run))
+    log.add({"type": "session_stopped", "node": None, "session": run.id, "path": "", "payload": {}})
+    lifecycle.finish(run, log, "stopped", {"result": "stopped"}, {})
+    log.cut().store(connection)
+    commands.withdraw_open(connection, run.id)
+    journal.delete(connection, run.id)
+
+
+def _adjust(state: runs.State, action: str, **given: Any) -> None:
+    """Set up the debugger that the run's next worker will make."""
+    match action:
+        case "step":
+            state.mode, state.steps = "step", state.steps + given["count"]
+        case "resume" | "pause":
+            state.mode, state.steps = "run" if action == "resume" else "step", 0
+        case "delay":
+            state.delay = given["delay"]
+        case "breakpoints":
+            state.breakpoints = given["nodes"]
+        case "vars":
+            state.edit(given["set"], given["drop"])
+
+
+async def _is_carried_out(call: Call, run_id: str, command_id: str) -> bool:
+    """Wait for the worker's reply. False if the worker let go of the run first."""
+    host = call.host
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    with host.watch.bell(run_id) as bell:
+        host.commands_sent.set()
+        while time.monotonic() < give_up and not host.is_closing:
+            await heard(bell, 1)
+            exists, reply = await host.records.query(
+                lambda c: commands.outcome(c, run_id, command_id)
+            )
+            if not exists:
+                return False
+            if reply:
+                await host.records.write(lambda c: commands.discard(c, run_id, command_id))
+                if reply.error:
+                    raise Refusal(reply.status, reply.error)
+                return True
+    raise Refusal(503, "the run's worker has not replied; the command may still be carried out")

@@ -1,0 +1,77 @@
+"""A run as its tenant sees it."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from stageflow.server.errors import not_found
+from stageflow.server.plans import Caller
+from stageflow.server.records import events, ledger, runs
+from stageflow.server.records.runs import Run
+
+
+def own_run(connection: sa.Connection, caller: Caller, run_id: str, *, lock: bool = False) -> Run:
+    run = runs.read(connection, run_id, lock=lock) if run_id.isalnum() else None
+    if run is None or run.tenant != caller.tenant:
+        raise not_found("run")
+    return run
+
+
+def frame_of(connection: sa.Connection, run: Run) -> dict[str, Any]:
+    if (slots := run.state.frame) is None:
+        text = runs.read_source(connection, run.id).vars
+    else:
+        text = events.frame_json(slots, events.read_values(connection, run.id, slots.values()))
+    frame: dict[str, Any] = json.loads(text)
+    return frame
+
+
+def read_state(connection: sa.Connection, caller: Caller, run_id: str) -> dict[str, Any]:
+    run = own_run(connection, caller, run_id)
+    return state(run, frame_of(connection, run), _can_continue(connection, caller, run))
+
+
+def state(run: Run, frame: dict[str, Any], can_continue: bool = False) -> dict[str, Any]:
+    kept = run.state
+    asked = kept.requests[0] if run.status == "waiting" else None
+    return {
+        "id": run.id,
+        "status": run.status,
+        "queued": run.status == "running" and run.worker is None,
+        **vars(run.brief),
+        "result": kept.result,
+        "artifacts": kept.artifacts,
+        "vars": {k: v for k, v in {**frame, **kept.edits}.items() if k not in kept.drops},
+        "path": kept.path,
+        "mode": kept.mode,
+        "delay": kept.delay,
+        "breakpoints": kept.breakpoints,
+        "waiting": kept.held,
+        "waiting_for": asked and {key: asked[key] for key in ("node", "input", "deadline")},
+        "requests": kept.requests,
+        "events": run.events,
+        "limits": kept.limits,
+        "can_continue": can_continue,
+        "plan": run.plan,
+        "name": run.name,
+        "version": run.version,
+        "created": run.created,
+        "updated": run.updated,
+    }
+
+
+def _can_continue(connection: sa.Connection, caller: Caller, run: Run) -> bool:
+    if run.brief.outcome != "budget_exceeded":
+        return False
+    stop, plan = run.state.result, caller.plan
+    if ledger.used_up(plan.monthly, ledger.balance(connection, run.tenant).spent):
+        return False
+    if stop.get("scope") != "month":
+        limits = {**plan.policy.limits.counters, **plan.policy.limits.gauges}
+    elif ledger.month_of(run.updated) == ledger.month_of():
+        limits = dict(plan.monthly)
+    else:
+        return True
+    limit = limits.get(stop["meter"])
+    return limit is None or (limit > stop["limit"] and limit >= stop["spent"])

@@ -1,0 +1,30 @@
+"""What the server tells a caller whom it will not serve."""
+
+from collections.abc import Iterable
+
+from stageflow.exceptions import Problem
+
+
+class Refusal(Exception):
+    """A request that is answered with an error status."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        problems: Iterable[Problem] = (),
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.problems = list(problems)
+        self.headers = headers
+
+
+def not_found(what: str) -> Refusal:
+    """The one answer for what does not exist and for what is another tenant's."""
+    return Refusal(404, f"no such {what}")
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"

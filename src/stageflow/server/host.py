@@ -1,0 +1,68 @@
+"""What the API and the worker of one process share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from stageflow.config import Config
+from stageflow.server.plans import served_plans, with_a_plan
+from stageflow.server.queue import Queue
+from stageflow.server.records.database import Records, logger
+from stageflow.server.turns import Turns
+from stageflow.server.watch import Watch
+
+
+class Host:
+    def __init__(self, config: Config) -> None:
+        self.config = with_a_plan(config)
+        config.load_stages()
+        self.plans = served_plans(self.config)
+        self.secrets = config.secrets()
+        self.services = config.services()
+        self.records = Records(config.database)
+        self.queue = Queue(self.records.database, self.plans.values())
+        self.watch = Watch(self.records)
+        self.turns = Turns()
+        self.commands_sent = asyncio.Event()
+        """Spares this process's own worker the wait for its next poll."""
+        self.is_closing = False
+
+    def prepare(self) -> None:
+        """Create or migrate the tables. Blocks."""
+        self.records.database.open()
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        await asyncio.to_thread(self.prepare)
+        await asyncio.to_thread(self.queue.open)
+        try:
+            async with background(self.watch.poll()):
+                yield
+        finally:
+            self.queue.close()
+            self.records.close()
+
+    def begin_closing(self) -> None:
+        """Tell the requests that wait on a run to give up, so that the process can end."""
+        self.is_closing = True
+        self.watch.ring_all()
+
+
+@asynccontextmanager
+async def background(*loops: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Keep `loops` running for the length of the block."""
+    tasks = [asyncio.create_task(loop) for loop in loops]
+    for task in tasks:
+        task.add_done_callback(_report)
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+def _report(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("a background task failed", exc_info=error)

@@ -1,0 +1,112 @@
+"""The server and the worker as processes: listening, logging and signals."""
+
+import asyncio
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvicorn
+
+from stageflow.config import Config, ConfigError
+from stageflow.server.api.app import build_app
+from stageflow.server.host import Host
+from stageflow.server.loopback import is_loopback
+from stageflow.server.worker.worker import Worker
+
+
+def serve(
+    config: Config, address: str, port: int, with_worker: bool, say: Callable[[str], None]
+) -> None:
+    """Serve until a signal says to stop. `say` gets a line or two once requests are taken."""
+    host = Host(config)
+    open_plan = host.config.open_plan
+    if open_plan and not is_loopback(address):
+        raise ConfigError(
+            f"an open server listens only on loopback, and not on {address!r}; "
+            "to serve others, configure plans without open_plan and create tokens"
+        )
+    listener = _listen(address, port)
+    _prepare(host)
+    shown = f"[{address}]" if ":" in address else address
+
+    def announce() -> None:
+        say(f"StageFlow is listening on http://{shown}:{listener.getsockname()[1]}")
+        if open_plan:
+            say(f"Open: anyone on this machine may call it without a token, on plan {open_plan}")
+        else:
+            say("Not open: every caller needs a token (see stageflow token create)")
+        say(f"Database: {host.records.database.backend.name}")
+
+    settings = uvicorn.Config(
+        build_app(host, with_worker),
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=3,
+    )
+    # uvicorn raises the signal again when it is done, and a clean end is not a failure.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    with suppress(KeyboardInterrupt):
+        _Server(settings, host, announce).run([listener])
+
+
+def work(config: Config, say: Callable[[str], None]) -> None:
+    """Run graphs until a signal says to stop."""
+    host = Host(config)
+    _prepare(host)
+
+    async def until_signalled() -> None:
+        signalled, worker = asyncio.Event(), Worker(host)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        async with host.opened(), worker.working():
+            say(f"StageFlow worker {worker.id} is taking runs")
+            say(f"Database: {host.records.database.backend.name}")
+            await signalled.wait()
+
+    asyncio.run(until_signalled())
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: uvicorn.Config, host: Host, announce: Callable[[], None]) -> None:
+        super().__init__(settings)
+        self._host = host
+        self._announce = announce
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            self._announce()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Event streams are cut on purpose from here on, which uvicorn would report as errors.
+        logging.getLogger("uvicorn.error").addFilter(
+            lambda record: "without completing response" not in str(record.msg)
+        )
+        self._host.begin_closing()
+        await super().shutdown(sockets)
+
+
+def _listen(address: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        listener = socket.create_server((address, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise ConfigError(f"cannot listen on {address}:{port}: {cause}") from None
+    # Accepted sockets inherit this; asyncio sets it only on those of its own listeners.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _prepare(host: Host) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("stageflow.server").setLevel(logging.INFO)
+    # A database thread gives up the interpreter at every call, and by default a busy run would
+    # keep it for 5 ms each time.
+    sys.setswitchinterval(0.0005)
+    host.prepare()  # here, so that a wrong database is one line and not a traceback

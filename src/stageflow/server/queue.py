@@ -1,0 +1,133 @@
+"""The queue, which is DBOS: one for each plan, partitioned by tenant.
+
+A workflow is one *stretch* of a run, from a start or an answer to the next wait or the end. It
+has no DBOS steps, because the run's own journal says where to go on.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Final
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+
+from stageflow.server.plans import ServedPlan
+from stageflow.server.records.runs import Run
+from stageflow.storage.database import Database
+
+_APPLICATION: Final = "stageflow"
+_WORKFLOW: Final = "stretch"
+# Constant, or an upgrade would strand the queued runs of the version before.
+_VERSION: Final = "1"
+_POLL_SECONDS: Final = 0.1
+
+
+class Queue:
+    """Methods block unless they say otherwise."""
+
+    def __init__(self, database: Database, plans: Iterable[ServedPlan]) -> None:
+        self._url = database.engine.url.render_as_string(hide_password=False)
+        self._plans = list(plans)
+        self._is_consuming = False
+
+    def open(self) -> None:
+        DBOS.migrate(self._url)
+        self._client = DBOSClient(
+            system_database_url=self._url,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=_APPLICATION,
+            retry_connection_errors=False,
+        )
+        for plan in self._plans:
+            self._client.register_queue(
+                _name(plan.name),
+                partition_concurrency=plan.max_running,
+                polling_interval_sec=_POLL_SECONDS,
+            )
+
+    def close(self) -> None:
+        self._client.destroy()
+
+    def put(self, connection: sa.Connection, run: Run) -> None:
+        """Queue the run's present stretch, if and when the transaction commits."""
+        self._client.enqueue_in_transaction(
+            connection,
+            {
+                "workflow_name": _WORKFLOW,
+                "workflow_id": f"{run.id}:{run.stretch}",
+                "workflow_id_reuse_policy": "reject",
+                "queue_name": _name(run.plan),
+                "queue_partition_key": run.tenant,
+                "app_version": _VERSION,
+            },
+            run.id,
+            run.stretch,
+            run.plan,
+        )
+
+    def wake(self, plan: str) -> None:
+        """Look for work now, instead of at the next poll. Does not block."""
+        if self._is_consuming:
+            DBOS.wake_queue(_name(plan))
+
+    def consume(self, worker: str, perform: Callable[[str, int], Awaitable[None]]) -> None:
+        """Start calling `perform(run_id, stretch)` on the running event loop."""
+
+        # The worker counts crashes itself: DBOS would give up on a run without ending it.
+        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
+        async def stretch(run_id: str, number: int, plan: str) -> None:
+            task = asyncio.current_task()
+            assert task
+            # The tenant's slot is free only when DBOS has recorded the end of this workflow.
+            task.add_done_callback(lambda _: self.wake(plan))
+            await perform(run_id, number)
+
+        DBOS(
+            config={
+                "name": _APPLICATION,
+                "system_database_url": self._url,
+                "application_version": _VERSION,
+                "executor_id": worker,
+                "serializer": DBOSPortableJSONSerializer(),
+                "run_migrations": False,
+                "max_executor_threads": 64,
+                "sys_db_pool_size": 10,
+                "log_level": "ERROR",
+            }
+        )
+        DBOS.listen_queues([_name(plan.name) for plan in self._plans])
+        DBOS.launch()
+        self._is_consuming = True
+
+    def stop_consuming(self) -> None:
+        self._is_consuming = False
+        DBOS.destroy(destroy_registry=True)
+
+    def recover(self, worker: str) -> int:
+        """Queue again what a worker that is gone had taken. Returns how many."""
+        count = len(DBOS.recover_workflows([worker]))
+        for plan in self._plans if count else ():
+            self.wake(plan.name)
+        return count
+
+    def busy_workers(self) -> set[str]:
+        taken = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
+        return {workflow.executor_id for workflow in taken if workflow.executor_id}
+
+    def forget_finished(self, limit: int) -> int:
+        """Delete some records of stretches that are long over. Returns how many."""
+        old = self._client.list_workflows(
+            status="SUCCESS",
+            end_time=(datetime.now(UTC) - timedelta(minutes=10)).isoformat(),
+            limit=limit,
+            load_input=False,
+            load_output=False,
+        )
+        if old:
+            self._client.delete_workflows([workflow.workflow_id for workflow in old])
+        return len(old)
+
+
+def _name(plan: str) -> str:
+    return f"plan:{plan}"

@@ -1,0 +1,78 @@
+"""Messages for a run's worker, which may be in any process, and its replies."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from stageflow.server.jsontext import dump
+from stageflow.server.records.runs import Run
+from stageflow.server.records.tables import commands
+
+
+class Command(NamedTuple):
+    run_id: str
+    id: str
+    body: dict[str, Any]
+    is_awaited: bool
+    """False for an answer that was accepted while the run had no worker."""
+
+
+class Reply(NamedTuple):
+    status: int = 200
+    error: str = ""
+
+
+_OF_RUN = commands.c.run_id == sa.bindparam("run")
+_THIS = _OF_RUN & (commands.c.id == sa.bindparam("command"))
+_OPEN = commands.select().where(commands.c.reply.is_(None)).order_by(commands.c.position)
+_OPEN_FOR_RUN = _OPEN.where(_OF_RUN)
+_OPEN_FOR_WORKER = _OPEN.where(commands.c.worker == sa.bindparam("worker"))
+_WITHDRAW_OPEN = commands.delete().where(_OF_RUN, commands.c.reply.is_(None))
+_WITHDRAW_AWAITED = _WITHDRAW_OPEN.where(commands.c.worker.is_not(None))
+
+
+def send(connection: sa.Connection, run: Run, body: dict[str, Any]) -> str:
+    """Leave a command for the worker of `run`, whose row is locked, or else for its next."""
+    last = sa.select(sa.func.max(commands.c.position)).where(_OF_RUN)
+    position = (connection.scalar(last, {"run": run.id}) or 0) + 1
+    command_id = secrets.token_hex(8)
+    row = {"run_id": run.id, "id": command_id, "position": position, "worker": run.worker}
+    connection.execute(commands.insert(), {**row, "body": dump(body)})
+    return command_id
+
+
+def open_for_run(connection: sa.Connection, run_id: str) -> list[Command]:
+    return [_command(row) for row in connection.execute(_OPEN_FOR_RUN, {"run": run_id})]
+
+
+def open_for_worker(connection: sa.Connection, worker: str) -> list[Command]:
+    return [_command(row) for row in connection.execute(_OPEN_FOR_WORKER, {"worker": worker})]
+
+
+def reply(connection: sa.Connection, run_id: str, replies: Mapping[str, Reply]) -> None:
+    for command_id, answer in replies.items():
+        change = commands.update().where(_THIS).values(reply=dump(answer), body="{}")
+        connection.execute(change, {"run": run_id, "command": command_id})
+
+
+def outcome(connection: sa.Connection, run_id: str, command_id: str) -> tuple[bool, Reply | None]:
+    """Whether a command is still there, and its reply if it has one."""
+    query = sa.select(commands.c.reply).where(_THIS)
+    row = connection.execute(query, {"run": run_id, "command": command_id}).first()
+    return row is not None, Reply(*json.loads(row.reply)) if row and row.reply else None
+
+
+def discard(connection: sa.Connection, run_id: str, command_id: str) -> None:
+    connection.execute(commands.delete().where(_THIS), {"run": run_id, "command": command_id})
+
+
+def withdraw_open(connection: sa.Connection, run_id: str, *, keep_answers: bool = False) -> None:
+    """Drop what a worker leaves undone. Each sender notices, and looks at the run afresh."""
+    connection.execute(_WITHDRAW_AWAITED if keep_answers else _WITHDRAW_OPEN, {"run": run_id})
+
+
+def _command(row: Any) -> Command:
+    return Command(row.run_id, row.id, json.loads(row.body), row.worker is not None)

@@ -1,0 +1,47 @@
+"""The server's database: the journal's store, with the server's tables beside it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from stageflow.exceptions import CheckpointError
+from stageflow.storage import Schema, SQLStore
+from stageflow.storage.database import T, Work
+
+logger = logging.getLogger("stageflow.server")
+
+_SCHEMA = Schema("stageflow_server_version", Path(__file__).with_name("migrations"))
+_LOCK_TENANT = sa.text("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, 0))")
+
+
+class Records(SQLStore):
+    schemas = (*SQLStore.schemas, _SCHEMA)
+
+    async def write(self, work: Work[T]) -> T:
+        """Run `work` in a transaction. After a rollback it may be called again."""
+        # Postgres groups its syncs by itself, and there a shared transaction would take
+        # several tenants' locks in no fixed order.
+        if self.database.backend.has_one_writer:
+            return await self.shared_transaction(work)
+        return await self.transaction(work)
+
+
+async def patiently(attempt: Callable[[Work[T]], Awaitable[T]], work: Work[T]) -> T:
+    """Outlast an outage. `work` must be safe to repeat: a commit's reply can be lost."""
+    pause = 0.05
+    while True:
+        try:
+            return await attempt(work)
+        except CheckpointError as error:
+            logger.warning("%s; trying again", error)
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, 2)
+
+
+def lock_tenant(connection: sa.Connection, tenant: str) -> None:
+    """Let one transaction at a time decide what a tenant has room for."""
+    if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
+        connection.execute(_LOCK_TENANT, {"tenant": tenant})

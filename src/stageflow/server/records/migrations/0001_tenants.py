@@ -1,0 +1,113 @@
+"""Tokens, tenants' runs and their events, the ledger, saved pipelines and workers."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+def _key(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _run_key() -> sa.Column[str]:
+    owner = sa.ForeignKey("stageflow_tenant_runs.id", ondelete="CASCADE")
+    return sa.Column("run_id", sa.Text, owner, primary_key=True)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "stageflow_tokens",
+        _key("id"),
+        sa.Column("hash", sa.Text, nullable=False, unique=True),
+        _required("tenant"),
+        _required("plan"),
+        _required("created", sa.Double),
+        sa.Column("revoked", sa.Double),
+    )
+    op.create_table(
+        "stageflow_tenant_runs",
+        _key("id"),
+        _required("tenant"),
+        _required("plan"),
+        _required("status"),
+        sa.Column("worker", sa.Text),
+        _required("stretch", sa.Integer),
+        _required("claim", sa.Integer),
+        _required("revision", sa.Integer),
+        _required("events", sa.Integer),
+        sa.Column("deadline", sa.Double),
+        _required("created", sa.Double),
+        _required("updated", sa.Double),
+        sa.Column("name", sa.Text),
+        sa.Column("version", sa.Integer),
+        _required("brief"),
+        _required("state"),
+        sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
+        sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
+        sa.Index("stageflow_tenant_runs_due", "status", "deadline"),
+    )
+    op.create_table(
+        "stageflow_sources",
+        _run_key(),
+        sa.Column("idempotency_key", sa.Text, unique=True),
+        sa.Column("request_hash", sa.Text),
+        _required("pipeline"),
+        _required("vars"),
+    )
+    op.create_table("stageflow_events", _run_key(), _key("last", sa.Integer), _required("lines"))
+    op.create_table("stageflow_values", _run_key(), _key("hash"), _required("data"))
+    op.create_table(
+        "stageflow_commands",
+        _run_key(),
+        _key("id"),
+        _required("position", sa.Integer),
+        sa.Column("worker", sa.Text, index=True),
+        _required("body"),
+        sa.Column("reply", sa.Text),
+    )
+    op.create_table(
+        "stageflow_ledger",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        _required("tenant"),
+        _required("run_id"),
+        sa.Column("path", sa.Text),
+        sa.Column("stage", sa.Text),
+        _required("meter"),
+        _required("amount", sa.Double),
+        _required("charged", sa.Boolean),
+        _required("time", sa.Double),
+        sa.Index("stageflow_ledger_by_tenant", "tenant", "time"),
+    )
+    op.create_table(
+        "stageflow_totals",
+        _key("month"),
+        _key("tenant"),
+        _key("meter"),
+        _required("amount", sa.Double),
+    )
+    op.create_table(
+        "stageflow_holds",
+        _run_key(),
+        _key("claim", sa.Integer),
+        _key("number", sa.Integer),
+        _key("meter"),
+        sa.Column("tenant", sa.Text, nullable=False, index=True),
+        _required("amount", sa.Double),
+    )
+    op.create_table(
+        "stageflow_pipelines",
+        _key("tenant"),
+        _key("name"),
+        _key("version", sa.Integer),
+        _required("updated", sa.Double),
+        _required("document"),
+    )
+    op.create_table("stageflow_workers", _key("id"), sa.Column("beat", sa.BigInteger))

@@ -1,0 +1,79 @@
+"""Tenants' saved graphs. Each save is a new version."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from stageflow.server.errors import Refusal, not_found
+from stageflow.server.records.database import lock_tenant
+from stageflow.server.records.tables import pipelines
+
+_NEWEST_FIRST = pipelines.c.version.desc()
+
+
+def read(
+    connection: sa.Connection, tenant: str, name: str, version: int | None
+) -> sa.Row[*tuple[Any, ...]]:
+    query = pipelines.select().where(_named(tenant, name)).order_by(_NEWEST_FIRST).limit(1)
+    if version is not None:
+        query = query.where(pipelines.c.version == version)
+    if row := connection.execute(query).first():
+        return row
+    raise not_found("pipeline" if version is None else "pipeline or version")
+
+
+def save(
+    connection: sa.Connection, tenant: str, name: str, document: str, expected: int | None
+) -> dict[str, Any]:
+    lock_tenant(connection, tenant)
+    latest = _latest(connection, tenant, name)
+    _require(latest, expected)
+    saved = {"name": name, "version": latest + 1, "updated": time.time()}
+    connection.execute(pipelines.insert(), {**saved, "tenant": tenant, "document": document})
+    return saved
+
+
+def delete(connection: sa.Connection, tenant: str, name: str, expected: int | None) -> None:
+    lock_tenant(connection, tenant)
+    latest = _latest(connection, tenant, name)
+    if not latest:
+        raise not_found("pipeline")
+    _require(latest, expected)
+    connection.execute(pipelines.delete().where(_named(tenant, name)))
+
+
+def listing(
+    connection: sa.Connection, tenant: str, after: str | None, limit: int
+) -> list[dict[str, Any]]:
+    latest = (sa.func.max(pipelines.c[column]).label(column) for column in ("version", "updated"))
+    query = sa.select(pipelines.c.name, *latest).where(pipelines.c.tenant == tenant)
+    if after is not None:
+        query = query.where(pipelines.c.name > after)
+    query = query.group_by(pipelines.c.name).order_by(pipelines.c.name).limit(limit)
+    return [row._asdict() for row in connection.execute(query)]
+
+
+def versions(
+    connection: sa.Connection, tenant: str, name: str, before: int | None, limit: int
+) -> list[dict[str, Any]]:
+    if not _latest(connection, tenant, name):
+        raise not_found("pipeline")
+    query = sa.select(pipelines.c.version, pipelines.c.updated).where(_named(tenant, name))
+    if before is not None:
+        query = query.where(pipelines.c.version < before)
+    return [row._asdict() for row in connection.execute(query.order_by(_NEWEST_FIRST).limit(limit))]
+
+
+def _named(tenant: str, name: str) -> sa.ColumnElement[bool]:
+    return (pipelines.c.tenant == tenant) & (pipelines.c.name == name)
+
+
+def _latest(connection: sa.Connection, tenant: str, name: str) -> int:
+    query = sa.select(sa.func.max(pipelines.c.version)).where(_named(tenant, name))
+    return connection.scalar(query) or 0
+
+
+def _require(latest: int, expected: int | None) -> None:
+    if expected not in (None, latest):
+        raise Refusal(409, f"the latest version is {latest}, and If-Match names {expected}")

@@ -1,0 +1,142 @@
+"""The server's tables, beside the journal's and the queue's."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+class TenantText(sa.TypeDecorator[str]):
+    """Text that a graph's author chose. What a database would refuse is spelled out instead."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+
+
+def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+def _key(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _run_key() -> sa.Column[str]:
+    owner = sa.ForeignKey("stageflow_tenant_runs.id", ondelete="CASCADE")
+    return sa.Column("run_id", sa.Text, owner, primary_key=True)
+
+
+tokens = sa.Table(
+    "stageflow_tokens",
+    metadata,
+    _key("id"),
+    sa.Column("hash", sa.Text, nullable=False, unique=True),
+    _required("tenant"),
+    _required("plan"),
+    _required("created", sa.Double),
+    sa.Column("revoked", sa.Double),
+)
+
+runs = sa.Table(
+    "stageflow_tenant_runs",
+    metadata,
+    _key("id"),
+    _required("tenant"),
+    _required("plan"),
+    _required("status"),
+    sa.Column("worker", sa.Text),
+    _required("stretch", sa.Integer),
+    _required("claim", sa.Integer),
+    _required("revision", sa.Integer),
+    _required("events", sa.Integer),
+    sa.Column("deadline", sa.Double),
+    _required("created", sa.Double),
+    _required("updated", sa.Double),
+    sa.Column("name", sa.Text),
+    sa.Column("version", sa.Integer),
+    _required("brief"),
+    _required("state"),
+    sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
+    sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
+    sa.Index("stageflow_tenant_runs_due", "status", "deadline"),
+)
+
+# Apart from `runs`, which is rewritten at every commit.
+sources = sa.Table(
+    "stageflow_sources",
+    metadata,
+    _run_key(),
+    sa.Column("idempotency_key", sa.Text, unique=True),
+    sa.Column("request_hash", sa.Text),
+    _required("pipeline"),
+    _required("vars"),
+)
+
+events = sa.Table(
+    "stageflow_events", metadata, _run_key(), _key("last", sa.Integer), _required("lines")
+)
+
+values = sa.Table("stageflow_values", metadata, _run_key(), _key("hash"), _required("data"))
+
+commands = sa.Table(
+    "stageflow_commands",
+    metadata,
+    _run_key(),
+    _key("id"),
+    _required("position", sa.Integer),
+    sa.Column("worker", sa.Text, index=True),
+    _required("body"),
+    sa.Column("reply", sa.Text),
+)
+
+ledger = sa.Table(
+    "stageflow_ledger",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    _required("tenant"),
+    _required("run_id"),
+    sa.Column("path", TenantText),
+    sa.Column("stage", sa.Text),
+    _required("meter", TenantText),
+    _required("amount", sa.Double),
+    _required("charged", sa.Boolean),
+    _required("time", sa.Double),
+    sa.Index("stageflow_ledger_by_tenant", "tenant", "time"),
+)
+
+# The ledger's sums, written with it, so that a quota is checked in constant time.
+totals = sa.Table(
+    "stageflow_totals",
+    metadata,
+    _key("month"),
+    _key("tenant"),
+    _key("meter", TenantText),
+    _required("amount", sa.Double),
+)
+
+holds = sa.Table(
+    "stageflow_holds",
+    metadata,
+    _run_key(),
+    _key("claim", sa.Integer),
+    _key("number", sa.Integer),
+    _key("meter"),
+    sa.Column("tenant", sa.Text, nullable=False, index=True),
+    _required("amount", sa.Double),
+)
+
+pipelines = sa.Table(
+    "stageflow_pipelines",
+    metadata,
+    _key("tenant"),
+    _key("name"),
+    _key("version", sa.Integer),
+    _required("updated", sa.Double),
+    _required("document"),
+)
+
+workers = sa.Table("stageflow_workers", metadata, _key("id"), sa.Column("beat", sa.BigInteger))

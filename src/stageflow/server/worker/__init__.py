@@ -1,0 +1,1 @@
+"""The side of the server that runs graphs."""

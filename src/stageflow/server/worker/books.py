@@ -1,0 +1,148 @@
+"""The store of one stretch. Journal, events, state, ledger and holds change in one transaction."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from stageflow.metering.meters import BUILTIN_COUNTERS
+from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary, Store, taken
+from stageflow.server.host import Host
+from stageflow.server.records import commands, ledger
+from stageflow.server.records.database import patiently
+from stageflow.server.records.events import Batch, LogWriter
+from stageflow.server.records.ledger import Entry, Hold
+from stageflow.server.records.runs import Run, Superseded, next_revision, store
+from stageflow.server.worker.quota import Quota
+from stageflow.storage import log as journal
+
+
+@dataclass
+class _Page:
+    """One transaction, cut on the event loop and written on a thread."""
+
+    run_id: str
+    tenant: str
+    change: dict[str, Any]
+    commits: list[Commit] | None
+    """`None` once the run can never go on, and needs no journal."""
+    events: Batch
+    entries: list[Entry]
+    released: list[Hold]
+    ended_claims: int | None
+    """Holds of claims before this one are released."""
+    replies: dict[str, commands.Reply]
+
+    def write(self, connection: sa.Connection) -> None:
+        if not store(connection, self.change):
+            return
+        if self.commits is None:
+            journal.delete(connection, self.run_id)
+        for commit in self.commits or ():
+            if not journal.append(connection, commit):
+                raise Superseded(self.run_id)
+        self.events.store(connection)
+        commands.reply(connection, self.run_id, self.replies)
+        if self.change["worker"] is None:
+            is_handed_over = self.change["status"] == "running"
+            commands.withdraw_open(connection, self.run_id, keep_answers=is_handed_over)
+        ledger.release(connection, self.released)
+        if self.ended_claims:
+            ledger.release_before(connection, self.run_id, self.ended_claims)
+        # Last, because it locks rows that all of the tenant's runs write.
+        ledger.record(connection, self.tenant, self.run_id, self.entries)
+
+
+class Books(Store):
+    """`refresh` brings the run's record up to date; `check_month` may end the run."""
+
+    def __init__(
+        self,
+        host: Host,
+        run: Run,
+        log: LogWriter,
+        quota: Quota,
+        refresh: Callable[[], None],
+        check_month: Callable[[], None],
+    ) -> None:
+        self._host = host
+        self._run = run
+        self._log = log
+        self._quota = quota
+        self._refresh = refresh
+        self._check_month = check_month
+        self._commits: list[Commit] = []
+        self.replies: dict[str, commands.Reply] = {}
+        """To commands. Each is stored with the commit that shows its effect."""
+
+    async def append(self, commit: Commit) -> None:
+        self._commits.append(commit)
+        self._run.state.has_journal = True
+        # A last commit waits for `close`. Were it stored alone, a crash before the result was
+        # would leave a run that can neither go on nor say how it ended.
+        if not commit.summary or commit.summary.status == "running":
+            self._refresh()
+            try:
+                await self._write(self._cut([]))
+            except Superseded:
+                raise taken(commit) from None
+
+    async def close(self) -> None:
+        """Store the end of the stretch, with a row in the ledger for each built-in counter."""
+        meters, billed = self._run.brief.meters, self._run.state.billed
+        moved = {m: meters[m] - billed.get(m, 0) for m in sorted(BUILTIN_COUNTERS) if m in meters}
+        page = self._cut([Entry(None, None, m, n, True) for m, n in moved.items() if n])
+        if self._quota.monthly or self._run.claim > 1:
+            page.ended_claims = self._run.claim + 1
+        await self._write(page)
+
+    async def admit(self, run_id: str, path: str, amounts: Mapping[str, float]) -> None:
+        await self._quota.hold(path, amounts)
+
+    def charged(self, run_id: str) -> None:
+        self._check_month()
+
+    async def read(self, run_id: str) -> list[str]:
+        return await patiently(self._host.records.query, lambda c: journal.read(c, run_id))
+
+    async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
+        return await self._host.records.runs(status)
+
+    async def delete(self, run_id: str) -> None:
+        await self._host.records.delete(run_id)
+
+    def _cut(self, entries: list[Entry]) -> _Page:
+        run, billed = self._run, self._run.state.billed
+        commits, self._commits = self._commits, []
+        replies, self.replies = self.replies, {}
+        entries += (Entry(*settled) for commit in commits for settled in commit.settlements)
+        for entry in entries:
+            billed[entry.meter] = billed.get(entry.meter, 0) + entry.amount
+        return _Page(
+            run.id,
+            run.tenant,
+            next_revision(run),
+            commits if run.state.has_journal else None,
+            self._log.cut(),
+            entries,
+            self._quota.ended(path for commit in commits for path in commit.released),
+            # Until the attempts lost in a crash settle, only their holds keep their room.
+            run.claim if run.state.crashes and entries else None,
+            replies,
+        )
+
+    async def _write(self, page: _Page) -> None:
+        run, billed = self._run, dict(self._run.state.billed)
+        wants_balance = page.entries and self._quota.monthly and run.worker
+
+        def write(connection: sa.Connection) -> ledger.Balance | None:
+            page.write(connection)
+            return ledger.balance(connection, run.tenant) if wants_balance else None
+
+        self._host.turns.serving(run.tenant)
+        balance = await patiently(self._host.records.write, write)
+        self._host.watch.ring(run.id)
+        if balance:
+            self._quota.learn(balance.spent, billed)
+            self._check_month()

@@ -1,0 +1,107 @@
+"""Takes stretches from the queue, and hands them back when the process ends."""
+
+import asyncio
+import contextvars
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, Final
+
+from stageflow.server.host import Host, background
+from stageflow.server.records import commands
+from stageflow.server.records.database import logger, patiently
+from stageflow.server.records.runs import Superseded
+from stageflow.server.watch import POLL_SECONDS, heard
+from stageflow.server.worker import chores, liveness
+from stageflow.server.worker.stretch import Stretch, claim
+
+GRACE_SECONDS: Final = 10
+"""How long stages in flight get to finish when the process is asked to end."""
+_THREADS: Final = 128
+
+
+class Worker:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
+        self._stretches: dict[Stretch, str] = {}
+        self._performing: set[asyncio.Task[None]] = set()
+        self._parked: set[asyncio.Future[Any]] = set()
+        self._is_leaving = False
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        host = self._host
+        # DBOS and the host's stages share this pool, and a handful of threads would let one
+        # tenant's blocking calls hold up everyone's queue.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        async with liveness.heartbeat(host.records, self.id):
+            host.queue.consume(self.id, self._take)
+            try:
+                async with background(
+                    self._deliver_commands(),
+                    liveness.replace_the_dead(host, self.id),
+                    chores.time_out_waits(host),
+                    chores.delete_old_runs(host),
+                ):
+                    yield
+            finally:
+                await self._leave()
+
+    async def _take(self, run_id: str, number: int) -> None:
+        if not self._is_leaving:
+            # Outside DBOS's context, or a stage's own use of DBOS would join this workflow.
+            task = asyncio.create_task(self._perform(run_id, number), context=contextvars.Context())
+            self._performing.add(task)
+            task.add_done_callback(self._performing.discard)
+            await asyncio.shield(task)
+        if self._is_leaving:
+            # A workflow that has not returned is queued again when this worker is gone.
+            parked = asyncio.get_running_loop().create_future()
+            self._parked.add(parked)
+            await parked
+
+    async def _perform(self, run_id: str, number: int) -> None:
+        take = partial(claim, host=self._host, worker=self.id, run_id=run_id, number=number)
+        while taken := await patiently(self._host.records.write, take):
+            self._host.turns.serving(taken.run.tenant)
+            stretch = Stretch(self._host, taken)
+            self._stretches[stretch] = run_id
+            if self._is_leaving:
+                stretch.hand_over(0)
+            try:
+                await stretch.perform()
+                return
+            except Superseded:
+                logger.warning("run %s was taken over by another worker", run_id)
+                return
+            except Exception:
+                # Taken again as after a crash, which ends the run if this keeps happening.
+                logger.exception("run %s could not be stored", run_id)
+                await asyncio.sleep(1)
+            finally:
+                del self._stretches[stretch]
+
+    async def _deliver_commands(self) -> None:
+        host, mine = self._host, partial(commands.open_for_worker, worker=self.id)
+        while True:
+            await heard(host.commands_sent, POLL_SECONDS)
+            for command in await patiently(host.records.query, mine) if self._stretches else ():
+                for stretch, run_id in self._stretches.items():
+                    if run_id == command.run_id:
+                        stretch.receive(command)
+
+    async def _leave(self) -> None:
+        self._is_leaving = True
+        for stretch in self._stretches:
+            stretch.hand_over(GRACE_SECONDS)
+        await asyncio.to_thread(self._host.queue.stop_consuming)
+        if self._performing:
+            # Longer only if the database is down, and then the runs go on as after a crash.
+            await asyncio.wait(self._performing, timeout=GRACE_SECONDS + 5)
+        for unfinished in (*self._performing, *self._parked):
+            unfinished.cancel()
