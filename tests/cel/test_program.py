@@ -128,6 +128,12 @@ def test_subclasses_read_as_their_base():
     assert not values["counts"]
 
 
+@pytest.mark.parametrize("source", ["n + 1", "n * 0", "n / n", "n + 0.5", "string(n)", "{n: 1}"])
+def test_a_python_int_past_64_bits_overflows(source):
+    with pytest.raises(ExpressionError, match="overflow"):
+        evaluate(source, n=10**5000)
+
+
 def test_python_times():
     aware = datetime(2030, 1, 1, 3, tzinfo=timezone(timedelta(hours=3)))
     assert evaluate("a == b", a=aware, b=datetime(2030, 1, 1)) is True

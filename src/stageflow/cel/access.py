@@ -149,6 +149,8 @@ def put(run: Evaluation, built: dict[Any, Any], key: Any, value: Any) -> None:
     key = native(run, key)
     if type(key) is not str and type(key) is not bool and type(key) not in INTEGERS:
         raise Failure(f"a map key must be a string, an int, a uint or a bool, not {kind_of(key)}")
+    if type(key) is int and key.bit_length() > 64:
+        raise Failure("integer overflow")
     if get(run, built, key) is not MISSING:
         raise Failure("the key {} is repeated in a map", key)
     built[BOOL_KEYS[key] if type(key) is bool else key] = value
