@@ -39,6 +39,7 @@ class Attempt(Struct, eq=False):
     computed: int = 0
     """The bytes of the arguments that were computed for this attempt alone."""
     timeout_at: float = inf
+    """When the stage's timeout would run out if it never waited for a person."""
 
     async def run(self, frame: Frame) -> Mapping[str, Any] | None:
         """The stage's outputs, or `None` if it was skipped."""
@@ -51,26 +52,27 @@ class Attempt(Struct, eq=False):
             await self.breathe()
         else:
             arguments = node.bind(frame)
-        reserved = node.reservation(run, arguments) if node.reserve else NOTHING
         # A pure stage is run again on resuming, so its events must not be.
         emit = road.emit if node.pure else run.events.emit
+        hold = None
+        if node.reserve:
+            hold = self.hold = Hold(run.budget, node.reservation(run, arguments))
+        elif run.budget.has_slots:
+            hold = self.hold = Hold(run.budget, NOTHING)
         try:
-            if reserved or run.budget.has_slots:
-                hold = self.hold = Hold(run.budget, reserved)
-                if (obstacle := hold.take()) is not None:
-                    await self._queue(hold, obstacle)
+            if hold is not None and (obstacle := hold.take()) is not None:
+                await self._queue(hold, obstacle)
             if run.journal is not None and not node.pure:
-                await run.journal.begin(road, visit, node.stage_name, run.budget.plain(reserved))
+                reserved = NOTHING if hold is None else run.budget.plain(hold.reserved)
+                await run.journal.begin(road, visit, node.stage_name, reserved)
             self.started = True
             emit(("stage_started", visit, node.payload, began := run.now()))
             stage = node.cls(stage_id=node.id, arguments=arguments, session=run.session)
             stage._attempt = self
-            if stage.timeout is not None:
-                self.timeout_at = began + stage.timeout
-            work = in_thread(stage.run, lambda: self.settled) if node.threaded else stage.run()
-            steps = work.__await__()
-            signal = next(steps, DONE)
-            if signal is not DONE:
+            steps = (in_thread(stage.run, self) if node.threaded else stage.run()).__await__()
+            if (signal := next(steps, DONE)) is not DONE:
+                if stage.timeout is not None:
+                    self.timeout_at = began + stage.timeout
                 await self._supervise(steps, signal)
         except BaseException as error:
             raise self._ended_by(error) from None
@@ -100,7 +102,7 @@ class Attempt(Struct, eq=False):
         road, clock = self.road, self.road.run.clock
         supervisor = Supervisor(steps, signal, clock, 0 if self.node.threaded else GRACE)
         self.supervisor = road.busy_with = supervisor
-        self.set_timeout(self.timeout_at)
+        self.arm_timeout()
         clock.watched[supervisor] = None
         road.run.suspended_attempts[self] = None
         if road.halted:
@@ -122,11 +124,11 @@ class Attempt(Struct, eq=False):
         finally:
             self.settle()
 
-    def set_timeout(self, due: float) -> None:
-        self.timeout_at = due
-        if self.supervisor is not None and not self.supervisor.interrupted:
-            self.supervisor.due = due
-            self.road.run.clock.wake_at(due)
+    def arm_timeout(self) -> None:
+        supervisor, dialogue = self.supervisor, self.dialogue
+        if supervisor is not None and not supervisor.interrupted:
+            supervisor.due = self.timeout_at + (0 if dialogue is None else dialogue.respite)
+            self.road.run.clock.wake_at(supervisor.due)
 
     def _ended_by(self, error: BaseException) -> BaseException:
         """Settle, and give what the road is to raise for `error`."""
@@ -170,7 +172,8 @@ class Attempt(Struct, eq=False):
             if exceeded is not None:
                 run.end(exceeded, self.visit)
             hold.release_slot()
-            run.lanes.poke()
+            if run.lanes.hungry:
+                run.lanes.poke()
         if run.journal is not None and (cost or not self.node.pure):
             charged = NOTHING if hold is None else hold.charged or NOTHING
             run.journal.settle(self.visit, self.node.stage_name, self.started, cost, charged)

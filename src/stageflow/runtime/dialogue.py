@@ -24,7 +24,13 @@ class Dialogue:
         self._requests: list[Request] = []
         self.waits = 0
         """How many answers the stage is waiting for now."""
-        self._timeout_left = inf
+        self._waited = 0.0
+        self._waiting_since = 0.0
+
+    @property
+    def respite(self) -> float:
+        """The seconds that the stage's timeout is put off by, for waiting on people."""
+        return inf if self.waits else self._waited
 
     def emit(self, type: str, payload: Any) -> None:
         attempt, run, name = self._attempt, self._run, self._node.name
@@ -86,8 +92,8 @@ class Dialogue:
         attempt, run = self._attempt, self._run
         self.waits += 1
         if self.waits == 1:
-            self._timeout_left = attempt.timeout_at - run.now()
-            attempt.set_timeout(inf)
+            self._waiting_since = run.now()
+            attempt.arm_timeout()
             run.clock.rest()
             if attempt.hold is not None:
                 attempt.hold.release_slot()
@@ -97,7 +103,8 @@ class Dialogue:
         self.waits -= 1
         if self.waits == 0 and not self._attempt.settled:
             self._run.clock.work()
-            self._attempt.set_timeout(self._run.now() + self._timeout_left)
+            self._waited += self._run.now() - self._waiting_since
+            self._attempt.arm_timeout()
 
     async def _regain_slot(self) -> None:
         attempt, hold = self._attempt, self._attempt.hold

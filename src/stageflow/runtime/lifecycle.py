@@ -1,11 +1,12 @@
 """A run from its first event to its result."""
 
 import logging
-from asyncio import CancelledError, wait
+from asyncio import CancelledError, Future, wait
 from collections.abc import Mapping
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
+from stageflow.metering.pace import wake
 from stageflow.runtime.compiler import Routine
 from stageflow.runtime.context import Context
 from stageflow.runtime.durable.store import RunStatus
@@ -21,21 +22,30 @@ _LAST_CALL: Final = 0.25
 """The seconds that an ended run waits for stages that ignored their cancellation."""
 
 
-async def execute(run: Run, routine: Routine, context: Context) -> SessionResult | BaseException:
+async def execute(
+    run: Run, routine: Routine, context: Context, finished: Future[None]
+) -> SessionResult | BaseException:
     """The run's result, or the error that its host is to see."""
-    span = None if run.tracer is None else run.tracer.start_run(run.id)
-    outcome = await _walk_main_road(run, routine, context)
-    await _wind_down(run)
-    verdict = Verdict(run, outcome)
-    if run.journal is not None:
-        try:
-            await run.journal.close(verdict.status)
-        except CheckpointError as error:
-            verdict.fail(run.failure(error, RUN))
-    verdict.log()
-    if span is not None:
-        span.end(verdict.status, verdict.describe_error(), run.meters())
-    return verdict.deliver()
+    try:
+        span = None if run.tracer is None else run.tracer.start_run(run.id)
+        outcome = await _walk_main_road(run, routine, context)
+        run.clock.check()
+        run.clock.rest()
+        if run.stragglers or run.lanes.tasks:
+            await _wind_down(run)
+        run.close()
+        verdict = Verdict(run, outcome)
+        if run.journal is not None:
+            try:
+                await run.journal.close(verdict.status)
+            except CheckpointError as error:
+                verdict.fail(run.failure(error, RUN))
+        verdict.log()
+        if span is not None:
+            span.end(verdict.status, verdict.describe_error(), run.meters())
+        return verdict.deliver()
+    finally:
+        wake(finished)
 
 
 async def _walk_main_road(
@@ -57,7 +67,7 @@ async def _walk_main_road(
         frame = run.frame = routine.first_frame(run.scale, {**context.vars}, "the starting frame")
         await walk(run.road, frame, Scope(None, None, OPEN, 0, 0), routine.start)
     except Terminated as terminated:
-        return terminated
+        return terminated.with_traceback(None)
     except Exception as error:
         return run.failure(error, RUN)
     except Halt:
@@ -69,8 +79,6 @@ async def _walk_main_road(
 
 async def _wind_down(run: Run) -> None:
     """Leave nothing running and nothing unsettled."""
-    run.clock.check()
-    run.clock.rest()
     if run.stragglers:
         await wait(run.stragglers.values(), timeout=_LAST_CALL)
         for attempt, task in list(run.stragglers.items()):
@@ -78,8 +86,6 @@ async def _wind_down(run: Run) -> None:
             task.cancel()
     if run.lanes.tasks:
         await wait(run.lanes.tasks)
-    run.end("over")
-    run.clock.close()
 
 
 class Verdict:

@@ -127,7 +127,7 @@ class Run:
 
     def meters(self) -> dict[str, Amount]:
         meters = self.budget.counters()
-        meters["seconds"] = round(self.clock.seconds, 6) or 0
+        meters["seconds"] = int(self.clock.seconds * 1e6) / 1e6 or 0
         gauges = self.limits.gauges
         if "concurrency" in gauges:
             meters["peak_concurrency"] = self.budget.peak_running
@@ -161,6 +161,12 @@ class Run:
             self.ending, self.ended_at = reason, at
             self.pace.ring(True)
             self.road.halt()
+
+    def close(self) -> None:
+        """Every road is over."""
+        if self.ending is None:
+            self.ending = "over"
+        self.clock.close()
 
     def suspend(self) -> None:
         self.clock.check()
@@ -240,8 +246,8 @@ class Run:
             self.flush_announcements()
 
     def flush_announcements(self) -> None:
-        announcements, self._announcements = self._announcements, []
-        for type, origin, payload in announcements:
+        while self._announcements:
+            type, origin, payload = self._announcements.pop(0)
             self.events.emit_free((type, origin, payload, self.now()))
 
     def call_on_loop(self, function: Callable[..., _T], *arguments: Any) -> _T:

@@ -4,12 +4,12 @@ import inspect
 import time
 from asyncio import CancelledError, Future, get_running_loop, sleep, wait
 from collections.abc import Callable, Mapping
+from types import NoneType
 from typing import Any, Final, Self
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError, PayloadValidationError
 from stageflow.graph import Pipeline
 from stageflow.metering.meters import Amount
-from stageflow.metering.pace import wake
 from stageflow.policy import Limits, Policy
 from stageflow.runtime import tracing
 from stageflow.runtime.compiler import program_of
@@ -28,6 +28,13 @@ from stageflow.values import ReadOnlyDict, freeze, type_name
 
 _OPEN_POLICY: Final = Policy()
 _NO_VARIABLES: Final = Context()
+_TYPES: Final = {
+    "id": (str,),
+    "pipeline": (Pipeline,),
+    "context": (Context, NoneType),
+    "policy": (Policy, NoneType),
+    "limits": (Limits, NoneType),
+}
 _COMMANDS: Final = {"stop": "stop", "pause": "pause", "resume": "resume", "skip": "request_skip"}
 
 
@@ -53,12 +60,10 @@ class Session:
         self.debugger = debugger
         self.policy = _OPEN_POLICY if policy is None else policy
         self._start = _NO_VARIABLES if context is None else context
-        _require_type("id", id, str)
-        _require_type("pipeline", pipeline, Pipeline)
-        _require_type("context", self._start, Context)
-        _require_type("policy", self.policy, Policy)
+        given = (id, pipeline, context, policy, limits)
+        if not all(map(isinstance, given, _TYPES.values())):
+            _refuse_types(given)
         self.limits = self.policy.limits if limits is None else limits
-        _require_type("limits", self.limits, Limits)
         if event_handler is not None and inspect.iscoroutinefunction(event_handler):
             raise TypeError("event_handler must be a plain function; hand slow work to a queue")
         self.services: Mapping[str, Any] = ReadOnlyDict(services or ())
@@ -79,7 +84,10 @@ class Session:
 
         `takeover` says that the run's owner is dead, and makes sure it can commit nothing more.
         """
-        _require_type("policy", policy, Policy)
+        if not isinstance(policy, Policy):
+            raise TypeError(
+                "restore needs a Policy: the one that the run began under is not stored"
+            )
         past = await read_past(store, id, takeover)
         pipeline, context = Pipeline.from_dict(past.pipeline), Context(past.variables)
         session = cls(id, pipeline, context, policy=policy, store=store, **options)
@@ -100,7 +108,7 @@ class Session:
             run.observer = Observer(self.debugger, run.tracer)
         # In a task of its own, so that cancelling the caller is never mistaken for a stage's doing.
         finished: Future[None] = loop.create_future()
-        task = loop.create_task(self._execute(finished))
+        task = loop.create_task(execute(run, self._program.main, self._start, finished))
         try:
             await finished
         except CancelledError:
@@ -111,12 +119,6 @@ class Session:
         if isinstance(outcome, BaseException):
             raise outcome
         return outcome
-
-    async def _execute(self, finished: Future[None]) -> SessionResult | BaseException:
-        try:
-            return await execute(self._run, self._program.main, self._start)
-        finally:
-            wake(finished)
 
     # What can be read at any time.
 
@@ -228,6 +230,7 @@ class Session:
         await sleep(0)
 
 
-def _require_type(name: str, value: object, kind: type) -> None:
-    if not isinstance(value, kind):
-        raise TypeError(f"{name} must be a {kind.__name__}, not {type_name(value)}")
+def _refuse_types(given: tuple[object, ...]) -> None:
+    for value, (name, kinds) in zip(given, _TYPES.items(), strict=True):
+        if not isinstance(value, kinds):
+            raise TypeError(f"{name} must be a {kinds[0].__name__}, not {type_name(value)}")

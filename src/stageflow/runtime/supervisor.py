@@ -14,10 +14,13 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 from types import coroutine
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from stageflow.metering.clock import BusyClock
 from stageflow.metering.pace import wake
+
+if TYPE_CHECKING:
+    from stageflow.runtime.attempt import Attempt
 
 DONE: Final[Any] = object()
 GRACE: Final = 0.4
@@ -115,8 +118,8 @@ class Supervisor:
             self._signal = DONE
 
 
-async def in_thread(run: Callable[[], Any], is_over: Callable[[], bool]) -> None:
-    """Call a plain `def run`. A thread cannot be cancelled, so this waits until `is_over`."""
+async def in_thread(run: Callable[[], Any], attempt: "Attempt") -> None:
+    """Call a plain `def run`. A thread cannot be cancelled, so this waits until the run ends."""
     loop = get_running_loop()
     done: Future[tuple[Any, BaseException | None]] = loop.create_future()
 
@@ -130,7 +133,7 @@ async def in_thread(run: Callable[[], Any], is_over: Callable[[], bool]) -> None
 
     # Not the loop's pool: one run's stuck threads would starve every other run, and block exit.
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    while not done.done() and not is_over():
+    while not done.done() and not attempt.settled:
         with suppress(CancelledError):
             await wait([done])
     returned, error = done.result() if done.done() else (None, None)

@@ -60,8 +60,8 @@ class Scope(Struct, gc=False):
 class Visit(Struct, gc=False):
     scope: Scope
     node: "Node"
-    turn: int
-    attempt: int
+    turn: int = 1
+    attempt: int = 1
 
     @property
     def node_id(self) -> str:

@@ -11,22 +11,20 @@ from stageflow.runtime.visits import OPEN, Scope, Visit
 async def walk(road: Road, frame: Frame, scope: Scope, node: Node | None) -> Node | None:
     """Run nodes until the road ends. If it leaves the scope instead, gives the node it reached."""
     run, fence = road.run, scope.fence
-    now, pace, observer = run.now, run.pace, run.observer
     turns: dict[Node, int] | None = None
     while node is not None and (fence is OPEN or fence.holds(node)):
-        turn = 1
+        visit = Visit(scope, node)
         if node.cyclic:
             turns = turns or {}
-            turn = turns[node] = turns.get(node, 0) + 1
-        visit = Visit(scope, node, turn, 1)
+            visit.turn = turns[node] = turns.get(node, 0) + 1
         try:
-            if now() >= pace.alarm:
+            if run.now() >= run.pace.alarm:
                 await road.attend()
-            if observer is None:
+            if run.observer is None:
                 road.enter(visit)
                 node = await node.run(road, frame, visit)
             else:
-                node = await observer.visit(road, frame, visit)
+                node = await run.observer.visit(road, frame, visit)
         except Exception as error:
             failure = run.failure(error, visit)
             failure.node_id = visit.node.id

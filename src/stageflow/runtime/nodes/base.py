@@ -46,15 +46,19 @@ class Node(ABC):
     def commit(self, frame: Frame, writes: dict[str, Any]) -> None:
         """Write, consume and expose: all of it, or nothing if a type or the size forbids it."""
         if self.has_epilogue:
-            self.routine.check(writes, self.name)
-            writes.update(dict.fromkeys(self.consume, MISSING))
-            exposed = {}
-            for source, destination in self.expose.items():
-                value = writes[source] if source in writes else frame.get(source)
-                exposed[destination] = None if value is MISSING else value
-            self.routine.check(exposed, self.name)
-            writes.update(exposed)
+            self.add_epilogue(frame, writes)
         frame.write(writes)
+
+    def add_epilogue(self, frame: Frame, writes: dict[str, Any]) -> None:
+        """Check the types of `writes`, and add to them what is consumed and exposed."""
+        self.routine.check(writes, self.name)
+        writes.update(dict.fromkeys(self.consume, MISSING))
+        exposed = {}
+        for source, destination in self.expose.items():
+            value = writes[source] if source in writes else frame.get(source)
+            exposed[destination] = None if value is MISSING else value
+        self.routine.check(exposed, self.name)
+        writes.update(exposed)
 
 
 class Block(Node):

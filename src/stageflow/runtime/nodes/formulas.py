@@ -75,6 +75,7 @@ class Outputs:
                 self.formulas[variable] = Formula.of(node, f"outputs.{variable}", value)
             else:
                 self.fields[key] = value
+        self._pairs = tuple(self.fields.items())
 
     def reads(self, binding: str) -> frozenset[str] | None:
         """The keys of `output` or `vars` that the expressions read; `None` for any."""
@@ -85,13 +86,15 @@ class Outputs:
         names = _union([self.reads("output"), frozenset(self.fields)])
         return {field: freeze(value) for field, value in only(returned, names).items()}
 
-    def copy(self, returned: Mapping[str, Any], limit: float) -> dict[str, Any]:
+    def copy(self, returned: Mapping[str, Any], run: Run) -> dict[str, Any]:
         writes = {}
-        for field, variable in self.fields.items():
-            if field not in returned:
-                raise StageOutputError(f"{self._name}: {self._source} has no output '{field}'")
-            value = returned[field]
-            writes[variable] = value if type(value) in FROZEN else freeze(value, limit)
+        for field, variable in self._pairs:
+            try:
+                value = returned[field]
+            except KeyError:
+                problem = f"{self._source} has no output '{field}'"
+                raise StageOutputError(f"{self._name}: {problem}") from None
+            writes[variable] = value if type(value) in FROZEN else freeze(value, run.size_limit)
         return writes
 
     async def compute(self, road: Road, frame: Mapping[str, Any], output: Any) -> dict[str, Any]:

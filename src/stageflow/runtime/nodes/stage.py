@@ -52,28 +52,32 @@ class StageNode(Node):
         self.outputs = Outputs(self, spec.outputs, f"stage '{spec.stage}'")
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        run, outputs = road.run, self.outputs
+        run = road.run
         work = Attempt(road, visit, self).run(frame)
-        returned = await (
-            work if run.journal is None else run.journal.stage(road, visit, self, work)
-        )
-        writes = {}
-        if returned is not None:  # otherwise it was skipped
-            writes = outputs.copy(returned, run.size_limit)
-            if outputs.formulas:
-                computing = outputs.compute(road, frame, outputs.needed(returned))
-                writes |= await road.compute(visit, "outputs", computing)
-        self.commit(frame, writes)
+        if run.journal is not None:
+            work = run.journal.stage(road, visit, self, work)
+        returned = await work
+        if returned is None:  # skipped
+            self.commit(frame, {})
+            return self.next
+        writes = self.outputs.copy(returned, run)
+        if self.outputs.formulas:
+            computing = self.outputs.compute(road, frame, self.outputs.needed(returned))
+            writes |= await road.compute(visit, "outputs", computing)
+        if self.has_epilogue:
+            self.add_epilogue(frame, writes)
+        frame.write(writes)
         return self.next
 
     def bind(self, frame: Frame) -> ReadOnlyDict:
         """The arguments that need no evaluation."""
         arguments = self.constants.copy()
         for name, variable, fallback in self.variables:
-            value = arguments[name] = frame.get(variable, fallback)
-            if value is MISSING:
+            value = frame.own.get(variable, MISSING)  # most are the road's own: spare the call
+            if value is MISSING and (value := frame.get(variable, fallback)) is MISSING:
                 problem = f"argument '{name}' is required, and variable '{variable}' is not set"
                 raise StageContractError(f"{self.name}: {problem}")
+            arguments[name] = value
         return ReadOnlyDict(arguments)
 
     async def compute(self, road: Road, frame: Frame) -> tuple[ReadOnlyDict, int]:

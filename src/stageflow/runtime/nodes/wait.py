@@ -55,7 +55,7 @@ class WaitNode(Node):
             self.commit(frame, {})
             road.emit(("wait_timed_out", visit, payload, run.now()))
             return self.on_timeout
-        writes = self.outputs.copy(request.answer, run.size_limit)
+        writes = self.outputs.copy(request.answer, run)
         if self.outputs.formulas:
             computing = self.outputs.compute(road, frame, request.answer)
             writes |= await road.compute(visit, "outputs", computing)
@@ -80,7 +80,7 @@ class WaitNode(Node):
             problem = f"answer '{self.input}' must be an object, not {type_name(payload)}"
             raise PayloadValidationError(f"{self.name}: {problem}")
         try:
-            writes = self.outputs.copy(payload or EMPTY, run.size_limit)
+            writes = self.outputs.copy(payload or EMPTY, run)
             with suppress(BudgetExceeded, Halt):  # the run's to meet, not the sender's
                 for name, formula in self.outputs.formulas.items():
                     writes[name] = formula.value(run, {"vars": variables, "output": payload})
