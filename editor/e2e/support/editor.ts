@@ -1,0 +1,107 @@
+import { expect, type Locator, type Page } from "@playwright/test";
+import { readFile } from "node:fs/promises";
+import { en, type Words } from "../../src/i18n/en";
+import type { Server } from "./server";
+
+export interface Pipeline {
+  nodes: Record<string, unknown>[];
+  [key: string]: unknown;
+}
+
+/** The page, as a user finds their way around it. */
+export class Editor {
+  t: Words = en;
+
+  constructor(
+    readonly page: Page,
+    readonly server: Server,
+    readonly tenant: string,
+  ) {}
+
+  async signIn(plan: string) {
+    const token = await this.server.token(this.tenant, plan);
+    await this.page.goto(this.server.url);
+    await this.page.getByLabel(this.t.token.label).fill(token);
+    await this.button(this.t.token.signIn).click();
+    await this.checked();
+    return token;
+  }
+
+  button = (name: string, within: Locator | Page = this.page) =>
+    within.getByRole("button", { name, exact: true });
+  field = (name: string) => this.page.locator(".side").getByLabel(name, { exact: true });
+  radio = (group: string, name: string) =>
+    this.page
+      .getByRole("radiogroup", { name: group, exact: true })
+      .getByLabel(name, { exact: true });
+  region = (name: string) => this.page.getByRole("region", { name, exact: true });
+  node = (id: string) => this.page.getByRole("main").getByRole("group", { name: id, exact: true });
+  card = (id: string) => this.node(id).locator(".card");
+  link = (from: string, to: string) => this.page.getByLabel(`${from} → ${to}`, { exact: true });
+  meter = (name: string) => this.page.locator(`[data-meter="${name}"]`);
+  tab = (name: string) => this.page.getByRole("tab", { name }).click();
+
+  get palette() {
+    return this.page.getByRole("complementary", { name: this.t.palette.label });
+  }
+  get status() {
+    return this.page.getByRole("status", { name: this.t.status.label });
+  }
+  get phase() {
+    return this.region(this.t.run.status).getByRole("status");
+  }
+
+  /** Waits for the server's word on the document as it now is. */
+  checked = () => expect(this.status).toHaveAttribute("aria-busy", "false");
+
+  async select(id: string) {
+    await this.button(this.t.canvas.fit).click();
+    await this.node(id).locator(".node-icon").click();
+  }
+
+  async menu(item: string) {
+    await this.button(this.t.library.menu).click();
+    await this.button(item).click();
+  }
+
+  async openExample(name: string) {
+    await this.menu(this.t.library.open);
+    await this.region(this.t.library.examples).getByText(name, { exact: true }).click();
+    await this.checked();
+  }
+
+  importText = (text: string | Buffer, name = "imported.json") =>
+    this.page
+      .locator("input[type=file]")
+      .setInputFiles({ name, mimeType: "application/json", buffer: Buffer.from(text) });
+
+  async import(pipeline: Pipeline) {
+    await this.importText(JSON.stringify(pipeline));
+    await expect(this.button(this.t.library.menu)).toContainText("imported");
+    await this.checked();
+  }
+
+  async exportText() {
+    const download = this.page.waitForEvent("download");
+    await this.menu(this.t.library.export);
+    return readFile(await (await download).path(), "utf8");
+  }
+
+  export = async () => JSON.parse(await this.exportText()) as Pipeline;
+
+  async run(until = this.t.phases.completed) {
+    await this.checked();
+    await this.button(this.t.run.run).click();
+    await expect(this.phase).toHaveText(until);
+  }
+
+  async drag(from: Locator, to: Locator, offset = { x: 0, y: 0 }) {
+    await from.hover();
+    await this.page.mouse.down();
+    const box = await to.boundingBox();
+    if (!box) throw new Error("There is nothing to drag to");
+    const [x, y] = [box.x + box.width / 2 + offset.x, box.y + box.height / 2 + offset.y];
+    await this.page.mouse.move(x, y, { steps: 6 });
+    await this.page.mouse.up();
+  }
+}

@@ -1,0 +1,32 @@
+import { defineConfig } from "@playwright/test";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+
+const onPath = (name: string) =>
+  process.env.PATH?.split(delimiter)
+    .map((folder) => join(folder, name))
+    .find(existsSync);
+
+export default defineConfig({
+  testDir: "e2e",
+  workers: 1,
+  timeout: 120_000,
+  expect: { timeout: 20_000 },
+  reporter: "list",
+  use: {
+    viewport: { width: 1280, height: 720 },
+    locale: "en-US",
+    actionTimeout: 20_000,
+    screenshot: "only-on-failure",
+    launchOptions: {
+      // With neither, Playwright uses the browser that `npx playwright install` fetched.
+      executablePath: process.env.CHROMIUM ?? onPath("chromium"),
+      args: ["--disable-background-networking", "--disable-component-update"],
+    },
+  },
+  projects: [
+    { name: "e2e", testMatch: "*.spec.ts" },
+    { name: "bench", testMatch: "bench.ts", timeout: 600_000 },
+    { name: "screenshots", testMatch: "screenshots.ts" },
+  ],
+});

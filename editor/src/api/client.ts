@@ -1,0 +1,109 @@
+import { create } from "zustand";
+import { asObject, asText, parseJson, printJson, tryParseJson, type Json } from "../json/json";
+
+export class ApiError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** The server could not be reached, or the answer was cut off. */
+export class ConnectionError extends Error {}
+
+// The token lasts as long as the tab, so a shared computer does not keep it.
+const TOKEN = "stageflow.token";
+
+export const useConnection = create(() => ({ online: true, tokenWanted: false }));
+
+export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+
+export function setToken(token: string | null) {
+  if (token === null) sessionStorage.removeItem(TOKEN);
+  else sessionStorage.setItem(TOKEN, token);
+}
+
+export interface Request {
+  method?: string;
+  query?: Record<string, string | number | null | undefined>;
+  body?: Json;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+  /** A token to try, in place of the one in use. */
+  token?: string;
+}
+
+export async function send(route: string, request: Request = {}): Promise<Response> {
+  const { body, signal, method = body === undefined ? "GET" : "POST" } = request;
+  const token = request.token ?? sessionStorage.getItem(TOKEN);
+  const headers = {
+    ...(body !== undefined && { "Content-Type": "application/json" }),
+    ...(token !== null && { Authorization: `Bearer ${token}` }),
+    ...request.headers,
+  };
+  const text = body === undefined ? null : printJson(body);
+  const options = { method, headers, signal, body: text, cache: "no-store" } as const;
+  const response = await overTheWire(fetch(address(route, request.query), options), signal);
+  if (response.status === 401 && !request.token) useConnection.setState({ tokenWanted: true });
+  if (response.ok) return response;
+  const said = asText(asObject(tryParseJson(await response.text())).error);
+  // A proxy answers for a server that is down, and not in the server's words.
+  if (!said && response.status >= 502) throw connectionLost();
+  throw new ApiError(response.status, said || `HTTP ${response.status}`);
+}
+
+/**
+ * The answer as `T`. Only the keys in `exact`, which hold a tenant's own values, keep their
+ * numbers as written; elsewhere `15.0` is simply 15.
+ */
+export async function call<T>(route: string, request: Request = {}, exact: string[] = []) {
+  const response = await send(route, request);
+  const text = await overTheWire(response.text(), request.signal);
+  const answer = JSON.parse(text) as Record<string, unknown>;
+  const written = exact.length ? asObject(parseJson(text)) : {};
+  for (const key of exact) answer[key] = written[key];
+  return answer as T;
+}
+
+export async function overTheWire<T>(transfer: Promise<T>, signal?: AbortSignal): Promise<T> {
+  try {
+    return await transfer;
+  } catch (error) {
+    throw signal?.aborted ? error : connectionLost();
+  }
+}
+
+function address(route: string, query: Request["query"] = {}) {
+  const url = new URL(route, document.baseURI);
+  for (const [name, value] of Object.entries(query)) {
+    if (value != null) url.searchParams.set(name, String(value));
+  }
+  return url;
+}
+
+function connectionLost() {
+  if (useConnection.getState().online) {
+    useConnection.setState({ online: false });
+    void awaitServer();
+  }
+  return new ConnectionError();
+}
+
+async function awaitServer() {
+  let healthy = false;
+  while (!healthy) {
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    healthy = await fetch(address("healthz"), { cache: "no-store" }).then(
+      (response) => response.ok,
+      () => false,
+    );
+  }
+  useConnection.setState({ online: true });
+}
+
+export const onReconnect = (listener: () => void) =>
+  useConnection.subscribe((now, before) => {
+    if (now.online && !before.online) listener();
+  });

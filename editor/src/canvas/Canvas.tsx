@@ -1,0 +1,112 @@
+import { Background, MiniMap, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
+import { useEffect, useMemo, useState, type DragEvent } from "react";
+import { addNodeAt, openCalled } from "../document/commands";
+import { graphOf, useDocument } from "../document/store";
+import { useWords } from "../i18n";
+import { isObject, tryParseJson } from "../json/json";
+import { CARD } from "../layout/geometry";
+import { sceneOf } from "../layout/scene";
+import { show, usePanels } from "../shell/panels";
+import { bringIntoView, CANVAS_ID, frameGraph, ZOOM } from "./camera";
+import { Breadcrumbs, CanvasBar } from "./CanvasBar";
+import { Card } from "./Card";
+import { edgesOf, nodesOf, type CanvasNode, type LinkEdge } from "./elements";
+import * as gestures from "./gestures";
+import { Link } from "./Link";
+import { Region } from "./Region";
+
+/** The type of a palette item's drag data, which is the new node as JSON. */
+export const DRAGGED_NODE = "application/x-stageflow-node";
+
+const NODE_VIEWS = { card: Card, region: Region };
+const EDGE_VIEWS = { link: Link };
+const MULTI_SELECT = ["Meta", "Control"];
+const MINIMAP = { width: 132, height: 88 };
+/** Below this zoom no text can be read, and none is drawn. */
+const OUTLINE_ZOOM = 0.3;
+
+const minimapClass = (node: CanvasNode) => node.type;
+
+function openSubpipeline(_: unknown, node: CanvasNode) {
+  if (node.type === "card") openCalled(node.data.node);
+}
+
+function acceptDrag(event: DragEvent) {
+  if (event.dataTransfer.types.includes(DRAGGED_NODE)) event.preventDefault();
+}
+
+export function Canvas() {
+  const t = useWords();
+  const flow = useReactFlow();
+  const graph = useDocument(graphOf);
+  const scope = useDocument((state) => state.scope);
+  const selection = useDocument((state) => state.selection);
+  const dragged = gestures.useDragged();
+  const far = useViewportStore((view) => view.transform[2] < OUTLINE_ZOOM);
+  const nodes = useMemo(
+    () => nodesOf(graph, scope, selection, dragged),
+    [graph, scope, selection, dragged],
+  );
+  const edges = useMemo(() => edgesOf(graph, scope, selection), [graph, scope, selection]);
+  const onInit = useCamera();
+
+  function onDrop(event: DragEvent) {
+    const template = tryParseJson(event.dataTransfer.getData(DRAGGED_NODE));
+    if (!isObject(template)) return;
+    event.preventDefault();
+    const { x, y } = flow.screenToFlowPosition({ x: event.clientX, y: event.clientY });
+    addNodeAt(template, { x: x - CARD.width / 2, y: y - CARD.height / 2 });
+    show({ side: "inspect" });
+  }
+
+  return (
+    <main id={CANVAS_ID} className="canvas" data-far={far} onDragOver={acceptDrag} onDrop={onDrop}>
+      <ReactFlow<CanvasNode, LinkEdge>
+        aria-label={t.canvas.label}
+        ariaLabelConfig={t.flow}
+        nodes={nodes}
+        edges={edges}
+        nodeTypes={NODE_VIEWS}
+        edgeTypes={EDGE_VIEWS}
+        onInit={onInit}
+        onNodesChange={gestures.applyNodeChanges}
+        onEdgesChange={gestures.applySelection}
+        onConnect={gestures.connect}
+        onConnectEnd={gestures.connectToCard}
+        onNodeDoubleClick={openSubpipeline}
+        onlyRenderVisibleElements
+        edgesFocusable={false}
+        deleteKeyCode={null}
+        multiSelectionKeyCode={MULTI_SELECT}
+        zoomOnDoubleClick={false}
+        panOnScroll
+        minZoom={ZOOM.min}
+        maxZoom={ZOOM.max}
+        attributionPosition="top-right"
+      >
+        <Background gap={20} size={1.2} />
+        <MiniMap<CanvasNode> pannable zoomable nodeClassName={minimapClass} {...MINIMAP} />
+        <Breadcrumbs />
+        <CanvasBar />
+      </ReactFlow>
+    </main>
+  );
+}
+
+/** Frames each graph as it opens, and follows `focus`. Returns what to call once there is a view. */
+function useCamera() {
+  const flow = useReactFlow();
+  const [ready, setReady] = useState(false);
+  const opened = useDocument((state) => state.opened);
+  const scope = useDocument((state) => state.scope);
+  const focus = useDocument((state) => state.focus);
+  const beside = usePanels((panels) => panels.json);
+  useEffect(() => {
+    if (ready) frameGraph(flow);
+  }, [flow, ready, opened, scope, beside]);
+  useEffect(() => {
+    const box = focus && sceneOf(graphOf()).cards.get(focus.key);
+    if (ready && box) bringIntoView(flow, box);
+  }, [flow, ready, focus]);
+  return () => setReady(true);
+}

@@ -1,0 +1,147 @@
+import { Handle, Position, type NodeProps } from "@xyflow/react";
+import { ArrowUpRight } from "lucide-react";
+import { memo } from "react";
+import { useShallow } from "zustand/shallow";
+import { openCalled } from "../document/commands";
+import type { GraphNode } from "../document/graph";
+import { useWords } from "../i18n";
+import { labelsPorts, portSpans } from "../layout/geometry";
+import { describe } from "../plan/findings";
+import { FindingIcon } from "../plan/Problems";
+import { usePlan } from "../plan/store";
+import { useReserve, useStage } from "../plan/useReserve";
+import { toggleBreakpoint } from "../run/commands";
+import { useRun } from "../run/store";
+import { NodeIcon } from "../ui/NodeIcon";
+import type { CardNode } from "./elements";
+import { costLine, portName, subtitleOf } from "./summary";
+
+interface Props {
+  node: GraphNode;
+  place: string;
+}
+
+export const Card = memo(
+  function Card({ data: { node, place } }: NodeProps<CardNode>) {
+    const t = useWords();
+    const stage = useStage(node);
+    const [reserve, ...otherReserves] = useReserve(node);
+    const subtitle = subtitleOf(node, t);
+    const status = useRun(({ trace, halts, state }) => {
+      const mark = trace?.marks.get(place);
+      if (halts.has(place) || !trace) return halts.get(place);
+      if (!mark) return "unvisited";
+      if (mark.open > 0 && state?.status === "running") return "active";
+      return mark.error === undefined ? "visited" : "erred";
+    });
+    return (
+      <div className="card" data-type={node.type} data-status={status}>
+        <Handle type="target" position={Position.Top} isConnectableStart={false} />
+        <div className="card-face">
+          <NodeIcon type={node.type} stage={stage} />
+          <div className="card-text">
+            <strong title={node.id}>{node.id}</strong>
+            <span title={subtitle}>{subtitle}</span>
+            {reserve && (
+              <span className="reserve" title={[reserve, ...otherReserves].join("\n")}>
+                {reserve}
+                {otherReserves.length > 0 && ` +${otherReserves.length}`}
+              </span>
+            )}
+          </div>
+          {node.type === "subpipeline" && (
+            <button
+              type="button"
+              className="button quiet square nodrag"
+              aria-label={t.canvas.openSubpipeline}
+              title={t.canvas.openSubpipeline}
+              onClick={(event) => {
+                event.stopPropagation();
+                openCalled(node);
+              }}
+            >
+              <ArrowUpRight size={15} />
+            </button>
+          )}
+        </div>
+        <Ports node={node} />
+        <Breakpoint id={node.id} />
+        <ProblemMark place={place} />
+        {status && <RunTags place={place} />}
+      </div>
+    );
+  },
+  // React Flow also passes the position, which changes on every frame of a drag.
+  (before, now) => before.data.node === now.data.node && before.data.place === now.data.place,
+);
+
+function Ports({ node: { ports } }: Pick<Props, "node">) {
+  const t = useWords();
+  const spans = portSpans(ports);
+  return (
+    <div className="ports" data-labelled={labelsPorts(ports)}>
+      {ports.map((port, i) => (
+        <div key={port.id} style={{ width: `${(spans[i]?.width ?? 1) * 100}%` }}>
+          {labelsPorts(ports) && <span title={portName(port, t)}>{portName(port, t)}</span>}
+          <Handle type="source" id={port.id} position={Position.Bottom} />
+        </div>
+      ))}
+    </div>
+  );
+}
+
+function Breakpoint({ id }: { id: string }) {
+  const t = useWords();
+  const isSet = useRun((run) => run.breakpoints.includes(id));
+  return (
+    <button
+      type="button"
+      className="breakpoint nodrag"
+      tabIndex={-1}
+      aria-pressed={isSet}
+      aria-label={t.run.breakpoint}
+      title={t.run.breakpoint}
+      onClick={(event) => {
+        event.stopPropagation();
+        toggleBreakpoint(id);
+      }}
+    />
+  );
+}
+
+function ProblemMark({ place }: Pick<Props, "place">) {
+  const t = useWords();
+  const finding = usePlan((plan) => plan.report?.byPlace.get(place)?.[0]);
+  if (!finding) return null;
+  const text = describe(finding, t);
+  return (
+    <span
+      className="problem-mark"
+      data-severity={finding.severity}
+      role="img"
+      aria-label={text}
+      title={text}
+    >
+      <FindingIcon finding={finding} size={12} />
+    </span>
+  );
+}
+
+function RunTags({ place }: Pick<Props, "place">) {
+  const t = useWords();
+  const [mark, halt] = useRun(
+    useShallow((run) => [run.trace?.marks.get(place), run.halts.get(place)] as const),
+  );
+  return (
+    <div className="tags">
+      {halt && <span data-phase={halt}>{t.phases[halt]}</span>}
+      {!halt && mark?.error !== undefined && (
+        <span data-phase="erred" title={mark.error}>
+          {t.canvas.erred}
+        </span>
+      )}
+      {mark && mark.visits > 1 && <span>×{t.number(mark.visits)}</span>}
+      {mark && mark.cost.size > 0 && <span className="cost">{costLine(mark.cost, t)}</span>}
+    </div>
+  );
+}

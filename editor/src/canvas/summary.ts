@@ -1,0 +1,36 @@
+import { isNodeType, type GraphNode } from "../document/graph";
+import type { Port } from "../document/ports";
+import type { Words } from "../i18n/en";
+import { asList, asObject, asText, keys, printJson } from "../json/json";
+import { plainName } from "../document/variables";
+import type { Cost } from "../run/trace";
+import { clip } from "../ui/preview";
+
+export const typeName = (type: string, t: Words) => (isNodeType(type) ? t.types[type].name : type);
+
+/** The line under a card's id. */
+export function subtitleOf({ type, json }: GraphNode, t: Words): string {
+  const details: Record<string, () => string> = {
+    entry: () => keys(json.variables).map(plainName).join(", "),
+    condition: () => asText(json.condition),
+    switch: () => t.canvas.cases(asList(json.cases).length),
+    parallel: () => t.canvas.branches(asList(json.branches).length),
+    map: () => asText(json.items),
+    subpipeline: () => asText(json.subpipeline_id),
+    wait: () => asText(json.input),
+    terminal: () =>
+      asText(asObject(json.result).status) ||
+      (keys(json.result).length ? printJson(json.result) : ""),
+  };
+  if (type === "stage") return asText(json.stage) || typeName(type, t);
+  const detail = isNodeType(type) ? details[type]?.() : "";
+  return [typeName(type, t), clip(detail ?? "", 200)].filter(Boolean).join(" · ");
+}
+
+export function portName({ kind, caption }: Port, t: Words): string {
+  if (kind === "case") return `${t.ports.case} ${caption}`;
+  return caption || t.ports[kind];
+}
+
+export const costLine = (cost: Cost, t: Words) =>
+  Array.from(cost, ([meter, amount]) => `${meter} ${t.number(amount)}`).join(" · ");

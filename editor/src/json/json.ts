@@ -1,0 +1,64 @@
+import { LosslessNumber, parse } from "lossless-json";
+
+/** A number that JavaScript would respell, such as `1.0` or a 20-digit id, keeps its digits. */
+export type Json = null | boolean | number | LosslessNumber | string | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json | undefined;
+}
+
+const parseNumber = (digits: string) =>
+  String(Number(digits)) === digits ? Number(digits) : new LosslessNumber(digits);
+
+/** Throws a `SyntaxError` that ends in "at position N". A repeated key is an error. */
+export const parseJson = (source: string) => parse(source, null, { parseNumber }) as Json;
+
+export function tryParseJson(source: string): Json | undefined {
+  try {
+    return parseJson(source);
+  } catch {
+    return undefined;
+  }
+}
+
+// The library's own writer takes any object with an "isLosslessNumber" key for a number.
+export function printJson(value: Json | undefined, indent = "", margin = ""): string {
+  if (value instanceof LosslessNumber) return value.value;
+  if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
+  const inner = margin + indent;
+  const colon = indent ? ": " : ":";
+  const members = Array.isArray(value)
+    ? value.map((item) => printJson(item, indent, inner))
+    : entries(value).map(([k, v]) => JSON.stringify(k) + colon + printJson(v, indent, inner));
+  const body =
+    indent && members.length
+      ? `\n${inner}${members.join(`,\n${inner}`)}\n${margin}`
+      : members.join(",");
+  return Array.isArray(value) ? `[${body}]` : `{${body}}`;
+}
+
+export const prettyJson = (value: Json | undefined) => printJson(value, "  ");
+
+export const sameJson = (a: Json | undefined, b: Json | undefined) =>
+  a === b || (a !== undefined && b !== undefined && printJson(a) === printJson(b));
+
+export const isObject = (value: Json | undefined): value is JsonObject =>
+  typeof value === "object" &&
+  value !== null &&
+  !Array.isArray(value) &&
+  !(value instanceof LosslessNumber);
+
+// A document can hold anything while it is being typed. These read it without judging it.
+const NO_OBJECT: JsonObject = {};
+const NO_LIST: Json[] = [];
+export const asObject = (value: Json | undefined) => (isObject(value) ? value : NO_OBJECT);
+export const asList = (value: Json | undefined) => (Array.isArray(value) ? value : NO_LIST);
+export const asText = (value: Json | undefined) => (typeof value === "string" ? value : "");
+export const asNumber = (value: Json | undefined) =>
+  typeof value === "number" || value instanceof LosslessNumber
+    ? Number(value.toString())
+    : undefined;
+
+export const entries = (value: Json | undefined) =>
+  Object.entries(asObject(value)).filter((pair): pair is [string, Json] => pair[1] !== undefined);
+
+export const keys = (value: Json | undefined) => Object.keys(asObject(value));

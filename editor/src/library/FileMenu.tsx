@@ -1,0 +1,78 @@
+import { ChevronDown, Download, FilePlus, FolderOpen, Save, SaveAll, Upload } from "lucide-react";
+import { useRef } from "react";
+import { isChanged, useDocument } from "../document/store";
+import { useWords } from "../i18n";
+import { attempt } from "../shell/notices";
+import { closeDialog, show } from "../shell/panels";
+import { keyLabel, SHORTCUTS } from "../shell/shortcuts";
+import { Menu, MenuItem } from "../ui/Menu";
+import { Prompt } from "../ui/Prompt";
+import { exportFile, importFile, openNew, saveAs } from "./commands";
+
+export function FileMenu() {
+  const t = useWords().library;
+  const { name, saved } = useDocument((state) => state.source);
+  const changed = useDocument(isChanged);
+  const picker = useRef<HTMLInputElement>(null);
+  const face = (
+    <>
+      <strong>{name || t.untitled}</strong>
+      {saved && <small>v{saved.version}</small>}
+      {changed && <small>{t.edited}</small>}
+      <ChevronDown size={14} />
+    </>
+  );
+  return (
+    <>
+      <Menu label={t.menu} face={face}>
+        <MenuItem icon={FilePlus} onPick={() => attempt(openNew())}>
+          {t.new}
+        </MenuItem>
+        <MenuItem icon={FolderOpen} shortcut={keyLabel(SHORTCUTS.open)} onPick={SHORTCUTS.open.act}>
+          {t.open}
+        </MenuItem>
+        <hr />
+        <MenuItem icon={Save} shortcut={keyLabel(SHORTCUTS.save)} onPick={SHORTCUTS.save.act}>
+          {t.save}
+        </MenuItem>
+        <MenuItem icon={SaveAll} onPick={() => show({ dialog: "save" })}>
+          {t.saveAs}
+        </MenuItem>
+        <hr />
+        <MenuItem icon={Upload} onPick={() => picker.current?.click()}>
+          {t.import}
+        </MenuItem>
+        <MenuItem icon={Download} onPick={exportFile}>
+          {t.export}
+        </MenuItem>
+      </Menu>
+      <input
+        ref={picker}
+        type="file"
+        accept=".json,application/json"
+        hidden
+        onChange={({ target }) => {
+          const file = target.files?.[0];
+          if (file) attempt(importFile(file));
+          target.value = "";
+        }}
+      />
+    </>
+  );
+}
+
+export function SaveDialog() {
+  const t = useWords().library;
+  const name = useDocument((state) => state.source.name);
+  return (
+    <Prompt
+      title={t.saveTitle}
+      hint={t.saveHint}
+      action={t.save}
+      // A name is a segment of the pipeline's address.
+      input={{ "aria-label": t.name, defaultValue: name, pattern: "[^\\/.][^\\/]*" }}
+      onSubmit={saveAs}
+      onClose={closeDialog}
+    />
+  );
+}

@@ -1,0 +1,120 @@
+import { History, Trash2 } from "lucide-react";
+import { useCallback, useState } from "react";
+import { getExamples, listPipelines, listVersions } from "../api/routes";
+import type { SavedPipeline } from "../api/types";
+import { useWords } from "../i18n";
+import { asText } from "../json/json";
+import { getIn } from "../json/path";
+import { attempt } from "../shell/notices";
+import { closeDialog } from "../shell/panels";
+import { Button, IconButton } from "../ui/Button";
+import { Dialog } from "../ui/Dialog";
+import { Fault, Hint, Section } from "../ui/Section";
+import { useLoaded, usePages } from "../ui/useLoaded";
+import { deleteSaved, open, openSaved } from "./commands";
+
+export function OpenDialog() {
+  const t = useWords();
+  return (
+    <Dialog title={t.library.openTitle} onClose={closeDialog} wide>
+      <div className="columns">
+        <Saved />
+        <Examples />
+      </div>
+    </Dialog>
+  );
+}
+
+function Saved() {
+  const t = useWords();
+  const [deletions, setDeletions] = useState(0);
+  const { items, error, more } = usePages(listPipelines, deletions);
+  return (
+    <Section title={t.library.saved}>
+      <Fault>{error}</Fault>
+      <ul className="entries">
+        {items?.map((saved) => (
+          <SavedRow key={saved.name} {...saved} onDeleted={() => setDeletions(deletions + 1)} />
+        ))}
+      </ul>
+      {items?.length === 0 && <Hint>{t.library.noneSaved}</Hint>}
+      {more && <Button onClick={more}>{t.showMore}</Button>}
+    </Section>
+  );
+}
+
+function SavedRow({
+  name,
+  version,
+  updated,
+  onDeleted,
+}: SavedPipeline & { onDeleted: () => void }) {
+  const t = useWords();
+  const [expanded, setExpanded] = useState(false);
+  return (
+    <li>
+      <div className="row">
+        <button type="button" onClick={() => attempt(openSaved(name, version, version))}>
+          <strong>{name}</strong>
+          <small>
+            v{version} · {t.moment(updated)}
+          </small>
+        </button>
+        <IconButton
+          icon={History}
+          label={t.library.versions}
+          aria-expanded={expanded}
+          onClick={() => setExpanded(!expanded)}
+        />
+        <IconButton
+          icon={Trash2}
+          label={t.library.delete}
+          onClick={() => attempt(deleteSaved(name, version).then(onDeleted))}
+        />
+      </div>
+      {expanded && <Versions name={name} latest={version} />}
+    </li>
+  );
+}
+
+function Versions({ name, latest }: { name: string; latest: number }) {
+  const t = useWords();
+  const load = useCallback((cursor?: string) => listVersions(name, cursor), [name]);
+  const { items, error, more } = usePages(load);
+  return (
+    <div className="versions" role="group" aria-label={t.library.versions}>
+      <Fault>{error}</Fault>
+      {items?.map(({ version, updated }) => (
+        <Button
+          key={version}
+          look="quiet"
+          onClick={() => attempt(openSaved(name, version, latest))}
+        >
+          v{version} <small>{t.moment(updated)}</small>
+        </Button>
+      ))}
+      {more && <Button onClick={more}>{t.showMore}</Button>}
+    </div>
+  );
+}
+
+function Examples() {
+  const t = useWords();
+  const { value, error } = useLoaded(getExamples);
+  return (
+    <Section title={t.library.examples}>
+      <Fault>{error}</Fault>
+      <ul className="entries">
+        {value?.examples.map(({ name, pipeline }) => (
+          <li key={name}>
+            <button type="button" onClick={() => attempt(open(pipeline, { name }))}>
+              <strong>{name}</strong>
+              <small>{asText(getIn(pipeline, ["metadata", "description"]))}</small>
+            </button>
+          </li>
+        ))}
+      </ul>
+      {value?.examples.length === 0 && <Hint>{t.library.noExamples}</Hint>}
+    </Section>
+  );
+}

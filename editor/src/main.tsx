@@ -1,0 +1,17 @@
+import "@fontsource-variable/inter/wght.css";
+import "@xyflow/react/base.css";
+import { StrictMode } from "react";
+import { createRoot } from "react-dom/client";
+import { App } from "./shell/App";
+import { start } from "./shell/startup";
+import "./styles.css";
+
+const root = document.getElementById("root");
+if (root) {
+  start();
+  createRoot(root).render(
+    <StrictMode>
+      <App />
+    </StrictMode>,
+  );
+}

@@ -1,0 +1,37 @@
+import type { ReactNode } from "react";
+import { useWords } from "../i18n";
+
+interface Props {
+  name: string;
+  spent: number;
+  limit: number | null | undefined;
+  /** What to write in place of `spent`. */
+  figure?: string;
+  /** Overrides the tone that `spent` and `limit` would give. */
+  tone?: "calm" | "near" | "full" | "exceeded";
+  children?: ReactNode;
+}
+
+const NEAR = 0.8;
+
+/** Spent against allowed. A meter that nothing limits has no denominator and no bar. */
+export function Meter({ name, spent, limit, figure, tone, children }: Props) {
+  const t = useWords();
+  const share = limit == null ? 0 : spent >= limit ? 1 : spent / limit;
+  const level = tone ?? (share === 1 ? "full" : share >= NEAR ? "near" : "calm");
+  return (
+    <li className="meter" data-meter={name} data-tone={level}>
+      <span className="mono">{name}</span>{" "}
+      <span className="figure">
+        <b>{figure ?? t.number(spent)}</b>
+        {limit != null && `/${t.number(limit)}`}
+      </span>
+      {limit != null && (
+        <span className="bar" aria-hidden>
+          {spent > 0 && <span style={{ width: `${share * 100}%` }} />}
+        </span>
+      )}
+      {children && <small>{children}</small>}
+    </li>
+  );
+}

@@ -1,0 +1,106 @@
+import { ApiError, ConnectionError } from "../api/client";
+import * as api from "../api/routes";
+import type { RunEvent, RunState } from "../api/types";
+import type { Json } from "../json/json";
+import { isLive, phaseOf } from "./store";
+import type { Trace } from "./trace";
+
+const BUSY_POLL_MS = 150;
+const IDLE_POLL_MS = 2000;
+/** Events come by the thousand, and the page hears of them this often. */
+const REPAINT_MS = 80;
+
+interface Listener {
+  onState: (state: RunState) => void;
+  onEvents: (fresh: RunEvent[]) => void;
+}
+
+const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
+
+const isPassing = (error: unknown) =>
+  error instanceof ConnectionError || (error instanceof ApiError && error.status >= 500);
+
+/** Keeps one run's state and trace up to date, across waits and dropped connections. */
+export class Follower {
+  /** Commands go one at a time, so that an edit is in before the step that follows it. */
+  private queue: Promise<unknown> = Promise.resolve();
+  private readonly stopper = new AbortController();
+  private streaming = false;
+  private repaint: ReturnType<typeof setTimeout> | undefined;
+  private alarm = Promise.withResolvers<undefined>();
+  /** Counts commands, so that a poll that one overtook is not believed. */
+  private commands = 0;
+
+  constructor(
+    private readonly id: string,
+    private readonly trace: Trace,
+    private readonly listener: Listener,
+  ) {}
+
+  stop() {
+    this.stopper.abort();
+    clearTimeout(this.repaint);
+  }
+
+  async tell(what: "control" | "vars" | "input", body: Json) {
+    const sent = this.queue.then(() => api.tellRun(this.id, what, body));
+    this.queue = sent.catch(() => null);
+    try {
+      this.publish(await sent);
+    } finally {
+      this.commands++;
+      this.alarm.resolve(undefined);
+    }
+  }
+
+  /** Returns once nothing more can happen to the run. */
+  async follow() {
+    while (!this.stopper.signal.aborted) {
+      this.alarm = Promise.withResolvers();
+      const state = await this.poll();
+      const unread = state !== null && state.events > this.trace.events.length;
+      if (unread || state?.status === "running") void this.stream();
+      // A run that met its limit can go on, once the plan has room.
+      else if (state && !isLive(state) && state.outcome !== "budget_exceeded") return;
+      const busy = state !== null && ["queued", "running"].includes(phaseOf(state));
+      await sleep(BUSY_POLL_MS);
+      if (!busy) await Promise.race([sleep(IDLE_POLL_MS), this.alarm.promise]);
+    }
+  }
+
+  private async poll(): Promise<RunState | null> {
+    const commands = this.commands;
+    try {
+      const state = await api.getRun(this.id, this.stopper.signal);
+      if (commands !== this.commands) return null;
+      this.publish(state);
+      return state;
+    } catch (error) {
+      if (isPassing(error)) return null;
+      throw error;
+    }
+  }
+
+  private publish(state: RunState) {
+    if (!this.stopper.signal.aborted) this.listener.onState(state);
+  }
+
+  private async stream() {
+    if (this.streaming) return;
+    this.streaming = true;
+    const from = this.trace.events.length;
+    // The next poll meets the same fault and deals with it, or else opens the stream again.
+    await api.streamEvents(this.id, from, this.receive, this.stopper.signal).catch(() => null);
+    this.streaming = false;
+  }
+
+  private readonly receive = (event: RunEvent) => {
+    const heard = this.trace.events.length;
+    this.trace.add(event);
+    this.repaint ??= setTimeout(() => {
+      this.repaint = undefined;
+      this.listener.onEvents(this.trace.events.slice(heard));
+      this.alarm.resolve(undefined);
+    }, REPAINT_MS);
+  };
+}

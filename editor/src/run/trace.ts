@@ -1,0 +1,198 @@
+import type { RunEvent } from "../api/types";
+import { graphAt, keyOf, placeOf } from "../document/graph";
+import { asList, asNumber, asObject, asText, entries, sameJson } from "../json/json";
+import type { Json, JsonObject } from "../json/json";
+import { spotOf, visitOf, type Spot } from "./places";
+
+export type Cost = ReadonlyMap<string, number>;
+type Frame = ReadonlyMap<string, Json>;
+
+/** `before` or `after` is missing where the variable was unset. */
+export interface Change {
+  name: string;
+  before: Json | undefined;
+  after: Json | undefined;
+}
+
+/** One visit of a node. */
+export interface Step {
+  path: string;
+  spot: Spot;
+  changes: Change[];
+  cost: Cost;
+  error?: string;
+}
+
+/** What a run has done at one node. Replaced on each change, so that a card can watch it. */
+export interface Mark {
+  visits: number;
+  /** Visits that have begun and not ended. */
+  open: number;
+  cost: Cost;
+  error?: string;
+}
+
+const NO_COST: Cost = new Map();
+const UNVISITED: Mark = { visits: 0, open: 0, cost: NO_COST };
+
+export const hopKey = (fromPlace: string, toKey: string) => `${fromPlace}>${toKey}`;
+
+/** A run's events, folded as they come into what the panels and the canvas show. */
+export class Trace {
+  readonly events: RunEvent[] = [];
+  readonly steps: Step[] = [];
+  readonly marks = new Map<string, Mark>();
+  /** The links that the run took, by `hopKey`. */
+  readonly hops = new Set<string>();
+  /** Streamed text, by the path of the attempt that wrote it. */
+  readonly texts = new Map<string, string>();
+  truncated = false;
+
+  private frame: Frame = new Map();
+  /** Steps that have not ended, with the frame that each began with. */
+  private readonly open = new Map<string, { step: Step; frame: Frame }>();
+  private readonly latest = new Map<string, Step>();
+
+  constructor(readonly pipeline: JsonObject) {}
+
+  add(event: RunEvent) {
+    if (event.index !== this.events.length) return;
+    this.events.push(event);
+    const path = asText(event.path);
+    const payload = asObject(event.payload);
+    switch (event.type) {
+      case "node_enter":
+        return this.enter(event, path);
+      case "node_exit":
+        return this.exit(event, path);
+      case "paused":
+        return void this.readFrame(event);
+      case "var_set":
+      case "var_dropped":
+        return this.edit(asText(event.name), event.value);
+      case "stage_charged":
+        return this.charge(path, payload);
+      case "stage_failed":
+        return this.fail(path, asText(payload.error));
+      case "stage_timeout":
+        return this.fail(path, "TimeoutError");
+      case "stage_completed":
+        return this.fail(path, undefined);
+      case "condition_evaluated":
+      case "switch_evaluated":
+        return this.hop(path, () => payload.next);
+      case "try_caught":
+        this.abandonInside(path);
+        return this.hop(path, () => payload.next);
+      case "wait_completed":
+        return this.hop(path, (node) => node.next);
+      case "wait_timed_out":
+        return this.hop(path, (node) => node.on_timeout);
+      case "events_truncated":
+        this.truncated = true;
+        return;
+      default:
+        if (payload.stream !== true) return;
+        this.texts.set(path, (this.texts.get(path) ?? "") + asText(payload.text));
+    }
+  }
+
+  private enter(event: RunEvent, path: string) {
+    const spot = spotOf(this.pipeline, path, asText(event.node));
+    if (spot.block) this.hops.add(hopKey(placeOf(spot.scope, spot.block), spot.key));
+    const step = { path, spot, changes: [], cost: NO_COST };
+    this.steps.push(step);
+    this.latest.set(visitOf(path), step);
+    this.open.set(visitOf(path), { step, frame: this.readFrame(event) });
+    this.mark(spot.place, ({ visits, open }) => ({ visits: visits + 1, open: open + 1 }));
+  }
+
+  private exit(event: RunEvent, path: string) {
+    const after = this.readFrame(event);
+    const begun = this.open.get(visitOf(path));
+    if (!begun) return;
+    begun.step.changes = difference(begun.frame, after);
+    this.close(visitOf(path), begun.step);
+    this.hop(path, (node) => (node.type === "wait" ? null : node.next));
+  }
+
+  /** Notes that the visit at `path` left by the link that `choose` picks. */
+  private hop(path: string, choose: (node: JsonObject) => Json | undefined) {
+    const spot = this.latest.get(visitOf(path))?.spot;
+    const node = spot && graphAt(this.pipeline, spot.scope).byKey.get(spot.key);
+    const target = node && asText(choose(node.json));
+    if (target) this.hops.add(hopKey(spot.place, keyOf(target)));
+  }
+
+  /** An edit comes after its node was entered, and is no change that the node made. */
+  private edit(name: string, value: Json | undefined) {
+    const held = this.open.get(visitOf(this.steps.at(-1)?.path ?? ""));
+    if (!held) return;
+    const frame = new Map(held.frame);
+    if (value === undefined) frame.delete(name);
+    else frame.set(name, value);
+    held.frame = frame;
+  }
+
+  private close(visit: string, step: Step) {
+    this.open.delete(visit);
+    this.mark(step.spot.place, ({ open }) => ({ open: open - 1 }));
+  }
+
+  /** A node that an error passed through reports no exit. */
+  private abandonInside(path: string) {
+    const block = visitOf(path);
+    for (const [visit, { step }] of this.open) {
+      if (visit.startsWith(block) && /^(@\d+)?\//.test(visit.slice(block.length))) {
+        this.close(visit, step);
+      }
+    }
+  }
+
+  private charge(path: string, payload: JsonObject) {
+    const step = this.latest.get(visitOf(path));
+    if (!step) return;
+    step.cost = added(step.cost, payload);
+    for (const place of new Set([step.spot.place, ...step.spot.callers])) {
+      this.mark(place, ({ cost }) => ({ cost: added(cost, payload) }));
+    }
+  }
+
+  private fail(path: string, error: string | undefined) {
+    const step = this.latest.get(visitOf(path));
+    if (!step || step.error === error) return;
+    step.error = error;
+    this.mark(step.spot.place, () => ({ error }));
+  }
+
+  private mark(place: string, change: (mark: Mark) => Partial<Mark>) {
+    const mark = this.marks.get(place) ?? UNVISITED;
+    this.marks.set(place, { ...mark, ...change(mark) });
+  }
+
+  private readFrame({ vars, set, drop }: RunEvent): Frame {
+    if (vars !== undefined) this.frame = new Map(entries(vars));
+    else if (entries(set).length || asList(drop).length) {
+      const frame = new Map([...this.frame, ...entries(set)]);
+      for (const name of asList(drop)) frame.delete(asText(name));
+      this.frame = frame;
+    }
+    return this.frame;
+  }
+}
+
+function added(cost: Cost, charged: JsonObject): Cost {
+  const sum = new Map(cost);
+  for (const [meter, value] of entries(charged)) {
+    const amount = asNumber(value);
+    if (amount) sum.set(meter, (sum.get(meter) ?? 0) + amount);
+  }
+  return sum;
+}
+
+function difference(before: Frame, after: Frame): Change[] {
+  if (before === after) return [];
+  return [...new Set([...after.keys(), ...before.keys()])]
+    .filter((name) => !sameJson(before.get(name), after.get(name)))
+    .map((name) => ({ name, before: before.get(name), after: after.get(name) }));
+}

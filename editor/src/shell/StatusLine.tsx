@@ -1,0 +1,40 @@
+import { CircleCheck } from "lucide-react";
+import { graphOf, useDocument } from "../document/store";
+import { useWords } from "../i18n";
+import { FindingLine, goToFinding } from "../plan/Problems";
+import { usePlan } from "../plan/store";
+import { show } from "./panels";
+
+export function StatusLine() {
+  const t = useWords();
+  const report = usePlan((plan) => plan.report);
+  const checking = usePlan((plan) => plan.checking);
+  const tenant = usePlan((plan) => plan.own?.tenant);
+  const nodes = useDocument((state) => graphOf(state).nodes.length);
+  const [first, ...rest] = report?.findings ?? [];
+  return (
+    <footer className="status-line">
+      <div role="status" aria-label={t.status.label} aria-busy={checking}>
+        {!report && t.status.checking}
+        {report && !report.verdict.problems.length && (
+          <span className="finding" data-severity="none">
+            <CircleCheck size={13} />
+            {t.status.fits(report.verdict.plan)}
+          </span>
+        )}
+        {first && (
+          <button type="button" onClick={() => goToFinding(first)}>
+            <FindingLine finding={first} />
+          </button>
+        )}
+        {rest.length > 0 && (
+          <button type="button" className="link" onClick={() => show({ dock: "problems" })}>
+            {t.status.more(rest.length)}
+          </button>
+        )}
+      </div>
+      <span>{t.status.nodes(nodes)}</span>
+      <span>{tenant}</span>
+    </footer>
+  );
+}

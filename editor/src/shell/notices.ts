@@ -1,0 +1,42 @@
+import { create } from "zustand";
+import { ApiError, ConnectionError } from "../api/client";
+import { words } from "../i18n";
+
+export interface Notice {
+  text: string;
+  tone: "info" | "error";
+}
+
+export const useNotice = create<{ notice: Notice | null }>(() => ({ notice: null }));
+
+export const dismiss = () => useNotice.setState({ notice: null });
+
+export function notify(text: string, tone: Notice["tone"] = "info") {
+  const notice = { text, tone };
+  useNotice.setState({ notice });
+  // An error stays until it has been read.
+  if (tone === "info") setTimeout(() => useNotice.getState().notice === notice && dismiss(), 3000);
+}
+
+export function explain(error: unknown): string {
+  if (error instanceof ConnectionError) return words().connection.unreachable;
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Starts what the user asked for, and tells them if it fails. */
+export function attempt(action: Promise<unknown>) {
+  action.catch((error: unknown) => {
+    const asksForToken = error instanceof ApiError && error.status === 401;
+    if (!asksForToken) notify(explain(error), "error");
+  });
+}
+
+/** Starts what nobody asked for. The banner speaks for a lost connection. */
+export function inBackground(action: Promise<unknown>) {
+  attempt(
+    action.catch((error: unknown) => {
+      const aborted = error instanceof DOMException && error.name === "AbortError";
+      if (!aborted && !(error instanceof ConnectionError)) throw error;
+    }),
+  );
+}

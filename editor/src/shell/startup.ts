@@ -1,0 +1,37 @@
+import { create } from "zustand";
+import { onReconnect } from "../api/client";
+import { documentOf, useDocument } from "../document/store";
+import { words } from "../i18n";
+import { openDraft, openFirstExample } from "../library/commands";
+import { keepDraft, readDraft } from "../library/draft";
+import { checkDocument, loadPlan, usePlan } from "../plan/store";
+import { inBackground, notify } from "./notices";
+import { usePreferences } from "./preferences";
+
+export const useReady = create(() => false);
+
+async function enter() {
+  const { tenant } = await loadPlan();
+  if (useReady.getState()) return checkDocument(0);
+  const draft = readDraft(tenant);
+  await (draft ? openDraft(draft) : openFirstExample());
+  keepDraft(tenant);
+  useReady.setState(true, true);
+}
+
+export function start() {
+  useDocument.subscribe((now, before) => {
+    if (now.opened !== before.opened) {
+      usePlan.setState({ report: null });
+      checkDocument(0);
+    } else if (documentOf(now) !== documentOf(before)) checkDocument();
+  });
+  usePreferences.subscribe((now, before) => {
+    if (now.language !== before.language) inBackground(loadPlan());
+  });
+  onReconnect(() => {
+    notify(words().connection.restored);
+    inBackground(enter());
+  });
+  inBackground(enter());
+}
