@@ -187,6 +187,7 @@ DEEP = {
     "methods": lambda n: "'a'.replace('a', " * n + "'b'" + ")" * n,
     "indexes": lambda n: "zero[" * n + "0" + "]" * n,
     "fields": lambda n: "{}" + ".?a" * (n - 2) + ".hasValue()",
+    "path": lambda n: "optional.none()" + ".a" * (n - 2) + ".hasValue()",
     "loops": lambda n: "zero.all(y, " * (n - 1) + "x == x" + ")" * (n - 1),
     "filters": lambda n: "size(" + "zero.map(y, " * (n - 1) + "x" + ")" * n,
     "bindings": lambda n: "cel.bind(y, 1, " * n + "x" + ")" * n,

@@ -36,18 +36,33 @@ def variable(name: str, steps: Sequence[Step]) -> Code:
 
     def read(run: Evaluation) -> Any:
         nonlocal mapping_class
-        root = run.bindings.get(name)
+        try:
+            root = run.bindings[name]
+        except KeyError:
+            root = None
         if type(root) is not mapping_class:
             if not issubclass(type(root), Mapping):
                 return _resolve(run, name, steps)
             mapping_class = type(root)
         try:
-            value = root[first]  # type: ignore[index]
+            value = root[first]
         except KeyError:
             raise MissingKey(first, root, where) from None
         if rest:
             for field, source in rest:
                 value = select(run, value, field, source)
+        return value
+
+    return read
+
+
+def path(target: Code, steps: Sequence[Step]) -> Code:
+    """`target.field.field`, where the target is anything but a binding."""
+
+    def read(run: Evaluation) -> Any:
+        value = target(run)
+        for field, where in steps:
+            value = select(run, value, field, where)
         return value
 
     return read

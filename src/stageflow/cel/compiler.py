@@ -59,19 +59,21 @@ class Compiler:
         return access.variable(node.name, steps)
 
     def select(self, node: Select) -> Code:
+        """A whole run of `.a.b.c` at once, or one `.?a`."""
+        if node.optional:
+            self.cost += 12 + comparing(node.field)
+            target = self.reader(node.target, node.field)(node.target)
+            field, where = node.field, self.text(node.target)
+            return lambda run: access.index_optional(run, target(run), field, where)
         steps: list[access.Step] = []
         root: Node = node
         while type(root) is Select and not root.optional:
+            self.cost += 3 + comparing(root.field)
             steps.insert(0, (root.field, self.text(root.target)))
             root = root.target
         if type(root) is Name and not self.local(root):
-            self.cost += sum(3 + comparing(field) for field, _ in steps)
             return self.variable(root, steps, steps[0][0])
-        self.cost += (12 if node.optional else 3) + comparing(node.field)
-        target = self.reader(node.target, node.field)(node.target)
-        read = access.index_optional if node.optional else access.select
-        field, where = node.field, self.text(node.target)
-        return lambda run: read(run, target(run), field, where)
+        return access.path(self.compile(root), steps)
 
     def index(self, node: Index) -> Code:
         self.cost += 12

@@ -57,12 +57,12 @@ class Program:
         run = Evaluation()
         run.bindings = bindings
         run.allowance = allowance
-        run.checkpoint = allowance.checkpoint
-        run.spent = self._cost
+        run.checkpoint = checkpoint = allowance.checkpoint
+        run.spent = cost = self._cost
         try:
-            if run.spent > run.checkpoint:
+            if cost > checkpoint:
                 run.spent = 0
-                run.charge(self._cost)
+                run.charge(cost)
             code = self._code
             value = code(run)
             return value if type(value) in FROZEN else export(run, value)
