@@ -62,6 +62,25 @@ def test_a_recursive_union_over_shared_values_is_not_exponential(leaf, fits):
     assert (declared("Twice").mismatch(value) is None) is fits
 
 
+def test_a_union_may_offer_64_kinds_of_object():
+    def document(kinds):
+        types = {f"T{i}": {f"k{i}": "int"} for i in range(kinds)}
+        variables = {"x": f"list<{' | '.join(types)}>"}
+        return graph(entry(x=[{"k63": n} for n in range(50)]), types=types, variables=variables)
+
+    assert errors(document(64)) == []
+    assert errors(document(65)) == [
+        "variables.x: a union has more than 64 kinds of list or of object"
+    ]
+
+
+def test_nested_unions_cannot_multiply_the_work_of_a_check():
+    inner = " | ".join(["list<int | string>"] * 60)
+    declaration = " | ".join([f"list<{inner}>"] * 60)
+    mismatch = declared(declaration).mismatch([[1] * 1000 + [None]])
+    assert mismatch == ": the unions in its type offer more than 64 ways to read it"
+
+
 def test_a_value_that_contains_itself_is_a_mismatch():
     value = []
     value.append(value)

@@ -11,6 +11,9 @@ MAX_NESTING: Final = 100
 MAX_NAME: Final = 200
 """Characters in a node id or a name."""
 
+MAX_CHOICES: Final = 64
+"""Kinds of list, or of object, that a union may offer for one value."""
+
 MAX_PROBLEMS: Final = 100
 
 MAX_WAIT_SECONDS: Final = 100 * 365 * 86_400

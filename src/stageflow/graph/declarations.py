@@ -22,7 +22,7 @@ class Declarations:
         self.unknown: dict[tuple[str, str, str], None] = {}
         """The section, the key and the name used there, as an ordered set."""
         # Every name exists before any is read, so that they may refer to each other.
-        self.named = {name: Type(name) for name in document.types}
+        self.named = {name: Type(name, named=True) for name in document.types}
         for name, declaration in document.types.items():
             self.named[name].parts.append(self._read("types", name, declaration, report))
         self.variables = {

@@ -1,17 +1,23 @@
 """Declared types: whether a value fits one, and whether two can agree."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, repeat
-from typing import Any, Final, NamedTuple
+from itertools import chain, islice, repeat
+from typing import Any, Final, NamedTuple, TypeVar
 
+from stageflow.graph.ceilings import MAX_CHOICES
 from stageflow.graph.problems import clip, dotted, quote
+from stageflow.graph.walks import depth_first
 from stageflow.values import MAX_DEPTH, type_name
 
-_COMPARISONS: Final = 200
+_T = TypeVar("_T")
+
+_COMPARISONS: Final = 100
 
 
-class Structure(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Structure:
     fields: dict[str, "Type"]
     required: dict[str, None]
     """An ordered set, so that the field that a message names is always the same."""
@@ -36,6 +42,10 @@ class Fault(NamedTuple):
     inner: "Fault | None" = None
 
 
+_TOO_MANY_TRIES: Final = Fault(
+    f"the unions in its type offer more than {MAX_CHOICES} ways to read it"
+)
+
 # A check asks for each container inside its value to be checked, and is sent the outcome. That
 # keeps deep values off Python's stack, which a deeply nested run has mostly used up.
 _Check = Generator[tuple["Type", Any], Fault | None, Fault | None]
@@ -49,6 +59,7 @@ class Type:
         text: str,
         *,
         parts: Iterable["Type"] = (),
+        named: bool = False,
         anything: bool = False,
         scalars: Iterable[type] = (),
         items: "Type | None" = None,
@@ -56,6 +67,7 @@ class Type:
     ) -> None:
         self.text = clip(text)
         self.parts = list(parts)
+        self.named = named
         self.anything = anything
         self.scalars = scalars
         self.items = items
@@ -66,24 +78,39 @@ class Type:
 
     @cached_property
     def choices(self) -> Choices:
-        types, seen = [self], {self}
-        for known in types:
-            fresh = [part for part in dict.fromkeys(known.parts) if part not in seen]
-            seen.update(fresh)
-            types += fresh
+        # From the innermost out, so that a long chain of names is opened once and not recursively.
+        unopened: dict[Type, list[Type]] = {}
+        pending = [self]
+        for known in pending:
+            if known not in unopened and "choices" not in vars(known):
+                unopened[known] = known.parts
+                pending += known.parts
+        for known in depth_first([self], unopened).order:
+            known.choices = known._own_and_parts()
+        return self.choices
+
+    def _own_and_parts(self) -> Choices:
+        # A part that is still unopened leads back here, which validation refuses.
+        parts = [part.choices for part in self.parts if "choices" in vars(part)]
         return Choices(
-            any(t.anything for t in types),
-            frozenset(scalar for t in types for scalar in t.scalars),
-            [t.items for t in types if t.items is not None],
-            [t.members for t in types if t.members is not None],
+            self.anything or any(part.anything for part in parts),
+            frozenset(self.scalars).union(*(part.scalars for part in parts)),
+            _distinct([self.items], *(part.lists for part in parts)),
+            _distinct([self.members], *(part.dicts for part in parts)),
         )
+
+    def inner(self) -> list["Type"]:
+        """The types written inside this one."""
+        held = [self.items, self.members]
+        fields = self.members.fields.values() if isinstance(self.members, Structure) else ()
+        return [*self.parts, *fields, *(one for one in held if isinstance(one, Type))]
 
     def mismatch(self, value: Any) -> str | None:
         """None if `value` fits; else what follows its name, as `.qty: expected int, got str`."""
         choices = self.choices
         if type(value) in choices.scalars or choices.anything:
             return None
-        fault = _run(self, value)
+        fault = _Checker().run(self, value)
         if fault is None:
             return None
         path = []
@@ -92,55 +119,78 @@ class Type:
             fault = fault.inner
         return f"{dotted(path, '$')[1:]}: {fault.text}"
 
-    def check(self, value: Any) -> _Check:
-        choices = self.choices
-        shapes: Iterable[Type | Structure] = ()
+    def conflicts_with(self, other: "Type") -> bool:
+        """Whether no value, but for an empty list or map, can have both types."""
+        pairs = [(self, other)]
+        budget = iter(range(_COMPARISONS))  # recursive types would go on for ever
+        for (left, right), _ in zip(pairs, budget, strict=False):
+            inner = _must_agree(left.choices, right.choices, budget)
+            if inner is None:
+                return True
+            pairs += inner
+        return False
+
+
+def _distinct(*groups: Iterable[_T | None]) -> list[_T]:
+    """Up to one past the ceiling, which is enough for validation to refuse it."""
+    shapes = (shape for shape in dict.fromkeys(chain(*groups)) if shape is not None)
+    return list(islice(shapes, MAX_CHOICES + 1))
+
+
+class _Checker:
+    """Checks one value."""
+
+    def __init__(self) -> None:
+        self.seen: set[int] = set()
+        self.credit = 0
+        """The members that may yet be looked at. Only unions, which look again, can run out."""
+
+    def run(self, expected: Type, value: Any) -> Fault | None:
+        # By identity, so that neither a shared value nor a union's next choice is walked again.
+        known: dict[tuple[Type, int], Fault | None] = {}
+        stack = [(self.check(expected, value), (expected, id(value)))]
+        fault = None
+        while stack:
+            check, key = stack[-1]
+            try:
+                expected, value = check.send(fault)
+            except StopIteration as done:
+                fault = known[key] = done.value
+                if fault is _TOO_MANY_TRIES:
+                    break
+                stack.pop()
+                continue
+            key = (expected, id(value))
+            fault = known.get(key)
+            if key not in known:
+                if len(stack) > MAX_DEPTH:
+                    return Fault(f"nests more than {MAX_DEPTH} levels deep")
+                stack.append((self.check(expected, value), key))
+        return fault
+
+    def check(self, expected: Type, value: Any) -> _Check:
+        choices = expected.choices
+        shapes: Sequence[Type | Structure] = ()
         if isinstance(value, (list, tuple)):
             shapes = choices.lists
         elif isinstance(value, dict):
             shapes = choices.dicts
         elif not isinstance(value, bool) and isinstance(value, tuple(choices.scalars)):
             return None
+        if shapes and id(value) not in self.seen:
+            self.seen.add(id(value))
+            self.credit += MAX_CHOICES * (len(value) + 1)
         nearest = None
         for shape in shapes:
+            if nearest is not None and self.credit < 0:
+                return _TOO_MANY_TRIES
+            self.credit -= len(value) + 1
             fault = yield from _check_members(shape, value)
             if fault is None:
                 return None
             if nearest is None or fault.depth > nearest.depth:
                 nearest = fault
-        return nearest or Fault(f"expected {self}, got {type_name(value)}")
-
-    def conflicts_with(self, other: "Type") -> bool:
-        """Whether no value, but for an empty list or map, can have both types."""
-        pairs = [(self, other)]
-        for left, right in pairs:
-            inner = _must_agree(left.choices, right.choices)
-            if inner is None:
-                return True
-            pairs += inner[: _COMPARISONS - len(pairs)]  # recursive types would go on for ever
-        return False
-
-
-def _run(expected: Type, value: Any) -> Fault | None:
-    # By identity, so that neither a shared value nor a union's second choice is walked again.
-    known: dict[tuple[Type, int], Fault | None] = {}
-    stack = [(expected.check(value), (expected, id(value)))]
-    fault = None
-    while stack:
-        check, key = stack[-1]
-        try:
-            expected, value = check.send(fault)
-        except StopIteration as done:
-            fault = known[key] = done.value
-            stack.pop()
-            continue
-        key = (expected, id(value))
-        fault = known.get(key)
-        if key not in known:
-            if len(stack) > MAX_DEPTH:
-                return Fault(f"nests more than {MAX_DEPTH} levels deep")
-            stack.append((expected.check(value), key))
-    return fault
+        return nearest or Fault(f"expected {expected}, got {type_name(value)}")
 
 
 def _check_members(shape: Type | Structure, value: Any) -> _Check:
@@ -177,7 +227,9 @@ def _check_keys(structure: Structure, value: dict[Any, Any]) -> Fault | None:
     return None
 
 
-def _must_agree(left: Choices, right: Choices) -> list[tuple[Type, Type]] | None:
+def _must_agree(
+    left: Choices, right: Choices, budget: Iterator[int]
+) -> list[tuple[Type, Type]] | None:
     """The inner types that must agree if these are to, or None if they cannot."""
     if left.anything or right.anything or left.scalars & right.scalars:
         return []
@@ -192,7 +244,7 @@ def _must_agree(left: Choices, right: Choices) -> list[tuple[Type, Type]] | None
     pairs = []
     for giver, taker in ((one, other), (other, one)):
         if isinstance(giver, Structure):
-            for name in islice(giver.required, _COMPARISONS):
+            for name, _ in zip(giver.required, budget, strict=False):
                 held = taker if isinstance(taker, Type) else taker.fields.get(name)
                 if held is not None:
                     pairs.append((giver.fields[name], held))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from stageflow.graph.catalog import Catalog
+from stageflow.graph.ceilings import MAX_CHOICES
 from stageflow.graph.document import EXPRESSION, EntryNode, Node, Path, StageNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, clip, dotted, quote
@@ -15,7 +16,7 @@ from stageflow.stages.spec import Field
 def check_types(graph: Graph, catalog: Catalog, report: Report) -> None:
     _check_names(graph, report)
     _check_aliases(graph, report)
-    if graph.variable_types:
+    if _check_unions(graph, report) and graph.variable_types:
         _Agreement(graph, report).check(catalog)
 
 
@@ -47,13 +48,31 @@ def _check_aliases(graph: Graph, report: Report) -> None:
         for part in parts:
             if part in names:
                 found.append(names[part])
-            elif graph.declarations.find(part.text) is not part:
+            elif not part.named:
                 parts += part.parts
         stands_for[name] = found
     for cycle in depth_first(stands_for, stands_for).cycles if stands_for else ():
         path = ("types", cycle.head[0])
         text = f"the type is defined by itself: {cycle.spell(map(clip, cycle.head))}"
         report.add("invalid_type", graph.place.at(*path), text, label=dotted(path))
+
+
+def _check_unions(graph: Graph, report: Report) -> bool:
+    declared, sound = graph.declarations, True
+    for section, types in (("types", declared.named), ("variables", declared.variables)):
+        for key, whole in types.items():
+            inside: set[Type] = set()
+            pending = whole.inner() if section == "types" else [whole]
+            for part in pending:
+                if part not in inside and not part.named:
+                    inside.add(part)
+                    pending += part.inner()
+            if any(max(len(t.choices.lists), len(t.choices.dicts)) > MAX_CHOICES for t in inside):
+                text = f"a union has more than {MAX_CHOICES} kinds of list or of object"
+                place = graph.place.at(section, key)
+                report.add("invalid_type", place, text, label=dotted((section, key)))
+                sound = False
+    return sound
 
 
 class _Agreement:
