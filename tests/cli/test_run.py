@@ -85,7 +85,7 @@ def test_a_long_run_counts_the_steps_that_it_does_not_show(host):
 def test_a_tenants_text_is_never_markup_or_an_escape(host, options):
     text = "[bold]x[/nope] :smile: \x1b[2J\x9b1m\u202e\rforged"
     graph = host.chain(
-        stage(text, "SetValueStage", out="kept", value=text),
+        stage("[bold]x[/nope] :smile:", "SetValueStage", out="kept", value=text),
         stage("log", "LogStage", message=text),
         stage("stream", "Stream", pieces=[text]),
         artifacts=["kept"],

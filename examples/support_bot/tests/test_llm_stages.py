@@ -31,7 +31,10 @@ def model(*replies):
         read = "".join(m["content"] for m in body["messages"]) + json.dumps(schema)
         chunks = [
             {"choices": [{"delta": {"content": waiting.pop(0)}, "finish_reason": "stop"}]},
-            {"choices": [], "usage": {"total_tokens": len(read.encode()) + 64 + body["max_tokens"]}},
+            {
+                "choices": [],
+                "usage": {"total_tokens": len(read.encode()) + 64 + body["max_tokens"]},
+            },
         ]
         lines = [*map(json.dumps, chunks), "[DONE]"]
         return httpx2.Response(200, text="".join(f"data: {line}\n\n" for line in lines))

@@ -32,8 +32,8 @@ def _stageflow(
 
 for command in (init.init, run.run, check.check, catalog.stages, catalog.schema):
     app.command()(command)
-for command in (stored.runs, stored.resume):
-    app.command(rich_help_panel="Durable runs")(command)
+app.command(rich_help_panel="Stored runs")(stored.runs)
+app.command(rich_help_panel="Stored runs")(stored.resume)
 server.register(app)
 
 

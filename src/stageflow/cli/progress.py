@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_STEPS = 200
 """After this many lines, steps are only counted. Logs and streamed text go on."""
+_LONGEST_TEXT = 4000
 _MARKS = {"✓": "green", "✗": "red", "↻": "yellow", "↪": "yellow", "◇": "cyan", "–": "dim"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -81,7 +83,7 @@ class Progress:
     def _print(self) -> None:
         self._read()
         if self._lines:
-            out().print(*self._lines, sep="\n", soft_wrap=True)
+            out().print(_stacked(self._lines), no_wrap=True, overflow="ellipsis")
             self._lines.clear()
 
     def _read(self) -> None:
@@ -99,11 +101,9 @@ class Progress:
         elif kind in _STEPS:
             self._step(event, *_STEPS[kind](payload))
         elif payload.get("stream") is True and isinstance(payload.get("text"), str):
-            *ended, rest = lines_of(self._unended.get(event.path, "") + payload["text"])
-            self._unended[event.path] = rest
-            self._lines += map(_quoted, ended)
+            self._stream(event.path, payload["text"])
         elif kind == "log":
-            self._lines += map(_quoted, lines_of(_logged(payload)))
+            self._lines += _quoted(_logged(payload))
 
     def _end_stage(self, event: Event) -> None:
         started = self._running.pop(event.path, None)
@@ -117,9 +117,17 @@ class Progress:
         mark = "✓" if event.type == "stage_completed" else "✗"
         self._step(event, mark, event.payload["stage"], " · ".join(filter(None, notes)))
 
+    def _stream(self, path: str, piece: str) -> None:
+        ended, newline, rest = (self._unended.get(path, "") + piece).rpartition("\n")
+        if newline:
+            self._lines += _quoted(ended.removesuffix("\r"))
+        self._unended[path] = rest
+        if len(rest) > _LONGEST_TEXT:
+            self._end_stream(path)
+
     def _end_stream(self, path: str) -> None:
         if rest := self._unended.pop(path, ""):
-            self._lines.append(_quoted(rest))
+            self._lines += _quoted(rest)
 
     def _step(self, event: Event, mark: str, what: str, note: str = "") -> None:
         self._steps += 1
@@ -132,12 +140,9 @@ class Progress:
         spinner = _SPINNER[int(monotonic() * 10) % len(_SPINNER)]
         running = cut(", ".join(map(_label, list(self._running.values())[:8])), 50)
         spent = f"{count(int(meters.get('steps', 0)), 'step')} · {meters.get('seconds', 0):.1f} s"
-        streams = [_quoted(text[-400:]) for text in list(self._unended.values())[:4] if text]
+        streams = [text for text in self._unended.values() if text][:3]
         status = line((f"  {spinner} ", "cyan"), (running, "bold"), (f"  {spent}", "dim"))
-        rows = line()
-        for stream in streams:
-            rows.append_text(stream).append("\n")
-        return rows.append_text(status)
+        return _stacked([*(row for text in streams for row in _quoted(text)[-6:]), status])
 
 
 def _start_live() -> Live:
@@ -150,8 +155,7 @@ def _start_live() -> Live:
 
 def _label(event: Event) -> str:
     """The node, with the index of each `map` pass that it is in."""
-    indexes = (part[part.index("[") :] for part in event.path.split("/")[:-1] if "[" in part)
-    return cut(event.node_id or "", 40) + "".join(indexes)
+    return cut(event.node_id or "", 40) + "".join(re.findall(r"\[\d+](?=/)", event.path))
 
 
 def _cost(charged: Mapping[str, Any]) -> str:
@@ -164,8 +168,15 @@ def _logged(payload: Mapping[str, Any]) -> str:
     message = payload.get("message")
     parts = [message if isinstance(message, str | None) else as_json(message)]
     parts += [f"{name}={as_json(value)}" for name, value in fields.items()]
-    return cut(" ".join(filter(None, parts)), 4000)
+    return cut(" ".join(filter(None, parts)), _LONGEST_TEXT)
 
 
-def _quoted(text: str) -> Text:
-    return line(("  │ ", "dim"), text)
+def _quoted(text: str) -> list[Text]:
+    """Text from the run, behind a bar on every line, so that it cannot pass for our own."""
+    width = max(min(out().width, 100) - 4, 10)
+    rows = (row for each in lines_of(text) for row in line(each).wrap(out(), width))
+    return [line(("  │ ", "dim"), row.plain.rstrip()) for row in rows]
+
+
+def _stacked(rows: Iterable[Text]) -> Text:
+    return line().append("\n").join(rows)

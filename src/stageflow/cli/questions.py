@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ from stageflow import Session
 from stageflow.cli.inputs import read_answer
 from stageflow.cli.terminal import as_json, err, line, say
 
-Request: TypeAlias = Mapping[str, Any]
+Request: TypeAlias = dict[str, Any]
 
 TICK = 0.05
 """Seconds between two looks at a run."""
@@ -78,7 +78,7 @@ def describe(request: Request) -> str:
 
 def moment(unix_time: float) -> str:
     try:
-        return datetime.fromtimestamp(unix_time).strftime("%Y-%m-%d %H:%M:%S")
+        return datetime.fromtimestamp(unix_time).strftime("%Y-%m-%d %H:%M")
     except (OverflowError, OSError, ValueError):  # a graph may ask for any timeout
         return "after the year 9999"
 

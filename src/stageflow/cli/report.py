@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from stageflow.cli.driver import Ending
-from stageflow.cli.questions import describe
+from stageflow.cli.questions import Request, describe
 from stageflow.cli.terminal import (
     amount,
     as_json,
@@ -56,12 +56,12 @@ def _print_verdict(ending: Ending) -> None:
             say(("■ Budget exceeded", "bold yellow"), f": {reached}, and {allowed}")
         case "waiting":
             say(("◷ Waiting", "bold magenta"))
-            print_requests(ending["waiting"]["requests"])
+            _print_requests(ending["waiting"]["requests"])
         case status:
             say((f"■ {status.capitalize()}", "bold yellow"))
 
 
-def print_requests(requests: list[Mapping[str, Any]]) -> None:
+def _print_requests(requests: list[Request]) -> None:
     for request in requests[:_MOST_LINES]:
         named = f"  (request {request['id']})" if len(requests) > 1 else ""
         say("  ", (request["node"], "bold"), " ", describe(request), (named, "dim"))

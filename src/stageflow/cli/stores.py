@@ -1,5 +1,6 @@
 """The `--store` option: an SQLite file or a Postgres URL."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ def open_store(location: str, *, create: bool = False) -> Iterator[Store]:
     if not (is_url or create or Path(file).exists()):
         raise Misuse(f"there is no store at {file}; name one with --store")
     with SQLStore(location) if is_url else SQLiteStore(file) as store:
+        asyncio.run(store.due(0))  # connect and migrate now, and not on the run's clock
         yield store
 
 
