@@ -1,6 +1,6 @@
 """What a running stage says and asks: its own events, and its questions to a person."""
 
-from asyncio import Future
+from asyncio import CancelledError, Future
 from collections.abc import Mapping, Sequence
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -68,18 +68,26 @@ class Dialogue:
         if request.is_open:
             if timeout is not None:
                 request.deadline = run.unix_time() + timeout
-            self._step_aside()
             try:
-                with run.pinning(self._attempt.computed), run.questions.awaited(request) as reply:
-                    await reply
-            finally:
-                self._step_back()
-            if request.answer is TIMED_OUT:
-                self._report("input_timeout", request)
+                await self._await_answer(request)
+            except (Exception, CancelledError):
+                await self._regain_slot()  # the stage may catch this, and work on
+                raise
             await self._regain_slot()
         if request.answer is TIMED_OUT:
             return None
         return {"type": request.input, "payload": thaw(request.answer)}
+
+    async def _await_answer(self, request: Request) -> None:
+        run = self._run
+        self._step_aside()
+        try:
+            with run.pinning(self._attempt.computed), run.questions.awaited(request) as reply:
+                await reply
+        finally:
+            self._step_back()
+        if request.answer is TIMED_OUT:
+            self._report("input_timeout", request)
 
     def close(self) -> None:
         for request in self._requests:
@@ -107,17 +115,21 @@ class Dialogue:
             self._attempt.arm_timeout()
 
     async def _regain_slot(self) -> None:
-        attempt, hold = self._attempt, self._attempt.hold
-        if hold is None or hold.has_slot or self.waits or attempt.settled:
-            return
-        if (obstacle := hold.take()) is not None:
-            turn: Future[None] = self._run.loop.create_future()
-            self._run.budget.enqueue(obstacle, hold, turn)
-            self._step_aside()
-            try:
-                await turn
-            finally:
-                self._step_back()
+        """No code of the stage's runs without a slot, so a cancellation waits for one too."""
+        attempt, hold, cancel = self._attempt, self._attempt.hold, None
+        while hold is not None and not (hold.has_slot or self.waits or attempt.settled):
+            if (obstacle := hold.take()) is not None:
+                turn: Future[None] = self._run.loop.create_future()
+                self._run.budget.enqueue(obstacle, hold, turn)
+                self._step_aside()
+                try:
+                    await turn
+                except CancelledError as error:
+                    cancel = error
+                finally:
+                    self._step_back()
+        if cancel is not None:
+            raise cancel
 
     def _schema(self, kind: str, type: str, allowed: Sequence[EventSpec | InputSpec]) -> Any:
         for spec in allowed:

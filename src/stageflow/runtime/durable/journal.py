@@ -122,8 +122,7 @@ class Journal:
         try:
             if not node.cls.repeatable and self._past.starts.get(visit.path):
                 work.close()
-                problem = f"stage '{node.stage_name}' was cut off, and is not repeatable"
-                raise StageInterruptedError(f"{node.name}: {problem}")
+                raise self._refuse_repeat(visit, node)
             returned = await work
             outcome = None if returned is None else node.outputs.needed(returned)
         except Exception as error:
@@ -134,6 +133,12 @@ class Journal:
         if isinstance(outcome, Failure):
             raise outcome
         return outcome
+
+    def _refuse_repeat(self, visit: Visit, node: "StageNode") -> StageInterruptedError:
+        problem = f"{node.name}: stage '{node.stage_name}' was cut off, and is not repeatable"
+        payload = {"stage": node.stage_name, "error": problem}
+        self._run.events.emit(("stage_failed", visit, payload, self._run.now()))
+        return StageInterruptedError(problem)
 
     def _remember_stage(self, road: Road, visit: Visit, node: "StageNode", outcome: Any) -> None:
         try:
