@@ -2,10 +2,13 @@
 
 from collections.abc import Hashable
 from os import urandom
-from typing import Any
+from typing import Any, Final
 
 from stageflow.builtins.containers import BATCH
 from stageflow.stages.base import Attempt
+
+_CHEAP: Final = 16
+"""A value with no more parts than this is read again rather than remembered."""
 
 
 class Fingerprints:
@@ -33,6 +36,7 @@ class Fingerprints:
         if id(value) in self._by_identity:
             return self._by_identity[id(value)]
 
+        began = self._work
         # Both loops stay in this function: a level of nesting then costs one frame of the stack.
         if isinstance(value, list):
             digest = self._salted.copy()
@@ -46,7 +50,8 @@ class Fingerprints:
                 digest.update(f"{self._of_scalar(key)},{await self.of(member)}".encode())
                 total += int.from_bytes(digest.digest())
             fingerprint = f"{{{total:x}"
-        self._by_identity[id(value)] = fingerprint
+        if self._work - began > _CHEAP:
+            self._by_identity[id(value)] = fingerprint
         return fingerprint
 
     def _of_scalar(self, value: Any) -> str:

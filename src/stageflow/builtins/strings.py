@@ -13,12 +13,7 @@ from stageflow.stages.spec import field
 MAX_FORMAT: Final = 100
 """Characters in the part of a placeholder after its colon."""
 
-_CONVERSIONS: Final[dict[str | None, Callable[[Any], str]]] = {
-    None: str,
-    "s": str,
-    "r": repr,
-    "a": ascii,
-}
+_CONVERSIONS: Final[dict[str, Callable[[Any], str]]] = {"s": str, "r": repr, "a": ascii}
 
 
 @builtin(
@@ -60,20 +55,17 @@ class TemplateStage(BuiltinStage):
     category = "builtin.strings"
 
     async def run(self) -> None:
+        self._converted: dict[tuple[str, str], str] = {}
+        self._converted_length = 0
         text = Text(self)
         for literal, name, style, conversion in self._parse(self.string("template")):
             await text.write(literal)
-            if name is None:
-                continue
-            value, show = self._value(name), self._conversion(conversion)
-            if not style:
-                await text.write(value, show)
-                continue
-            if conversion:
-                value = await printed(self, value, show)
-            style = await self._expand(style)
-            text.require_room(_padding(value, style))
-            await text.write(self._format(name, value, style))
+            if name is not None:
+                value = await self._convert(name, conversion) if conversion else self._value(name)
+                if style := style and await self._expand(style):
+                    text.require_room(_padding(value, style))
+                    value = self._format(name, value, style)
+                await text.write(value)
         self.set_outputs({"value": await text.finish()})
 
     def _parse(self, template: str) -> Iterator[tuple[str, str | None, str | None, str | None]]:
@@ -92,10 +84,16 @@ class TemplateStage(BuiltinStage):
             raise self.refusal(f"the template names '{name:.80}', and there is no such argument")
         return self.arguments[name]
 
-    def _conversion(self, letter: str | None) -> Callable[[Any], str]:
+    async def _convert(self, name: str, letter: str) -> str:
         if letter not in _CONVERSIONS:
             raise self.refusal(f"unknown conversion '!{letter}'; there are !s, !r and !a")
-        return _CONVERSIONS[letter]
+        # Kept and counted, because `{x!r:.0}` prints all of x and adds nothing to the result.
+        if (name, letter) not in self._converted:
+            converted = await printed(self, self._value(name), _CONVERSIONS[letter])
+            self._converted[name, letter] = converted
+            self._converted_length += len(converted)
+            Text(self).require_room(self._converted_length)
+        return self._converted[name, letter]
 
     async def _expand(self, style: str) -> str:
         """Fill in a format's own placeholders, as in `{price:>{width}}`."""
@@ -114,9 +112,9 @@ class TemplateStage(BuiltinStage):
             raise self.refusal(f"a format has more than {MAX_FORMAT} characters")
         return style
 
-    def _format(self, name: str, value: Any, style: str) -> Any:
+    def _format(self, name: str, value: Any, style: str) -> str:
         try:
-            return format(value, style) if style else value
+            return format(value, style)
         except (ValueError, TypeError, OverflowError) as error:
             raise self.refusal(f"cannot format '{name:.80}' as '{style}': {error}") from None
 

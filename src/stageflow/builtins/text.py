@@ -78,9 +78,10 @@ class Text:
 
 def _host_text(value: Any) -> str:
     # A repr shows an object's attributes, which no graph may read; a `__str__` is meant for people.
-    if isinstance(value, (int, float)) or type(value).__str__ is not object.__str__:
+    cls: Any = type(value)
+    if isinstance(value, (int, float)) or cls.__str__ is not object.__str__:
         return str(value)
-    return f"<{type(value).__name__}>"
+    return f"<{cls.__name__}>"
 
 
 async def printed(stage: BuiltinStage, value: Any, show: Callable[[Any], str] = str) -> str:

@@ -49,8 +49,9 @@ async def chat(
     try:
         request = _Request(prompt, system, max_tokens, schema)
         model = stage.services.get(service)
-        if not isinstance(model, Model):
-            raise LlmUnavailable(f"no model is configured: the service '{service}' is not a Model")
+        if model is None:
+            raise LlmUnavailable("no model is configured")
+        _expect(f"services[{service}]", model, Model, "a stageflow.llm.Model")
         client = await model.client()
     except BaseException:
         bill.charge(tokens=0, llm_calls=0)
@@ -104,7 +105,7 @@ class _Request:
     def text(self) -> str:
         """All that the model reads."""
         schema = json.dumps(self.schema, ensure_ascii=False, separators=(",", ":"))
-        return self.system + self.prompt + ("" if self.schema is None else schema)
+        return f"{self.system}{self.prompt}{'' if self.schema is None else schema}"
 
     def most_tokens(self) -> int:
         # No tokenizer makes more than one token of a byte.

@@ -52,7 +52,8 @@ class Model:
         if key:
             require("llm", "openai")
         client = partial(_connect, table["base_url"], key) if key else partial(_no_key, secret)
-        return cls(client, table["name"], max_tokens_field=table.get(_KEYS[3], "max_tokens"))
+        limit_field = table.get("max_tokens_field", "max_tokens")
+        return cls(client, table["name"], max_tokens_field=limit_field)
 
     async def client(self) -> "AsyncOpenAI":
         """The client, with its own retries off so that the graph's are the only ones."""

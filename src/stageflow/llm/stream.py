@@ -37,7 +37,8 @@ class Stream:
         """The next pieces of text, or `None` at the end."""
         try:
             if self.done:
-                return await _drain(body)  # type: ignore[func-returns-value]
+                await _drain(body)
+                return None
             received = await anext(body, None)
             if received is None and not self._unended:
                 return None
@@ -64,7 +65,9 @@ class Stream:
             self._usage = usage
             self._usage_is_final = not choice or self.finish_reason is not None
         delta = choice.get("delta") or {}
-        text: str = "" + (delta.get("content") or "")
+        text = delta.get("content") or ""
+        if not isinstance(text, str):
+            raise LlmUnavailable("the provider sent something other than text")
         self.pieces.append(text)
         self.characters += len(text) + len(delta.get("reasoning_content") or "")
         return text
