@@ -1,0 +1,357 @@
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import traceback
+
+import openai
+import pytest
+
+from stageflow import BaseStage, Limits, Pipeline, Session, StageContractError
+from stageflow.llm import (
+    ChatStage,
+    LlmAuthError,
+    LlmBadOutput,
+    LlmError,
+    LlmRateLimited,
+    LlmUnavailable,
+    Model,
+    chat,
+)
+from stageflow.testing import run_stage
+from tests.support.model_server import (
+    DONE,
+    DROP,
+    HANG,
+    KEY,
+    answer,
+    event,
+    finish,
+    model_at,
+    model_server,
+    text,
+    usage,
+)
+
+HELLO = {"prompt": "Say hello", "max_tokens": 100}
+RESERVED = len("Say hello") + 64 + 100
+
+
+def ask(script, arguments=HELLO, stage=ChatStage, **options):
+    with model_server(script) as server:
+        result = asyncio.run(run_stage(stage, arguments, services=server.services, **options))
+    return result, server.requests
+
+
+def chat_session(services, limits=None, **node):
+    node = {"id": "a", "type": "stage", "stage": "ChatStage", "arguments": {"const": HELLO}, **node}
+    pipeline = Pipeline.from_dict({"entry": "a", "nodes": [node]})
+    return Session("run", pipeline, services=services, limits=limits)
+
+
+def test_a_call_streams_its_text_and_costs_the_providers_count():
+    result, requests = ask(answer("Hel", "lo"), {**HELLO, "system": "Be brief"})
+    assert result.outputs == {"text": "Hello", "data": None}
+    assert result.payloads("text") == [{"stream": True, "text": t} for t in ("Hel", "lo")]
+    assert result.meters == {"tokens": 42, "llm_calls": 1}
+    assert requests == [
+        {
+            "model": "small",
+            "messages": [
+                {"role": "system", "content": "Be brief"},
+                {"role": "user", "content": "Say hello"},
+            ],
+            "max_tokens": 100,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+    ]
+
+
+def test_max_tokens_is_sent_even_if_the_graph_names_none():
+    result, [request] = ask(answer("a"), {"prompt": ""})
+    assert (request["max_tokens"], result.reserved["tokens"]) == (1024, 1024 + 64)
+
+
+@pytest.mark.parametrize("prose", ["plain words", "Привет", "日本語", "🧬🧬🧬"])
+def test_the_reservation_has_a_token_for_each_byte_that_the_model_reads(prose):
+    prose *= 50
+    schema = {"type": "string", "description": prose, "examples": ["", "a"] * 200}
+    arguments = {"prompt": prose, "system": prose, "schema": schema, "max_tokens": 7}
+    result, _ = ask(answer('"a"'), arguments)
+    sent = prose * 2 + json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    assert result.reserved["tokens"] >= len(sent.encode()) + 7
+
+
+def test_a_call_that_does_not_fit_is_not_sent():
+    result, requests = ask(answer("a"), limits=Limits(counters={"tokens": RESERVED - 1}))
+    assert (result.status, result.meters, requests) == ("budget_exceeded", {}, [])
+
+
+@pytest.mark.parametrize("max_tokens", [0, -1, -(10**6), 2.5])
+def test_max_tokens_cannot_shrink_the_reservation(max_tokens):
+    result, requests = ask_unchecked({"prompt": "a" * 100, "max_tokens": max_tokens})
+    assert isinstance(result, StageContractError) and requests == []
+
+
+def ask_unchecked(arguments):
+    with model_server(answer("a")) as server:
+        session = chat_session(server.services, arguments={"const": arguments})
+        try:
+            return asyncio.run(session.run()), server.requests
+        except StageContractError as error:
+            assert not session.meters.get("tokens")
+            return error, server.requests
+
+
+def test_a_graph_cannot_choose_the_model_or_the_endpoint():
+    _, [request] = ask_unchecked({**HELLO, "model": "big", "service": "x", "base_url": "x"})
+    assert request["model"] == "small"
+
+
+@pytest.mark.parametrize("ending", [[finish(), DONE], [DONE], [finish(), usage(0, 0), DONE]])
+def test_with_no_usage_four_characters_make_a_token(ending):
+    result, _ = ask([text("twelve chars"), *ending])
+    assert result.meters["tokens"] == 6  # 9 + 12 characters, rounded up
+
+
+def test_a_stream_reads_the_same_however_it_is_cut_up():
+    whole = b": ping\n\n" + b"".join(answer("я\u2028", "ё")).replace(b"\n", b"\r\n").rstrip()
+    result, _ = ask([whole[i : i + 3] for i in range(0, len(whole), 3)])
+    assert (result.outputs["text"], result.meters["tokens"]) == ("я\u2028ё", 42)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [text("Hel"), DROP],
+        [text("Hel")],
+        [text("Hel", usage={"total_tokens": 3}), DROP],
+        [text("Hel"), finish(), DROP],
+        [text("Hel"), event({"error": {"message": "overloaded"}}), DONE],
+        [b"data: {not json\n\n", DONE],
+        [event({"choices": [{"delta": {"content": 5}}]}), DONE],
+        [event({"choices": [{"delta": {"content": ["a"]}}]}), DONE],
+        [b"<html>a gateway's page</html>"],
+        [DROP],
+        504,
+    ],
+)
+def test_a_cut_call_settles_at_its_reservation(script):
+    result, requests = ask(script, raises=LlmUnavailable)
+    assert result.meters == {"tokens": RESERVED, "llm_calls": 1} and len(requests) == 1
+
+
+def test_a_whole_text_whose_usage_was_lost_is_given_at_the_reservation():
+    result, _ = ask([text("Hello"), finish()])
+    assert (result.outputs["text"], result.meters["tokens"]) == ("Hello", RESERVED)
+
+
+def test_usage_that_came_before_the_cut_is_charged():
+    result, _ = ask([text("Hello"), finish(), usage(5, 2), DROP], raises=LlmUnavailable)
+    assert result.meters["tokens"] == 7
+
+
+def test_a_call_that_times_out_settles_at_its_reservation():
+    class Hasty(ChatStage):
+        timeout = 0.5
+
+    with model_server([text("Hel"), HANG]) as server:
+        asyncio.run(server.services["model"].client())
+        call = run_stage(Hasty, HELLO, services=server.services, raises=TimeoutError)
+        assert asyncio.run(call).meters == {"tokens": RESERVED, "llm_calls": 1}
+
+
+@pytest.mark.parametrize("script", [[HANG], [text("Hel"), HANG]])
+def test_a_call_that_is_stopped_settles_at_its_reservation(script):
+    async def scenario(server):
+        session = chat_session(server.services)
+        running = asyncio.create_task(session.run())
+        assert await asyncio.to_thread(server.hanging.wait, 30)
+        session.stop()
+        return await running
+
+    with model_server(script) as server:
+        result = asyncio.run(scenario(server))
+    assert (result.status, result.meters["tokens"]) == ("stopped", RESERVED)
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (401, LlmAuthError),
+        (403, LlmAuthError),
+        (429, LlmRateLimited),
+        (500, LlmUnavailable),
+        (503, LlmUnavailable),
+        (400, LlmError),
+    ],
+)
+def test_a_refused_call_is_made_once_costs_no_tokens_and_shows_no_key(status, error):
+    result, requests = ask(status, raises=error)
+    assert type(result.error) is error and len(requests) == 1
+    assert (result.meters.get("tokens", 0), result.meters["llm_calls"]) == (0, 1)
+    assert KEY not in "".join(traceback.format_exception(result.error))
+
+
+def test_no_connection_costs_no_tokens():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        services = {"model": model_at(f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")}
+        result = asyncio.run(run_stage(ChatStage, HELLO, services=services, raises=LlmUnavailable))
+    assert not result.meters.get("tokens")
+
+
+def test_with_no_key_or_no_model_nothing_is_sent_or_billed(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "someone-elses")
+    with model_server(answer("a")) as server:
+        keyless = Model.from_config({"base_url": server.url, "name": "m", "secret": "UNSET"}, {})
+        for services, error in [({"model": keyless}, LlmAuthError), ({}, LlmUnavailable)]:
+            result = asyncio.run(run_stage(ChatStage, HELLO, services=services, raises=error))
+            assert not any(result.meters.values())
+    assert server.requests == []
+
+
+def test_an_endpoint_with_no_secret_is_not_sent_the_environments_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "someone-elses")
+    with model_server(answer("a")) as server:
+        model = Model.from_config({"base_url": server.url, "name": "m"}, {})
+        asyncio.run(run_stage(ChatStage, HELLO, services={"model": model}))
+    assert server.keys == ["Bearer unused"]
+
+
+def test_each_attempt_is_the_graphs_and_is_metered():
+    async def scenario(server):
+        async with openai.AsyncOpenAI(base_url=server.url, api_key=KEY, max_retries=5) as client:
+            retry = [{"error_equals": ["LlmRateLimited", "LlmUnavailable"], "interval_seconds": 0}]
+            return await chat_session({"model": Model(client, "m")}, retry=retry).run()
+
+    with model_server(429, [text("a"), DROP], answer("a")) as server:
+        meters = asyncio.run(scenario(server)).meters
+    assert (meters["llm_calls"], meters["tokens"], len(server.requests)) == (3, RESERVED + 42, 3)
+
+
+def test_a_hosts_client_keeps_its_connection():
+    async def scenario(server):
+        async with openai.AsyncOpenAI(base_url=server.url, api_key=KEY) as client:
+            services = {"model": Model(client, "m", max_tokens_field="max_completion_tokens")}
+            for _ in range(5):
+                await run_stage(ChatStage, HELLO, services=services)
+
+    with model_server(answer("a")) as server:
+        asyncio.run(scenario(server))
+    assert len(server.clients) < 5
+    assert "max_tokens" not in server.requests[0]
+    assert server.requests[0]["max_completion_tokens"] == 100
+
+
+class Twice(BaseStage):
+    """reserve: {tokens: 1000}"""
+
+    async def run(self):
+        for _ in range(2):
+            try:
+                await chat(self, "Say hello", max_tokens=100)
+            except LlmUnavailable:
+                continue
+
+
+@pytest.mark.parametrize("scripts", [(answer("a"), [DROP]), ([DROP], answer("a"))])
+def test_a_cut_call_is_not_free_beside_another_in_the_same_stage(scripts):
+    with model_server(*scripts) as server:
+        result = asyncio.run(run_stage(Twice, services=server.services))
+    assert result.meters == {"tokens": 42 + RESERVED, "llm_calls": 2}
+
+
+def test_a_cut_call_is_not_free_in_a_stage_that_reserves_nothing():
+    class Careless(BaseStage):
+        async def run(self):
+            await chat(self, "Say hello", max_tokens=100)
+
+    result, _ = ask([DROP], {}, Careless, raises=LlmUnavailable)
+    assert result.meters["tokens"] == RESERVED
+
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "topic": {"enum": ["a", "b"]},
+        "scores": {"type": "array", "items": {"type": ["integer", "null"]}},
+    },
+    "required": ["topic"],
+    "additionalProperties": False,
+}
+
+
+def test_a_schema_goes_to_the_provider_and_gives_data():
+    reply = answer('{"topic": "a",', ' "scores": [1, 2.0, null]}')
+    result, [request] = ask(reply, {**HELLO, "schema": SCHEMA})
+    assert result.outputs["data"] == {"topic": "a", "scores": [1, 2, None]}
+    assert request["response_format"]["json_schema"]["schema"] == SCHEMA
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason", "message"),
+    [
+        ("Sure!", "stop", "not JSON"),
+        ('{"topic": NaN}', "stop", "not JSON"),
+        pytest.param("[" * 5000 + "]" * 5000, "stop", "not JSON", id="deep"),
+        ("[]", "stop", "data must be object"),
+        ("{}", "stop", "data lacks 'topic'"),
+        ('{"topic": "c"}', "stop", "data.topic is none of"),
+        ('{"topic": "a", "scores": [true]}', "stop", "data.scores[] must be integer or null"),
+        ('{"topic": "a", "x": 1}', "stop", "data may not have 'x'"),
+        ('{"topic"', "length", "within max_tokens (100)"),
+        ("", "content_filter", "content filter"),
+    ],
+)
+def test_a_reply_that_cannot_be_used_is_still_paid_for(reply, reason, message):
+    result, _ = ask(answer(reply, reason=reason), {**HELLO, "schema": SCHEMA}, raises=LlmBadOutput)
+    assert message in str(result.error) and result.meters["tokens"] == 42
+
+
+def test_a_malformed_schema_is_the_providers_to_judge():
+    schema = {"type": [[]], "required": [{}], "properties": 3, "enum": 1, "items": []}
+    assert ask(answer('{"a": [1]}'), {**HELLO, "schema": schema})[0].outputs["data"] == {"a": [1]}
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"name": "m"}, "model.base_url is missing"),
+        ({"base_url": "http://127.0.0.1"}, "model.name is missing"),
+        ({"base_url": "localhost:80", "name": "m"}, "must be an http"),
+        ({"base_url": "http://127.0.0.1", "name": 5}, "model.name must be a string"),
+        ({"api_key": "sk"}, "unknown key 'api_key'"),
+        ({"base_url": "http://127.0.0.1", "name": "m", "max_tokens_field": "n"}, "must be max_"),
+    ],
+)
+def test_a_bad_model_table_is_refused(table, message):
+    with pytest.raises(ValueError, match=message):
+        Model.from_config(table, {})
+
+
+def test_a_service_that_is_no_model_is_the_hosts_mistake_and_not_an_outage():
+    call = run_stage(ChatStage, HELLO, services={"model": "small"}, raises=StageContractError)
+    result = asyncio.run(call)
+    assert "must be a stageflow.llm.Model" in str(result.error) and not any(result.meters.values())
+
+
+def test_a_blocking_client_is_refused():
+    with (
+        openai.OpenAI(base_url="http://127.0.0.1", api_key=KEY) as client,
+        pytest.raises(TypeError, match="AsyncOpenAI"),
+    ):
+        Model(client, "m")
+
+
+def test_the_module_registers_its_stage_without_the_openai_package():
+    program = """
+import sys; sys.modules["openai"] = None
+import stageflow.llm
+assert stageflow.get_stage("ChatStage")
+stageflow.llm.Model.from_config({"base_url": "http://127.0.0.1", "name": "m"}, {})
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "this needs stageflow[llm]" in done.stderr.splitlines()[-1]

@@ -1,0 +1,198 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from stageflow import (
+    BaseStage,
+    EventSpec,
+    InputSpec,
+    RegistryError,
+    StageContractError,
+    get_stage,
+    get_stages,
+    get_stages_by_category,
+    register_stage,
+)
+from stageflow.stages.spec import spec_of
+from stageflow.testing import isolated_stages
+
+
+@pytest.fixture(autouse=True)
+def own_registry():
+    with isolated_stages():
+        yield
+
+
+def stage(docstring, *bases, **attributes):
+    return type("Subject", bases or (BaseStage,), {"__doc__": docstring, **attributes})
+
+
+class Full(BaseStage):
+    """
+    description: {en: Greets, ru: Здоровается}
+    icon: 👋
+    color: "#fff"
+    arguments:
+      who: string
+      times: {type: int, default: 2, description: {ru: Сколько раз}}
+      tone: {optional: true}
+      "*": any
+    outputs:
+      text: Greeting
+    reserve:
+      calls: 1
+      tokens: args.times * 10
+    """
+
+    category = "spec.demo"
+    allowed_events = (EventSpec("said", {"en": "Said", "ru": "Сказано"}, {"words": list[str]}),)
+    allowed_inputs = (InputSpec("go"),)
+
+
+def test_a_spec_is_described_as_json():
+    specs = register_stage("SpecFull")(Full).get_specs("en")
+    assert json.loads(json.dumps(specs)) == {
+        "stage_name": "SpecFull",
+        "description": "Greets",
+        "category": "spec.demo",
+        "icon": "👋",
+        "icon_mono": False,
+        "color": "#fff",
+        "arguments": [
+            {"name": "who", "type": "string", "optional": False, "description": ""},
+            {
+                "name": "times",
+                "type": "int",
+                "optional": False,
+                "description": "Сколько раз",
+                "default": 2,
+            },
+            {"name": "tone", "type": "any", "optional": True, "description": ""},
+            {"name": "*", "type": "any", "optional": False, "description": ""},
+        ],
+        "outputs": [{"name": "text", "type": "Greeting", "optional": False, "description": ""}],
+        "allowed_events": [
+            {"type": "said", "description": "Said", "payload_schema": {"words": ["str"]}}
+        ],
+        "allowed_inputs": [
+            {
+                "type": "go",
+                "description": None,
+                "required": True,
+                "default": None,
+                "payload_schema": None,
+            }
+        ],
+        "reserve": {"calls": 1, "tokens": "args.times * 10"},
+        "timeout": 30,
+        "skipable": False,
+    }
+    assert (spec_of(Full).required, spec_of(Full).defaults) == ({"who"}, {"times": 2})
+
+
+@pytest.mark.parametrize(
+    ("locale", "prose"),
+    [(None, {"en": "Greets", "ru": "Здоровается"}), ("ru-RU", "Здоровается"), ("de", "Greets")],
+)
+def test_prose_follows_the_locale(locale, prose):
+    assert Full.get_specs(locale)["description"] == prose
+
+
+def test_fields_may_be_a_list():
+    listed = stage("arguments: [a, b: int, {name: c, default: [1]}, d: {type: str}, name: str]")
+    fields = spec_of(listed).arguments.values()
+    assert [(f.name, f.type) for f in fields] == [
+        ("a", "any"),
+        ("b", "int"),
+        ("c", "any"),
+        ("d", "str"),
+        ("name", "str"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "docstring", [None, "Sends: it, {now", "Paints.\n\nArgs:\n    color: a name: or a code"]
+)
+def test_prose_declares_nothing(docstring):
+    spec = spec_of(stage(docstring))
+    assert (spec.arguments, spec.outputs, spec.reserve) == (None, None, {})
+
+
+@pytest.mark.parametrize(
+    "docstring",
+    [
+        "reserve: {tokens: 5}",
+        "reserve:\n      tokens: 5\n    ",
+        "description: x\n    reserve:\n      tokens: 5\n    ",
+        "\r\n    reserve:\r\n      tokens: 5.0\r\n    ",
+    ],
+)
+def test_a_reservation_is_read_however_the_docstring_is_laid_out(docstring):
+    assert stage(docstring).get_specs()["reserve"] == {"tokens": 5}
+
+
+def test_a_subclass_inherits_what_it_does_not_declare_even_from_an_unregistered_mixin():
+    mixin = type("Mixin", (), {"__doc__": "reserve: {rows: 3}"})
+    middle = stage("Only prose.", mixin, Full)
+    specs = stage("description: Other\nreserve: {calls: 2}", middle).get_specs()
+    assert specs["reserve"] == {"calls": 2, "tokens": "args.times * 10", "rows": 3}
+    assert (specs["description"], specs["icon"], len(specs["arguments"])) == ("Other", "👋", 4)
+
+
+@pytest.mark.parametrize(
+    ("docstring", "message"),
+    [
+        ("reserve: {tokens: 5", "not valid YAML"),
+        ("Calls a model.\n\nreserve:\n  tokens: 5", "not valid YAML"),
+        ("Notes:\n\n  reserve: {tokens: 5}\nMore: x", "must be a YAML mapping"),
+        ("reserve: {a: 1}\nreserve: {b: 1}", "'reserve' twice"),
+        ("reserve: {a: 9, a: 1}", "'a' twice"),
+        ("description: x\nreserves: {a: 1}", "did you mean 'reserve'"),
+        ("reserve:", "must map meters"),
+        ("reserve: [tokens]", "must map meters"),
+        ("reserve: {tokens: -1}", "reserve.tokens: an amount"),
+        ("reserve: {tokens: true}", "reserve.tokens: an amount"),
+        ("reserve: {steps: args.n}", "belongs to the engine"),
+        ("reserve: {tokens: args.n +}", "reserve.tokens"),
+        ("reserve: {tokens: vars.n}", "not 'vars'"),
+        ("reserve: {tokens: len(args.n)}", "no function 'len'"),
+        ("arguments: text", "mapping or a list"),
+        ("arguments: {on: bool}", "put it in quotes"),
+    ],
+)
+def test_a_bad_spec_is_refused_at_registration(docstring, message):
+    for cls in (stage(docstring), stage(None, stage(docstring))):
+        with pytest.raises(StageContractError, match=f"(?s)^Subject: .*{message}"):
+            register_stage("SpecBad")(cls)
+    assert "SpecBad" not in get_stages()
+
+
+def test_a_bad_timeout_is_refused():
+    with pytest.raises(StageContractError, match="timeout must be"):
+        register_stage("SpecBad")(stage(None, timeout="30"))
+
+
+def test_the_registry_refuses_a_taken_name_an_unknown_name_and_what_is_no_stage():
+    first = register_stage("SpecOne")(stage(None, category="spec.one"))
+    with pytest.raises(RegistryError, match="'SpecOne' already registered"):
+        register_stage("SpecOne")(stage(None))
+    with pytest.raises(RegistryError, match="'SpecTwo' not found in registry"):
+        get_stage("SpecTwo")
+    with pytest.raises(RegistryError, match="subclass of BaseStage"):
+        register_stage("SpecTwo")(dict)
+    with pytest.raises(RegistryError, match="needs a name"):
+        register_stage(first)
+    get_stages().clear()
+    assert get_stage("SpecOne") is first and get_stages_by_category()["spec.one"] == [first]
+
+
+def test_without_docstrings_only_a_stage_that_needs_none_can_register():
+    program = """
+import sys, stageflow
+print(len(stageflow.get_stages()), "yaml" in sys.modules)
+stageflow.register_stage("A")(type("A", (stageflow.BaseStage,), {}))
+"""
+    done = subprocess.run([sys.executable, "-BOO", "-c", program], capture_output=True, text=True)
+    assert done.stdout == "17 False\n" and "python -OO strips docstrings" in done.stderr

@@ -1,0 +1,130 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from stageflow import BaseStage, Context, Limits, MemoryStore, Pipeline, Policy, Session, otel
+from stageflow.testing import isolated_stages
+
+
+class Query(BaseStage):
+    """reserve: {rows: 10}"""
+
+    async def run(self):
+        await asyncio.sleep(0)
+        with self.services["tracer"].start_as_current_span(f"sql for {self.stage_id}"):
+            await asyncio.sleep(0)
+        if "error" in self.arguments:
+            raise ValueError(f"{self.arguments['error']} {self.secret('KEY')}")
+        self.charge(rows=3)
+
+
+@pytest.fixture
+def telemetry():
+    exporter, reader, provider = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    otel.instrument(provider, MeterProvider([reader]))
+
+    def points(name):
+        [scope] = reader.get_metrics_data().resource_metrics[0].scope_metrics
+        [metric] = [metric for metric in scope.metrics if metric.name == name]
+        return {tuple(p.attributes.values()): p.value for p in metric.data.data_points}
+
+    def session(*nodes, subpipelines=None, **options):
+        document = {"entry": nodes[0]["id"], "nodes": [*nodes], "subpipelines": subpipelines or {}}
+        return Session(
+            "run-1",
+            Pipeline.from_dict(document),
+            Context(vars={"private": "a customer's words"}),
+            services={"tracer": provider.get_tracer("host")},
+            secrets={"KEY": "hunter2-hunter2"},
+            **options,
+        )
+
+    with isolated_stages(OtelQuery=Query):
+        yield SimpleNamespace(spans=exporter.get_finished_spans, points=points, session=session)
+    otel.uninstrument()
+
+
+def query(node_id, **more):
+    return {"id": node_id, "type": "stage", "stage": "OtelQuery", **more}
+
+
+def ancestries(spans):
+    by_id = {span.context.span_id: span for span in spans}
+
+    def ancestry(span):
+        return f"{ancestry(by_id[span.parent.span_id])} > {span.name}" if span.parent else span.name
+
+    return sorted(ancestry(span).removeprefix("stageflow.run > ") for span in spans)
+
+
+def test_spans_nest_as_the_graph_does_across_branches(telemetry):
+    session = telemetry.session(
+        {"id": "fan", "type": "parallel", "branches": ["a", "each"], "next": "end"},
+        query("a"),
+        {"id": "each", "type": "map", "items": "[1, 2]", "mode": "parallel", "body": "call"},
+        {"id": "call", "type": "subpipeline", "subpipeline_id": "child"},
+        {"id": "end", "type": "terminal"},
+        subpipelines={"child": {"entry": "b", "nodes": [query("b")]}},
+    )
+    asyncio.run(session.run())
+    each_pass = ["fan > each > call", "fan > each > call > b", "fan > each > call > b > sql for b"]
+    assert ancestries(telemetry.spans()) == sorted(
+        ["stageflow.run", "fan", "fan > a", "fan > a > sql for a", "fan > each", "end"]
+        + each_pass * 2
+    )
+    spans = {span.attributes.get("stageflow.node.path"): span for span in telemetry.spans()}
+    for path, span in spans.items():
+        if span.name == "b":
+            assert span.parent.span_id == spans[path.removesuffix("/b")].context.span_id
+            assert span.attributes["stageflow.meter.rows"] == 3
+    run = telemetry.spans()[-1].attributes
+    assert (run["stageflow.run.id"], run["stageflow.status"]) == ("run-1", "completed")
+    assert run["stageflow.meter.rows"] == 9
+    usage = telemetry.points("stageflow.usage")
+    assert (usage["rows", "OtelQuery"], usage["steps",]) == (9, session.meters["steps"])
+
+
+def test_a_failure_shows_its_class_and_cost_but_no_value_or_secret(telemetry):
+    retry = [{"error_equals": ["*"], "max_attempts": 2, "interval_seconds": 0}]
+    node = query("a", arguments={"vars": {"error": "private"}}, retry=retry)
+    with pytest.raises(ValueError, match="customer"):
+        asyncio.run(telemetry.session(node).run())
+    ours = [span for span in telemetry.spans() if not span.name.startswith("sql")]
+    assert all(s.attributes["error.type"] == "ValueError" and not s.status.is_ok for s in ours)
+    assert sum(s.attributes["stageflow.meter.rows"] for s in ours if s.name == "a") == 20
+    exported = "".join(span.to_json() for span in telemetry.spans())
+    assert "customer" not in exported and "hunter2" not in exported
+    assert telemetry.points("stageflow.runs") == {("failed",): 1}
+
+
+def test_a_budget_stop_is_the_runs_status(telemetry):
+    asyncio.run(telemetry.session(query("a"), limits=Limits({"rows": 5})).run())
+    assert telemetry.spans()[-1].attributes["stageflow.status"] == "budget_exceeded"
+
+
+def test_a_run_that_waits_is_counted_once(telemetry):
+    async def scenario():
+        store = MemoryStore()
+        wait = {"id": "w", "type": "wait", "input": "go"}
+        await telemetry.session(query("a", next="w"), wait, store=store).run()
+        resumed = await Session.restore(store, "run-1", policy=Policy())
+        await resumed.input("go", {})
+        return await resumed.run()
+
+    assert asyncio.run(scenario()).status == "completed"
+    usage = telemetry.points("stageflow.usage")
+    assert (usage["rows", "OtelQuery"], usage["steps",]) == (3, 2)
+    assert telemetry.points("stageflow.runs") == {("completed",): 1}
+
+
+def test_nothing_is_traced_once_it_is_off(telemetry):
+    otel.uninstrument()
+    asyncio.run(telemetry.session({"id": "end", "type": "terminal"}).run())
+    assert telemetry.spans() == ()
