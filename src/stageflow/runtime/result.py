@@ -1,5 +1,6 @@
 """How a run came out."""
 
+import reprlib
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +12,7 @@ from stageflow.values import to_json
 Status: TypeAlias = Literal["completed", "stopped", "budget_exceeded", "waiting"]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False)
 class SessionResult:
     status: Status
     """The engine's word on the ending, which no terminal can forge."""
@@ -25,6 +26,13 @@ class SessionResult:
     history: History
     waiting: dict[str, Any] | None = None
     """The open requests of a stored run that has stopped to wait."""
+
+    def __repr__(self) -> str:
+        # No values of the frame: `asyncio.run` takes the repr of its result, however large.
+        return (
+            f"SessionResult(status={self.status!r}, result={reprlib.repr(self.result)}, "
+            f"artifacts={list(self.artifacts)}, meters={self.meters})"
+        )
 
     def to_dict(self, *, history: bool = True) -> dict[str, Any]:
         """The result as JSON."""

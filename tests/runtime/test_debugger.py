@@ -1,0 +1,115 @@
+"""Stepping through a run."""
+
+import asyncio
+
+import pytest
+
+from stageflow import StepDebugger
+from tests.runtime.kit import (
+    end,
+    graph,
+    node,
+    plan,
+    play,
+    put,
+    session,
+)
+from tests.support.virtual_time import run_virtual
+
+CHAIN = graph(
+    put("a", "x", "1", "b"), put("b", "y", "vars.x", "end"), end("x", "y"), variables={"x": "int"}
+)
+
+
+def debugged(document, policy=None, mode="step", delay=0, **frame):
+    events = []
+    debugger = StepDebugger(mode, delay, events.append)
+    return session(document, policy, {"debugger": debugger}, **frame), debugger, events
+
+
+def test_stepping_holds_before_each_node_and_uses_no_busy_time():
+    running, debugger, events = debugged(CHAIN, plan(seconds=1))
+
+    async def director(running):
+        await asyncio.sleep(100)
+        debugger.step()
+        await asyncio.sleep(100)
+        held = {"mode": "step", "delay": 0, "node": "b", "vars": {"x": 1}, "waiting": True}
+        assert debugger.state == held
+        debugger.step(2)
+
+    assert play(running, director).status == "completed"
+    assert [(event["type"], event["node"]) for event in events] == [
+        *[("node_enter", "a"), ("paused", "a"), ("node_exit", "a")],
+        *[("node_enter", "b"), ("paused", "b"), ("node_exit", "b")],
+        *[("node_enter", "end"), ("node_exit", "end")],
+    ]
+
+
+def test_edits_are_checked_and_sized_and_apply_before_the_next_node():
+    running, debugger, events = debugged(CHAIN, plan(frame_bytes=100), mode="run", old=0)
+    debugger.set_breakpoints(["b"])
+
+    async def director(running):
+        debugger.set_vars({"x": "text", "big": "x" * 90})
+        debugger.step()
+        await asyncio.sleep(1)
+        debugger.set_vars({"x": 5}, drop=["old"])
+        assert debugger.vars == {"x": 5, "y": 1}
+        debugger.resume()
+
+    result = play(running, director)
+    assert result.context.vars == {"x": 5, "y": 1}
+    assert [(event["type"], event["name"]) for event in events if "name" in event] == [
+        *[("var_rejected", "x"), ("var_rejected", "big")],
+        *[("var_set", "x"), ("var_dropped", "old")],
+    ]
+
+
+def test_one_step_is_one_node_of_one_branch():
+    fan = graph(
+        node("fan", "parallel", branches=["a", "b"]), put("a", "x", "1"), put("b", "y", "2")
+    )
+    running, debugger, _ = debugged(fan)
+    held = []
+
+    async def director(running):
+        for _ in range(3):
+            held.append((debugger.node, running.meters.get("steps", 0)))
+            debugger.step()
+            await asyncio.sleep(1)
+
+    assert play(running, director).context.vars == {"x": 1, "y": 2}
+    assert held == [("fan", 0), ("a", 1), ("b", 2)]
+
+
+def test_a_delay_is_not_billed():
+    running, _, _ = debugged(CHAIN, plan(seconds=1), mode="run", delay=10)
+    assert run_virtual(running.run()).status == "completed"
+
+
+def test_a_held_run_can_be_stopped():
+    async def director(running):
+        running.stop()
+
+    assert play(debugged(CHAIN)[0], director).status == "stopped"
+
+
+def test_it_can_be_driven_from_another_thread():
+    async def drive():
+        running, debugger, _ = debugged(CHAIN)
+        task = asyncio.ensure_future(running.run())
+        while not debugger.waiting:
+            await asyncio.sleep(0)
+        await asyncio.to_thread(debugger.resume)
+        return await task
+
+    assert asyncio.run(drive()).artifacts == {"x": 1, "y": 1}
+
+
+@pytest.mark.parametrize(
+    "misuse", [lambda d: d.step(0), lambda d: d.set_delay(-1), lambda d: d.set_vars(drop="x")]
+)
+def test_misuse_is_an_error(misuse):
+    with pytest.raises((ValueError, TypeError)):
+        misuse(StepDebugger())
