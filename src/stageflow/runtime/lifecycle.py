@@ -51,10 +51,12 @@ async def execute(
 async def _walk_main_road(
     run: Run, routine: Routine, context: Context
 ) -> Terminated | Failure | None:
-    run.clock.work()
     try:
-        if run.journal is not None:
-            await run.journal.open()
+        try:
+            if run.journal is not None:
+                await run.journal.open()
+        finally:  # connecting to a store, or migrating it, is not the graph's doing
+            run.clock.work()
         logger.info("run %r started", run.id)
         run.pace.begin_slice()
         restored = run.journal is not None and run.journal.restored

@@ -157,5 +157,5 @@ class Road:
         return work if journal is None else journal.memo(self, visit, part, work)
 
     def report(self, type: str, visit: Visit, payload: Mapping[str, Any]) -> None:
-        """Emit an event that holds an error's text."""
+        """Emit an event whose payload may be large, or hold an error's text."""
         self.run.events.emit_free((type, visit, payload, self.run.now()), self.emit)

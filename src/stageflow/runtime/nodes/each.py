@@ -14,7 +14,7 @@ from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
 from stageflow.runtime.visits import OPEN, Scope, Visit
 from stageflow.runtime.walker import walk
-from stageflow.values import MISSING, collected, json_size, type_name
+from stageflow.values import MISSING, FrozenList, collected, json_size, type_name
 
 
 class MapNode(Block):
@@ -23,6 +23,7 @@ class MapNode(Block):
         self.items = {"items": Formula.of(self, "items", spec.items)}
         self.item_var, self.index_var = spec.item_var, spec.index_var
         self.collect = spec.collected()
+        self.list_names = sorted(self.collect.values())
         self.body = self.routine.node(spec.body)
         self.next = self.routine.node(spec.next)
 
@@ -39,7 +40,7 @@ class MapNode(Block):
 
         def on_cancel(in_flight: list[int]) -> None:
             if spec.mode == "parallel":
-                road.emit(("map_cancelled", visit, {"items": in_flight}, run.now()))
+                road.report("map_cancelled", visit, {"items": in_flight})
 
         passes = Passes(self, run, frame, visit, items)
         fanout = Fanout(road, visit, len(items), passes.run, spec.cancel_on_error, on_cancel)
@@ -48,10 +49,8 @@ class MapNode(Block):
                 await fanout.run("as_slots_free" if spec.mode == "parallel" else "one_by_one")
         finally:
             passes.close()
-        lists = {
-            self.collect[g.name]: collected(g.values, g.size and g.size + 1) for g in passes.lists
-        }
-        completed = {"items": len(items), "collected": sorted(lists)}
+        lists = {self.collect[gathering.name]: gathering.finish() for gathering in passes.lists}
+        completed = {"items": len(items), "collected": self.list_names}
         self.commit(frame, lists)
         road.emit(("map_completed", visit, completed, run.now()))
         return self.next
@@ -61,15 +60,20 @@ class Gathering(Struct):
     """One collected list."""
 
     name: str
-    values: list[Any]
+    values: dict[int, Any]
+    """By index, so that memory follows what has come and not what the graph asked for."""
     size: int = 0
     """The bytes of the members that have come, with a comma each, if anything limits them."""
+
+    def finish(self) -> FrozenList:
+        members = list(map(self.values.__getitem__, range(len(self.values))))
+        return collected(members, self.size and self.size + 1)
 
 
 class Passes:
     """One visit's passes, and all that is kept of the finished ones."""
 
-    __slots__ = ("_frame", "_items", "_node", "_now", "_visit", "lists")
+    __slots__ = ("_frame", "_items", "_node", "_now", "_size", "_visit", "lists")
 
     def __init__(
         self, node: MapNode, run: Run, frame: Frame, visit: Visit, items: list[Any]
@@ -79,7 +83,8 @@ class Passes:
         self._frame = frame
         self._visit = visit
         self._items = items
-        self.lists = [Gathering(name, [None] * len(items)) for name in node.collect]
+        self.lists = [Gathering(name, {}) for name in node.collect]
+        self._size = 0
 
     async def run(self, lane: Road, index: int) -> None:
         node, visit, now = self._node, self._visit, self._now
@@ -102,9 +107,10 @@ class Passes:
                     raise StageOutputError(f"{node.name}: {problem}")
                 if scale is not None:
                     size = json_size(value, scale.limit, scale.texts) + 1
-                    if gathering.size + size >= scale.limit:
-                        raise scale.exceeded(gathering.size + size + 1)
+                    if self._size + size >= scale.limit:  # the lists are bound for one frame
+                        raise scale.exceeded(self._size + size + 1)
                     scale.pin(size)
+                    self._size += size
                     gathering.size += size
         except Exception as error:
             failure = lane.run.failure(error, visit)
@@ -117,4 +123,4 @@ class Passes:
 
     def close(self) -> None:
         if self._frame.scale is not None:
-            self._frame.scale.live -= sum(gathering.size for gathering in self.lists)
+            self._frame.scale.live -= self._size

@@ -22,10 +22,11 @@ class ParallelNode(Block):
 
     async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         fence = Fence((), visit.scope.fence.joins | {self.next})
-        frames = [Frame(frame.scale, frame, {}) for _ in self.branches]
+        frames: list[Frame] = []
 
         async def run_branch(lane: Road, index: int) -> None:
             name, start = self.branches[index]
+            frames.append(Frame(frame.scale, frame, {}))  # branches start in order
             try:
                 await walk(lane, frames[index], visit.inside(name, fence), start)
             except Failure as failure:
@@ -35,11 +36,13 @@ class ParallelNode(Block):
                 raise Failure(error, failure.origin, message) from None
 
         def on_cancel(in_flight: list[int]) -> None:
-            given_up = [*in_flight, *range(fanout.started, len(frames))]
+            given_up = [*in_flight, *range(fanout.started, len(self.branches))]
             names = [self.branches[index][0] for index in given_up]
-            road.emit(("parallel_cancelled", visit, {"branches": names}, road.run.now()))
+            road.report("parallel_cancelled", visit, {"branches": names})
 
-        fanout = Fanout(road, visit, len(frames), run_branch, self.cancel_on_error, on_cancel)
+        fanout = Fanout(
+            road, visit, len(self.branches), run_branch, self.cancel_on_error, on_cancel
+        )
         try:
             await fanout.run("eager")
         finally:
@@ -48,7 +51,7 @@ class ParallelNode(Block):
         writes = self._merge(frames)
         merged = sorted(name for name, value in writes.items() if value is not MISSING)
         self.commit(frame, writes)
-        road.emit(("parallel_completed", visit, {"merged": merged}, road.run.now()))
+        road.report("parallel_completed", visit, {"merged": merged})
         return self.next
 
     def _merge(self, frames: list[Frame]) -> dict[str, Any]:
