@@ -1,10 +1,11 @@
 import copy
 import json
+import pickle
 from datetime import timedelta
 
 import pytest
 
-from stageflow import Pipeline, PipelineDefinitionError, check
+from stageflow import Pipeline, PipelineDefinitionError, Policy, check
 from stageflow.graph.ceilings import MAX_NESTING, MAX_NODES
 from stageflow.graph.document import NODE_CLASSES, Retrier
 from stageflow.policy import NODE_TYPES
@@ -77,6 +78,23 @@ def test_neither_the_given_dict_nor_a_returned_one_can_change_the_pipeline():
     scribble(document)
     scribble(pipeline.to_dict())
     assert pipeline.to_dict() == everything()
+
+
+def test_a_pipeline_can_go_to_another_process():
+    pipeline = Pipeline.from_dict(everything())
+    pipeline.collect_errors()
+    assert pickle.loads(pickle.dumps(pipeline)).to_dict() == everything()
+
+
+def test_check_looks_past_a_malformed_node_and_does_not_blame_it_twice():
+    broken = {"id": "b", "type": "stage", "next": "end"}
+    document = graph(stage("a", "b"), broken, stage("c", "zz"), end(), extra=1)
+    assert [message for _, _, message in found(document, Policy(node_types={"stage"}))] == [
+        "b: 'stage' is required",
+        "unknown key 'extra'",
+        "c: next 'zz' not found in the graph",
+        "end: node type 'terminal' is not allowed by the policy",
+    ]
 
 
 def test_a_host_object_in_a_literal_passes_through():

@@ -44,7 +44,7 @@ class Graph:
         """The subpipelines that it can call, innermost first."""
         self._programs: dict[str, cel.Program] = parent._programs if parent else {}
         self._effort: Effort = parent._effort if parent else Effort()
-        self._regions: dict[str, Regions] = {}
+        self._regions: dict[str, dict[str, set[str]]] = {}
         self._by_type: dict[type[BaseNode], list[Node]] = defaultdict(list)
         for node in document.nodes:
             self._by_type[type(node)].append(node)
@@ -119,11 +119,13 @@ class Graph:
         """What `start_id` reaches and the block's `next` does not, neither through the block."""
         if block_id not in self._regions:
             block = self.nodes[block_id]
-            after = block.next if isinstance(block, (TryNode, MapNode)) else None
-            self._regions[block_id] = Regions(
-                block_id, after, self.successors, self.predecessors, self._effort
-            )
-        return self._regions[block_id].starting_at(start_id)
+            assert isinstance(block, (MapNode, TryNode))
+            handlers = block.except_ if isinstance(block, TryNode) else ()
+            starts = dict.fromkeys([block.body, *(h.next for h in handlers if h.next)])
+            # All at once, so that runs on other threads only ever see finished regions.
+            finder = Regions(block_id, block.next, self.successors, self.predecessors, self._effort)
+            self._regions[block_id] = {start: finder.starting_at(start) for start in starts}
+        return self._regions[block_id][start_id]
 
     def entry_order(self) -> list[str]:
         """The keys of the entry node's `variables`, each after those that it reads."""

@@ -7,6 +7,7 @@ from stageflow.exceptions import PipelineDefinitionError, PipelineValidationErro
 from stageflow.graph.cost.estimate import Estimate, estimate
 from stageflow.graph.files import read_json
 from stageflow.graph.reader import Reader
+from stageflow.graph.salvage import with_the_rest
 from stageflow.graph.validation import find_problems
 from stageflow.policy import Policy
 from stageflow.stages.registry import generation
@@ -24,6 +25,12 @@ class Pipeline:
         self.root = self._reader.root
         self.compiled: Any = None
         """Where the runtime keeps its compiled form."""
+
+    def __repr__(self) -> str:
+        return f"<Pipeline of {len(self.root.nodes)} nodes, from {self.root.start!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.to_dict(),)
 
     @classmethod
     def from_dict(cls, document: Any) -> Self:
@@ -77,5 +84,5 @@ def check(document: Any, policy: Policy | None = None) -> list[Problem]:
     try:
         pipeline = document if isinstance(document, Pipeline) else Pipeline(document)
     except PipelineDefinitionError as error:
-        return error.problems
+        return with_the_rest(error.problems, document, policy or _OPEN)
     return find_problems(pipeline.root, policy or _OPEN, plan=True, warnings=True)

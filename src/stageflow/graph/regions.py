@@ -29,7 +29,7 @@ class Effort:
 
 
 class Regions:
-    """The regions of one block, found as they are asked for."""
+    """Finds the regions of one block. What it learns for one start serves the next."""
 
     def __init__(
         self, block: str, after: str | None, forward: Links, backward: Links, effort: Effort
@@ -38,7 +38,6 @@ class Regions:
         self._forward = forward
         self._backward = backward
         self._effort = effort
-        self._found: dict[str, set[str]] = {}
         seeds = [after] if after is not None and after != block and after in forward else []
         self._after = set(seeds)
         """Known to be reachable from `next`."""
@@ -47,11 +46,6 @@ class Regions:
         self._onward = self._search(seeds, forward, self._after) if seeds else None
 
     def starting_at(self, start: str) -> set[str]:
-        if start not in self._found:
-            self._found[start] = self._find(start)
-        return self._found[start]
-
-    def _find(self, start: str) -> set[str]:
         region: set[str] = set()
         pending = [start]
         while pending:

@@ -29,8 +29,8 @@ FAILS: Final = "\0fails"
 
 Endings = dict[str, Span]
 
-_SPARE_WORK: Final = 100_000
-_WORK_PER_LINK: Final = 5
+_SPARE_WORK: Final = 30_000
+_WORK_PER_LINK: Final = 3
 
 
 class Meter(Protocol):

@@ -133,5 +133,3 @@ def _check_try(graph: Graph, guard: TryNode, report: Report) -> None:
             place = graph.locate(guard, "except", index, "next")
             text = f"the handler {quote(handler.next)} starts inside the body"
             report.add("handler_in_body", place, text)
-        elif handler.next is not None:
-            graph.region(guard.id, handler.next)  # so that no run is the first to find it too dear
