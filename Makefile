@@ -31,6 +31,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --editable
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .
+	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip

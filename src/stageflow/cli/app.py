@@ -1,5 +1,6 @@
 """The commands, put together."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -38,6 +39,7 @@ server.register(app)
 
 
 def main() -> None:
+    gc.freeze()  # the modules stay to the end, so no collection need look at them
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
