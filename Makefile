@@ -27,6 +27,9 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("StageFlow needs Python 3.11 or later: make PYTHON=/path/to/python")'
 	$(PYTHON) -m venv $(VENV)
 
+# Only `make serve` waits for the editor to be built.
+$(VENV)/.installed $(VENV)/.installed-dev: export STAGEFLOW_SKIP_EDITOR = 1
+
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --editable
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
