@@ -115,7 +115,7 @@ class Superseded(Exception):
 _ID = runs.c.id == sa.bindparam("run_id")
 _READ = runs.select().where(_ID)
 _LOCK = _READ.with_for_update(key_share=True)
-_LOCK_OWNER = _LOCK.with_only_columns(runs.c.claim)
+_LOCK_OWNER = _LOCK.with_only_columns(runs.c.claim, runs.c.revision)
 _PROGRESS = _READ.with_only_columns(runs.c.status, runs.c.events)
 _INSERT = runs.insert()
 _UPDATE = runs.update().where(
@@ -194,14 +194,18 @@ def store(connection: sa.Connection, change: dict[str, Any]) -> bool:
     """Write a revision. False if it is there already; `Superseded` if the run has a new owner."""
     if connection.execute(_UPDATE, change).rowcount:
         return True
-    require_owner(connection, change["run_id"], change["claim"])
+    found = require_owner(connection, change["run_id"], change["claim"])
+    assert found >= change["revision"], "a run's revisions are written in order"
     return False
 
 
-def require_owner(connection: sa.Connection, run_id: str, claim: int) -> None:
+def require_owner(connection: sa.Connection, run_id: str, claim: int) -> int:
+    """Lock the run of the owner with this claim, and return its revision."""
     row = connection.execute(_LOCK_OWNER, {"run_id": run_id}).first()
     if row is None or row.claim != claim:
         raise Superseded(run_id)
+    revision: int = row.revision
+    return revision
 
 
 def closed_at(connection: sa.Connection, run_id: str) -> int | None:

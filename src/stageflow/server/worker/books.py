@@ -81,7 +81,8 @@ class Books(Store):
         self._run.state.has_journal = True
         # A last commit waits for `close`. Were it stored alone, a crash before the result was
         # would leave a run that can neither go on nor say how it ended.
-        if not commit.summary or commit.summary.status == "running":
+        # So does any that a late `flush` adds, or two writes would be on their way at once.
+        if all(not c.summary or c.summary.status == "running" for c in self._commits):
             self._refresh()
             try:
                 await self._write(self._cut([]))
