@@ -81,9 +81,11 @@ class BusyClock:
 
     def _fire(self) -> None:
         self.close()
+        # Read before the check: a deadline that passes in between is then reported, not dropped.
+        is_ahead = self.seconds < self.limit
         self.check()
         now = self.now()
         due = min([watched.watch(now) for watched in list(self.watched)], default=inf)
-        if self.deadline > now or self.seconds < self.limit:
+        if is_ahead:
             due = min(due, self.deadline)
         self.wake_at(max(due, now + _RESOLUTION))

@@ -147,6 +147,8 @@ class Fanout:
         in_flight = sorted(index for index in self.lanes.values() if index is not None)
         gave_up = in_flight or self.started < self.count
         self.halt()
+        if self.parent.trail is not None:  # it may have begun passes that it has not yet reopened
+            self.parent.trail.catch_up()
         if gave_up:
             self._on_cancel(in_flight)
         run = winner.run
@@ -190,7 +192,7 @@ class Lanes:
                 opened += count
         if opened:
             self.poke()
-        elif run.journal is not None and run.questions.standing == self.count:
+        elif run.journal is not None and run.questions.standing == self.count and not self.hungry:
             run.suspend()
 
     def _share(self, fanout: Fanout, opened: int) -> int:

@@ -59,6 +59,11 @@ class Trail:
         self._trails.moved[self] = None
         return True
 
+    def catch_up(self) -> None:
+        """Pass over the rest of what the road had done, so that all it does next is new."""
+        if self.position < self.past < inf:
+            self.position = int(self.past)
+
     def emit(self, record: Record) -> None:
         if self.advance():
             self._trails.emit(record)
