@@ -64,7 +64,7 @@ class Journal:
         for id, (place, routine, deadline, variables) in past.requests.items():
             node = program.routines[routine].nodes[place.node_id or ""]
             assert isinstance(node, WaitNode)
-            request = node.request(run, id, place, deadline, freeze_each(variables))
+            request = node.request(run, id, place, deadline, past.snapshots.load(variables))
             run.questions.open(request)
             run.questions.unreached[id] = request
         run.questions.answered, run.questions.kept = past.answers, past.kept
@@ -217,6 +217,7 @@ class Journal:
         return outcome  # type: ignore[no-any-return]
 
     def remember(self, road: Road, visit: Visit, part: str, outcome: Any) -> None:
+        data: Any
         if isinstance(outcome, Failure):
             kind, data = "failure", codec.encode_failure(outcome)
         elif isinstance(outcome, Terminated):
@@ -268,7 +269,7 @@ class Journal:
         """Store a request with the variables needed to check its answer in another process."""
         assert isinstance(request.origin, Visit)
         try:
-            needed = _encode_variables(variables)
+            needed = self._past.snapshots.take(variables)
         except CheckpointError as error:
             raise self._unstorable(request.origin, variables, {}) from error
         place, routine = encode_place(Place.of(request.origin)), node.routine.graph.place.path

@@ -14,6 +14,7 @@ from typing import Any, Final, NamedTuple
 from stageflow.exceptions import CheckpointConflict, CheckpointError
 from stageflow.metering.meters import Amount
 from stageflow.runtime.durable.codec import decode
+from stageflow.runtime.durable.snapshots import Snapshots
 from stageflow.runtime.durable.store import Commit, Store
 from stageflow.runtime.questions import TIMED_OUT
 from stageflow.runtime.visits import Place
@@ -32,7 +33,8 @@ class Asked(NamedTuple):
     place: Place
     routine: tuple[str | int, ...]
     deadline: float | None
-    variables: dict[str, Any]
+    variables: dict[str, str]
+    """For `Snapshots.load`."""
 
 
 class Outcome(NamedTuple):
@@ -62,6 +64,7 @@ class Past:
         self.capped: set[str] = set()
         self.edits: dict[str, dict[str, Any]] = {}
         self.requests: dict[str, Asked] = {}
+        self.snapshots = Snapshots()
         self.answers: dict[str, Any] = {}
         self.kept: dict[str, deque[Any]] = {}
 
@@ -101,8 +104,9 @@ class Past:
         self.edits.setdefault(path, {})[name] = freeze(value[0]) if value else MISSING
 
     def _on_asked(
-        self, id: str, place: list[Any], routine: list[Any], deadline: float | None, variables: Any
+        self, id: str, place: list[Any], routine: list[Any], deadline: float | None, changes: Any
     ) -> None:
+        variables = self.snapshots.apply(changes)
         self.requests[id] = Asked(Place(*place), tuple(routine), deadline, variables)
 
     def _on_answered(self, id: str, payload: Any) -> None:
