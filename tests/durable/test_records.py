@@ -1,0 +1,162 @@
+"""What is written, and what happens when it cannot be."""
+
+import asyncio
+import json
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+from stageflow import MemoryStore, SQLiteStore, SQLStore
+from stageflow.exceptions import CheckpointError, PayloadValidationError
+from tests.durable.kit import Host, Link, each, end, graph, guard, job, until, wait
+from tests.support.database_faults import execute, full_disk, locked
+
+MAKE = graph(
+    job("made", "ask", stage="DurableMake"), wait("ask", "end"), end("made", "given", "ask")
+)
+AWKWARD = {
+    "text": "Ж \0 \ud800 \U0001f600",
+    "numbers": [2**70, -0.0, 1.0, 1e-320, float("inf"), True, None, 10**5000],
+    "bytes": b"\x00\xff",
+    "times": [
+        datetime(2030, 1, 2, 3, 4, 5, 6, UTC),
+        datetime(2030, 1, 2, tzinfo=timezone(timedelta(hours=3))),
+        timedelta(days=-100_000, microseconds=1),
+    ],
+    "keys": {1: "int", "1": "text", False: "bool"},
+    "like tags": [{"$": "bytes"}, {"$bytes": "AA=="}, {"$type": "x", "value": 1}, ["$", 1]],
+}
+
+
+def shape(value):
+    """Equal only for values of the very same types and order."""
+    if isinstance(value, dict):
+        return "dict", [(shape(key), shape(member)) for key, member in value.items()]
+    if isinstance(value, list):
+        return "list", [shape(member) for member in value]
+    return type(value), value if isinstance(value, int) else repr(value)
+
+
+async def test_values_come_back_exactly_from_records_that_are_json(host):
+    value = {**AWKWARD, "nan": float("nan")}
+    host.options["services"]["make"] = lambda: value
+    document = graph(
+        *MAKE["nodes"][:1], wait("ask", "again"), wait("again", "end"), MAKE["nodes"][2]
+    )
+    await host.start(document, variables={"given": value})
+    await host.reply(value)
+    result = await host.reply()
+    assert shape(result.artifacts) == shape({"made": value, "given": value, "ask": value})
+    for record in await host.store.read("r"):
+        assert record.isascii()
+        json.loads(record, parse_constant=pytest.fail)
+
+
+async def test_an_output_that_cannot_be_stored_is_an_error_naming_the_variable(host):
+    host.options["services"]["make"] = lambda: {"inner": [object()]}
+    with pytest.raises(CheckpointError, match=r"made.*object"):
+        await host.start(MAKE)
+
+
+async def test_a_starting_value_that_cannot_be_stored_is_refused_before_any_stage(host):
+    with pytest.raises(CheckpointError, match=r"given.*object"):
+        await host.start(graph(job("a")), variables={"given": object()})
+    assert (host.world.started, await host.store.runs()) == ([], [])
+
+
+async def test_a_secret_in_an_error_is_not_stored(host):
+    def leak():
+        raise RuntimeError("bad key hunter2-hunter2")
+
+    host.options["services"]["make"] = leak
+    document = graph(guard("made", "ask"), job("made", stage="DurableMake"), wait("ask"), end())
+    await host.start(document, secrets={"KEY": "hunter2-hunter2"})
+    stored = "".join(await host.store.read("r"))
+    assert "bad key" in stored and "hunter2" not in stored
+
+
+async def bytes_written(items, frame):
+    host = Host(MemoryStore())
+    body = job("work", value="vars.item")
+    document = graph(each("vars.items", "work", "work", mode="sequential"), body, end())
+    await host.start(document, variables={"items": [0] * items, "ballast": "x" * frame})
+    return sum(map(len, await host.store.read("r")))
+
+
+async def test_a_write_costs_neither_the_frame_nor_the_history():
+    small = await bytes_written(100, 0)
+    assert await bytes_written(100, 100_000) < small * 1.2 + 100_000
+    assert await bytes_written(1000, 0) < small * 11
+
+
+async def test_a_conversation_does_not_store_its_history_at_every_wait():
+    host = Host(MemoryStore())
+    ask = wait("ask", "ask", outputs={"said.$": "vars.said + [{'text': output.text}]"})
+    await host.start(graph(ask), variables={"said": []})
+    texts = [f"{turn:01000}" for turn in range(40)]
+    for text in texts:
+        result = await host.reply(text)
+    assert result.context.vars["said"] == [{"text": text} for text in texts]
+    assert sum(map(len, await host.store.read("r"))) < 8 * len("".join(texts))
+
+
+async def test_waiting_passes_check_answers_by_their_own_variables_and_store_shared_ones_once(host):
+    ask = wait("ask", outputs={"ask.$": "vars.table[output.text] + string(vars.item[output.text])"})
+    items = "[{'a': 1}, {'a': 12}, {'b': 1}, {'a': 1, 'b': 2}, {'a': 1, 'b': 2}]"
+    table = {"a": "A", "b": "B", "unused": "x" * 100_000}
+    result = await host.start(
+        graph(each(items, "ask", "ask"), ask, end("ask")), variables={"table": table}
+    )
+    assert sum(map(len, await host.store.read("r"))) < 220_000
+    requests = sorted(result.waiting["requests"], key=lambda request: request["path"])
+    with pytest.raises(PayloadValidationError):
+        await host.reply("a", requests[2])
+    for request, text in zip(requests, "aabba", strict=True):
+        result = await host.reply(text, request)
+    assert result.artifacts == {"ask": ["A1", "A12", "B1", "B2", "A1"]}
+
+
+async def test_no_stage_starts_after_a_write_fails_and_no_graph_can_catch_that(host):
+    host.world.hanging = {"a"}
+    link = Link(host.store)
+    retry = [{"error_equals": ["*"], "interval_seconds": 0}]
+    nodes = guard("a", "sorry"), job("a", "b"), job("b", retry=retry), job("sorry"), end("b")
+    running = asyncio.create_task(host.start(graph(*nodes), store=link))
+    await until(lambda: host.world.started)
+    link.is_cut, host.world.hanging = True, set()
+    with pytest.raises(CheckpointError, match="the link is cut"):
+        await running
+    assert host.world.started == ["a"]
+    assert (await host.resume(takeover=True)).artifacts == {"b": "b"}
+
+
+PAID = graph(wait("ask", "a"), job("a", "end"), end("a"))
+
+
+async def test_a_run_outlives_a_full_disk(tmp_path):
+    with SQLiteStore(tmp_path / "runs.db") as store:
+        host = Host(store)
+        await host.start(PAID)
+        with full_disk(store), pytest.raises(CheckpointError, match="disk is full"):
+            await host.reply("x" * 100_000)
+        assert host.world.started == []
+        assert (await host.reply(takeover=True)).meters["tokens"] == 7
+
+
+async def test_a_run_outlives_a_locked_database(sql_store, database_url):
+    host = Host(sql_store)
+    await host.start(PAID)
+    with SQLStore(database_url, timeout=0.1) as impatient, locked(database_url):
+        blocked = Host(impatient)
+        with pytest.raises(CheckpointError, match="lock"):
+            await blocked.reply()
+    assert blocked.world.started == []
+    assert (await host.reply()).meters["tokens"] == 7
+
+
+async def test_a_damaged_run_is_not_resumed(sql_store, database_url):
+    host = Host(sql_store)
+    await host.start(PAID)
+    execute(database_url, "UPDATE stageflow_entries SET data = replace(data, 'ask', 'asc')")
+    with pytest.raises(CheckpointError, match="damaged"):
+        await host.restore()
