@@ -1,0 +1,1 @@
+"""Speed and memory measurements. Run each from the repository root: `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""The workloads of `benchmarks.workloads`, written once for each engine."""

@@ -1,0 +1,41 @@
+"""A virtual environment for each engine, made with uv on first use and kept in the user's cache."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+CACHE = Path.home() / ".cache" / "stageflow-benchmarks"
+
+
+class Environment(NamedTuple):
+    requirements: tuple[str, ...] = ()
+    """With none, this is the interpreter that is running."""
+
+    def run(self, module: str, *arguments: object, stdin: str = "") -> str:
+        """What `python -m benchmarks.MODULE` prints here."""
+        command = [self._python(), "-m", f"benchmarks.{module}", *map(str, arguments)]
+        return subprocess.check_output(command, cwd=ROOT, input=stdin, text=True)
+
+    def _python(self) -> str:
+        if not self.requirements:
+            return sys.executable
+        name = " ".join([sys.implementation.cache_tag, *self.requirements])
+        folder = CACHE / re.sub(r"[^\w.]+", "-", name)
+        if not (folder / "ready").exists():
+            subprocess.run(
+                ["uv", "venv", "-q", "--clear", "-p", sys.executable, folder], check=True
+            )
+            subprocess.run(["uv", "pip", "install", "-qp", folder, *self.requirements], check=True)
+            (folder / "ready").touch()
+        return str(folder / "bin" / "python")
+
+
+HERE = Environment()
+FRAMEWORK = Environment(("stageflow-framework==0.13.1",))
+LANGGRAPH = Environment(("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0"))
+BURR = Environment(("apache-burr[tracking]==0.43.0",))
+PYDANTIC_GRAPH = Environment(("pydantic-graph==2.85.0",))
+MATPLOTLIB = Environment(("matplotlib>=3.10,<4",))
