@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLE := examples/support_bot
+BUNDLE := src/stageflow/server/static/index.html
 
 .PHONY: demo test serve lint dev
 
 demo: $(VENV)/.installed
 	@$(BIN)/stageflow run $(EXAMPLE)/pipelines/support-bot.json --config $(EXAMPLE)/stageflow.toml $(ARGS)
 
-serve: $(VENV)/.installed-server
+serve: $(VENV)/.installed-server $(BUNDLE)
 	@$(BIN)/stageflow serve --config $(EXAMPLE)/stageflow.toml $(ARGS)
 
 test: dev
@@ -30,7 +31,11 @@ $(BIN)/pip:
 # Only `make serve` waits for the editor to be built.
 $(VENV)/.installed $(VENV)/.installed-dev: export STAGEFLOW_SKIP_EDITOR = 1
 
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --editable
+# Without npm the server still starts, and its page says what to do.
+$(BUNDLE): $(wildcard editor/*.json editor/src/*.* editor/src/*/*)
+	-cd editor && npm ci --no-audit --no-fund && npm run build
+
+INSTALL := STAGEFLOW_SKIP_EDITOR=1 $(BIN)/pip install --quiet --disable-pip-version-check --editable
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .

@@ -21,7 +21,7 @@ export default defineConfig({
     launchOptions: {
       // With neither, Playwright uses the browser that `npx playwright install` fetched.
       executablePath: process.env.CHROMIUM ?? onPath("chromium"),
-      args: ["--disable-background-networking", "--disable-component-update"],
+      args: ["--disable-background-networking", "--disable-component-update", "--disable-lcd-text"],
     },
   },
   projects: [

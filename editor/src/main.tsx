@@ -1,4 +1,5 @@
 import "@fontsource-variable/inter/wght.css";
+import "@fontsource-variable/jetbrains-mono/wght.css";
 import "@xyflow/react/base.css";
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";

@@ -49,8 +49,8 @@ export class Server {
   }
 
   addTestStages() {
-    cpSync(join(import.meta.dirname, "test_host.py"), join(this.folder, "test_host.py"));
-    this.configure((toml) => toml.replace(/^stages = \[/m, 'stages = ["test_host.py", '));
+    cpSync(join(import.meta.dirname, "browser_stages.py"), join(this.folder, "browser_stages.py"));
+    this.configure((toml) => toml.replace(/^stages = \[/m, 'stages = ["browser_stages.py", '));
     appendFileSync(this.config, "\n[plans.roomy]\nlimits.counters = { steps = 100_000 }\n");
   }
 

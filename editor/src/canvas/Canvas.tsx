@@ -25,7 +25,7 @@ const MINIMAP = { width: 132, height: 88 };
 /** Below this zoom no text can be read, and none is drawn. */
 const OUTLINE_ZOOM = 0.3;
 
-const minimapClass = (node: CanvasNode) => node.type;
+const minimapClass = (node: CanvasNode) => `is-${node.type}`;
 
 function openSubpipeline(_: unknown, node: CanvasNode) {
   if (node.type === "card") openCalled(node.data.node);
@@ -84,7 +84,7 @@ export function Canvas() {
         maxZoom={ZOOM.max}
         attributionPosition="top-right"
       >
-        <Background gap={20} size={1.2} />
+        <Background gap={20} size={1.6} />
         <MiniMap<CanvasNode> pannable zoomable nodeClassName={minimapClass} {...MINIMAP} />
         <Breadcrumbs />
         <CanvasBar />

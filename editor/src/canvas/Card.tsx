@@ -25,7 +25,7 @@ export const Card = memo(
   function Card({ data: { node, place } }: NodeProps<CardNode>) {
     const t = useWords();
     const stage = useStage(node);
-    const [reserve, ...otherReserves] = useReserve(node);
+
     const subtitle = subtitleOf(node, t);
     const status = useRun(({ trace, halts, state }) => {
       const mark = trace?.marks.get(place);
@@ -42,12 +42,7 @@ export const Card = memo(
           <div className="card-text">
             <strong title={node.id}>{node.id}</strong>
             <span title={subtitle}>{subtitle}</span>
-            {reserve && (
-              <span className="reserve" title={[reserve, ...otherReserves].join("\n")}>
-                {reserve}
-                {otherReserves.length > 0 && ` +${otherReserves.length}`}
-              </span>
-            )}
+            <Spending node={node} place={place} />
           </div>
           {node.type === "subpipeline" && (
             <button
@@ -74,6 +69,27 @@ export const Card = memo(
   // React Flow also passes the position, which changes on every frame of a drag.
   (before, now) => before.data.node === now.data.node && before.data.place === now.data.place,
 );
+
+/** What the node cost in the run on screen, or else what it would reserve. */
+function Spending({ node, place }: Props) {
+  const t = useWords();
+  const reserves = useReserve(node);
+  const cost = useRun(({ trace }) => trace?.marks.get(place)?.cost);
+  if (cost?.size) {
+    return (
+      <span className="cost" title={costLine(cost, t)}>
+        {costLine(cost, t)}
+      </span>
+    );
+  }
+  if (!reserves.length) return null;
+  return (
+    <span className="reserve" title={reserves.join("\n")}>
+      {reserves[0]}
+      {reserves.length > 1 && ` (+${reserves.length - 1})`}
+    </span>
+  );
+}
 
 function Ports({ node: { ports } }: Pick<Props, "node">) {
   const t = useWords();
@@ -141,7 +157,6 @@ function RunTags({ place }: Pick<Props, "place">) {
         </span>
       )}
       {mark && mark.visits > 1 && <span>×{t.number(mark.visits)}</span>}
-      {mark && mark.cost.size > 0 && <span className="cost">{costLine(mark.cost, t)}</span>}
     </div>
   );
 }

@@ -16,7 +16,10 @@ export const Link = memo(function Link(props: EdgeProps<LinkEdge>) {
   const taken = useRun((run) => run.trace?.hops.has(data?.hop ?? "") ?? false);
   return (
     <g className="road" data-kind={data?.kind} data-taken={taken}>
-      <BaseEdge path={linkPath(from, { x: to.x, y: to.y - 2 }, lane)} interactionWidth={14} />
+      <BaseEdge
+        path={linkPath(from, { x: to.x, y: to.y - 2 }, lane, data?.across ?? 0.5)}
+        interactionWidth={14}
+      />
       <path className="arrow" d={`M${to.x} ${to.y}l-4 -7h8z`} />
     </g>
   );

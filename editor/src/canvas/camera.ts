@@ -5,22 +5,22 @@ import { graphOf } from "../document/store";
 import { union, type Box } from "../layout/geometry";
 import { sceneOf } from "../layout/scene";
 
-export const ZOOM = { min: 0.1, legible: 0.55, opening: 0.8, max: 1.6 };
-const MARGIN = 28;
+export const ZOOM = { min: 0.1, legible: 0.5, opening: 0.8, max: 1.6 };
+const MARGIN = 20;
+const HEADROOM = 60;
 export const CANVAS_ID = "canvas";
 
-type Flow = Pick<
-  ReactFlowInstance,
-  "getViewport" | "setViewport" | "screenToFlowPosition" | "getZoom"
->;
+type Flow = Pick<ReactFlowInstance, "getViewport" | "setViewport" | "screenToFlowPosition">;
 
 const frame = () => document.getElementById(CANVAS_ID)?.getBoundingClientRect() ?? new DOMRect();
 
-function fitted(minZoom: number) {
+function bounds() {
   const { cards, regions } = sceneOf(graphOf());
-  const bounds = union([...cards.values(), ...regions.values()]);
-  return getViewportForBounds(bounds, frame().width, frame().height, minZoom, 1, `${MARGIN}px`);
+  return union([...cards.values(), ...regions.values()]);
 }
+
+const fitted = (minZoom: number) =>
+  getViewportForBounds(bounds(), frame().width, frame().height, minZoom, 1, `${MARGIN}px`);
 
 export const fitAll = (flow: Flow) => void flow.setViewport(fitted(ZOOM.min));
 
@@ -30,16 +30,14 @@ export function frameGraph(flow: Flow) {
   const start = sceneOf(graphOf()).cards.get(startOf(graphOf())?.key ?? "");
   const { width } = frame();
   if (!start) return void flow.setViewport({ x: 0, y: 0, zoom: 1 });
-  const fits = whole.zoom >= ZOOM.legible;
-  const zoom = fits ? whole.zoom : ZOOM.opening;
-  const x = fits ? whole.x : width / 2 - (start.x + start.width / 2) * zoom;
-  // A short graph hangs from the top, where there is room for it to grow.
-  const top = MARGIN * 2 - start.y * zoom;
-  void flow.setViewport({
-    x,
-    y: fits && zoom < 1 ? whole.y : Math.min(top, fits ? whole.y : top),
-    zoom,
-  });
+  const zoom = whole.zoom >= ZOOM.legible ? whole.zoom : ZOOM.opening;
+  const x = zoom === whole.zoom ? whole.x : width / 2 - (start.x + start.width / 2) * zoom;
+  // A short graph hangs from the top, where it has room to grow.
+  const y =
+    zoom === whole.zoom
+      ? Math.min(whole.y, HEADROOM - bounds().y * zoom)
+      : HEADROOM - start.y * zoom;
+  void flow.setViewport({ x, y, zoom });
 }
 
 /** Moves the view, if it has to, so that `box` is in it. */

@@ -11,7 +11,7 @@ import { hopKey } from "../run/trace";
 export type CardNode = Node<{ node: GraphNode; place: string }, "card">;
 export type RegionNode = Node<{ block: GraphNode }, "region">;
 export type CanvasNode = CardNode | RegionNode;
-export type LinkEdge = Edge<{ kind: PortKind; hop: string }, "link">;
+export type LinkEdge = Edge<{ kind: PortKind; hop: string; across: number }, "link">;
 
 const HANDLE = 8;
 
@@ -103,11 +103,12 @@ function handlesOf({ ports }: GraphNode, { width, height }: Box): NodeHandle[] {
 export const edgesOf = (graph: Graph, scope: Scope, selection: ReadonlySet<string>): LinkEdge[] =>
   recycleEdges((reuse) => {
     for (const node of graph.nodes) {
-      for (const port of node.ports) {
+      for (const [i, port] of node.ports.entries()) {
         const target = targetOf(graph, port);
         if (!target) continue;
         const id = linkKey(node, port);
-        reuse(id, [scope, target.key, selection.has(id)], () => ({
+        const across = (i + 0.5) / node.ports.length;
+        reuse(id, [scope, target.key, across, selection.has(id)], () => ({
           id,
           type: "link",
           source: node.key,
@@ -115,7 +116,7 @@ export const edgesOf = (graph: Graph, scope: Scope, selection: ReadonlySet<strin
           target: target.key,
           selected: selection.has(id),
           ariaLabel: `${node.id} → ${target.id}`,
-          data: { kind: port.kind, hop: hopKey(placeOf(scope, node.key), target.key) },
+          data: { kind: port.kind, across, hop: hopKey(placeOf(scope, node.key), port) },
         }));
       }
     }

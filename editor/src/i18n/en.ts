@@ -185,7 +185,7 @@ export const en = {
     lacksStage: (plan: string, stage: string) =>
       `plan '${plan}' does not include the stage '${stage}'`,
     reserves: (meter: string, amount: number | null) =>
-      amount === null ? `${meter} depend on the input` : `up to ${number(amount)} ${meter} a call`,
+      amount === null ? `${meter}: set by the input` : `up to ${number(amount)} ${meter} a call`,
     previewOf: (plan: string) => `${plan} (preview)`,
     previewing: (plan: string) => `You are previewing plan '${plan}'.`,
     backTo: (plan: string) => `Back to '${plan}'`,
@@ -196,7 +196,7 @@ export const en = {
     mayExceed: "A run may reach this limit.",
     usage: "Usage this month",
     noUsage: "Nothing has been spent this month.",
-    cost: "Cost",
+    cost: "cost",
     total: "Total cost",
     limits: "Limits of a run",
   },

@@ -185,7 +185,7 @@ export const ru: Words = {
     lacksType: (plan, type) => `тариф «${plan}» не включает узел «${type}»`,
     lacksStage: (plan, stage) => `тариф «${plan}» не включает этап «${stage}»`,
     reserves: (meter, amount) =>
-      amount === null ? `${meter}: по входным данным` : `до ${number(amount)} ${meter} за вызов`,
+      amount === null ? `${meter}: по данным` : `до ${number(amount)} ${meter} за вызов`,
     previewOf: (plan) => `${plan} (просмотр)`,
     previewing: (plan) => `Вы просматриваете тариф «${plan}».`,
     backTo: (plan) => `Вернуться к «${plan}»`,
@@ -196,7 +196,7 @@ export const ru: Words = {
     mayExceed: "Запуск может упереться в этот лимит.",
     usage: "Расход за месяц",
     noUsage: "В этом месяце расхода не было.",
-    cost: "Стоимость",
+    cost: "стоимость",
     total: "Общая стоимость",
     limits: "Лимиты запуска",
   },

@@ -121,7 +121,8 @@ function layOut(sizes: Map<string, Size>, links: Level["links"]): Map<string, Bo
   for (const tail of sizes.keys()) {
     for (const head of links.get(tail) ?? []) if (sizes.has(head)) dagre.setEdge(tail, head, {});
   }
-  if (sizes.size > 1) layout(dagre);
+  // Left in the order of the walk, roads lie in the order of their ports.
+  if (sizes.size > 1) layout(dagre, { disableOptimalOrderHeuristic: true });
   const centred = [...sizes.keys()].map((key) => ({
     x: 0,
     y: 0,

@@ -43,11 +43,16 @@ function mergeSpans(boxes: Box[]): [number, number][] {
   return spans;
 }
 
-/** An SVG path from `from` to `to` by way of `lane`, with rounded corners. */
-export function linkPath(from: Point, to: Point, lane: number): string {
-  const stub = to.y > from.y ? Math.min(STUB, (to.y - from.y) / 2) : STUB;
+/**
+ * An SVG path from `from` to `to` by way of `lane`, with rounded corners. `across` is the port's
+ * place on its card, from 0 to 1: the outer links turn first, so that neighbours do not overlap.
+ */
+export function linkPath(from: Point, to: Point, lane: number, across: number): string {
+  const room = to.y > from.y ? Math.min(to.y - from.y, GAP.y) : GAP.y;
+  const out = room * (0.15 + 0.55 * (lane < from.x ? across : 1 - across));
+  const stub = Math.min(STUB, room / 2);
   const corners = [
-    ...(Math.abs(lane - from.x) < 1 ? [] : [from.x, lane].map((x) => ({ x, y: from.y + stub }))),
+    ...(Math.abs(lane - from.x) < 1 ? [] : [from.x, lane].map((x) => ({ x, y: from.y + out }))),
     ...(Math.abs(lane - to.x) < 1 ? [] : [lane, to.x].map((x) => ({ x, y: to.y - stub }))),
   ];
   const bends = corners.map((corner, i) => {

@@ -9,19 +9,23 @@ interface Props {
   figure?: string;
   /** Overrides the tone that `spent` and `limit` would give. */
   tone?: "calm" | "near" | "full" | "exceeded";
+  aside?: ReactNode;
   children?: ReactNode;
 }
 
 const NEAR = 0.8;
 
 /** Spent against allowed. A meter that nothing limits has no denominator and no bar. */
-export function Meter({ name, spent, limit, figure, tone, children }: Props) {
+export function Meter({ name, spent, limit, figure, tone, aside, children }: Props) {
   const t = useWords();
   const share = limit == null ? 0 : spent >= limit ? 1 : spent / limit;
   const level = tone ?? (share === 1 ? "full" : share >= NEAR ? "near" : "calm");
   return (
     <li className="meter" data-meter={name} data-tone={level}>
-      <span className="mono">{name}</span>{" "}
+      <span className="mono">
+        {name}
+        {aside && <small>{aside}</small>}
+      </span>{" "}
       <span className="figure">
         <b>{figure ?? t.number(spent)}</b>
         {limit != null && `/${t.number(limit)}`}

@@ -60,9 +60,13 @@ function MonthlyUsage() {
       <Fault>{error}</Fault>
       <ul className="meters">
         {usage?.meters.map(({ meter, spent, quota, cost }) => (
-          <Meter key={meter} name={meter} spent={spent} limit={quota}>
-            {Number(cost) > 0 && `${t.plan.cost} ${cost ?? ""}`}
-          </Meter>
+          <Meter
+            key={meter}
+            name={meter}
+            spent={spent}
+            limit={quota}
+            aside={Number(cost) > 0 && `${t.plan.cost} ${cost ?? ""}`}
+          />
         ))}
       </ul>
       {usage?.meters.length === 0 && <Hint>{t.plan.noUsage}</Hint>}

@@ -1,7 +1,7 @@
 import type { Question } from "../api/types";
 import { graphAt } from "../document/graph";
 import { isComputed } from "../document/variables";
-import { asText, entries, isObject, type Json, type JsonObject } from "../json/json";
+import { asText, entries, type Json, type JsonObject } from "../json/json";
 import { getIn } from "../json/path";
 import { spotOf } from "./places";
 
@@ -10,18 +10,16 @@ export interface AnswerField {
   type: string;
 }
 
-/** The fields of a question's form: its schema's, or else those that its `wait` node reads. */
+/** The fields of a question's form: its schema's, and any others that its `wait` node reads. */
 export function fieldsOf(question: Question, pipeline: JsonObject): AnswerField[] {
-  if (isObject(question.payload_schema)) {
-    return entries(question.payload_schema).map(([name, type]) => ({ name, type: nameOf(type) }));
-  }
   const { scope, key } = spotOf(pipeline, question.path, question.node);
   const graph = graphAt(pipeline, scope);
   const node = graph.byKey.get(key);
   const declared = (variable: string) => nameOf(getIn(graph.json, ["variables", variable]));
-  const fields = new Map<string, string>();
+  const fields = new Map(entries(question.payload_schema).map(([name, t]) => [name, nameOf(t)]));
   for (const [from, to] of node?.type === "wait" ? entries(node.json.outputs) : []) {
-    if (!isComputed(from)) fields.set(from, declared(asText(to)));
+    if (!isComputed(from) && (fields.get(from) ?? "any") === "any")
+      fields.set(from, declared(asText(to)));
     for (const [, name = ""] of asText(to).matchAll(/\boutput\.\??([\p{L}_][\p{L}\d_]*)/gu)) {
       if (!fields.has(name)) fields.set(name, "any");
     }

@@ -1,10 +1,13 @@
 import type { RunEvent } from "../api/types";
-import { graphAt, keyOf, placeOf } from "../document/graph";
+import { graphAt, placeOf, type Scope } from "../document/graph";
+import { opensRegion, type Port } from "../document/ports";
 import { asList, asNumber, asObject, asText, entries, sameJson } from "../json/json";
 import type { Json, JsonObject } from "../json/json";
+import { getIn } from "../json/path";
 import { spotOf, visitOf, type Spot } from "./places";
 
 export type Cost = ReadonlyMap<string, number>;
+type PortTest = (port: Port, node: JsonObject) => boolean;
 type Frame = ReadonlyMap<string, Json>;
 
 /** `before` or `after` is missing where the variable was unset. */
@@ -35,7 +38,7 @@ export interface Mark {
 const NO_COST: Cost = new Map();
 const UNVISITED: Mark = { visits: 0, open: 0, cost: NO_COST };
 
-export const hopKey = (fromPlace: string, toKey: string) => `${fromPlace}>${toKey}`;
+export const hopKey = (place: string, port: Port) => `${place}:${port.id}`;
 
 /** A run's events, folded as they come into what the panels and the canvas show. */
 export class Trace {
@@ -79,15 +82,20 @@ export class Trace {
       case "stage_completed":
         return this.fail(path, undefined);
       case "condition_evaluated":
+        return this.leave(path, ({ kind }) => kind === (payload.result ? "then" : "else"));
       case "switch_evaluated":
-        return this.hop(path, () => payload.next);
+        return this.leave(path, (port, node) =>
+          port.kind === "case"
+            ? getIn(node, [...port.path.slice(0, 2), "when"]) === payload.matched
+            : port.kind === "default",
+        );
       case "try_caught":
         this.abandonInside(path);
-        return this.hop(path, () => payload.next);
+        return this.leave(path, ({ kind, target }) => kind === "except" && target === payload.next);
       case "wait_completed":
-        return this.hop(path, (node) => node.next);
+        return this.leave(path, ({ kind }) => kind === "next");
       case "wait_timed_out":
-        return this.hop(path, (node) => node.on_timeout);
+        return this.leave(path, ({ kind }) => kind === "on_timeout");
       case "events_truncated":
         this.truncated = true;
         return;
@@ -99,7 +107,8 @@ export class Trace {
 
   private enter(event: RunEvent, path: string) {
     const spot = spotOf(this.pipeline, path, asText(event.node));
-    if (spot.block) this.hops.add(hopKey(placeOf(spot.scope, spot.block), spot.key));
+    if (spot.block)
+      this.hop(spot.scope, spot.block, (p) => opensRegion(p) && p.target === event.node);
     const step = { path, spot, changes: [], cost: NO_COST };
     this.steps.push(step);
     this.latest.set(visitOf(path), step);
@@ -113,15 +122,18 @@ export class Trace {
     if (!begun) return;
     begun.step.changes = difference(begun.frame, after);
     this.close(visitOf(path), begun.step);
-    this.hop(path, (node) => (node.type === "wait" ? null : node.next));
+    if (event.node_type !== "wait") this.leave(path, ({ kind }) => kind === "next");
   }
 
-  /** Notes that the visit at `path` left by the link that `choose` picks. */
-  private hop(path: string, choose: (node: JsonObject) => Json | undefined) {
+  private leave(path: string, by: PortTest) {
     const spot = this.latest.get(visitOf(path))?.spot;
-    const node = spot && graphAt(this.pipeline, spot.scope).byKey.get(spot.key);
-    const target = node && asText(choose(node.json));
-    if (target) this.hops.add(hopKey(spot.place, keyOf(target)));
+    if (spot) this.hop(spot.scope, spot.key, by);
+  }
+
+  private hop(scope: Scope, key: string, by: PortTest) {
+    const node = graphAt(this.pipeline, scope).byKey.get(key);
+    const port = node?.ports.find((candidate) => by(candidate, node.json));
+    if (port) this.hops.add(hopKey(placeOf(scope, key), port));
   }
 
   /** An edit comes after its node was entered, and is no change that the node made. */
