@@ -132,10 +132,16 @@ def test_variables_are_json_or_else_text(host):
 )
 def test_a_mistake_exits_2_and_names_its_cause(host, words, cause):
     host.chain(dict(START))
-    host.write("broken.json", '{"nodes":\n  [1, 2,]}')
+    host.write("broken.json", '{"nodes":\n  [1, 2 3]}')
     host.write("twice.json", '{"nodes": [], "nodes": []}')
     host.write("list.json", "[]")
     assert cause in host.refusal("run", *words)
+
+
+def test_a_variable_of_the_wrong_type_is_a_mistake_and_not_a_failure(bot):
+    variables = bot.write("vars.json", {"ticket_id": 1001})
+    refusal = bot.refusal("run", "pipelines/rules-only.json", "--vars", variables, "--json")
+    assert "vars.ticket_id: expected string, got int" in refusal
 
 
 def test_with_no_configuration_the_built_in_stages_run(tmp_path):

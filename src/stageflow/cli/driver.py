@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from stageflow import CheckpointError, Session
+from stageflow import Session, StageFlowError
 from stageflow.cli.progress import Progress
 from stageflow.cli.questions import TICK, Asker, Request
 from stageflow.values import to_json
@@ -32,8 +32,8 @@ class Driver:
         except (KeyboardInterrupt, asyncio.CancelledError):
             return self._ending("interrupted")
         except Exception as error:
-            if isinstance(error, CheckpointError) and not self._session.meters.get("steps"):
-                raise  # a used id or an unusable store: nothing ran, so there is no bill
+            if isinstance(error, StageFlowError) and not self._session.meters.get("steps"):
+                raise  # such as a used id or a mistyped variable: a misuse, and there is no bill
             mask = self._session.mask
             self.traceback = mask("".join(traceback.format_exception(error)))
             message = mask(f"{type(error).__name__}: {error}")
