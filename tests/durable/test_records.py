@@ -89,6 +89,17 @@ async def test_a_write_costs_neither_the_frame_nor_the_history():
     assert await bytes_written(1000, 0) < small * 11
 
 
+async def test_a_stage_that_takes_its_time_still_costs_one_commit():
+    class SlowWorld:
+        async def perform(self, value, key):
+            await asyncio.sleep(0.005)
+
+    host = Host(MemoryStore())
+    jobs = [job(f"s{n}", f"s{n + 1}") for n in range(40)]
+    await host.start(graph(*jobs, end(node_id="s40")), services={"world": SlowWorld()})
+    assert len(await host.store.read("r")) < 60  # a busy machine adds a few
+
+
 async def test_a_conversation_does_not_store_its_history_at_every_wait():
     host = Host(MemoryStore())
     ask = wait("ask", "ask", outputs={"said.$": "vars.said + [{'text': output.text}]"})

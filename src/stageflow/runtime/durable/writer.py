@@ -1,7 +1,7 @@
 """Appending to a run's log: whatever was noted while one commit was on its way makes the next."""
 
 import json
-from asyncio import Future, Task, TimerHandle
+from asyncio import Future, Task, TimerHandle, sleep
 from typing import TYPE_CHECKING, Any, Final
 
 from stageflow.exceptions import CheckpointError
@@ -84,6 +84,8 @@ class Writer:
         waiters: list[Future[None]] = []
         try:
             while self._wanted:
+                if not self._waiters and self._run.pace.waiting:
+                    await sleep(0)  # a road has only yielded, and its next stage can share this
                 self._wanted, waiters, self._waiters = False, self._waiters, []
                 await self._store.append(self._cut())
                 for waiter in waiters:
