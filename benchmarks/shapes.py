@@ -123,14 +123,13 @@ def concurrent_runs(size):
     return lambda: asyncio.gather(*(run(str(n)) for n in range(size))), [20] * size, size
 
 
-@shape((100, 1000, 10_000), "a turn that passes on that many typed records")
+@shape((10, 100, 1000), "a turn that passes on that many typed records")
 def typed_frame(size):
     add = {**add_one("add", "more"), "expose": {"rows": "copy"}}
     types = {"Row": {"sku": "int", "note": "string"}}
     declared = {"n": "int", "rows": "list<Row>", "copy": "list<Row>"}
-    turns = 5 * TURNS
-    graph = document(add, again_until(turns), types=types, variables=declared)
-    return runner(graph, {"rows": ballast(100 * size)}, policy=PLAN), turns, turns
+    graph = document(add, again_until(TURNS), types=types, variables=declared)
+    return runner(graph, {"rows": ballast(100 * size)}, policy=PLAN), TURNS, TURNS
 
 
 @shape((200, 2000, 20_000), "a turn with an event handler")
