@@ -125,6 +125,13 @@ def concat(head: FrozenList, tail: FrozenList) -> FrozenList:
     return joined
 
 
+def assemble(members: list[Any] | dict[Any, Any], depth: int, size: int) -> Any:
+    """Freeze a container of frozen values unread. The caller knows its depth, and its size or 0."""
+    frozen = FrozenDict(members) if isinstance(members, dict) else FrozenList(members)
+    frozen.depth, frozen.size = depth, size
+    return frozen
+
+
 def thaw(value: Any) -> Any:
     """A plain copy of a frozen value, free to change."""
     if isinstance(value, dict):

@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, Final
 
 from stageflow.builtins.base import BuiltinStage
-from stageflow.values import FrozenDict, FrozenList, freeze, json_size
+from stageflow.values import FrozenDict, FrozenList, assemble, freeze, json_size
 
 BATCH: Final = 128
 """Members handled between two chances for the event loop."""
@@ -56,13 +56,12 @@ class ContainerStage(BuiltinStage):
         elif length > MAX_LENGTH:
             raise self.refusal(f"the result would pass {MAX_LENGTH:,} items")
 
-    async def seal(self, result: FrozenList | FrozenDict, weight: int, deepest: int) -> Any:
-        """Finish a result whose members come from containers at most `deepest` levels deep."""
-        result.size = weight and weight + 1
-        result.depth = 1
+    async def seal(self, result: list[Any] | dict[Any, Any], weight: int, deepest: int) -> Any:
+        """Freeze a result whose members come from containers at most `deepest` levels deep."""
+        depth = 1
         for batch in batches(result.values() if isinstance(result, dict) else result):
-            result.depth = max(result.depth, freeze(batch).depth)
-            if result.depth == deepest:
+            depth = max(depth, freeze(batch).depth)
+            if depth == deepest:
                 break
             await self._attempt.breathe()
-        return result
+        return assemble(result, depth, weight and weight + 1)

@@ -43,10 +43,10 @@ class MergeDictStage(_DictStage):
         covered = await self.select(under, over)
         weight = self.weight(over) + self.weight(under) - await self.weigh(covered)
         self.require_room(weight, len(over) + len(under) - len(covered))
-        merged = FrozenDict(under)
+        merged = under.copy()
         for batch in batches(over.items()):
             await self._attempt.breathe()
-            dict.update(merged, batch)
+            merged.update(batch)
         self.set_outputs({"merged": await self.seal(merged, weight, max(over.depth, under.depth))})
 
 
@@ -62,7 +62,7 @@ class PickKeysStage(_DictStage):
         source = self.mapping("src")
         picked = await self.select(source, self.sequence("keys", nullable=True))
         weight = await self.weigh(picked)
-        self.set_outputs({"result": await self.seal(FrozenDict(picked), weight, source.depth)})
+        self.set_outputs({"result": await self.seal(picked, weight, source.depth)})
 
 
 @builtin(
@@ -77,9 +77,9 @@ class DropKeysStage(_DictStage):
         source = self.mapping("src")
         dropped = await self.select(source, self.sequence("keys", nullable=True))
         weight = self.weight(source) - await self.weigh(dropped)
-        rest = FrozenDict(source)
+        rest = source.copy()
         for batch in batches(dropped):
             await self._attempt.breathe()
             for key in batch:
-                dict.__delitem__(rest, key)
+                del rest[key]
         self.set_outputs({"result": await self.seal(rest, weight, source.depth)})

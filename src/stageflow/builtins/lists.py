@@ -24,7 +24,7 @@ class _ListStage(ContainerStage):
 
     async def give_subset(self, kept: list[Any], items: FrozenList) -> None:
         weight = await self.weigh(kept)
-        self.set_outputs({"list": await self.seal(FrozenList(kept), weight, items.depth)})
+        self.set_outputs({"list": await self.seal(kept, weight, items.depth)})
 
 
 @builtin(
@@ -110,6 +110,6 @@ class PopListStage(_ListStage):
             shown = index if index.bit_length() <= 64 else "beyond 64 bits"
             raise self.refusal(f"index {shown} is out of range for a list of length {len(items)}")
         weight = self.weight(items) - self.weight(freeze([items[index]]))
-        rest = FrozenList(items)
-        popped = list.pop(rest, index)
+        rest = items.copy()
+        popped = rest.pop(index)
         self.set_outputs({"list": await self.seal(rest, weight, items.depth), "popped": popped})
