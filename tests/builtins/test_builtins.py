@@ -167,7 +167,6 @@ def test_unique_is_not_slowed_by_equal_hashes_or_shared_values():
         ("PopList", {"items": [1], "index": -2}, "index -2 is out of range"),
         ("PopList", {"items": [1], "index": 10**5000}, "out of range"),
         ("PopList", {"items": [1], "index": 0.5}, "'index' must be an int"),
-        ("FilterList", {"items": [1], "condition": "item"}, "must give a bool, got int"),
         ("FilterList", {"items": [], "condition": "1" * 10_001}, "the most is 10,000"),
         ("Assert", {"condition": True}, "'condition' must be a string"),
         ("Concat", {"parts": [], "separator": 1}, "'separator' must be a string"),

@@ -51,8 +51,8 @@ def test_a_handler_that_raises_or_meddles_changes_nothing(caplog):
 
 def test_the_history_keeps_the_last_ten_thousand_events():
     result = run(graph(put("a", "x", "1", "a")), plan(steps=20_000))
-    assert (len(result.history), result.history.dropped) == (10_000, 30_002)
-    assert result.history[-1].type == "budget_exceeded"
+    assert (len(result.history), result.history.dropped) == (10_000, 30_003)
+    assert result.history[-2].type == "budget_exceeded"
 
 
 def test_the_history_is_bounded_in_bytes():

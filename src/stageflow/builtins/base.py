@@ -76,7 +76,5 @@ class BuiltinStage(BaseStage):
         return _compile(source)
 
     def holds(self, condition: cel.Program, bindings: dict[str, Any]) -> bool:
-        verdict = self._attempt.evaluate(condition, bindings)
-        if not isinstance(verdict, bool):
-            raise self.refusal(f"'condition' must give a bool, got {type_name(verdict)}")
-        return verdict
+        """False for false, null, zero and what is empty."""
+        return bool(self._attempt.evaluate(condition, bindings))

@@ -14,6 +14,8 @@ from stageflow.values import MAX_DEPTH, type_name
 _T = TypeVar("_T")
 
 _COMPARISONS: Final = 100
+_CONTAINERS_PER_PAUSE: Final = 512
+_MEMBERS_PER_PAUSE: Final = 8192
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,7 +50,8 @@ _TOO_MANY_TRIES: Final = Fault(
 
 # A check asks for each container inside its value to be checked, and is sent the outcome. That
 # keeps deep values off Python's stack, which a deeply nested run has mostly used up.
-_Check = Generator[tuple["Type", Any], Fault | None, Fault | None]
+# It asks for `None` to let its caller pause.
+_Check = Generator[tuple["Type", Any] | None, Fault | None, Fault | None]
 
 
 class Type:
@@ -107,10 +110,20 @@ class Type:
 
     def mismatch(self, value: Any) -> str | None:
         """None if `value` fits; else what follows its name, as `.qty: expected int, got str`."""
+        steps = self.examine(value)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    def plainly_fits(self, value: Any) -> bool:
         choices = self.choices
-        if type(value) in choices.scalars or choices.anything:
-            return None
-        fault = _Checker().run(self, value)
+        return type(value) in choices.scalars or choices.anything
+
+    def examine(self, value: Any) -> Generator[None, None, str | None]:
+        """`mismatch` in steps of about a millisecond, since a graph chooses how long it takes."""
+        fault = None if self.plainly_fits(value) else (yield from _Checker().run(self, value))
         if fault is None:
             return None
         path = []
@@ -142,24 +155,31 @@ class _Checker:
 
     def __init__(self) -> None:
         self.seen: set[int] = set()
+        self.unpaused = 0
         self.credit = 0
         """The members that may yet be looked at. Only unions, which look again, can run out."""
 
-    def run(self, expected: Type, value: Any) -> Fault | None:
+    def run(self, expected: Type, value: Any) -> Generator[None, None, Fault | None]:
         # By identity, so that neither a shared value nor a union's next choice is walked again.
         known: dict[tuple[Type, int], Fault | None] = {}
         stack = [(self.check(expected, value), (expected, id(value)))]
-        fault = None
+        fault, requests = None, 0
         while stack:
             check, key = stack[-1]
             try:
-                expected, value = check.send(fault)
+                asked = check.send(fault)
             except StopIteration as done:
                 fault = known[key] = done.value
                 if fault is _TOO_MANY_TRIES:
                     break
                 stack.pop()
                 continue
+            requests += 1
+            if asked is None or requests % _CONTAINERS_PER_PAUSE == 0:
+                yield
+            if asked is None:
+                continue
+            expected, value = asked
             key = (expected, id(value))
             fault = known.get(key)
             if key not in known:
@@ -185,6 +205,10 @@ class _Checker:
             if nearest is not None and self.credit < 0:
                 return _TOO_MANY_TRIES
             self.credit -= len(value) + 1
+            self.unpaused += len(value) + 1
+            if self.unpaused > _MEMBERS_PER_PAUSE:
+                self.unpaused = 0
+                yield None
             fault = yield from _check_members(shape, value)
             if fault is None:
                 return None
@@ -206,7 +230,9 @@ def _check_members(shape: Type | Structure, value: Any) -> _Check:
         if shape.choices.anything or shape.choices.scalars.issuperset(kinds):
             return None
         members, types = value.items() if is_dict else enumerate(value), repeat(shape)
-    for (key, member), expected in zip(members, types, strict=False):
+    for count, (key, member), expected in zip(range(len(value)), members, types, strict=False):
+        if count and not count % _MEMBERS_PER_PAUSE:
+            yield None
         if expected is None:
             continue
         choices = expected.choices

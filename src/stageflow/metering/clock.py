@@ -2,7 +2,8 @@
 
 import time
 from asyncio import AbstractEventLoop, BaseEventLoop, TimerHandle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import inf
 from typing import Final, Protocol
 
@@ -61,6 +62,16 @@ class BusyClock:
             self.banked = self.seconds
             self.deadline = inf
         self.working -= 1
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """Count work that does not await, and that may come while the clock stands."""
+        began = self.now()
+        try:
+            yield
+        finally:
+            if not self.working:
+                self.banked += self.now() - began
 
     def check(self) -> None:
         """Report the deadline if it has passed."""

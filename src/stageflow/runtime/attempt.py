@@ -97,6 +97,8 @@ class Attempt(Struct, eq=False):
                 run.budget.enqueue(obstacle, hold, turn)
                 await self.road.stand(turn)
                 obstacle = None if hold.has_slot else hold.take()
+            if run.paused:
+                await self.road.attend()
 
     async def _supervise(self, steps: Generator[Any, Any, Any], signal: Any) -> None:
         road, clock = self.road, self.road.run.clock
@@ -105,6 +107,12 @@ class Attempt(Struct, eq=False):
         self.arm_timeout()
         clock.watched[supervisor] = None
         road.run.suspended_attempts[self] = None
+        if self.computed and (scale := road.run.scale) is not None:
+            try:
+                scale.pin(self.computed)
+            except BudgetExceeded as exceeded:
+                self.computed = 0
+                road.run.end(exceeded, self.visit)
         if road.halted:
             supervisor.halt()
         try:
@@ -162,6 +170,8 @@ class Attempt(Struct, eq=False):
         run, hold, cost = self.road.run, self.hold, NOTHING
         if self.supervisor is not None:
             run.forget(self)
+            if run.scale is not None:
+                run.scale.live -= self.computed
         if self.dialogue is not None:
             self.dialogue.close()
         if hold is not None:

@@ -1,14 +1,12 @@
 """From a checked document to nodes that are ready to run. Done once for each pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from stageflow.exceptions import TypeCheckError
 from stageflow.graph import Pipeline
 from stageflow.graph.graph import Graph
-from stageflow.metering.scale import Scale
 from stageflow.policy import Policy
-from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Kind, Node
 from stageflow.runtime.nodes.choice import ConditionNode, SwitchNode
 from stageflow.runtime.nodes.each import MapNode
@@ -20,6 +18,7 @@ from stageflow.runtime.nodes.stage import StageNode
 from stageflow.runtime.nodes.subpipeline import SubpipelineNode
 from stageflow.runtime.nodes.terminal import TerminalNode
 from stageflow.runtime.nodes.wait import WaitNode
+from stageflow.runtime.road import Road
 from stageflow.stages.registry import generation
 from stageflow.values import MISSING
 
@@ -62,17 +61,20 @@ class Routine:
     def callee(self, name: str) -> "Routine":
         return self._program.routines[self.graph.subpipeline(name).place.path]
 
-    def first_frame(self, scale: Scale | None, variables: dict[str, Any], where: str) -> Frame:
-        if self.types:
-            self.check(variables, where)
-        return Frame(scale, None, variables)
-
-    def check(self, writes: Mapping[str, Any], where: str) -> None:
+    async def check(self, road: Road, writes: Mapping[str, Any], where: str) -> None:
         """Hold each value to its variable's declared type."""
+        for _ in self.examine(writes, where):
+            if road.run.now() >= road.run.pace.until:
+                await road.breathe()
+
+    def examine(self, writes: Mapping[str, Any], where: str) -> Iterator[None]:
+        """The work of `check`, in short steps."""
         types = self.types
         for name, value in writes.items():
-            if name in types and value is not MISSING and (problem := types[name].mismatch(value)):
-                raise TypeCheckError(f"{where}: vars.{name}{problem}")
+            if name in types and value is not MISSING and not types[name].plainly_fits(value):
+                if problem := (yield from types[name].examine(value)):
+                    raise TypeCheckError(f"{where}: vars.{name}{problem}")
+                yield
 
 
 class Program:

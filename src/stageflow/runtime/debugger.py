@@ -183,7 +183,7 @@ class StepDebugger:
 def _edit(road: Road, frame: Frame, visit: Visit, name: str, value: Any) -> None:
     if not name.isidentifier():
         raise TypeCheckError(f"{name!r:.80} is not a variable name")
-    visit.node.routine.check({name: value}, visit.node.name)
+    list(visit.node.routine.examine({name: value}, visit.node.name))
     if road.run.journal is None:
         frame.try_write({name: value})
     else:

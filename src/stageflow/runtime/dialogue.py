@@ -60,7 +60,8 @@ class Dialogue:
         self._requests.append(request)
         if run.questions.open(request):
             self._report("waiting_for_input", request)
-            run.questions.offer_kept(request)
+            while run.questions.offer_kept(request):
+                pass
         return request
 
     async def answer(self, request: Request, timeout: float | None) -> dict[str, Any] | None:
@@ -82,7 +83,7 @@ class Dialogue:
         run = self._run
         self._step_aside()
         try:
-            with run.pinning(self._attempt.computed), run.questions.awaited(request) as reply:
+            with run.questions.awaited(request) as reply:
                 await reply
         finally:
             self._step_back()

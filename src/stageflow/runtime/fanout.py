@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _BATCH: Final = 256
 """The most lanes that one turn of the loop opens."""
+_EAGER_LANES: Final = 1024
+"""Past this many in a run, branches open turn by turn, so that `steps` keeps pace with them."""
 _COMPUTING_LANES: Final = 16
 """While a run is short of CPU, lanes past this many would only add frames."""
 
@@ -67,7 +69,7 @@ class Fanout:
                 self._context = copy_context()
                 if mode == "eager":
                     self.needs_slots = False
-                    self.open(min(self.count, _BATCH) - 1)
+                    self.open(min(self.count, _BATCH, _EAGER_LANES - lanes.count) - 1)
                 lanes.hungry[self] = None
                 lanes.poke()
             await self._drive(first)
@@ -77,6 +79,8 @@ class Fanout:
         finally:
             parent.busy_with = None
             lanes.hungry.pop(self, None)
+            if lanes.failing:
+                lanes.release(self)
         if parent.halted:
             raise Halt
         if self.outcome is not None:
@@ -138,6 +142,7 @@ class Fanout:
         elif index < self._failed_index and not self._decided:
             # The first by position, not by time, so that concurrency cannot change the result.
             self._failed_index, self.outcome = index, failure
+            lane.run.lanes.hold(self, failure)
 
     def _decide(self, winner: Road, outcome: Failure | Terminated) -> None:
         if self._decided or winner.halted:
@@ -166,12 +171,27 @@ class Lanes:
         """The roads that are not waiting for a block of their own."""
         self.hungry: dict[Fanout, None] = {}
         self.tasks: set[Task[None]] = set()
+        self.failing: dict[Fanout, int] = {}
+        """The blocks that keep a failure until their other lanes end, and the size of its text."""
         self._run = run
         self._poked = False
 
     def keep(self, task: Task[None]) -> None:
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
+
+    def hold(self, fanout: Fanout, failure: Failure) -> None:
+        """Count a kept failure as live. A traceback cannot be weighed, so only one block has it."""
+        if (scale := self._run.scale) is not None:
+            self.release(fanout)
+            if self.failing:
+                failure.shed()
+            scale.pin(len(failure.message))
+            self.failing[fanout] = len(failure.message)
+
+    def release(self, fanout: Fanout) -> None:
+        if (scale := self._run.scale) is not None:
+            scale.live -= self.failing.pop(fanout, 0)
 
     def poke(self) -> None:
         """Look again on the loop's next turn, when the lanes that are awake have had theirs."""

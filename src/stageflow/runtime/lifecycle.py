@@ -3,6 +3,7 @@
 import logging
 from asyncio import CancelledError, Future, wait
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
@@ -11,6 +12,7 @@ from stageflow.runtime.compiler import Routine
 from stageflow.runtime.context import Context
 from stageflow.runtime.durable.store import RunStatus
 from stageflow.runtime.events import EMPTY, logger
+from stageflow.runtime.frame import Frame
 from stageflow.runtime.result import SessionResult, Status
 from stageflow.runtime.run import Run
 from stageflow.runtime.signals import Failure, Halt, Terminated
@@ -66,7 +68,10 @@ async def _walk_main_road(
         run.flush_announcements()
         if run.journal is not None:
             await run.journal.settle_lost()
-        frame = run.frame = routine.first_frame(run.scale, {**context.vars}, "the starting frame")
+        frame = Frame(run.scale, None, {**context.vars})
+        if routine.types:
+            await routine.check(run.road, frame.own, "the starting frame")
+        run.frame = frame
         await walk(run.road, frame, Scope(None, None, OPEN, 0, 0), routine.start)
     except Terminated as terminated:
         return terminated.with_traceback(None)
@@ -122,6 +127,8 @@ class Verdict:
         self.status, self._result = status, result
         origin = run.ended_at if status == "budget_exceeded" and run.ended_at else RUN
         run.events.emit((event, origin, payload, run.now()))
+        if status in ("stopped", "budget_exceeded"):  # one event closes every run that returns
+            run.events.emit(("session_completed", RUN, EMPTY, run.now()))
 
     def fail(self, failure: Failure) -> None:
         run = self._run
@@ -148,8 +155,9 @@ class Verdict:
     def deliver(self) -> SessionResult | BaseException:
         run = self._run
         if self._failure is not None:
-            if self._failure.origin.path:
-                self._failure.error.add_note(f"at {self._failure.origin.path} in run {run.id!r}")
+            if path := self._failure.origin.path:
+                with suppress(AttributeError):  # a frozen dataclass takes no note
+                    self._failure.error.add_note(f"at {path} in run {run.id!r}")
             return self._failure.error
         if self.status not in ("completed", "stopped", "budget_exceeded", "waiting"):
             return CancelledError()

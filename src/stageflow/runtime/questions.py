@@ -82,17 +82,21 @@ class Questions:
         self._by_type.setdefault(request.input, OrderedDict())[request.id] = request
         return earlier is None
 
-    def offer_kept(self, request: Request) -> None:
+    def offer_kept(self, request: Request) -> bool:
+        """Offer the oldest early answer. Says if it was dropped, so that the next may be tried."""
         kept = self.kept.get(request.input)
-        while kept and request.is_open:
-            payload = kept.popleft()
-            self._record("unkept", request.input)
-            try:
-                request.check(payload)
-            except PayloadValidationError as error:
-                logger.warning("run %r dropped an early answer: %s", self._run.id, error)
-            else:
-                self._close(request, payload)
+        if not (kept and request.is_open):
+            return False
+        payload = kept.popleft()
+        self._record("unkept", request.input)
+        try:
+            request.check(payload)
+        except PayloadValidationError as error:
+            reason = self._run.secrets.mask(str(error))
+            logger.warning("run %r dropped an early answer: %s", self._run.id, reason)
+            return True
+        self._close(request, payload)
+        return False
 
     def answer(self, type: str, payload: Any, request_id: str | None, at: float) -> None:
         """Give `payload` to exactly one request, or keep it for the next."""

@@ -2,8 +2,17 @@
 
 import inspect
 import time
-from asyncio import CancelledError, Future, get_running_loop, sleep, wait
+from asyncio import (
+    CancelledError,
+    Future,
+    get_running_loop,
+    run_coroutine_threadsafe,
+    sleep,
+    wait,
+    wrap_future,
+)
 from collections.abc import Callable, Mapping
+from threading import get_ident
 from types import NoneType
 from typing import Any, Final, Self
 
@@ -173,7 +182,7 @@ class Session:
         """`text` without the values of the run's secrets."""
         return self._run.secrets.mask(text)
 
-    # Steering. These act at any depth, and the plain methods may be called from any thread.
+    # Steering. These act at any depth, and may be called from any thread.
 
     def stop(self) -> None:
         self._run.post(self._run.end, "stopped")
@@ -202,6 +211,9 @@ class Session:
         Raises `PayloadValidationError`, or `LookupError` if `request_id` is not open.
         """
         run = self._run
+        if run.thread not in (None, get_ident()) and run.ending is None:
+            answering = self.input(type, freeze(payload), request_id, at=at)
+            return await wrap_future(run_coroutine_threadsafe(answering, run.loop))
         if type == "command" and request_id is None and not self.is_waiting_for(type):
             return self._command(payload)
         if run.ending is None:

@@ -40,6 +40,17 @@ class Failure(Exception):
     def matches(self, error_equals: Collection[str]) -> bool:
         return any(name == "*" or name in self.names for name in error_equals)
 
+    def shed(self) -> None:
+        """Let go of the tracebacks, and with them of every value that the failed work held."""
+        self.__traceback__ = self.__context__ = None
+        seen = set()
+        error: BaseException | None = self.error
+        while error is not None and id(error) not in seen:
+            seen.add(id(error))
+            for link in ("__traceback__", "__context__"):
+                object.__setattr__(error, link, None)  # the error may be a frozen dataclass
+            error = error.__cause__
+
     def summary(self) -> dict[str, str]:
         """The part of an event's payload that describes the error."""
         return {"error": self.message, "type": type(self.error).__name__}

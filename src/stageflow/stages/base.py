@@ -85,6 +85,11 @@ class BaseStage:
         earlier = self._outputs
         self._outputs = {**outputs} if earlier is None else {**earlier, **outputs}
 
+    @property
+    def collected_outputs(self) -> dict[str, Any]:
+        """What `set_outputs` has been given so far."""
+        return dict(self._outputs or ())
+
     def charge(self, /, **meters: float) -> None:
         """Add to what this attempt cost. Charged meters replace their reservations."""
         self._attempt.charge(meters)

@@ -11,7 +11,7 @@ from stageflow.runtime.frame import Frame
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Halt
 from stageflow.runtime.visits import Visit
-from stageflow.values import MISSING
+from stageflow.values import MISSING, freeze, json_size
 
 if TYPE_CHECKING:
     from stageflow.runtime.compiler import Routine
@@ -20,6 +20,8 @@ Kind: TypeAlias = tuple[str, str | None]
 """A node's type and its stage: all that a policy judges it by."""
 
 _LEVELS_PER_TASK: Final = 12
+_PLAIN_PAYLOAD: Final = 800
+"""The most bytes in a payload that a history counts and does not weigh."""
 
 
 class Node(ABC):
@@ -34,6 +36,7 @@ class Node(ABC):
         self.expose = spec.expose
         self.consume: tuple[str, ...] = tuple(getattr(spec, "consume", ()))
         self.has_epilogue = bool(spec.expose or routine.types or self.consume)
+        self.wordy = False
 
     @abstractmethod
     def link(self, spec: Any) -> None:
@@ -43,22 +46,36 @@ class Node(ABC):
     def run(self, road: Road, frame: Frame, visit: Visit) -> Awaitable["Node | None"]:
         """Do the node's work, and give the node to go to."""
 
-    def commit(self, frame: Frame, writes: dict[str, Any]) -> None:
+    async def commit(self, road: Road, frame: Frame, writes: dict[str, Any]) -> None:
         """Write, consume and expose: all of it, or nothing if a type or the size forbids it."""
         if self.has_epilogue:
-            self.add_epilogue(frame, writes)
+            await self.add_epilogue(road, frame, writes)
         frame.write(writes)
 
-    def add_epilogue(self, frame: Frame, writes: dict[str, Any]) -> None:
+    async def add_epilogue(self, road: Road, frame: Frame, writes: dict[str, Any]) -> None:
         """Check the types of `writes`, and add to them what is consumed and exposed."""
-        self.routine.check(writes, self.name)
-        writes.update(dict.fromkeys(self.consume, MISSING))
-        exposed = {}
-        for source, destination in self.expose.items():
-            value = writes[source] if source in writes else frame.get(source)
-            exposed[destination] = None if value is MISSING else value
-        self.routine.check(exposed, self.name)
-        writes.update(exposed)
+        await self.routine.check(road, writes, self.name)
+        for name in self.consume:
+            writes[name] = MISSING
+        if self.expose:
+            for source, destination in self.expose.items():
+                value = writes[source] if source in writes else frame.get(source)
+                writes[destination] = None if value is MISSING else value
+            exposed = {name: writes[name] for name in self.expose.values()}
+            await self.routine.check(road, exposed, self.name)
+
+    def fixed_payload(self, **fields: Any) -> Mapping[str, Any]:
+        """A payload that is the same on each visit, for `tell`."""
+        payload: Mapping[str, Any] = freeze(fields)
+        self.wordy |= json_size(payload, _PLAIN_PAYLOAD) > _PLAIN_PAYLOAD
+        return payload
+
+    def tell(self, road: Road, type: str, visit: Visit, payload: Mapping[str, Any]) -> None:
+        """Emit an event whose payload is as long as the document makes it."""
+        if self.wordy:
+            road.report(type, visit, payload)
+        else:
+            road.emit((type, visit, payload, road.run.now()))
 
 
 class Block(Node):

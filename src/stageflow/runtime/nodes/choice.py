@@ -20,13 +20,13 @@ class Choice(Node):
     """Where each test leads and what its event says; last, the same for when none is true."""
 
     def _road(self, target: str | None, **payload: Any) -> tuple[Node | None, Mapping[str, Any]]:
-        return self.routine.node(target), {**payload, "next": target}
+        return self.routine.node(target), self.fixed_payload(**payload, next=target)
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         target, payload = self.roads[await road.compute(visit, "road", self._choose(road, frame))]
         if self.expose:
-            self.commit(frame, {})
-        road.emit((self.event, visit, payload, road.run.now()))
+            await self.commit(road, frame, {})
+        self.tell(road, self.event, visit, payload)
         return target
 
     async def _choose(self, road: Road, frame: Frame) -> int:
@@ -34,7 +34,7 @@ class Choice(Node):
         for test in self.tests:
             if index and run.now() >= run.pace.alarm:
                 await road.breathe()
-            value = test.evaluate(run, bindings)
+            value = test.evaluate(run.allowance, bindings)
             if value is True:
                 break
             if value is not False:

@@ -23,7 +23,7 @@ class MapNode(Block):
         self.items = {"items": Formula.of(self, "items", spec.items)}
         self.item_var, self.index_var = spec.item_var, spec.index_var
         self.collect = spec.collected()
-        self.list_names = sorted(self.collect.values())
+        self.payload = self.fixed_payload(collected=sorted(self.collect.values()))
         self.body = self.routine.node(spec.body)
         self.next = self.routine.node(spec.next)
 
@@ -50,9 +50,8 @@ class MapNode(Block):
         finally:
             passes.close()
         lists = {self.collect[gathering.name]: gathering.finish() for gathering in passes.lists}
-        completed = {"items": len(items), "collected": self.list_names}
-        self.commit(frame, lists)
-        road.emit(("map_completed", visit, completed, run.now()))
+        await self.commit(road, frame, lists)
+        self.tell(road, "map_completed", visit, {"items": len(items), **self.payload})
         return self.next
 
 
@@ -96,7 +95,7 @@ class Passes:
             if node.index_var is not None:
                 given[node.index_var] = index
             if node.has_epilogue:
-                node.routine.check(given, node.name)
+                await node.routine.check(lane, given, node.name)
             frame = Frame(scale, self._frame, given)
             scope = Scope(visit, index, OPEN, visit.scope.level + 1, visit.scope.depth)
             await walk(lane, frame, scope, node.body)

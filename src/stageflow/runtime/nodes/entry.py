@@ -21,14 +21,14 @@ class EntryNode(Node):
                 self.literals[name] = spec.variables[key]
             else:
                 self.formulas[name] = Formula.of(self, f"variables.{name}", spec.variables[key])
-        self.payload = {"variables": sorted([*self.literals, *self.formulas])}
+        self.payload = self.fixed_payload(variables=sorted([*self.literals, *self.formulas]))
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         writes = {name: value for name, value in self.literals.items() if name not in frame}
         if self.formulas:
             writes |= await road.compute(visit, "variables", self._compute(road, frame, writes))
-        self.commit(frame, writes)
-        road.emit(("entry_seeded", visit, self.payload, road.run.now()))
+        await self.commit(road, frame, writes)
+        self.tell(road, "entry_seeded", visit, self.payload)
         return self.next
 
     async def _compute(self, road: Road, frame: Frame, literals: dict[str, Any]) -> dict[str, Any]:

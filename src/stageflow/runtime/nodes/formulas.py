@@ -30,15 +30,15 @@ class Formula:
     def of(cls, node: Node, field: str, source: str) -> "Formula":
         return cls(node.routine.graph.program(source), f"{node.name}.{field}")
 
-    def evaluate(self, run: Run, bindings: Mapping[str, Any]) -> Any:
+    def evaluate(self, allowance: cel.Allowance, bindings: Mapping[str, Any]) -> Any:
         try:
-            return self.program.evaluate(bindings, run.allowance)
+            return self.program.evaluate(bindings, allowance)
         except ExpressionError as error:
             raise ExpressionError(f"{self.where}: {error}") from None
 
     def value(self, run: Run, bindings: Mapping[str, Any]) -> Any:
         """A frozen value that fits `frame_bytes`."""
-        value = self.evaluate(run, bindings)
+        value = self.evaluate(run.allowance, bindings)
         if type(value) not in FROZEN:
             value = freeze(value, run.size_limit)
         if run.scale is not None:

@@ -18,7 +18,7 @@ class TryNode(Block):
 
     async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         if self.expose:
-            self.commit(frame, {})
+            await self.commit(road, frame, {})
         payload: dict[str, str | None] = {"body": self.body}
         road.emit(("try_entered", visit, payload, road.run.now()))
         try:
@@ -29,7 +29,7 @@ class TryNode(Block):
                 raise
             road.report("try_caught", visit, {**failure.summary(), "next": handler.next})
             if handler.result_var is not None:
-                self._explain(frame, handler.result_var, failure)
+                await self._explain(road, frame, handler.result_var, failure)
         else:
             handler = None
         if handler is not None:  # outside `except`, so that its errors are not chained to the first
@@ -47,7 +47,7 @@ class TryNode(Block):
         fence = Fence((region, *outer.regions), outer.joins | {self.next})
         return await walk(road, frame, visit.inside(label, fence), self.routine.node(start))
 
-    def _explain(self, frame: Frame, name: str, failure: Failure) -> None:
+    async def _explain(self, road: Road, frame: Frame, name: str, failure: Failure) -> None:
         kind = type(failure.error)
         explanation = {
             "type": kind.__name__,
@@ -56,5 +56,5 @@ class TryNode(Block):
             "node": failure.node_id,
         }
         writes = {name: freeze(explanation)}
-        self.routine.check(writes, self.name)
+        await self.routine.check(road, writes, self.name)
         frame.write(writes)

@@ -1,6 +1,6 @@
 """The `parallel` node."""
 
-from typing import Any
+from typing import Any, Final
 
 from stageflow.exceptions import BranchError
 from stageflow.graph import document
@@ -12,6 +12,9 @@ from stageflow.runtime.signals import Failure
 from stageflow.runtime.visits import Fence, Visit
 from stageflow.runtime.walker import walk
 from stageflow.values import MISSING
+
+_QUOTED: Final = 10_000
+"""The most characters that a `BranchError` repeats of its cause. Each level of nesting does."""
 
 
 class ParallelNode(Block):
@@ -27,13 +30,16 @@ class ParallelNode(Block):
         async def run_branch(lane: Road, index: int) -> None:
             name, start = self.branches[index]
             frames.append(Frame(frame.scale, frame, {}))  # branches start in order
+            if start in fence.joins:  # no node, so nothing else would look at the clock
+                return await lane.breathe()
             try:
                 await walk(lane, frames[index], visit.inside(name, fence), start)
             except Failure as failure:
-                message = f"branch '{name}' failed: {failure.message}"
+                message = f"branch '{name}' failed: {failure.message:.{_QUOTED}}"
                 error = BranchError(message)
                 error.__cause__ = failure.error
                 raise Failure(error, failure.origin, message) from None
+            return None
 
         def on_cancel(in_flight: list[int]) -> None:
             given_up = [*in_flight, *range(fanout.started, len(self.branches))]
@@ -50,7 +56,7 @@ class ParallelNode(Block):
                 branch.close()
         writes = self._merge(frames)
         merged = sorted(name for name, value in writes.items() if value is not MISSING)
-        self.commit(frame, writes)
+        await self.commit(road, frame, writes)
         road.report("parallel_completed", visit, {"merged": merged})
         return self.next
 

@@ -8,6 +8,7 @@ from stageflow.graph import document
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node
 from stageflow.runtime.road import Road
+from stageflow.runtime.signals import Failure
 from stageflow.runtime.visits import Visit
 
 
@@ -23,16 +24,21 @@ class Retrying(Node):
         self.inner.link(spec)
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        # Only a `try` writes before it can fail.
-        start = frame.own.copy() if self.type == "try" else None
+        if self.type != "try":  # only a `try` writes before it can fail
+            return await self._repeat(road, frame, visit, None)
+        with road.run.pinning(0 if frame.scale is None else frame.pinned):
+            return await self._repeat(road, frame, visit, frame.own.copy())
+
+    async def _repeat(
+        self, road: Road, frame: Frame, visit: Visit, start: dict[str, Any] | None
+    ) -> Node | None:
         failures: Counter[int] = Counter()
         while True:
             try:
                 return await self.inner.run(road, frame, visit)
             except Exception as error:
                 failure = road.run.failure(error, visit)
-            matching = (i for i, r in enumerate(self.retriers) if failure.matches(r.error_equals))
-            index = next(matching, None)
+            index = self._first_match(failure)
             if index is None:
                 raise failure
             failures[index] += 1
@@ -45,11 +51,16 @@ class Retrying(Node):
                 visit,
                 {"attempt": failures[index], "of": allowed, **failure.summary()},
             )
+            del failure  # its text and its traceback may hold a frame's worth each
             await self._pause(road, retrier.pause(failures[index]))
             visit = Visit(visit.scope, self, visit.turn, visit.attempt + 1)
             road.enter(visit)
             if start is not None:
                 frame.rewind(start)
+
+    def _first_match(self, failure: Failure) -> int | None:
+        matching = (i for i, r in enumerate(self.retriers) if failure.matches(r.error_equals))
+        return next(matching, None)
 
     @staticmethod
     def _is_capped(road: Road, visit: Visit) -> bool:

@@ -58,14 +58,14 @@ class StageNode(Node):
             work = run.journal.stage(road, visit, self, work)
         returned = await work
         if returned is None:  # skipped
-            self.commit(frame, {})
+            await self.commit(road, frame, {})
             return self.next
         writes = self.outputs.copy(returned, run)
         if self.outputs.formulas:
             computing = self.outputs.compute(road, frame, self.outputs.needed(returned))
             writes |= await road.compute(visit, "outputs", computing)
         if self.has_epilogue:
-            self.add_epilogue(frame, writes)
+            await self.add_epilogue(road, frame, writes)
         frame.write(writes)
         return self.next
 

@@ -34,7 +34,9 @@ class SubpipelineNode(Block):
         for name, source in self.spec.inputs.items():
             if (value := frame.get(source, MISSING)) is not MISSING:
                 inputs[name] = value
-        inner = self.child.first_frame(frame.scale, inputs, self.name)
+        inner = Frame(frame.scale, None, inputs)
+        if self.child.types:
+            await self.child.check(road, inputs, self.name)
         road.emit(("session_started", call, EMPTY, run.now()))
         try:
             await walk(road, inner, scope, self.child.start)
@@ -44,7 +46,7 @@ class SubpipelineNode(Block):
         finally:
             inner.close()
         road.emit(("session_completed", call, EMPTY, ended := run.now()))
-        self.commit(frame, self._returned(result, artifacts))
+        await self.commit(road, frame, self._returned(result, artifacts))
         road.emit(("subpipeline_completed", visit, self.payload, ended))
         return self.next
 

@@ -15,10 +15,10 @@ class TerminalNode(Node):
     def link(self, spec: document.TerminalNode) -> None:
         self.result = freeze(spec.result)
         self.artifacts = spec.artifacts
-        self.payload = {"artifacts": sorted(spec.artifacts)}
+        self.payload = self.fixed_payload(artifacts=sorted(spec.artifacts))
 
-    def run(self, road: Road, frame: Frame, visit: Visit) -> NoReturn:
+    async def run(self, road: Road, frame: Frame, visit: Visit) -> NoReturn:
         if self.expose:
-            self.commit(frame, {})
-        road.emit(("session_terminated", visit, self.payload, road.run.now()))
+            await self.commit(road, frame, {})
+        self.tell(road, "session_terminated", visit, self.payload)
         raise Terminated(self.result, {name: frame.get(name) for name in self.artifacts})

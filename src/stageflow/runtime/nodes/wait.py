@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, Final
 
+from stageflow import cel
 from stageflow.exceptions import (
     BudgetExceeded,
     ExpressionError,
@@ -22,7 +24,10 @@ from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
 from stageflow.runtime.signals import Halt
 from stageflow.runtime.visits import Place, Visit
-from stageflow.values import type_name
+from stageflow.values import freeze, type_name
+
+_TRIAL_STEPS: Final = 500
+"""How far an answer's types are checked on its arrival: about as long as one evaluation."""
 
 
 class WaitNode(Node):
@@ -47,21 +52,31 @@ class WaitNode(Node):
         payload = {"input": self.input, "request_id": request.id}
         road.emit(("waiting_started", visit, {**payload, "deadline": request.deadline}, run.now()))
         if is_new:
-            questions.offer_kept(request)
+            await self._offer_kept(road, request)
         if request.is_open:
             with questions.awaited(request, standing=True) as reply:
                 await road.rest(reply)
         if request.answer is TIMED_OUT:
-            self.commit(frame, {})
+            await self.commit(road, frame, {})
             road.emit(("wait_timed_out", visit, payload, run.now()))
             return self.on_timeout
         writes = self.outputs.copy(request.answer, run)
         if self.outputs.formulas:
             computing = self.outputs.compute(road, frame, request.answer)
             writes |= await road.compute(visit, "outputs", computing)
-        self.commit(frame, writes)
+        await self.commit(road, frame, writes)
         road.emit(("wait_completed", visit, payload, run.now()))
         return self.next
+
+    @staticmethod
+    async def _offer_kept(road: Road, request: Request) -> None:
+        questions = road.run.questions
+        try:
+            while questions.offer_kept(request):
+                await road.breathe()
+        except Halt:
+            questions.withdraw(request)
+            raise
 
     def request(
         self,
@@ -81,9 +96,18 @@ class WaitNode(Node):
             raise PayloadValidationError(f"{self.name}: {problem}")
         try:
             writes = self.outputs.copy(payload or EMPTY, run)
-            with suppress(BudgetExceeded, Halt):  # the run's to meet, not the sender's
-                for name, formula in self.outputs.formulas.items():
-                    writes[name] = formula.value(run, {"vars": variables, "output": payload})
-            self.routine.check(writes, self.name)
+            with run.clock.busy():
+                self._try_formulas(run, {"vars": variables, "output": payload}, writes)
+                list(islice(self.routine.examine(writes, self.name), _TRIAL_STEPS))
         except (StageOutputError, ExpressionError, TypeCheckError) as error:
+            run.clock.check()
             raise PayloadValidationError(str(error)) from None
+
+    def _try_formulas(self, run: Run, bindings: dict[str, Any], writes: dict[str, Any]) -> None:
+        """A trial cannot yield, so its expressions share the cost of one. The run does the rest."""
+        left = run.allowance.limit
+        with suppress(BudgetExceeded, Halt):  # the run's to meet, not the sender's
+            for name, formula in self.outputs.formulas.items():
+                allowance = cel.Allowance(left, run.allowance.interrupt)
+                writes[name] = freeze(formula.evaluate(allowance, bindings), run.size_limit)
+                left -= allowance.peak
