@@ -1,0 +1,163 @@
+"""The experiments that each generated graph goes through."""
+
+from typing import NamedTuple
+
+from stageflow import Limits, Pipeline, Policy
+from stageflow.policy import NODE_TYPES
+from tests.properties import graphs, laws, recovery
+from tests.properties.host import play, resume
+from tests.properties.tape import Tape
+from tests.properties.trace import HOST_METERS, Setting
+
+BACKSTOP = 150
+"""The steps after which a graph is taken to run for ever."""
+ROOMY = {"frame_bytes": 50_000, "expression_cost": 10**6}
+STOPS = ("stop", "stop", "cancel", "exceed", "fill_disk")
+NUDGES = ("pause", "pause", "skip", "answer_early")
+
+
+class Case(NamedTuple):
+    graph: bytes
+    conditions: bytes
+
+
+class Trial:
+    """One graph, its plain run, and a tape for the conditions of its other runs."""
+
+    def __init__(self, case):
+        self.tape = Tape(case.conditions)
+        self.document = graphs.build(Tape(case.graph))
+        self.pipeline = Pipeline.from_dict(self.document)
+        self.pipeline.validate(Policy(allow_cycles=True))
+        self.runs = []
+        self.plain = self.play(Setting(Limits({"steps": BACKSTOP}, ROOMY)))
+
+    def play(self, setting):
+        self.runs.append(trace := play(self.pipeline, setting))
+        return trace
+
+    def setting(self, limits, **fields):
+        pick = self.tape.pick
+        debugger = pick(None, None, None, "run", "run", "step", "slow")
+        return Setting(limits, self.tape.below(256), pick(1e-6, 1e-5, 1e-4), debugger, **fields)
+
+    def meddling(self, *actions):
+        moment = 1 + self.tape.below(256) * len(self.plain.events) // 256
+        return self.tape.pick(*actions), moment, self.tape.pick(None, 0, 0.005, 0.1, 1)
+
+    def tight_limits(self, **retries):
+        """Limits around what the plain run used, so that they bite at any point of it."""
+        tape, used = self.tape, self.plain.meters
+        counters, gauges = {"steps": BACKSTOP}, {}
+        odds = {
+            "tokens": 55,
+            "calls": 20,
+            "pages": 40,
+            "seconds": 15,
+            "steps": 12,
+            "iterations": 12,
+        }
+        for meter, percent in odds.items():
+            if tape.chance(percent):
+                limit = used.get(meter, 0) * tape.pick(1, 0.9, 0.7, 0.5, 0.3, 1.2)
+                counters[meter] = round(limit, {"tokens": 1, "seconds": 3}.get(meter, 0))
+        for gauge, percent in {"frame_bytes": 10, "depth": 10, "expression_cost": 3}.items():
+            if tape.chance(percent):
+                gauges[gauge] = int(used.get(f"peak_{gauge}", 0) * tape.pick(1, 0.95, 0.7))
+        if tape.chance(60):
+            gauges["concurrency"] = tape.pick(1, 2, 3)
+        if self.plain.squeezes and tape.chance(60):  # run out just where stages compete
+            squeeze = float(tape.pick(*self.plain.squeezes))
+            counters = {"steps": BACKSTOP, "tokens": max(0, squeeze - tape.pick(0, 0.1, 1))}
+            counters |= tape.pick({}, {"pages": 0})
+            gauges = tape.pick({}, {"concurrency": 3})
+        return Limits(counters, gauges, **retries)
+
+    def snug_limits(self):
+        """Limits that the plain run just fits. Reservations may have to take turns."""
+        plain = self.plain
+        if not plain.calm:  # another schedule may spend more
+            return Limits({"steps": 10 * BACKSTOP}, {"concurrency": self.tape.pick(1, 2, 3)})
+        counters = {meter: plain.meters.get(meter, 0) for meter in ("steps", "iterations")}
+        for meter in HOST_METERS:
+            spare = max(
+                (a.reserved.get(meter, 0) - a.cost[meter] for a in plain.attempts), default=0
+            )
+            counters[meter] = plain.meters.get(meter, 0) + float(max(spare, 0)) + 1e-9
+        gauges = {gauge: plain.meters.get(f"peak_{gauge}", 0) for gauge in (*ROOMY, "depth")}
+        if len(plain.of_type("map_started")) > len(plain.of_type("map_completed")):
+            gauges |= ROOMY  # it collected a list that never reached a frame, or the peak
+        if self.tape.chance(75):
+            gauges["concurrency"] = self.tape.pick(1, 2, 3)
+        return Limits() if self.tape.chance(15) else Limits(counters, gauges)
+
+
+def obey(trace, *rules):
+    for law in rules:
+        law(trace)
+
+
+def limits_hold(trial):
+    """Under tight limits, stops, pauses and refusals."""
+    tape = trial.tape
+    obey(trial.plain, *laws.ONE_RUN, *laws.FORECASTS)
+    limits = trial.tight_limits(
+        max_retries=tape.pick(None, None, 1, 2), max_delay_seconds=tape.pick(None, 0.01)
+    )
+    meddling = [trial.meddling(*actions) for actions in (STOPS, NUDGES) if tape.chance(30)]
+    allowed = NODE_TYPES - {tape.pick(*sorted(NODE_TYPES))} if tape.chance(5) else None
+    setting = trial.setting(limits, stored=tape.chance(20), meddling=meddling, node_types=allowed)
+    obey(trial.play(setting), *laws.ONE_RUN, *laws.FORECASTS)
+
+
+def limits_change_nothing(trial, stored=False):
+    """With another schedule, concurrency, limits that fit, the debugger or a pause."""
+    if trial.plain.finished:
+        pauses = [trial.meddling("pause")] if trial.tape.chance(20) else []
+        other = trial.play(trial.setting(trial.snug_limits(), meddling=pauses, stored=stored))
+        obey(other, *laws.ONE_RUN)
+        if other.finished or other.calm:
+            laws.same_result(trial.plain, other)
+            laws.same_bill_and_events(trial.plain, other)
+
+
+def waiting_changes_nothing(trial):
+    """Suspended to a store at every wait, and restored."""
+    limits_change_nothing(trial, stored=True)
+
+
+def a_top_up_finishes_the_run(trial):
+    if not trial.plain.finished:
+        return
+    first = trial.tight_limits()
+    doubled = {meter: limit * 2 for meter, limit in first.counters.items()}
+    last = Limits({"steps": 10 * BACKSTOP})
+    top_ups = (Limits(doubled, first.gauges), last) if trial.tape.chance(50) else (last,)
+    topped = trial.play(trial.setting(first, stored=True, top_ups=top_ups))
+    obey(topped, laws.every_attempt_settles_once, *AFTER_A_CUT)
+    recovery.a_repeat_keeps_its_key(topped.attempts)
+    recovery.ends_like(trial.plain, topped)
+    recovery.repeats_cost_what_they_did(trial.plain, topped)
+
+
+def a_crash_loses_only_what_was_in_flight(trial, every_write=True):
+    if not trial.plain.finished:
+        return
+    gauges = {"concurrency": trial.tape.pick(1, 2, 3)} if trial.tape.chance(50) else {}
+    limits = Limits({"steps": 10 * BACKSTOP}, gauges | trial.tape.pick({}, ROOMY))
+    whole = trial.play(trial.setting(limits, stored=True))
+    writes = range(1, len(whole.writes))
+    for landed in writes if every_write else [writes[trial.tape.below(len(writes))]]:
+        trial.runs.append(resumed := resume(whole, landed))
+        resumed.seen.add("taken over")
+        obey(resumed, laws.events_add_up, *AFTER_A_CUT)
+        recovery.only_lost_attempts_cost_more(whole, landed, resumed)
+        recovery.ends_like(whole, resumed)
+        recovery.repeats_cost_what_they_did(whole, resumed)
+
+
+AFTER_A_CUT = (
+    recovery.nothing_finished_runs_twice,
+    laws.nothing_starts_after_a_stop,
+    laws.nothing_outlives_the_run,
+)

@@ -1,0 +1,105 @@
+"""Stages that act out a script, and tell a witness what they do.
+
+Whether one fails or hangs depends on its path alone, so all runs of a graph agree on it.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from stageflow import BaseStage, StageContractError, register_stage
+from tests.properties.tape import dice
+from tests.properties.trace import exact
+
+TIMEOUT = 2
+HANG = 4
+
+
+@register_stage("ProofFree")
+class Scripted(BaseStage):
+    timeout = TIMEOUT
+
+    def reserved(self):
+        return {}
+
+    async def run(self):
+        self.witness = self.services["witness"]
+        self.attempt = self.witness.begin(self)
+        self.value = dice(self.attempt.path, self.arguments["given"])
+        try:
+            for action, *details in self.arguments["script"]:
+                await getattr(self, f"do_{action}")(*details)
+        except asyncio.CancelledError:
+            self.attempt.cancelled = True
+            if "linger" not in self.arguments:
+                raise
+            await self.linger(self.arguments["linger"], self.arguments["late"])
+        finally:
+            self.witness.end(self.attempt)
+        self.set_outputs({"value": self.value % 7})
+
+    async def linger(self, seconds, late):
+        self.attempt.lingered = True
+        self.attempt.charges_late = late is not None and seconds > 0.1
+        now = asyncio.get_running_loop().time
+        until = now() + seconds
+        while (left := until - now()) > 0:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(left)
+        if late is not None:
+            with suppress(StageContractError):  # the run has ended without it
+                self.pay("tokens", late)
+
+    def pay(self, meter, amount):
+        with self.witness.charging(self.attempt, meter, exact(amount)):
+            self.charge(**{meter: amount})
+
+    async def do_charge(self, share):
+        self.pay("tokens", int(self.arguments["tokens"] * share * 1000) / 1000)
+
+    async def do_overcharge(self, meter, amount):
+        self.pay(meter, amount)
+
+    async def do_sleep(self, seconds):
+        await asyncio.sleep(seconds * self.witness.luck(self.attempt.path))
+
+    async def do_fail(self, percent):
+        if dice(self.attempt.path, "fail") < percent:
+            raise ValueError(f"broke at {self.attempt.path}")
+
+    async def do_hang(self, percent):
+        if dice(self.attempt.path, "hang") < percent:
+            await asyncio.sleep(HANG)
+
+    async def do_ask(self, manner):
+        with self.witness.asking(self.attempt):
+            if manner == "answered":
+                self.value += (await self.wait_input(manner))["payload"]["value"]
+            elif manner == "ignored":
+                await self.wait_input(manner, timeout=5)
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.2):
+                        await self.wait_input("ignored")
+
+
+@register_stage("ProofPaid")
+class Paid(Scripted):
+    """
+    reserve:
+      tokens: "args.tokens"
+      calls: 1
+    """
+
+    def reserved(self):
+        return {"tokens": exact(self.arguments["tokens"]), "calls": 1}
+
+
+@register_stage("ProofPatient")
+class Patient(Paid):
+    timeout = None
+    skipable = True
+
+
+@register_stage("ProofOnce")
+class Once(Paid):
+    repeatable = False

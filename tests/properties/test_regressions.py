@@ -1,0 +1,79 @@
+"""Faults that the generated graphs found, each shrunk to the least that shows it."""
+
+from stageflow import Limits, Pipeline
+from tests.properties.host import play, resume
+from tests.properties.laws import ONE_RUN
+from tests.properties.proofs import obey
+from tests.properties.stages import TIMEOUT
+from tests.properties.trace import Setting
+
+
+def stage(id, *script, stage="ProofPaid", next=None, **const):
+    arguments = {"const": {"script": list(script), "tokens": 1, "given": 0, **const}}
+    return {"id": id, "type": "stage", "stage": stage, "arguments": arguments, "next": next}
+
+
+def graph(*nodes):
+    return Pipeline.from_dict({"entry": nodes[0]["id"], "nodes": list(nodes)})
+
+
+def fan(*branches, **fields):
+    return {"id": "fan", "type": "parallel", "branches": list(branches), **fields}
+
+
+def happened(trace, type):
+    return [event.path for event in trace.of_type(type)]
+
+
+def test_a_stage_that_gives_up_on_its_question_waits_for_a_slot():
+    pipeline = graph(
+        fan("asks", "works"),
+        stage("asks", ["ask", "impatient"]),
+        stage("works", ["hang", 100], stage="ProofPatient"),
+    )
+    trace = play(pipeline, Setting(Limits(gauges={"concurrency": 1})))
+    obey(trace, *ONE_RUN)
+    assert happened(trace, "stage_completed") == ["fan[works]/works", "fan[asks]/asks"]
+
+
+def test_stages_that_swallow_a_cancellation_while_they_ask_take_turns():
+    askers = [stage(id, ["ask", "ignored"], linger=0.1, late=None) for id in ("a", "b")]
+    pipeline = graph(fan("a", "b", "fails"), *askers, stage("fails", ["fail", 100]))
+    trace = play(pipeline, Setting(Limits(gauges={"concurrency": 1})))
+    obey(trace, *ONE_RUN)
+    assert [attempt.lingered for attempt in trace.attempts] == [True, True, False]
+
+
+def test_a_stage_that_may_not_repeat_reports_its_failure():
+    whole = play(graph(stage("pay", ["sleep", 1], stage="ProofOnce")), Setting(stored=True))
+    resumed = resume(whole, 2)
+    assert resumed.ending.result[0] == "StageInterruptedError"
+    assert happened(resumed, "stage_failed") == ["pay"]
+
+
+def test_a_deadline_that_passes_while_the_timer_runs_still_fires():
+    pipeline = graph(
+        fan("times_out", "hangs", cancel_on_error=False),
+        stage("times_out", ["hang", 100]),
+        stage("hangs", ["hang", 100], stage="ProofPatient"),
+    )
+    for microseconds in range(40):
+        trace = play(pipeline, Setting(Limits({"seconds": TIMEOUT + microseconds / 1e6})))
+        assert trace.meters["seconds"] < TIMEOUT + 0.05
+
+
+def test_a_restored_map_that_fails_before_it_reopens_its_passes_bills_what_follows():
+    pipeline = graph(
+        {"id": "try", "type": "try", "body": "each", "next": "after"}
+        | {"except": [{"error_equals": ["*"], "next": None}]},
+        {"id": "each", "type": "map", "items": "[0, 1, 2, 3, 4]", "mode": "parallel"}
+        | {"body": "ask"},
+        {"id": "ask", "type": "wait", "input": "ignored", "timeout": 5, "on_timeout": "fails"},
+        stage("fails", ["fail", 100]),
+        stage("after"),
+    )
+    trace = play(pipeline, Setting(Limits(gauges={"concurrency": 1}), stored=True))
+    obey(trace, *ONE_RUN)
+    assert happened(trace, "try_caught") == ["try"]
+    assert happened(trace, "map_cancelled") == ["try/each"]
+    assert trace.meters["steps"] == 2 + 5 + 1 + 1

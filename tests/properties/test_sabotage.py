@@ -1,0 +1,149 @@
+"""The properties can fail: each way of breaking the engine here is caught by the law named."""
+
+import pytest
+
+from stageflow.graph.cost import estimate
+from stageflow.metering.budget import Budget, Hold
+from stageflow.metering.clock import BusyClock
+from stageflow.runtime.durable.journal import Journal
+from stageflow.runtime.durable.past import Past
+from stageflow.runtime.fanout import Fanout
+from stageflow.runtime.frame import Frame
+from stageflow.runtime.road import Road
+from stageflow.runtime.run import Run
+from tests.properties import laws, proofs, recovery
+from tests.properties.search import search
+from tests.support.virtual_time import Deadlock
+
+SABOTAGES = []
+
+
+def sabotage(owner, method, caught_by, experiment=proofs.limits_hold):
+    """Register a function that stands in for `owner.method`, and is given the real one first."""
+
+    def register(broken):
+        SABOTAGES.append(
+            pytest.param(owner, method, broken, caught_by, experiment, id=broken.__name__)
+        )
+
+    return register
+
+
+@sabotage(Hold, "take", laws.ceilings_are_hard)
+def reservations_ignore_each_other(take, hold):
+    others = {account.meter: account.claimed - account.spent for account in accounts(hold)}
+    for account in accounts(hold):
+        account.claimed -= others[account.meter]
+    try:
+        return take(hold)
+    finally:
+        for account in accounts(hold):
+            account.claimed += others.get(account.meter, 0)
+
+
+def accounts(hold):
+    return hold.budget.accounts.values()
+
+
+@sabotage(Budget, "__init__", laws.ceilings_are_hard)
+def one_step_too_many(init, budget, *arguments):
+    init(budget, *arguments)
+    budget.max_steps += 1
+
+
+@sabotage(Hold, "charge", laws.overshoot_is_what_was_in_flight)
+def a_charge_past_the_ceiling_goes_unnoticed(charge, hold, amounts):
+    charge(hold, amounts)
+
+
+@sabotage(Hold, "release_slot", laws.gauges_are_hard)
+def a_slot_is_given_back_twice(release_slot, hold):
+    hold.budget.running -= hold.has_slot
+    release_slot(hold)
+
+
+@sabotage(Hold, "settle", laws.every_attempt_settles_once)
+def a_cancelled_stage_is_free(settle, hold, started):
+    return settle(hold, False)
+
+
+@sabotage(Run, "billed", laws.every_attempt_settles_once)
+def an_attempt_is_billed_twice(billed, *arguments):
+    billed(*arguments)
+    billed(*arguments)
+
+
+@sabotage(Road, "halt", laws.nothing_starts_after_a_stop)
+def a_stop_does_not_reach_the_main_road(halt, road):
+    if road is not road.run.road or road.parked or road.busy_with:
+        halt(road)
+
+
+@sabotage(Hold, "settle", laws.nothing_outlives_the_run)
+def an_unused_hold_is_kept(settle, hold, started):
+    return settle(hold, started) if started else None
+
+
+@sabotage(BusyClock, "wake_at", laws.the_clock_counts_work_alone)
+def the_deadline_has_no_timer(wake_at, clock, due):
+    if due != clock.deadline:
+        wake_at(clock, due)
+
+
+@sabotage(Frame, "measure", laws.frames_are_sized_exactly, proofs.limits_change_nothing)
+def an_inherited_variable_weighs_nothing(measure, frame, name):
+    return 0
+
+
+@sabotage(Fanout, "_fail", laws.same_result, proofs.limits_change_nothing)
+def the_last_failure_in_time_wins(fail, fanout, lane, index, failure):
+    fanout._failed_index = fanout.count
+    fail(fanout, lane, index, failure)
+
+
+@sabotage(estimate._Tally, "attempts", laws.the_estimate_contains_the_run)
+def the_estimate_forgets_retries(attempts, tally, node):
+    return 1
+
+
+@sabotage(
+    Past, "_on_outcome", recovery.nothing_finished_runs_twice, proofs.a_top_up_finishes_the_run
+)
+def outcomes_are_forgotten(on_outcome, *arguments):
+    pass
+
+
+@sabotage(
+    Journal,
+    "settle_lost",
+    recovery.only_lost_attempts_cost_more,
+    proofs.a_crash_loses_only_what_was_in_flight,
+)
+async def a_lost_attempt_is_free(settle_lost, journal):
+    pass
+
+
+@sabotage(Run, "restore_meters", laws.same_bill_and_events, proofs.waiting_changes_nothing)
+def resuming_gives_a_fresh_allowance(restore_meters, run, meters):
+    restore_meters(run, {**meters, "steps": 0})
+
+
+def install(monkeypatch, owner, method, broken):
+    real = getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda *arguments: broken(real, *arguments))
+
+
+@pytest.mark.parametrize(("owner", "method", "broken", "law", "experiment"), SABOTAGES)
+def test_a_broken_engine_is_caught(monkeypatch, owner, method, broken, law, experiment):
+    install(monkeypatch, owner, method, broken)
+    for module, name in ((laws, "ONE_RUN"), (laws, "FORECASTS"), (proofs, "AFTER_A_CUT")):
+        monkeypatch.setattr(module, name, [law] if law in getattr(module, name) else [])
+    with pytest.raises(AssertionError) as caught:
+        search(experiment, 3_000, shrink=False, number=0)
+    assert law.__name__ in [entry.name for entry in caught.traceback]
+
+
+def test_a_deadlock_is_caught(monkeypatch):
+    install(monkeypatch, Budget, "serve", lambda serve, budget: None)
+    with pytest.raises(Deadlock):
+        search(proofs.limits_hold, 3_000, shrink=False, number=0)
