@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import time
 from contextlib import contextmanager, suppress
 from itertools import count
 from math import inf
-from unittest.mock import patch
+
+import pytest
 
 from stageflow import (
     BudgetExceeded,
@@ -15,6 +17,7 @@ from stageflow import (
     Session,
     StepDebugger,
 )
+from stageflow.runtime.durable import journal
 from tests.properties import internals, stages  # noqa: F401 - registers the stages
 from tests.properties.tape import dice
 from tests.properties.trace import Ending, Trace, Write, host_meters
@@ -91,20 +94,25 @@ class Host:
                 await Stretch(self, limits).play()
                 if trace.ending.status == "budget_exceeded" and top_ups:
                     limits = top_ups.pop(0)
-                elif trace.ending.status != "waiting":
+                elif trace.ending.status != "waiting" and not self.was_interrupted():
                     return trace
                 elif trace.stretches > 1_000:
                     raise Deadlock("the run waits again and again")
+
+    def was_interrupted(self):
+        """Whether a host that means to see the run through cancelled it before it could end."""
+        if self.trace.ending.status != "cancelled" or not self.setting.top_ups:
+            return False
+        return self.trace.writes[-1].commit.summary.status not in ("completed", "failed")
 
     @contextmanager
     def clocks(self):
         """Unix time follows the virtual clock, and the schedule says which work counts as slow."""
         reads, pace = count(), self.setting.schedule % 4 * 0.0004
-        with (
-            patch("time.time", self.unix_time),
-            patch("time.perf_counter", lambda: next(reads) * pace),
-            patch("stageflow.runtime.durable.journal.perf_counter", lambda: next(reads) * pace),
-        ):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(time, "time", self.unix_time)
+            for module in (time, journal):
+                patch.setattr(module, "perf_counter", lambda: next(reads) * pace)
             yield
 
 

@@ -36,6 +36,12 @@ class Trial:
         self.runs.append(trace := play(self.pipeline, setting))
         return trace
 
+    def take_over(self, crashed, landed):
+        self.runs.append(resumed := resume(crashed, landed))
+        resumed.seen.add("taken over")
+        obey(resumed, laws.events_add_up, *AFTER_A_CUT)
+        return resumed
+
     def setting(self, limits, **fields):
         pick = self.tape.pick
         debugger = pick(None, None, None, "run", "run", "step", "slow")
@@ -133,31 +139,49 @@ def a_top_up_finishes_the_run(trial):
     doubled = {meter: limit * 2 for meter, limit in first.counters.items()}
     last = Limits({"steps": 10 * BACKSTOP})
     top_ups = (Limits(doubled, first.gauges), last) if trial.tape.chance(50) else (last,)
-    topped = trial.play(trial.setting(first, stored=True, top_ups=top_ups))
+    shutdowns = [trial.meddling("cancel")] if trial.tape.chance(25) else []
+    topped = trial.play(trial.setting(first, stored=True, top_ups=top_ups, meddling=shutdowns))
+    if topped.ending.status == "cancelled":  # too late to interrupt it
+        return
     obey(topped, laws.every_attempt_settles_once, *AFTER_A_CUT)
     recovery.a_repeat_keeps_its_key(topped.attempts)
     recovery.ends_like(trial.plain, topped)
     recovery.repeats_cost_what_they_did(trial.plain, topped)
 
 
-def a_crash_loses_only_what_was_in_flight(trial, every_write=True):
+def a_crash_loses_only_what_was_in_flight(trial):
+    """At every write in turn."""
     if not trial.plain.finished:
         return
     gauges = {"concurrency": trial.tape.pick(1, 2, 3)} if trial.tape.chance(50) else {}
     limits = Limits({"steps": 10 * BACKSTOP}, gauges | trial.tape.pick({}, ROOMY))
     whole = trial.play(trial.setting(limits, stored=True))
-    writes = range(1, len(whole.writes))
-    for landed in writes if every_write else [writes[trial.tape.below(len(writes))]]:
-        trial.runs.append(resumed := resume(whole, landed))
-        resumed.seen.add("taken over")
-        obey(resumed, laws.events_add_up, *AFTER_A_CUT)
+    for landed in range(1, len(whole.writes)):
+        resumed = trial.take_over(whole, landed)
         recovery.only_lost_attempts_cost_more(whole, landed, resumed)
         recovery.ends_like(whole, resumed)
         recovery.repeats_cost_what_they_did(whole, resumed)
 
 
+def crashes_do_not_lift_the_ceiling(trial):
+    """Three crashes in a row under tight limits, and perhaps a top-up between them."""
+    top_ups = trial.tape.pick((), (Limits({"steps": 10 * BACKSTOP}),)) * trial.plain.finished
+    trace = trial.play(trial.setting(trial.tight_limits(), stored=True, top_ups=top_ups))
+    landed, honest = 0, True
+    for _ in range(3):
+        if landed + 1 < len(trace.writes):
+            honest &= trace.honest
+            landed += 1 + trial.tape.below(len(trace.writes) - landed - 1)
+            trace = trial.take_over(trace, landed)
+            if top_ups:
+                recovery.ends_like(trial.plain, trace)
+            elif honest:
+                laws.ceilings_are_hard(trace)
+
+
 AFTER_A_CUT = (
     recovery.nothing_finished_runs_twice,
+    recovery.nobody_is_asked_twice,
     laws.nothing_starts_after_a_stop,
     laws.nothing_outlives_the_run,
 )

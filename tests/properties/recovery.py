@@ -26,6 +26,14 @@ def nothing_finished_runs_twice(trace):
             finished.add(event.path)
 
 
+def nobody_is_asked_twice(trace):
+    closed = set()
+    for event in trace.of_type("user_input", "waiting_for_input", "waiting_started"):
+        assert event.payload["request_id"] not in closed, f"{event.path} had been answered"
+        if event.type == "user_input":
+            closed.add(event.payload["request_id"])
+
+
 def a_repeat_keeps_its_key(attempts):
     first = {}
     for attempt in attempts:

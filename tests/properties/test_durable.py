@@ -18,3 +18,8 @@ def test_a_crash_at_any_write_loses_only_what_was_in_flight():
     shares = search(proofs.a_crash_loses_only_what_was_in_flight, GRAPHS or 80)
     assert shares["taken over"] > 0.8
     assert shares["a stage was not repeatable"] > 0.05
+
+
+def test_crashes_in_a_row_do_not_lift_the_ceiling():
+    shares = search(proofs.crashes_do_not_lift_the_ceiling, GRAPHS or 150)
+    assert shares["ran out of tokens"] > 0.1

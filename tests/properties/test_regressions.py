@@ -1,4 +1,6 @@
-"""Faults that the generated graphs found, each shrunk to the least that shows it."""
+"""Faults that were found in proving the limits, each cut down to the least that shows it."""
+
+import decimal
 
 from stageflow import Limits, Pipeline
 from tests.properties.host import play, resume
@@ -77,3 +79,23 @@ def test_a_restored_map_that_fails_before_it_reopens_its_passes_bills_what_follo
     assert happened(trace, "try_caught") == ["try"]
     assert happened(trace, "map_cancelled") == ["try/each"]
     assert trace.meters["steps"] == 2 + 5 + 1 + 1
+
+
+def test_a_run_is_not_suspended_while_passes_wait_for_a_stubborn_stage_to_free_its_slot():
+    pipeline = graph(
+        {"id": "try", "type": "try", "body": "stubborn", "next": "each"}
+        | {"except": [{"error_equals": ["*"], "next": None}]},
+        stage("stubborn", ["hang", 100], linger=3, late=None),
+        {"id": "each", "type": "map", "items": "[0, 1, 2]", "mode": "parallel", "body": "ask"},
+        {"id": "ask", "type": "wait", "input": "ignored", "timeout": 60, "on_timeout": "late"},
+        stage("late"),
+    )
+    trace = play(pipeline, Setting(Limits(gauges={"concurrency": 1}), stored=True))
+    assert len(trace.of_type("session_suspended")[0].payload["requests"]) == 3
+
+
+def test_the_bill_does_not_depend_on_the_hosts_decimal_context():
+    pipeline = graph(stage("a", tokens=1000.25, next="b"), stage("b", tokens=0.125))
+    with decimal.localcontext(prec=3):
+        trace = play(pipeline, Setting(Limits({"tokens": 1000.3})))
+    assert (trace.ending.status, trace.meters["tokens"]) == ("budget_exceeded", 1000.25)

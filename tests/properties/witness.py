@@ -1,6 +1,5 @@
 """A second set of books, kept by the stages themselves as one stretch of a run goes."""
 
-from collections import Counter
 from contextlib import contextmanager
 from math import inf
 
@@ -43,11 +42,10 @@ class Witness:
         self.trace.attempts.append(attempt)
         self.in_flight.add(attempt)
         self._work(attempt)
-        promised = total(Counter(a.reserved) - Counter(a.charged) for a in self.in_flight)
         if len(self.in_flight) > 1:
-            self.trace.squeezes.append(self.spent["tokens"] + promised["tokens"])
+            self.trace.squeezes.append(self._claimed("tokens"))
         for meter, ceiling in self.ceilings.items():
-            if attempt.reserved.get(meter) and self.spent[meter] + promised[meter] > ceiling:
+            if attempt.reserved.get(meter) and self._claimed(meter) > ceiling:
                 self.fault("oversold", f"{attempt.path} started without room in {meter}")
         return attempt
 
@@ -78,6 +76,10 @@ class Witness:
             yield
         finally:
             self._work(attempt)
+
+    def _claimed(self, meter):
+        unused = (a.reserved.get(meter, 0) - a.charged.get(meter, 0) for a in self.in_flight)
+        return self.spent[meter] + sum(amount for amount in unused if amount > 0)
 
     def _spend(self, meter, amount):
         self.spent[meter] += amount

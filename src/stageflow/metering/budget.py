@@ -4,6 +4,7 @@ from asyncio import Future
 from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, Final, TypeAlias
 
 from msgspec import Struct
@@ -11,8 +12,11 @@ from msgspec import Struct
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.meters import ENGINE_NAMES, LARGEST, Amount, check_amount
 
-Exact: TypeAlias = int | Decimal
-"""Fractions are summed as decimals: 0.1 three times fits 0.3, in whatever order it comes."""
+Exact: TypeAlias = int | Fraction
+"""A float counts as the decimal that it prints as, so 0.1 three times fits 0.3 in any order.
+
+Not `Decimal` itself: its sums round, and by a context that the host may have set for its own use.
+"""
 
 SLOT: Final = "concurrency"
 NOTHING: Final[Mapping[str, Any]] = {}
@@ -21,7 +25,7 @@ _NO_LIMIT: Final = LARGEST**2
 
 
 def exact(amount: Amount) -> Exact:
-    return amount if isinstance(amount, int) else Decimal(repr(amount))
+    return amount if isinstance(amount, int) else Fraction(*Decimal(repr(amount)).as_integer_ratio())
 
 
 def _plain(amount: Exact) -> Amount:
