@@ -25,7 +25,7 @@ _NO_LIMIT: Final = LARGEST**2
 
 
 def exact(amount: Amount) -> Exact:
-    return amount if isinstance(amount, int) else Fraction(*Decimal(repr(amount)).as_integer_ratio())
+    return amount if isinstance(amount, int) else Fraction(Decimal(repr(amount)))
 
 
 def _plain(amount: Exact) -> Amount:
