@@ -100,15 +100,16 @@ def test_trying_an_answer_out_costs_no_more_than_one_evaluation():
         play(running, lambda running: running.input("answer", {}))
 
 
-def test_a_flood_of_early_answers_meets_the_deadline():
+def test_a_flood_of_early_answers_meets_the_deadline(caplog):
     async def main():
-        running = session(graph(wait("w", outputs={"x": "x"})), plan(seconds=0.1))
+        running = session(graph(wait("w", outputs={"x": "x"})), plan(seconds=1.5))
         for _ in range(1000):
             await running.input("answer", "not an object")
         return await running.run(), running.pending
 
     result, pending = run_virtual(main(), tick=0.001)
     assert (stopped_by(result), pending) == ("seconds", [])
+    assert 0 < caplog.text.count("dropped an early answer") < 500
 
 
 @pytest.mark.parametrize(

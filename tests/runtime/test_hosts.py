@@ -1,12 +1,29 @@
 """What hosts and their stages do at odd moments."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import pytest
 
 from stageflow import get_stage
-from tests.runtime.kit import end, graph, nap, node, plan, play, put, run, script, session, stage
+from tests.runtime.kit import (
+    end,
+    graph,
+    guard,
+    nap,
+    node,
+    payloads,
+    plan,
+    play,
+    put,
+    run,
+    script,
+    session,
+    stage,
+)
+from tests.support.virtual_time import run_virtual
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,70 @@ def test_an_error_that_cannot_be_changed_is_raised_as_itself():
 
     with pytest.raises(FrozenError):
         run(graph(script("a")), a=refuse)
+
+
+async def outstay(seconds):
+    """Sleep through every cancellation."""
+    for _ in range(int(seconds * 10)):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.1)
+
+
+@pytest.mark.parametrize("levels", [0, 12])
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_a_stage_left_behind_cannot_cancel_its_road(levels, in_branch):
+    async def linger(stage):
+        async with asyncio.timeout(3):
+            await outstay(5)
+
+    nodes = [guard(f"t{level}", f"t{level + 1}", None, errors=["No"]) for level in range(levels)]
+    nodes += [
+        guard(f"t{levels}", "a", "b"),
+        script("a", name="RtBrief", hold=7),
+        script("b", out="x"),
+    ]
+    if in_branch:
+        nodes = [node("fan", "parallel", branches=["c", "t0"]), script("c"), *nodes]
+    result = run(graph(*nodes), a=linger, b=nap(10, "done"), c=nap(1))
+    assert (result.context.vars["x"], result.meters["tokens"]) == ("done", 7)
+
+
+def test_a_failed_task_group_does_not_make_later_errors_fatal():
+    async def refuse():
+        await asyncio.sleep(0.1)
+        raise ValueError
+
+    async def group(stage):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(refuse())
+
+    async def lose(stage):
+        lost = asyncio.Future()
+        asyncio.get_running_loop().call_soon(lost.cancel)
+        await lost
+
+    with pytest.raises(RuntimeError, match="something that the stage awaited was cancelled"):
+        run(graph(guard("t", "a", "b"), script("a"), script("b")), a=group, b=lose)
+
+
+def test_a_run_cancelled_again_and_again_still_settles_first():
+    async def main():
+        running = session(graph(script("a", hold=7)), a=lambda stage: outstay(0.5))
+        task = asyncio.ensure_future(running.run())
+        while not task.done():
+            await asyncio.sleep(0.05)
+            task.cancel()
+        return task.cancelled(), running.meters["tokens"]
+
+    assert run_virtual(main()) == (True, 7)
+
+
+def test_a_secret_is_masked_in_any_mapping():
+    def tell(stage):
+        stage.emit("sent", {"headers": MappingProxyType({"key": (stage.secret("key"),)})})
+
+    result = run(graph(script("a")), options={"secrets": {"key": "sk-123"}}, a=tell)
+    assert payloads(result, "sent") == [{"headers": {"key": ["***"]}}]
 
 
 def test_an_answer_may_come_from_another_thread():

@@ -117,7 +117,7 @@ class Attempt(Struct, eq=False):
             supervisor.halt()
         try:
             if not await supervisor.drive():
-                road.run.straggle(self, self._straggle(supervisor))
+                await road.run.straggle(self, self._straggle(supervisor))
         finally:
             road.busy_with = None
             del clock.watched[supervisor]
@@ -143,7 +143,7 @@ class Attempt(Struct, eq=False):
         road, visit, node = self.road, self.visit, self.node
         run = road.run
         cancelled = self.supervisor is not None and self.supervisor.cancelled
-        if isinstance(error, CancelledError) and not cancelled and not _task_is_cancelled():
+        if isinstance(error, CancelledError) and not cancelled and not self._lost_its_task():
             error = RuntimeError(f"{node.name}: something that the stage awaited was cancelled")
         if isinstance(error, (BudgetExceeded, PolicyViolationError)) or not (
             cancelled or isinstance(error, (Exception, Halt))
@@ -162,6 +162,12 @@ class Attempt(Struct, eq=False):
         payload = {"stage": node.stage_name, "error": failure.message}
         run.events.emit_free(("stage_failed", visit, payload, run.now()), emit)
         return failure
+
+    def _lost_its_task(self) -> bool:
+        """Whether the task was cancelled. Before 3.13, a failed task group leaves it seeming so."""
+        task, supervisor = current_task(), self.supervisor
+        reached = not self.started or (supervisor is not None and supervisor.disturbed)
+        return reached and task is not None and task.cancelling() > 0
 
     def settle(self) -> None:
         if self.settled:
@@ -249,8 +255,3 @@ class Attempt(Struct, eq=False):
     async def breathe(self) -> None:
         if self.road.run.now() >= self.road.run.pace.alarm:
             await self.road.breathe()
-
-
-def _task_is_cancelled() -> bool:
-    task = current_task()
-    return task is not None and task.cancelling() > 0

@@ -67,7 +67,7 @@ class Dialogue:
     async def answer(self, request: Request, timeout: float | None) -> dict[str, Any] | None:
         run = self._run
         if request.is_open:
-            if timeout is not None:
+            if timeout is not None and timeout != inf:
                 request.deadline = run.unix_time() + timeout
             try:
                 await self._await_answer(request)

@@ -4,12 +4,13 @@ A block starts with one lane, in its own task. A lane takes the next pass when i
 more lanes are opened only when the loop gets a turn while passes remain and a slot is free.
 """
 
-from asyncio import Future, Task
+from asyncio import Future
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Final, Literal
 
 from stageflow.metering.pace import wake
+from stageflow.runtime.carrier import carry
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Failure, Halt, Terminated
 from stageflow.runtime.visits import Visit
@@ -92,7 +93,7 @@ class Fanout:
             run.lanes.count += 1
             run.clock.work()
             lane = self._drive(self._add_lane())
-            run.lanes.keep(run.loop.create_task(lane, context=self._context.copy()))
+            run.lanes.keep(carry(run.loop, lane, self._context.copy()))
 
     def halt(self) -> None:
         self.count = self.started
@@ -170,13 +171,13 @@ class Lanes:
         self.count = 1
         """The roads that are not waiting for a block of their own."""
         self.hungry: dict[Fanout, None] = {}
-        self.tasks: set[Task[None]] = set()
+        self.tasks: set[Future[None]] = set()
         self.failing: dict[Fanout, int] = {}
         """The blocks that keep a failure until their other lanes end, and the size of its text."""
         self._run = run
         self._poked = False
 
-    def keep(self, task: Task[None]) -> None:
+    def keep(self, task: Future[None]) -> None:
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 

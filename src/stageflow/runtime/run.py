@@ -1,7 +1,7 @@
 """The state that all the roads of one run share."""
 
 import concurrent.futures
-from asyncio import AbstractEventLoop, Future, Task
+from asyncio import AbstractEventLoop, Future, Task, current_task
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from math import inf
@@ -15,6 +15,7 @@ from stageflow.metering.meters import Amount
 from stageflow.metering.pace import Pace, wake
 from stageflow.metering.scale import Scale
 from stageflow.policy import Limits
+from stageflow.runtime.carrier import hand_over
 from stageflow.runtime.events import EMPTY, EventLog, Origin
 from stageflow.runtime.fanout import Lanes
 from stageflow.runtime.frame import Frame
@@ -215,11 +216,12 @@ class Run:
             if self.tracer is not None:
                 self.tracer.settled(stage, cost)
 
-    def straggle(self, attempt: "Attempt", rest: Coroutine[Any, Any, None]) -> None:
+    async def straggle(self, attempt: "Attempt", rest: Coroutine[Any, Any, None]) -> None:
         self.clock.work()
-        self.stragglers[attempt] = self.loop.create_task(rest)
-        _KEPT_ALIVE.add(self.stragglers[attempt])
-        self.stragglers[attempt].add_done_callback(_KEPT_ALIVE.discard)
+        task = current_task()
+        assert task is not None
+        self.stragglers[attempt] = task
+        await hand_over(rest)
 
     def forget(self, attempt: "Attempt") -> None:
         del self.suspended_attempts[attempt]
@@ -271,7 +273,3 @@ class Run:
             function(*arguments)
         elif self.ending is None:
             self.loop.call_soon_threadsafe(function, *arguments)
-
-
-_KEPT_ALIVE: set[Task[None]] = set()
-"""Stages that outlive their runs. The loop holds its tasks only weakly."""

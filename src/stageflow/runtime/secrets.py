@@ -39,10 +39,10 @@ class Secrets:
         """A copy of `value` with every string in it masked."""
         if isinstance(value, str):
             return self.mask(value)
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             keys, members = map(self.mask_all, value), map(self.mask_all, value.values())
             return dict(zip(keys, members, strict=True))
-        if isinstance(value, list):
+        if isinstance(value, (list, tuple)):
             return list(map(self.mask_all, value))
         if isinstance(value, bytes):
             return self.mask(value.decode(errors="surrogateescape")).encode(

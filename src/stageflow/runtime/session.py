@@ -12,6 +12,8 @@ from asyncio import (
     wrap_future,
 )
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import copy_context
 from threading import get_ident
 from types import NoneType
 from typing import Any, Final, Self
@@ -21,6 +23,7 @@ from stageflow.graph import Pipeline
 from stageflow.metering.meters import Amount
 from stageflow.policy import Limits, Policy
 from stageflow.runtime import tracing
+from stageflow.runtime.carrier import carry
 from stageflow.runtime.compiler import program_of
 from stageflow.runtime.context import Context
 from stageflow.runtime.debugger import StepDebugger
@@ -117,12 +120,14 @@ class Session:
             run.observer = Observer(self.debugger, run.tracer)
         # In a task of its own, so that cancelling the caller is never mistaken for a stage's doing.
         finished: Future[None] = loop.create_future()
-        task = loop.create_task(execute(run, self._program.main, self._start, finished))
+        task = carry(loop, execute(run, self._program.main, self._start, finished), copy_context())
         try:
             await finished
         except CancelledError:
             run.end("interrupted")
-            await wait([task])
+            while not task.done():  # a cancel scope cancels again and again
+                with suppress(CancelledError):
+                    await wait([task])
             raise
         outcome = task.result()
         if isinstance(outcome, BaseException):

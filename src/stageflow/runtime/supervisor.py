@@ -36,6 +36,7 @@ class Supervisor:
         "_undelivered",
         "_waiter",
         "abandoned",
+        "disturbed",
         "due",
         "interrupted",
     )
@@ -52,6 +53,8 @@ class Supervisor:
         self._undelivered = False
         self.interrupted = False
         self.abandoned = False
+        self.disturbed = False
+        """Whether any cancellation, ours or the task's, has been passed on to the stage."""
         self.due = inf
         """When the stage's timeout, or after an interruption its grace, runs out."""
 
@@ -92,6 +95,7 @@ class Supervisor:
                     yield from self._wait_for(signal)
             except CancelledError as cancel:
                 # Ours, or the task's: a stage's own `asyncio.timeout` arrives this way.
+                self.disturbed = True
                 if signal is None or not signal.cancel(*cancel.args[:1]):
                     self._throw(cancel)
             else:
