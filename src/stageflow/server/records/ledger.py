@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.meters import plain_number
 from stageflow.server.records.database import lock_tenant
-from stageflow.server.records.tables import holds, ledger, totals
+from stageflow.server.records.tables import TenantText, holds, ledger, totals
 
 MONTH_PATTERN: Final = r"^[0-9]{4}-(0[1-9]|1[0-2])$"
 
@@ -43,7 +43,7 @@ _ADD_TO_TOTAL = sa.text(
     "INSERT INTO stageflow_totals (month, tenant, meter, amount)"
     " VALUES (:month, :tenant, :meter, :amount) ON CONFLICT (month, tenant, meter)"
     " DO UPDATE SET amount = stageflow_totals.amount + excluded.amount"
-)
+).bindparams(sa.bindparam("meter", type_=TenantText))
 # One statement, so that an amount on its way from held to spent is seen exactly once.
 _BALANCE = sa.text(
     "SELECT 0, meter, amount FROM stageflow_totals WHERE month = :month AND tenant = :tenant"

@@ -1,0 +1,240 @@
+"""Real `stageflow serve` and `stageflow worker` processes on one database, and their clients."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+import httpx
+import sqlalchemy as sa
+
+from stageflow.server.records import tokens
+from stageflow.server.records.database import Records
+
+CANARY = "canary-7f3a9c1e5b"
+PATIENCE = 90
+
+
+def eventually(probe, seconds=PATIENCE):
+    """The first true thing that `probe` returns."""
+    deadline = time.monotonic() + seconds
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"still {found!r} after {seconds} s"
+        time.sleep(0.02)
+    return found
+
+
+def at_once(count, call):
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(call, range(count)))
+
+
+class Process:
+    def __init__(self, folder: Path, *words: str):
+        self.log = folder / f"{uuid4().hex}.log"
+        with self.log.open("w") as log:
+            self.child = subprocess.Popen(
+                [sys.executable, "-m", "stageflow", *words],
+                cwd=folder,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, "CANARY": CANARY},
+            )
+
+    def ready(self):
+        eventually(lambda: "Database:" in self.output or not self.is_alive)
+        assert self.is_alive, self.output
+        return self
+
+    @property
+    def is_alive(self):
+        return self.child.poll() is None
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    @property
+    def url(self):
+        return re.search(r"http://\S+", self.output)[0]
+
+    def end(self, number=signal.SIGTERM):
+        self.child.send_signal(number)
+        return self.child.wait(PATIENCE)
+
+    def kill(self):
+        self.end(signal.SIGKILL)
+
+
+class Deployment:
+    """`settings` and `plans` add to the configuration; `tuning` shortens the server's timings."""
+
+    def __init__(self, folder: Path, database: str, settings="", plans="", **tuning: float):
+        self.folder = folder
+        shutil.copytree(Path(__file__).with_name("host"), folder, dirs_exist_ok=True)
+        config = folder / "stageflow.toml"
+        config.write_text(
+            f"database = {json.dumps(database)}\n{settings}\n{config.read_text()}{plans}"
+        )
+        lines = ["from stageflow.server.records import events"]
+        lines += ["from stageflow.server.worker import chores, liveness, stretch, worker"]
+        lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]
+        (folder / "tuning.py").write_text("\n".join(lines))
+        self.records = Records(database)
+        self.processes: list[Process] = []
+        self._clients: list[Client] = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        for process in self.processes:
+            process.kill()
+        for client in self._clients:
+            client.close()
+        self.records.close()
+        for process in self.processes if failure else ():
+            print(process.output)
+
+    def launch(self, *words):
+        self.processes.append(Process(self.folder, *words))
+        return self.processes[-1]
+
+    def serve(self, *words):
+        """Start a server, on the port of the one before if there was one."""
+        port = self.server.url.rpartition(":")[2] if hasattr(self, "server") else "0"
+        self.server = self.launch("serve", "--port", port, *words).ready()
+        return self.server
+
+    def split(self, workers=2):
+        """Start a server that runs nothing itself, and the workers that do."""
+        started = [self.launch("worker") for _ in range(workers)]
+        self.serve("--no-worker")
+        return [worker.ready() for worker in started]
+
+    def client(self, plan="pro", tenant=None):
+        """A caller with a token, of a new tenant unless one is named."""
+        tenant = tenant or f"tenant-{uuid4().hex[:8]}"
+        token = self.records.database.write(partial(tokens.create, tenant=tenant, plan=plan))
+        self._clients.append(Client(self.server.url, token, tenant))
+        return self._clients[-1]
+
+    def command(self, *words):
+        line = [sys.executable, "-m", "stageflow", *words]
+        return subprocess.run(line, cwd=self.folder, capture_output=True, text=True, timeout=60)
+
+    def rows(self, query, **values):
+        return self.records.database.read(lambda c: c.execute(sa.text(query), values).all())
+
+    def every_row(self):
+        """The whole database, the queue's tables too."""
+
+        def read(connection):
+            tables = sa.MetaData()
+            for schema in {None, "dbos"} if connection.dialect.name == "postgresql" else {None}:
+                tables.reflect(connection, schema)
+            return {n: connection.execute(t.select()).all() for n, t in tables.tables.items()}
+
+        return self.records.database.read(read)
+
+    def billed(self, run_id):
+        """A run's rows in the ledger, added up."""
+        query = "SELECT meter, sum(amount) FROM stageflow_ledger WHERE run_id = :id GROUP BY meter"
+        return {meter: amount for meter, amount in self.rows(query, id=run_id) if amount}
+
+    def trace(self, what, *run_ids):
+        """`[run, idempotency key, what, pid]` for each start or end of a `Spend` stage."""
+        file = self.folder / "trace"
+        lines = file.read_text().split("\n")[:-1] if file.exists() else []
+        return [line for line in map(json.loads, lines) if line[2] == what and line[0] in run_ids]
+
+    def starts(self, *run_ids):
+        return Counter(line[1] for line in self.trace("start", *run_ids))
+
+    def gate(self):
+        """The name of a gate for `Spend`, and a function that opens it."""
+        name = f"gate-{uuid4().hex}"
+        return name, (self.folder / name).touch
+
+
+class Client(httpx.Client):
+    def __init__(self, url, token=None, tenant=None):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        super().__init__(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False)
+        self.token, self.tenant = token, tenant
+
+    def ok(self, method, path, status=200, **options):
+        response = self.request(method, path, **options)
+        assert response.status_code == status, response.text
+        return strict_json(response.text)
+
+    def start(self, pipeline, **body):
+        return self.ok("POST", "/api/run", 201, json={"pipeline": pipeline, **body})["id"]
+
+    def state(self, run_id):
+        return self.ok("GET", f"/api/run/{run_id}")
+
+    def until(self, run_id, **expected):
+        """The run's state, once it has these values."""
+        seen = {}
+
+        def matches():
+            seen.update(self.state(run_id))
+            return all(seen[key] == value for key, value in expected.items())
+
+        try:
+            eventually(matches)
+        except AssertionError:
+            raise AssertionError(f"expected {expected}, and the state is {seen}") from None
+        return seen
+
+    def settled(self, run_id):
+        """The run's state, once it has ended or waits."""
+        return eventually(lambda: (s := self.state(run_id))["status"] != "running" and s)
+
+    def run(self, pipeline, **body):
+        return self.settled(self.start(pipeline, **body))
+
+    def control(self, run_id, action, **body):
+        return self.ok("POST", f"/api/run/{run_id}/control", json={"action": action, **body})
+
+    def answer(self, run_id, kind, payload, **body):
+        body = {"type": kind, "payload": payload, **body}
+        return self.post(f"/api/run/{run_id}/input", json=body)
+
+    def follow(self, run_id, headers=None, **query):
+        with self.stream("GET", f"/api/run/{run_id}/events", params=query, headers=headers) as sse:
+            assert sse.status_code == 200
+            for line in sse.iter_lines():
+                if line.startswith("id: "):
+                    index = int(line[4:])
+                elif line.startswith("data: "):
+                    event = strict_json(line[6:])
+                    assert event["index"] == index
+                    yield event
+
+    def events(self, run_id, **query):
+        return list(self.follow(run_id, **query))
+
+    def usage(self):
+        return {line["meter"]: line for line in self.ok("GET", "/api/usage")["meters"]}
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} was sent")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def counters(state):
+    return {name: n for name, n in state["meters"].items() if n and not name.startswith("peak_")}

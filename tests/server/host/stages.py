@@ -1,0 +1,78 @@
+"""The stages of the servers that the tests start. Only those processes import this."""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+
+from stageflow import BaseStage, InputSpec, register_stage
+
+HERE = Path(__file__).parent
+
+
+def trace(stage: BaseStage, what: str) -> None:
+    line = [stage.session.id, stage.idempotency_key, what, os.getpid()]
+    with (HERE / "trace").open("a") as file:
+        file.write(json.dumps(line) + "\n")
+
+
+@register_stage("Spend")
+class Spend(BaseStage):
+    """
+    description: {en: "Spend tokens", ru: "Потратить токены"}
+    arguments:
+      reserve: {type: number, default: 0}
+      charge: {type: any, optional: true}
+      seconds: {type: number, default: 0}
+      gate: {type: str, optional: true, description: "A file to wait for"}
+      fail: {type: bool, default: false}
+    reserve:
+      tokens: "args.reserve"
+    """
+
+    timeout = None
+
+    async def run(self):
+        trace(self, "start")
+        if self.arguments.get("charge") is not None:
+            self.charge(tokens=self.arguments["charge"])
+        await asyncio.sleep(self.arguments["seconds"])
+        while self.arguments.get("gate") and not (HERE / self.arguments["gate"]).exists():
+            await asyncio.sleep(0.02)
+        if self.arguments["fail"]:
+            raise RuntimeError("asked to fail")
+        trace(self, "end")
+
+
+@register_stage("Ask")
+class Ask(BaseStage):
+    allowed_inputs = (InputSpec("reply", payload_schema={"text": str}),)
+
+    async def run(self):
+        answer = await self.wait_input("reply")
+        self.set_outputs(answer["payload"])
+
+
+@register_stage("Leak")
+class Leak(BaseStage):
+    async def run(self):
+        secret = self.secret("CANARY")
+        self.emit("calling", {"url": f"https://api.test/?key={secret}"})
+        raise ConnectionError(f"refused the key {secret}")
+
+
+@register_stage("Odd")
+class Odd(BaseStage):
+    async def run(self):
+        self.emit("odd", {"ratio": float("inf")})
+        self.set_outputs({"value": [float("nan"), b"\0\xff", "nul \0 half \ud800"]})
+
+
+@register_stage("Crash")
+class Crash(BaseStage):
+    """
+    reserve: {tokens: 1}
+    """
+
+    async def run(self):
+        os._exit(9)

@@ -1,0 +1,51 @@
+"""`stageflow token`, `usage`, and what `serve` says when it cannot start."""
+
+import csv
+
+from tests.server.deployment import Client, Deployment
+from tests.server.graphs import chain, spend
+
+
+def test_a_token_is_printed_once_and_can_be_revoked(server):
+    created = server.command("token", "create", "--tenant", "acme", "--plan", "basic")
+    (token,) = created.stdout.splitlines()
+    with Client(server.server.url, token) as client:
+        meta = client.ok("GET", "/api/meta")
+        assert (meta["tenant"], meta["plan"]) == ("acme", "basic")
+        listed = server.command("token", "list").stdout
+        (token_id,) = (line.split()[0] for line in listed.splitlines() if " acme " in line)
+        assert token.startswith(token_id) and token not in listed
+        assert server.command("token", "revoke", token_id).returncode == 0
+        client.ok("GET", "/api/meta", 401)
+
+
+def test_usage_is_priced_and_no_cell_starts_a_formula(server):
+    tenant = '=HYPERLINK("x",1)'
+    server.client(tenant=tenant).run(chain(spend(charge=1_234_567)))
+    report = server.command("usage", "--csv", "--tenant", tenant).stdout
+    rows = {row["meter"]: row for row in csv.DictReader(report.splitlines())}
+    assert {row["tenant"] for row in rows.values()} == {f"'{tenant}"}
+    assert (rows["tokens"]["amount"], rows["tokens"]["cost"]) == ("1234567", "2.469134")
+    assert (rows["steps"]["amount"], rows["steps"]["cost"]) == ("3", "")
+    assert "1,234,567" in server.command("usage").stdout
+
+
+def test_a_mistake_gets_one_line(one_process):
+    port = one_process.server.url.rpartition(":")[2]
+    for words, cause in {
+        ("token", "create", "--tenant", "a", "--plan", "gold"): "no plan 'gold'",
+        ("token", "create", "--tenant", "(open)", "--plan", "pro"): "--tenant",
+        ("token", "revoke", "sf_0"): "no such token",
+        ("usage", "--month", "May"): "--month",
+        ("serve", "--port", port): "already in use",
+    }.items():
+        done = one_process.command(*words)
+        assert (done.returncode, done.stdout) == (2, ""), words
+        assert cause in done.stderr and len(done.stderr.splitlines()) == 1
+
+
+def test_a_database_that_cannot_be_opened_is_named(tmp_path):
+    with Deployment(tmp_path, f"sqlite:///{tmp_path}/missing/runs.db") as deployment:
+        done = deployment.command("worker")
+    assert done.returncode == 2 and "missing/runs.db" in done.stderr
+    assert "Traceback" not in done.stderr

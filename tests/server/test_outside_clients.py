@@ -1,0 +1,94 @@
+"""Clients that we did not write, each installed in an environment of its own."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from tests.server.graphs import chain, each, put, spend, wait
+
+TOOLS = Path.home() / ".cache" / "stageflow-tests"
+
+
+def installed(requirement, program):
+    """The path of a program, installed on first use."""
+    folder = TOOLS / requirement.replace("==", "-")
+    if not (folder / "ready").exists() or not (folder / "bin" / "python").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([folder / "bin" / "pip", "install", "-q", requirement], check=True)
+        (folder / "ready").touch()
+    return folder / "bin" / program
+
+
+@contextmanager
+def mcp_tools(server, client):
+    """Calls a tool of `stageflow-mcp`, as an agent does, over standard input and output."""
+    line = [installed("stageflow-mcp==0.2.1", "stageflow-mcp"), "--no-remember"]
+    line += ["--backend", server.server.url, "--token", client.token]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(line, cwd=server.folder, **pipes) as child:
+        ids = count()
+
+        def send(**message):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=child.stdin, flush=True)
+
+        def ask(method, **params):
+            send(id=next(ids), method=method, params=params)
+            return json.loads(child.stdout.readline())["result"]
+
+        me = {"name": "test", "version": "1"}
+        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=me)
+        send(method="notifications/initialized")
+        try:
+            yield lambda name, **given: ask("tools/call", name=name, arguments=given)[
+                "structuredContent"
+            ]
+        finally:
+            child.kill()
+
+
+def test_stageflow_mcp_validates_runs_and_stops_graphs(server):
+    client = server.client("basic")
+    with mcp_tools(server, client) as tool:
+        graph = chain(put("twice", "vars.n * 2"), spend(reserve=5), artifacts=["twice"])
+        assert tool("validate_pipeline", pipeline=graph, variables={"n": 21})["ok"]
+        refused = tool("validate_pipeline", pipeline=each("[1]", wait()))
+        assert (refused["ok"], len(refused["errors"])) == (False, 2)
+        assert "node type 'map' is not allowed by the policy" in refused["errors"][0]
+        assert "tokens" not in client.usage()
+
+        done = tool("run_pipeline", pipeline=graph, variables={"n": 21})
+        assert (done["status"], done["artifacts"]) == ("finished", {"twice": 42})
+        assert (done["meters"]["tokens"], done["limits"]["tokens"]) == (5, 100)
+        assert done["path"] == ["start", "n1", "n2", "end"]
+        failed = tool("run_pipeline", pipeline=chain(spend(fail=True)))
+        assert (failed["status"], failed["error"]) == ("failed", "RuntimeError: asked to fail")
+
+        endless = client.start(chain(spend(gate=server.gate()[0])))
+        client.until(endless, node="n1")
+        assert tool("stop_run", run_id=endless)["status"] == "stopped"
+    assert client.ok("GET", "/api/runs?status=running")["runs"] == []
+
+
+def test_schemathesis_finds_no_500_and_no_answer_outside_the_contract(server, tmp_path):
+    client = server.client()
+    # Made-up ids are all 404, so half of the time it gets those of a real run and pipeline.
+    run_id = client.run(chain(wait(), wait()))["id"]
+    client.ok("PUT", "/api/pipelines/saved", 201, json={"pipeline": chain()})
+    (tmp_path / "schemathesis.toml").write_text(
+        f'[dictionaries.ids]\nvalues = ["{run_id}"]\n'
+        '[dictionaries.names]\nvalues = ["saved"]\n'
+        "[parameters]\n"
+        '"path.id" = { dictionary = "ids", probability = 0.5 }\n'
+        '"path.name" = { dictionary = "names", probability = 0.5 }\n'
+    )
+    line = [installed("schemathesis==4.32.5", "schemathesis"), "run"]
+    line += [f"{server.server.url}/openapi.json", "--header", f"Authorization: {client.token}"]
+    line += ["--checks", "not_a_server_error,response_schema_conformance,ignored_auth"]
+    line += ["--phases", "coverage,fuzzing", "--max-examples", "25", "--seed", "1"]
+    line += ["--suppress-health-check", "all", "--request-timeout", "60", "--no-color"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Tested: 20" in done.stdout
