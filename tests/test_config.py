@@ -4,11 +4,11 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from stageflow.testing import isolated_stages
 
 from stageflow import get_stages
 from stageflow.config import ConfigError, load_config
 from stageflow.extras import MissingExtraError, require
+from stageflow.testing import isolated_stages
 
 EXAMPLE = Path(__file__).parents[1] / "examples/support_bot/stageflow.toml"
 STAGE = """

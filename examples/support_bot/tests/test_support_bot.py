@@ -4,10 +4,10 @@ import asyncio
 from pathlib import Path
 
 import pytest
-from stageflow.testing import isolated_stages, run_stage
 
 from stageflow import BaseStage, Context, Pipeline, Session, get_stage, register_stage
 from stageflow.config import load_config
+from stageflow.testing import isolated_stages, run_stage
 
 CONFIG = load_config(Path(__file__).parents[1] / "stageflow.toml")
 
