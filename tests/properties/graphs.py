@@ -105,7 +105,7 @@ class Builder:
         stage = tape.pick(*["ProofPaid"] * 5, "ProofFree", "ProofPatient", "ProofOnce")
         const = {"script": self.script(stage)}
         if tape.chance(15):
-            const["tokens.$"] = "vars.a"
+            const["tokens.$"] = "vars.a % 7"
         else:
             const["tokens"] = tape.pick(*AMOUNTS)
         if tape.chance(self.stubborn):

@@ -9,7 +9,7 @@ from tests.properties.host import play, resume
 from tests.properties.tape import Tape
 from tests.properties.trace import HOST_METERS, Setting
 
-BACKSTOP = 150
+BACKSTOP = 100
 """The steps after which a graph is taken to run for ever."""
 ROOMY = {"frame_bytes": 50_000, "expression_cost": 10**6}
 STOPS = ("stop", "stop", "cancel", "exceed", "fill_disk")

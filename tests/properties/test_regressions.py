@@ -99,3 +99,12 @@ def test_the_bill_does_not_depend_on_the_hosts_decimal_context():
     with decimal.localcontext(prec=3):
         trace = play(pipeline, Setting(Limits({"tokens": 1000.3})))
     assert (trace.ending.status, trace.meters["tokens"]) == ("budget_exceeded", 1000.25)
+
+
+def test_a_stage_that_is_settled_while_it_waits_to_regain_its_slot_takes_nothing_back():
+    pipeline = graph(
+        fan("asks", "stubborn"),
+        stage("asks", ["ask", "ignored"]),
+        stage("stubborn", ["hang", 100], stage="ProofPatient", linger=3, late=None),
+    )
+    obey(play(pipeline, Setting(Limits({"seconds": 1}, {"concurrency": 1}))), *ONE_RUN)

@@ -24,6 +24,8 @@ class Dialogue:
         self._requests: list[Request] = []
         self.waits = 0
         """How many answers the stage is waiting for now."""
+        self._turn: Future[None] | None = None
+        """Its place in the queue for a slot."""
         self._waited = 0.0
         self._waiting_since = 0.0
 
@@ -93,6 +95,8 @@ class Dialogue:
     def close(self) -> None:
         for request in self._requests:
             self._run.questions.withdraw(request)
+        if self._turn is not None:  # or the queue would take a settled hold up again
+            self._turn.cancel()
         if self.waits:  # a task that the stage left behind
             self._run.clock.work()
 
@@ -120,7 +124,7 @@ class Dialogue:
         attempt, hold, cancel = self._attempt, self._attempt.hold, None
         while hold is not None and not (hold.has_slot or self.waits or attempt.settled):
             if (obstacle := hold.take()) is not None:
-                turn: Future[None] = self._run.loop.create_future()
+                turn = self._turn = self._run.loop.create_future()
                 self._run.budget.enqueue(obstacle, hold, turn)
                 self._step_aside()
                 try:
