@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from burr.core import ApplicationBuilder, GraphBuilder, State, action, default, expr
+from burr.core import ApplicationBuilder, Condition, GraphBuilder, State, action, default
 from burr.core.parallelism import MapStates
 
 from benchmarks.workloads import CHAIN, ITEMS, TURNS, ballast, report
@@ -49,7 +49,8 @@ def chain(length):
 
 
 def loop(**state):
-    transitions = [("add", "add", expr(f"n < {TURNS}")), ("add", "end", default)]
+    more = Condition.lmda(lambda state: state["n"] < TURNS, ["n"])  # faster than `expr`
+    transitions = [("add", "add", more), ("add", "end", default)]
     return runner({"add": add_one, "end": end}, transitions, **state)
 
 

@@ -40,6 +40,20 @@ def loop(**state):
     return runner(builder, Count(0), state)
 
 
+def deciding_loop(**state):
+    builder = GraphBuilder(auto_instrument=False)
+    add = builder.step(add_one)
+    more = builder.match(int, matches=lambda n: n < TURNS).to(add)
+    decision = builder.decision().branch(more).branch(builder.match(int).to(builder.end_node))
+    builder.add_edge(builder.start_node, add)
+    builder.add_edge(add, decision)
+    return runner(builder, 0, state)
+
+
+def loops(**state):
+    return [loop(**state), deciding_loop(**state)]
+
+
 def fan_out():
     builder = GraphBuilder(auto_instrument=False)
     add, gather = builder.step(add_one), builder.join(reduce_list_append, initial_factory=list)
@@ -57,8 +71,8 @@ def fan_out():
 if __name__ == "__main__":
     report(
         chain=[chain(CHAIN)],
-        loop=[loop()],
-        heavy_loop=[loop(ballast=ballast(1_000_000))],
+        loop=loops(),
+        heavy_loop=loops(ballast=ballast(1_000_000)),
         fan_out=[fan_out()],
         short_run=[chain(3)],
     )

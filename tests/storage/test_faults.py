@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sqlite3
+import threading
 import traceback
 from contextlib import closing
 
@@ -163,3 +164,21 @@ def test_no_error_shows_a_password(url, message):
         asyncio.run(SQLStore(url.format(password, not_listening.getsockname()[1])).runs())
     assert message in str(caught.value)
     assert password not in "".join(traceback.format_exception(caught.value))
+
+
+def test_postgres_shuts_out_a_writer_that_froze_in_mid_commit(postgres_url):
+    frozen, thaw = threading.Event(), threading.Event()
+
+    async def scenario(old, new):
+        await old.append(entry("a", 0))
+        stuck = old.append_with(entry("a", 1, '"old"'), lambda _: (frozen.set(), thaw.wait(120)))
+        stuck = asyncio.create_task(stuck)
+        await asyncio.to_thread(frozen.wait)
+        await new.append(entry("a", 1, '"new"'))
+        thaw.set()
+        with pytest.raises(CheckpointError):
+            await stuck
+        return await old.read("a")
+
+    with SQLStore(postgres_url, timeout=15) as old, SQLStore(postgres_url) as new:
+        assert asyncio.run(scenario(old, new)) == ["[0]", '"new"']

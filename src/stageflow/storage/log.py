@@ -14,32 +14,42 @@ from stageflow.storage.tables import entries, runs
 # What Postgres can index, held to on SQLite too so that the two behave alike.
 is_storable_id = re.compile(r"[^\x00\ud800-\udfff]{0,500}").fullmatch
 
-# Both databases read these as they stand, where SQLAlchemy spells ON CONFLICT once for each.
+# Both databases read this as it stands, where SQLAlchemy spells ON CONFLICT once for each.
 _ADD_RUN = sa.text(
     "INSERT INTO stageflow_runs (id, status, deadline, updated, details)"
     " VALUES (:run_id, :status, :deadline, :updated, :details) ON CONFLICT DO NOTHING"
 )
-_ADD_NEXT_ENTRY = sa.text(
-    "INSERT INTO stageflow_entries (run_id, sequence, checksum, data)"
-    " SELECT run_id, sequence + 1, :checksum, :data FROM stageflow_entries"
-    " WHERE run_id = :run_id AND sequence = :previous ON CONFLICT DO NOTHING"
-)
+# Every durable stage runs this one, so it is spelt for each driver and skips compilation.
+_ADD_NEXT_ENTRY = {
+    style: (
+        "INSERT INTO stageflow_entries (run_id, sequence, checksum, data)"
+        f" SELECT run_id, sequence + 1, {mark}, {mark} FROM stageflow_entries"
+        f" WHERE run_id = {mark} AND sequence = {mark} ON CONFLICT DO NOTHING"
+    )
+    for style, mark in {"qmark": "?", "pyformat": "%s"}.items()
+}
 _UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run_id"))
 
 
 def append(connection: sa.Connection, commit: Commit) -> bool:
     """Add an entry. Changes nothing, and returns False, unless it is its log's next."""
-    entry = {"run_id": commit.run_id, "checksum": _checksum(commit.data), "data": commit.data}
     if commit.sequence == 0:
-        assert commit.summary, "a run's first entry comes with its summary"
-        if not connection.execute(_ADD_RUN, _to_row(commit.summary)).rowcount:
-            return False
-        connection.execute(entries.insert(), {**entry, "sequence": 0})
-        return True
-    if not connection.execute(_ADD_NEXT_ENTRY, {**entry, "previous": commit.sequence - 1}).rowcount:
+        return _add_run(connection, commit)
+    statement = _ADD_NEXT_ENTRY[connection.dialect.paramstyle]
+    values = _checksum(commit.data), commit.data, commit.run_id, commit.sequence - 1
+    if not connection.exec_driver_sql(statement, values).rowcount:
         return False
     if commit.summary:
         connection.execute(_UPDATE_RUN, _to_row(commit.summary))
+    return True
+
+
+def _add_run(connection: sa.Connection, commit: Commit) -> bool:
+    assert commit.summary, "a run's first entry comes with its summary"
+    if not connection.execute(_ADD_RUN, _to_row(commit.summary)).rowcount:
+        return False
+    entry = {"run_id": commit.run_id, "sequence": 0, "data": commit.data}
+    connection.execute(entries.insert(), {**entry, "checksum": _checksum(commit.data)})
     return True
 
 
