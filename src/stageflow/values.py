@@ -81,7 +81,7 @@ class _Freezer:
     def freeze(self, value: Any, level: int) -> Any:
         if not isinstance(value, (dict, list, tuple)):
             return bytes(value) if isinstance(value, bytearray) else value
-        frozen = self.done.get(id(value))
+        frozen: Any = self.done.get(id(value))
         if frozen is not None:
             return frozen
         self.members += len(value)
@@ -201,7 +201,8 @@ def json_size(value: Any, limit: float = inf, texts: "TextSizes | None" = None) 
         text = encode_basestring(value)
         return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
     if kind in _CONTAINERS:
-        return value.size or _container_size(value, limit, texts)  # type: ignore[no-any-return]
+        size: int = value.size or _container_size(value, limit, texts)
+        return size
     if value is None or value is True:
         return 4
     if value is False:

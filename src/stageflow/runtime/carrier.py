@@ -6,10 +6,12 @@ stage keeps the task and the road moves to a new one.
 """
 
 from asyncio import AbstractEventLoop, CancelledError, Future, Task
-from collections.abc import Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
 from contextvars import Context, copy_context
+from operator import call
 from types import coroutine
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, Generic, NamedTuple, TypeVar
 
 _T = TypeVar("_T")
 
@@ -19,70 +21,80 @@ _KEPT_ALIVE: Final[set[Task[None]]] = set()
 
 class _Handover(NamedTuple):
     rest: Coroutine[Any, Any, None]
-    context: Context
-
-
-def carry(loop: AbstractEventLoop, work: Coroutine[Any, Any, _T], context: Context) -> Future[_T]:
-    """Like `create_task`, for work that may `hand_over`. Cancelling the result stops nothing."""
-    outcome: Future[_T] = loop.create_future()
-    _Carrier(work, context, outcome).start()
-    return outcome
 
 
 @coroutine
 def hand_over(rest: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
     """Leave the current task to `rest`, and go on in another."""
-    yield _Handover(rest, copy_context())
+    yield _Handover(rest)
 
 
-class _Carrier:
-    __slots__ = ("_context", "_outcome", "_task", "_work")
+class Carrier(Generic[_T]):
+    """Runs `work` as a task would, and lets it `hand_over`."""
+
+    __slots__ = ("_context", "_is_over", "_task", "_work", "outcome")
 
     def __init__(
-        self, work: Coroutine[Any, Any, Any], context: Context, outcome: Future[Any]
+        self, loop: AbstractEventLoop, work: Coroutine[Any, Any, _T], context: Context
     ) -> None:
+        self.outcome: Future[_T] = loop.create_future()
+        """Cancelling it does not stop the work."""
         self._work = work
         self._context = context
-        self._outcome = outcome
+        self._is_over = False
+        self._start()
 
-    def start(self) -> None:
-        self._task = self._outcome.get_loop().create_task(self._run())
-        self._task.add_done_callback(self._never_ran)
+    async def outlast(self) -> None:
+        """Wait for the work to end, through any number of cancellations."""
+        while not self._is_over:
+            self.outcome = self.outcome.get_loop().create_future()
+            with suppress(CancelledError):
+                await self.outcome
 
-    def _never_ran(self, _: object) -> None:
-        self._outcome.cancel()
+    def _start(self) -> None:
+        self._task = self.outcome.get_loop().create_task(self._run(), context=self._context)
+        self._task.add_done_callback(self._give_up)  # it may be cancelled before its first step
+
+    def _give_up(self, _: object) -> None:
+        self._is_over = True
+        self.outcome.cancel()
         self._work.close()
 
     async def _run(self) -> None:
-        task, outcome = self._task, self._outcome
-        task.remove_done_callback(self._never_ran)
+        task = self._task
+        task.remove_done_callback(self._give_up)
         try:
-            returned = await _relay(self._work, self._context)
+            returned = await _relay(self._work, call)
         except CancelledError:
-            outcome.cancel()
-        except GeneratorExit:
+            self._give_up(task)
+            raise
+        except GeneratorExit:  # its loop is gone
             raise
         except BaseException as error:
-            if not outcome.done():
-                outcome.set_exception(error)
-        else:
-            if type(returned) is _Handover:
-                self.start()
-                _KEPT_ALIVE.add(task)
-                task.add_done_callback(_KEPT_ALIVE.discard)
-                await _relay(*returned)
-            elif not outcome.done():
-                outcome.set_result(returned)
+            self._end(self.outcome.set_exception, error)
+            return
+        if type(returned) is not _Handover:
+            self._end(self.outcome.set_result, returned)
+            return
+        self._start()
+        _KEPT_ALIVE.add(task)
+        task.add_done_callback(_KEPT_ALIVE.discard)
+        await _relay(returned.rest, copy_context().run)  # the context itself goes with the road
+
+    def _end(self, resolve: Callable[[Any], None], outcome: Any) -> None:
+        self._is_over = True
+        if not self.outcome.done():
+            resolve(outcome)
 
 
 @coroutine
-def _relay(work: Coroutine[Any, Any, Any], context: Context) -> Generator[Any, None, Any]:
-    """Await `work` in `context`, until it returns or hands over."""
-    resume: Any = work.send
+def _relay(work: Coroutine[Any, Any, Any], run: Callable[..., Any]) -> Generator[Any, None, Any]:
+    """Await `work`, taking each of its steps through `run`, until it returns or hands over."""
+    resume: Callable[[Any], Any] = work.send
     thrown: BaseException | None = None
     while True:
         try:
-            signal = context.run(resume, thrown)
+            signal = run(resume, thrown)
         except StopIteration as done:
             return done.value
         if type(signal) is _Handover:

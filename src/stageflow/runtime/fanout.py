@@ -10,7 +10,7 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Final, Literal
 
 from stageflow.metering.pace import wake
-from stageflow.runtime.carrier import carry
+from stageflow.runtime.carrier import Carrier
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Failure, Halt, Terminated
 from stageflow.runtime.visits import Visit
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _BATCH: Final = 256
 """The most lanes that one turn of the loop opens."""
 _EAGER_LANES: Final = 1024
-"""Past this many in a run, branches open turn by turn, so that `steps` keeps pace with them."""
+"""Past this many in a run, branches open only as fast as they take their first steps."""
 _COMPUTING_LANES: Final = 16
 """While a run is short of CPU, lanes past this many would only add frames."""
 
@@ -93,7 +93,7 @@ class Fanout:
             run.lanes.count += 1
             run.clock.work()
             lane = self._drive(self._add_lane())
-            run.lanes.keep(carry(run.loop, lane, self._context.copy()))
+            run.lanes.keep(Carrier(run.loop, lane, self._context.copy()).outcome)
 
     def halt(self) -> None:
         self.count = self.started
@@ -227,4 +227,6 @@ class Lanes:
             if run.pace.waiting:
                 enough = budget.slots if budget.has_slots else _COMPUTING_LANES
                 room = min(room, max(enough - run.clock.working, 0))
+        elif run.pace.waiting and self.count >= _EAGER_LANES:
+            return 0
         return min(room, fanout.count - fanout.started, len(fanout.lanes))

@@ -1,13 +1,12 @@
 """A run from its first event to its result."""
 
 import logging
-from asyncio import CancelledError, Future, wait
+from asyncio import CancelledError, wait
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
-from stageflow.metering.pace import wake
 from stageflow.runtime.compiler import Routine
 from stageflow.runtime.context import Context
 from stageflow.runtime.durable.store import RunStatus
@@ -24,30 +23,25 @@ _LAST_CALL: Final = 0.25
 """The seconds that an ended run waits for stages that ignored their cancellation."""
 
 
-async def execute(
-    run: Run, routine: Routine, context: Context, finished: Future[None]
-) -> SessionResult | BaseException:
+async def execute(run: Run, routine: Routine, context: Context) -> SessionResult | BaseException:
     """The run's result, or the error that its host is to see."""
-    try:
-        span = None if run.tracer is None else run.tracer.start_run(run.id)
-        outcome = await _walk_main_road(run, routine, context)
-        run.clock.check()
-        run.clock.rest()
-        if run.stragglers or run.lanes.tasks:
-            await _wind_down(run)
-        run.close()
-        verdict = Verdict(run, outcome)
-        if run.journal is not None:
-            try:
-                await run.journal.close(verdict.status)
-            except CheckpointError as error:
-                verdict.fail(run.failure(error, RUN))
-        verdict.log()
-        if span is not None:
-            span.end(verdict.status, verdict.describe_error(), run.meters())
-        return verdict.deliver()
-    finally:
-        wake(finished)
+    span = None if run.tracer is None else run.tracer.start_run(run.id)
+    outcome = await _walk_main_road(run, routine, context)
+    run.clock.check()
+    run.clock.rest()
+    if run.stragglers or run.lanes.tasks:
+        await _wind_down(run)
+    run.close()
+    verdict = Verdict(run, outcome)
+    if run.journal is not None:
+        try:
+            await run.journal.close(verdict.status)
+        except CheckpointError as error:
+            verdict.fail(run.failure(error, RUN))
+    verdict.log()
+    if span is not None:
+        span.end(verdict.status, verdict.describe_error(), run.meters())
+    return verdict.deliver()
 
 
 async def _walk_main_road(
@@ -142,7 +136,8 @@ class Verdict:
         return {"status": "waiting", **oldest, "requests": requests}
 
     def describe_error(self) -> tuple[str, str] | None:
-        return self._failure and (type(self._failure.error).__name__, self._failure.message)
+        failure = self._failure
+        return None if failure is None else (type(failure.error).__name__, failure.message)
 
     def log(self) -> None:
         run, failure = self._run, self._failure

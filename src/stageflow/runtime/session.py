@@ -4,15 +4,12 @@ import inspect
 import time
 from asyncio import (
     CancelledError,
-    Future,
     get_running_loop,
     run_coroutine_threadsafe,
     sleep,
-    wait,
     wrap_future,
 )
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from contextvars import copy_context
 from threading import get_ident
 from types import NoneType
@@ -23,7 +20,7 @@ from stageflow.graph import Pipeline
 from stageflow.metering.meters import Amount
 from stageflow.policy import Limits, Policy
 from stageflow.runtime import tracing
-from stageflow.runtime.carrier import carry
+from stageflow.runtime.carrier import Carrier
 from stageflow.runtime.compiler import program_of
 from stageflow.runtime.context import Context
 from stageflow.runtime.debugger import StepDebugger
@@ -119,17 +116,13 @@ class Session:
         if self.debugger or run.tracer or run.journal:
             run.observer = Observer(self.debugger, run.tracer)
         # In a task of its own, so that cancelling the caller is never mistaken for a stage's doing.
-        finished: Future[None] = loop.create_future()
-        task = carry(loop, execute(run, self._program.main, self._start, finished), copy_context())
+        carrier = Carrier(loop, execute(run, self._program.main, self._start), copy_context())
         try:
-            await finished
+            outcome = await carrier.outcome
         except CancelledError:
             run.end("interrupted")
-            while not task.done():  # a cancel scope cancels again and again
-                with suppress(CancelledError):
-                    await wait([task])
+            await carrier.outlast()
             raise
-        outcome = task.result()
         if isinstance(outcome, BaseException):
             raise outcome
         return outcome

@@ -33,7 +33,8 @@ class Failure(Exception):
         self.origin = origin
         self.message = message
         """The error's text with secrets masked."""
-        self.names = error_names(type(error)) if names is None else names
+        kind: type = type(error)
+        self.names = error_names(kind) if names is None else names
         self.node_id = origin.node_id
         """The node of the road being left that failed, or that contained the failure."""
 

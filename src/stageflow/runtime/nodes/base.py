@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from stageflow.exceptions import NestingError
 from stageflow.graph import document
 from stageflow.graph.ceilings import MAX_NESTING
-from stageflow.runtime.carrier import carry
+from stageflow.runtime.carrier import Carrier
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Halt
@@ -91,7 +91,9 @@ class Block(Node):
             raise Halt
         body = self.enter(road, frame, visit)
         # A new task is a new Python stack, so depth in a graph never becomes a RecursionError.
-        return body if level % _LEVELS_PER_TASK else carry(road.run.loop, body, copy_context())
+        if level % _LEVELS_PER_TASK:
+            return body
+        return Carrier(road.run.loop, body, copy_context()).outcome
 
     @abstractmethod
     def enter(self, road: Road, frame: Frame, visit: Visit) -> Coroutine[Any, Any, Node | None]: ...
