@@ -71,7 +71,14 @@ for (const size of [50, 500, 5000]) {
     const first = page.locator('.react-flow__node[aria-label="a0"]');
     const checked = page.locator('.status-line [aria-busy="false"]');
     for (let round = 0; round < ROUNDS; round++) {
-      await page.evaluate(() => addEventListener("pagehide", () => localStorage.clear()));
+      await page.evaluate(
+        (tenant) =>
+          addEventListener("pagehide", () => {
+            for (const store of [sessionStorage, localStorage])
+              store.removeItem(`stageflow.draft.${tenant}`);
+          }),
+        editor.tenant,
+      );
       await page.reload();
       await checked.waitFor();
       await record("open, arrange and check", async () => {

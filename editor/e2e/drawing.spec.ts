@@ -1,5 +1,5 @@
 import { expect, test } from "./support/fixtures";
-import { chain, stage } from "./support/graphs";
+import { chain, large, stage } from "./support/graphs";
 
 const three = chain([stage("a", "SetValueStage", { value: 1 }, { value: "answer" })], ["answer"]);
 
@@ -106,6 +106,16 @@ test("move, rename, copy and delete are undone and redone", async ({ editor, pag
   expect(await editor.export()).toEqual(three);
   for (let i = 0; i < 4; i++) await page.keyboard.press("Control+Shift+Z");
   expect(await editor.export()).toEqual(edited);
+});
+
+test("a node far out of view is found by its id", async ({ editor, page }) => {
+  await editor.signIn("pro");
+  await editor.import(large(500));
+  await expect(editor.node("a0")).toBeInViewport();
+  await editor.palette.getByRole("searchbox").fill("h41");
+  await page.keyboard.press("Enter");
+  await expect(editor.node("h41")).toBeInViewport();
+  await expect(editor.field("Node id")).toHaveValue("h41");
 });
 
 test("a link is selected and deleted", async ({ editor, page }) => {

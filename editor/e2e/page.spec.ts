@@ -1,6 +1,7 @@
 import { ru } from "../src/i18n/ru";
 import { expect, test } from "./support/fixtures";
 import { chain, stage } from "./support/graphs";
+import { Server } from "./support/server";
 
 test("hostile text stays text", async ({ editor, page }) => {
   const markup = `<img src=x onerror="window.ran=1">"']</div>`;
@@ -56,6 +57,19 @@ test("a token is asked for until the server accepts one", async ({ editor, page,
   await editor.button("Settings").click();
   await editor.button("Sign out").click();
   await expect(page.getByLabel("Access token")).toBeVisible();
+});
+
+test("a server with no configuration opens a graph that runs", async ({ editor, page }) => {
+  const bare = new Server();
+  try {
+    bare.removeConfig();
+    await bare.start();
+    await page.goto(bare.url);
+    await editor.run();
+    await expect(editor.region("Artifacts")).toContainText("Welcome, world!");
+  } finally {
+    await bare.dispose();
+  }
 });
 
 test("language and theme change, and are remembered", async ({ editor, page }) => {

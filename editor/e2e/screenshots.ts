@@ -11,7 +11,7 @@ const LOOKS = [
   { t: ru, colorScheme: "light" },
 ] as const;
 
-test.use({ testStages: false });
+test.use({ testStages: false, deviceScaleFactor: 2 });
 
 for (const { t, colorScheme } of LOOKS) {
   test.describe(() => {
@@ -26,6 +26,7 @@ for (const { t, colorScheme } of LOOKS) {
       }
 
       await page.goto(server.url);
+      await page.getByLabel(t.token.label).waitFor();
       await shoot("token");
       await editor.signIn("pro");
       await shoot("first-visit");

@@ -54,8 +54,11 @@ export class Server {
     appendFileSync(this.config, "\n[plans.roomy]\nlimits.counters = { steps = 100_000 }\n");
   }
 
-  /** Takes effect at the next start. */
-  configure(change: (toml: string) => string) {
+  removeConfig() {
+    rmSync(this.config);
+  }
+
+  private configure(change: (toml: string) => string) {
     writeFileSync(this.config, change(readFileSync(this.config, "utf8")));
   }
 

@@ -5,7 +5,7 @@ import { graphOf } from "../document/store";
 import { union, type Box } from "../layout/geometry";
 import { sceneOf } from "../layout/scene";
 
-export const ZOOM = { min: 0.1, legible: 0.5, opening: 0.8, max: 1.6 };
+export const ZOOM = { min: 0.04, legible: 0.5, opening: 0.8, max: 1.6 };
 const MARGIN = 20;
 const HEADROOM = 60;
 export const CANVAS_ID = "canvas";

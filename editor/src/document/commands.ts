@@ -89,6 +89,11 @@ export function arrangeGraph() {
   editGraph((graph) => edits.moveNodes(graph, (node) => positions.get(node.key)));
 }
 
+export function goToNode(node: GraphNode) {
+  select([node.key]);
+  reveal(useDocument.getState().scope, node.key);
+}
+
 export function openCalled(node: GraphNode) {
   const called = calledBy(documentOf(), useDocument.getState().scope, node);
   if (called) enterScope(called);

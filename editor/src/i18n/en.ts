@@ -1,10 +1,11 @@
 import { formats } from "./formats";
 
-const { number, moment, month, count } = formats("en");
+const { number, money, moment, month, count } = formats("en");
 
 export const en = {
   language: "en",
   number,
+  money,
   moment,
   month,
   yes: "Yes",
@@ -66,6 +67,7 @@ export const en = {
     search: "Search nodes and stages",
     flow: "Nodes",
     stages: "Stages",
+    inThisGraph: "In this graph",
     nothing: "Nothing in this plan matches.",
     notIn: (plan: string) => `not in ${plan}`,
   },
@@ -193,6 +195,7 @@ export const en = {
     estimate: "Estimate for a run",
     estimateHint: "The least and the most that a finished run reserves.",
     noEstimate: "There will be an estimate once the problems are fixed.",
+    unbounded: (node: string, reason: string) => `${node}: ${reason}`,
     mayExceed: "A run may reach this limit.",
     usage: "Usage this month",
     noUsage: "Nothing has been spent this month.",

@@ -1,7 +1,7 @@
 import type { Words } from "./en";
 import { formats } from "./formats";
 
-const { number, moment, month, count } = formats("ru");
+const { number, money, moment, month, count } = formats("ru");
 
 const counted = (one: string, few: string, many: string) => (n: number) =>
   count(n, { one, many, other: few });
@@ -9,6 +9,7 @@ const counted = (one: string, few: string, many: string) => (n: number) =>
 export const ru: Words = {
   language: "ru",
   number,
+  money,
   moment,
   month,
   yes: "Да",
@@ -34,7 +35,7 @@ export const ru: Words = {
     stage: { name: "Этап", about: "Выполняет один из этапов сервера." },
     condition: { name: "Условие", about: "Выбирает один из двух путей." },
     switch: { name: "Выбор", about: "Идёт по первому варианту с истинным условием." },
-    parallel: { name: "Ветви", about: "Выполняет ветви параллельно и объединяет их записи." },
+    parallel: { name: "Параллель", about: "Выполняет ветви параллельно и объединяет их записи." },
     map: { name: "Цикл", about: "Выполняет тело для каждого элемента списка." },
     try: { name: "Попытка", about: "Передаёт ошибку из тела обработчику." },
     subpipeline: { name: "Подграф", about: "Выполняет другой граф с заданными входами." },
@@ -70,6 +71,7 @@ export const ru: Words = {
     search: "Найти узел или этап",
     flow: "Узлы",
     stages: "Этапы",
+    inThisGraph: "В этом графе",
     nothing: "В этом тарифе ничего не найдено.",
     notIn: (plan) => `нет в ${plan}`,
   },
@@ -193,6 +195,7 @@ export const ru: Words = {
     estimate: "Оценка запуска",
     estimateHint: "Сколько завершённый запуск резервирует: от наименьшего до наибольшего.",
     noEstimate: "Оценка появится, когда проблемы будут исправлены.",
+    unbounded: (node) => `Верхняя граница зависит от данных в узле ${node}.`,
     mayExceed: "Запуск может упереться в этот лимит.",
     usage: "Расход за месяц",
     noUsage: "В этом месяце расхода не было.",

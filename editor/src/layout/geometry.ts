@@ -8,7 +8,7 @@ export interface Size {
 export interface Box extends Point, Size {}
 
 // Sizes are computed and not measured, so that a node off screen never has to be drawn.
-export const CARD = { width: 256, height: 56 };
+export const CARD = { width: 256, height: 60 };
 export const GAP = { x: 36, y: 36 };
 export const REGION_PADDING = { x: 16, top: 26, bottom: 14 };
 const PORT_ROW = { width: 56, height: 22 };

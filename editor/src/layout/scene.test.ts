@@ -52,7 +52,7 @@ test("roads lie in the order of their ports", () => {
 
 test("a long chain goes on in further columns", () => {
   const nodes = Array.from({ length: 500 }, (_, i) => ({ id: `${i}`, next: `${i + 1}` }));
-  expect(union(scene(nodes).cards.values()).height).toBeLessThan(3000);
+  expect(union(scene(nodes).cards.values()).height).toBeLessThan(3500);
 });
 
 test("a node with a position keeps it, and one without stands clear", () => {
@@ -67,7 +67,7 @@ test("a link goes round a card that is in its way", () => {
   const ends = {
     source: keyOf("a"),
     target: keyOf("c"),
-    from: { x: 100, y: 56 },
+    from: { x: 100, y: 60 },
     to: { x: 100, y: 300 },
   };
   expect(findLane(scene([at("a", 0), at("c", 300)]), ends)).toBe(100);

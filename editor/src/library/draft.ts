@@ -18,8 +18,12 @@ export interface Draft {
 
 const keyFor = (tenant: string) => `stageflow.draft.${tenant}`;
 
+/** A tab finds its own draft again, and a new tab finds the latest of any. */
+const stores = () => [sessionStorage, localStorage];
+
 export function readDraft(tenant: string): Draft | null {
-  const draft = asObject(tryParseJson(localStorage.getItem(keyFor(tenant)) ?? ""));
+  const [text] = stores().flatMap((store) => store.getItem(keyFor(tenant)) ?? []);
+  const draft = asObject(tryParseJson(text ?? ""));
   return isObject(draft.document) ? (draft as unknown as Draft) : null;
 }
 
@@ -41,7 +45,8 @@ export function keepDraft(tenant: string) {
       run: id,
     } satisfies Draft;
     try {
-      localStorage.setItem(keyFor(tenant), printJson(draft));
+      const text = printJson(draft);
+      for (const store of stores()) store.setItem(keyFor(tenant), text);
       kept = true;
     } catch {
       if (kept) notify(words().library.draftTooLarge, "error");

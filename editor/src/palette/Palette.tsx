@@ -4,8 +4,9 @@ import { useState } from "react";
 import type { Stage } from "../api/types";
 import { centreOfView } from "../canvas/camera";
 import { DRAGGED_NODE } from "../canvas/Canvas";
-import { addNode } from "../document/commands";
-import { NODE_TYPES } from "../document/graph";
+import { addNode, goToNode } from "../document/commands";
+import { NODE_TYPES, type GraphNode } from "../document/graph";
+import { graphOf, useDocument } from "../document/store";
 import { newNode, newStageNode } from "../document/templates";
 import { prose, useWords } from "../i18n";
 import { printJson, type JsonObject } from "../json/json";
@@ -63,11 +64,27 @@ function search(items: Item[], query: string): Item[] {
   return [...new Set([...byName, ...items.filter((i) => matches(i.name + i.about + i.group))])];
 }
 
+const DRAWN_MATCHES = 20;
+
+/** The graph's own nodes that match. Only those in view are drawn, so Tab cannot reach the rest. */
+function useDrawn(query: string): GraphNode[] {
+  const wanted = query.trim().toLowerCase();
+  const graph = useDocument((state) => (wanted ? graphOf(state) : undefined));
+  const matches = graph?.nodes.filter(({ id }) => id.toLowerCase().includes(wanted)) ?? [];
+  return matches.sort((a, b) => a.id.length - b.id.length).slice(0, DRAWN_MATCHES);
+}
+
+function goTo(node: GraphNode) {
+  goToNode(node);
+  show({ side: "inspect" });
+}
+
 export function Palette() {
   const t = useWords();
   const flow = useReactFlow();
   const [query, setQuery] = useState("");
   const found = search(useItems(), query);
+  const drawn = useDrawn(query);
 
   function add({ template, refusal }: Item) {
     if (refusal) return;
@@ -82,8 +99,9 @@ export function Palette() {
         onSubmit={(event) => {
           event.preventDefault();
           const first = found.find((item) => !item.refusal);
-          if (!query || !first) return;
-          add(first);
+          if (query && first) add(first);
+          else if (drawn[0]) goTo(drawn[0]);
+          else return;
           setQuery("");
         }}
       >
@@ -107,7 +125,18 @@ export function Palette() {
             ))}
           </section>
         ))}
-        {!found.length && <Hint>{t.palette.nothing}</Hint>}
+        {drawn.length > 0 && (
+          <section>
+            <h3>{t.palette.inThisGraph}</h3>
+            {drawn.map((node) => (
+              <button key={node.key} type="button" onClick={() => goTo(node)}>
+                <NodeIcon type={node.type} />
+                <span>{node.id}</span>
+              </button>
+            ))}
+          </section>
+        )}
+        {!found.length && !drawn.length && <Hint>{t.palette.nothing}</Hint>}
       </div>
     </aside>
   );

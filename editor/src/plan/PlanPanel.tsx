@@ -44,7 +44,7 @@ function Range(props: Bounds & { name: string; limit: number | undefined }) {
   return (
     <Meter name={name} spent={most ?? least} limit={props.limit} figure={figure} tone={tone}>
       {most === null
-        ? [node, reason].filter(Boolean).join(": ")
+        ? node !== null && t.plan.unbounded(node, reason ?? "")
         : tone !== "calm" && t.plan.mayExceed}
     </Meter>
   );
@@ -65,14 +65,14 @@ function MonthlyUsage() {
             name={meter}
             spent={spent}
             limit={quota}
-            aside={Number(cost) > 0 && `${t.plan.cost} ${cost ?? ""}`}
+            aside={Number(cost) > 0 && `${t.plan.cost} ${t.money(cost)}`}
           />
         ))}
       </ul>
       {usage?.meters.length === 0 && <Hint>{t.plan.noUsage}</Hint>}
-      {hasPrices && (
+      {usage && hasPrices && (
         <p className="row total">
-          {t.plan.total} <b>{usage?.total}</b>
+          {t.plan.total} <b>{t.money(usage.total)}</b>
         </p>
       )}
     </Section>

@@ -26,7 +26,7 @@ export function FindingLine({ finding }: { finding: Finding }) {
       <FindingIcon finding={finding} size={13} />
       <span>
         {text}
-        {finding.hint && !text.includes(finding.hint) && <small> {finding.hint}</small>}
+        {finding.hint && !text.includes(finding.hint) && <small> — {finding.hint}</small>}
       </span>
     </span>
   );

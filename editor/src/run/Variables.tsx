@@ -1,11 +1,14 @@
 import { X } from "lucide-react";
 import { useState } from "react";
 import { Adder, LiteralInput } from "../fields/inputs";
+import { showLiteral } from "../fields/literal";
 import { useWords } from "../i18n";
 import { entries, sameJson, type Json, type JsonObject } from "../json/json";
 import { IconButton } from "../ui/Button";
 import { Hint, Section } from "../ui/Section";
 import { editVariable } from "./commands";
+
+const SHORT_VALUE = 18;
 
 /** The frame of a paused run, open to change. */
 export function FrameEditor({ vars }: { vars: JsonObject }) {
@@ -33,7 +36,7 @@ function Variable({ name, value }: { name: string; value: Json }) {
     setTyped(undefined);
   }
   return (
-    <div className="variable">
+    <div className="variable" data-long={showLiteral(value).length > SHORT_VALUE}>
       <span className="mono" title={name}>
         {name}
       </span>

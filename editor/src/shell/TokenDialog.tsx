@@ -25,7 +25,7 @@ export function TokenDialog({ required }: { required: boolean }) {
       title={t.title}
       hint={t.hint}
       action={t.signIn}
-      input={{ type: "password", "aria-label": t.label }}
+      input={{ type: "password", "aria-label": t.label, placeholder: t.label }}
       onSubmit={signIn}
       onClose={required ? undefined : closeDialog}
     />
