@@ -87,19 +87,30 @@ class Session:
 
     @classmethod
     async def restore(
-        cls, store: Store, id: str, *, policy: Policy, takeover: bool = False, **options: Any
+        cls,
+        store: Store,
+        id: str,
+        *,
+        policy: Policy,
+        takeover: bool = False,
+        pipeline: Pipeline | None = None,
+        **options: Any,
     ) -> Self:
         """Take up a stored run under `policy`. `options` are those of a new session.
 
         `takeover` says that the run's owner is dead, and makes sure it can commit nothing more.
+        A host that has the run's own `pipeline` at hand may pass it, to save reading it again.
         """
         if not isinstance(policy, Policy):
             raise TypeError(
                 "restore needs a Policy: the one that the run began under is not stored"
             )
         past = await read_past(store, id, takeover)
-        pipeline, context = Pipeline.from_dict(past.pipeline), Context(past.variables)
-        session = cls(id, pipeline, context, policy=policy, store=store, **options)
+        if pipeline is None:
+            pipeline = Pipeline.from_dict(past.pipeline)
+        elif pipeline.to_dict() != past.pipeline:
+            raise CheckpointError(f"run {id!r} was started with another pipeline")
+        session = cls(id, pipeline, Context(past.variables), policy=policy, store=store, **options)
         assert session._run.journal is not None
         session._run.journal.resume(past, session._program)
         return session
