@@ -28,13 +28,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("StageFlow needs Python 3.11 or later: make PYTHON=/path/to/python")'
 	$(PYTHON) -m venv $(VENV)
 
-# Only `make serve` waits for the editor to be built.
-$(VENV)/.installed $(VENV)/.installed-dev: export STAGEFLOW_SKIP_EDITOR = 1
-
 # Without npm the server still starts, and its page says what to do.
 $(BUNDLE): $(wildcard editor/*.json editor/src/*.* editor/src/*/*)
 	-cd editor && npm ci --no-audit --no-fund && npm run build
 
+# The editor has its own rule, so that only `make serve` waits for it.
 INSTALL := STAGEFLOW_SKIP_EDITOR=1 $(BIN)/pip install --quiet --disable-pip-version-check --editable
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
