@@ -13,10 +13,10 @@ class Context:
     __slots__ = ("_vars",)
 
     def __init__(self, vars: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(vars, Mapping | None):
+        if vars is not None and not isinstance(vars, (dict, Mapping)):
             raise TypeError(f"vars must be a mapping, not {type_name(vars)}")
         self._vars = ReadOnlyDict(
-            {name: _frozen(name, value) for name, value in (vars or {}).items()}
+            {name: _frozen(name, value) for name, value in vars.items()} if vars else ()
         )
 
     @classmethod

@@ -67,15 +67,11 @@ class Frame(Mapping[str, Any]):
         return len(self.flatten())
 
     def flatten(self) -> dict[str, Any]:
-        layers, frame = [self.own], self.parent
-        while frame is not None:
-            layers.append(frame.own)
-            frame = frame.parent
-        variables = layers.pop().copy()
-        while layers:
-            variables.update(layers.pop())
-        for name in [name for name, value in variables.items() if value is MISSING]:
-            del variables[name]
+        variables = {} if self.parent is None else self.parent.flatten()
+        variables.update(self.own)
+        for name, value in self.own.items():
+            if value is MISSING:
+                del variables[name]
         return variables
 
     def write(self, writes: Mapping[str, Any]) -> None:

@@ -24,7 +24,10 @@ class EntryNode(Node):
         self.payload = self.fixed_payload(variables=sorted([*self.literals, *self.formulas]))
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        writes = {name: value for name, value in self.literals.items() if name not in frame}
+        writes = self.literals.copy()
+        for name in frame.own.keys() & writes.keys():  # an entry's frame has no parent
+            if name in frame:
+                del writes[name]
         if self.formulas:
             writes |= await road.compute(visit, "variables", self._compute(road, frame, writes))
         await self.commit(road, frame, writes)
