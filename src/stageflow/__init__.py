@@ -1,5 +1,6 @@
 """StageFlow runs pipelines that someone else wrote, under a plan, and hands back an exact bill."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import stageflow.builtins  # noqa: F401 - registers the built-in stages
@@ -28,18 +29,18 @@ from stageflow.exceptions import (
 )
 from stageflow.graph import Pipeline, check, pipeline_schema
 from stageflow.policy import Limits, Policy
-from stageflow.runtime.context import Context
-from stageflow.runtime.debugger import StepDebugger
-from stageflow.runtime.durable.store import MemoryStore, Store
-from stageflow.runtime.events import Event
-from stageflow.runtime.result import SessionResult
-from stageflow.runtime.session import Session
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import get_stage, get_stages, get_stages_by_category, register_stage
 from stageflow.stages.spec import EventSpec, InputSpec
 from stageflow.version import __version__
 
 if TYPE_CHECKING:
+    from stageflow.runtime.context import Context
+    from stageflow.runtime.debugger import StepDebugger
+    from stageflow.runtime.durable.store import MemoryStore, Store
+    from stageflow.runtime.events import Event
+    from stageflow.runtime.result import SessionResult
+    from stageflow.runtime.session import Session
     from stageflow.storage import SQLiteStore as SQLiteStore
     from stageflow.storage import SQLStore as SQLStore
 
@@ -88,11 +89,26 @@ __all__ = [
     "register_stage",
 ]
 
+# Loaded on first use: code that only declares stages or checks graphs has no need of asyncio.
+_LATE = {
+    "Context": "runtime.context",
+    "Event": "runtime.events",
+    "MemoryStore": "runtime.durable.store",
+    "SQLStore": "storage",
+    "SQLiteStore": "storage",
+    "Session": "runtime.session",
+    "SessionResult": "runtime.result",
+    "StepDebugger": "runtime.debugger",
+    "Store": "runtime.durable.store",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in ("SQLStore", "SQLiteStore"):
+        if name not in _LATE:
             raise AttributeError(f"module 'stageflow' has no attribute {name!r}")
-        from stageflow import storage
+        value = globals()[name] = getattr(import_module(f"stageflow.{_LATE[name]}"), name)
+        return value
 
-        return getattr(storage, name)
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

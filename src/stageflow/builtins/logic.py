@@ -1,6 +1,5 @@
 """Stages that check, fail, report and pause."""
 
-import asyncio
 from math import inf
 from typing import Final
 
@@ -77,4 +76,6 @@ class SleepStage(BuiltinStage):
         seconds = self.number("seconds")
         if seconds != seconds:
             raise self.refusal("'seconds' must be a number, got NaN")
+        import asyncio  # here, so that `import stageflow` does not load it
+
         await asyncio.sleep(min(max(seconds, 0), _LONGEST_SLEEP))

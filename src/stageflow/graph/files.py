@@ -3,7 +3,6 @@
 import json
 from math import isinf
 from os import PathLike
-from pathlib import Path
 from typing import Any, NoReturn
 
 from stageflow.exceptions import PipelineDefinitionError, Problem
@@ -20,7 +19,8 @@ class JsonError(PipelineDefinitionError):
 def read_json(path: str | PathLike[str]) -> Any:
     """`parse_json` of a UTF-8 file. Errors name the file."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with open(path, encoding="utf-8-sig") as file:  # noqa: PTH123 - pathlib is slow to import
+            text = file.read()
     except UnicodeDecodeError as error:
         raise _refusal(str(path), f"not UTF-8 text (byte {error.start})") from None
     return parse_json(text, str(path))
