@@ -108,3 +108,17 @@ def test_a_stage_that_is_settled_while_it_waits_to_regain_its_slot_takes_nothing
         stage("stubborn", ["hang", 100], stage="ProofPatient", linger=3, late=None),
     )
     obey(play(pipeline, Setting(Limits({"seconds": 1}, {"concurrency": 1}))), *ONE_RUN)
+
+
+def test_a_run_is_not_suspended_for_a_wait_that_a_sibling_has_just_cancelled():
+    pipeline = graph(
+        fan("naps", "ask", "queues"),
+        {"id": "naps", "type": "stage", "stage": "SleepStage", "next": "done"}
+        | {"arguments": {"const": {"seconds": 0.2}}},
+        {"id": "done", "type": "terminal"},
+        {"id": "ask", "type": "wait", "input": "ignored", "timeout": 5, "on_timeout": "done"},
+        {"id": "queues", "type": "stage", "stage": "LogStage"},
+    )
+    trace = play(pipeline, Setting(Limits(gauges={"concurrency": 1}), stored=True))
+    obey(trace, *ONE_RUN)
+    assert happened(trace, "session_suspended") == []

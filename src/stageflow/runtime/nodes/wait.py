@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from stageflow import cel
 from stageflow.exceptions import (
@@ -19,7 +19,7 @@ from stageflow.runtime.events import EMPTY
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node, only
 from stageflow.runtime.nodes.formulas import Outputs
-from stageflow.runtime.questions import TIMED_OUT, Request
+from stageflow.runtime.questions import TIMED_OUT, Questions, Request
 from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
 from stageflow.runtime.signals import Halt
@@ -28,6 +28,15 @@ from stageflow.values import freeze, type_name
 
 _TRIAL_STEPS: Final = 500
 """How far an answer's types are checked on its arrival: about as long as one evaluation."""
+
+
+class _Asking(NamedTuple):
+    questions: Questions
+    request: Request
+
+    def halt(self) -> None:
+        # At once, not when the road wakes: meanwhile the run could be stored as waiting for it.
+        self.questions.withdraw(self.request)
 
 
 class WaitNode(Node):
@@ -51,11 +60,7 @@ class WaitNode(Node):
             run.journal.asked(request, self, only(frame, self.outputs.reads("vars")))
         payload = {"input": self.input, "request_id": request.id}
         road.emit(("waiting_started", visit, {**payload, "deadline": request.deadline}, run.now()))
-        if is_new:
-            await self._offer_kept(road, request)
-        if request.is_open:
-            with questions.awaited(request, standing=True) as reply:
-                await road.rest(reply)
+        await self._stand(road, request, is_new)
         if request.answer is TIMED_OUT:
             await self.commit(road, frame, {})
             road.emit(("wait_timed_out", visit, payload, run.now()))
@@ -69,14 +74,19 @@ class WaitNode(Node):
         return self.next
 
     @staticmethod
-    async def _offer_kept(road: Road, request: Request) -> None:
+    async def _stand(road: Road, request: Request, is_new: bool) -> None:
+        """Return once `request` is answered or overdue."""
         questions = road.run.questions
+        road.busy_with = asking = _Asking(questions, request)
         try:
-            while questions.offer_kept(request):
+            while is_new and questions.offer_kept(request):
                 await road.breathe()
-        except Halt:
-            questions.withdraw(request)
-            raise
+            if request.is_open:
+                with questions.awaited(request, standing=True) as reply:
+                    await road.rest(reply)
+        finally:
+            road.busy_with = None
+            asking.halt()
 
     def request(
         self,
