@@ -37,18 +37,21 @@ class ReadOnlyDict(dict[Any, Any]):
 class FrozenDict(ReadOnlyDict):
     """A dict of frozen values. Only this module builds one."""
 
-    __slots__ = ("depth", "size")
+    __slots__ = ("depth", "passed", "size")
     depth: int
     size: int
     """Bytes as JSON, or 0 until someone asks."""
+    passed: tuple[object, int]
+    """The last declared type that it fitted, and its length then. Unset until one has."""
 
 
 class FrozenList(list[Any]):
     """A list of frozen values. Only this module builds one. Its copies are plain lists."""
 
-    __slots__ = ("depth", "size")
+    __slots__ = ("depth", "passed", "size")
     depth: int
     size: int
+    passed: tuple[object, int]
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse
 
@@ -122,6 +125,8 @@ def concat(head: FrozenList, tail: FrozenList) -> FrozenList:
     list.extend(joined, tail)
     joined.depth = max(head.depth, tail.depth)
     joined.size = head.size + json_size(tail) - 1 if head.size and head and tail else 0
+    if hasattr(head, "passed"):
+        joined.passed = head.passed
     return joined
 
 

@@ -204,3 +204,21 @@ def test_a_history_weighs_payloads_that_the_document_makes_long():
     history = run(graph(node("pick", "switch", cases=cases)), plan(steps=500)).history
     assert history.dropped
     assert len(json.dumps([event.to_dict() for event in history])) < 9_000_000
+
+
+def test_a_typed_list_is_not_checked_again_as_it_grows():
+    grow = stage("a", "AppendListStage", "a", const={"value": [1]}, vars={"list": "y"})
+    document = graph({**grow, "outputs": {"list": "y"}}, variables=TYPED)
+    # A whole check looks at the clock 40 times, so 100 of them would take four seconds.
+    result = run_slowly(session(document, plan(steps=100, seconds=2), y=ROWS))
+    assert stopped_by(result) == "steps"
+
+
+@pytest.mark.parametrize(
+    ("declared", "problem"),
+    [("list<int>", r"y\[2\]: expected int"), ("list<int> | list<string>", "expected")],
+)
+def test_a_list_that_fitted_is_refused_once_it_grows_wrong(declared, problem):
+    grow = stage("a", "AppendListStage", const={"value": "x"}, vars={"list": "y"})
+    with pytest.raises(TypeCheckError, match=problem):
+        run(graph({**grow, "outputs": {"list": "y"}}, variables={"y": declared}), y=[1, 2])

@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple, TypeVar
 from stageflow.graph.ceilings import MAX_CHOICES
 from stageflow.graph.problems import clip, dotted, quote
 from stageflow.graph.walks import depth_first
-from stageflow.values import MAX_DEPTH, type_name
+from stageflow.values import MAX_DEPTH, FrozenDict, FrozenList, type_name
 
 _T = TypeVar("_T")
 
@@ -123,7 +123,7 @@ class Type:
 
     def examine(self, value: Any) -> Generator[None, None, str | None]:
         """`mismatch` in steps of about a millisecond, since a graph chooses how long it takes."""
-        fault = None if self.plainly_fits(value) else (yield from _Checker().run(self, value))
+        fault = None if self.plainly_fits(value) else (yield from self._fault(value))
         if fault is None:
             return None
         path = []
@@ -131,6 +131,22 @@ class Type:
             path.append(fault.key if isinstance(fault.key, (str, int)) else quote(fault.key))
             fault = fault.inner
         return f"{dotted(path, '$')[1:]}: {fault.text}"
+
+    def _fault(self, value: Any) -> Generator[None, None, Fault | None]:
+        """Reads only what a frozen value has gained since it last fitted this type."""
+        if type(value) not in (FrozenList, FrozenDict):
+            return (yield from _Checker().run(self, value))
+        fitted, length = getattr(value, "passed", (None, 0))
+        if fitted is self and length == len(value):
+            return None
+        # Under a union, the old items and the new could each fit a different kind of list.
+        has_grown = fitted is self and len(self.choices.lists) == 1
+        if not has_grown or (yield from _Checker().run(self, value[length:])):
+            fault = yield from _Checker().run(self, value)
+            if fault is not None:
+                return fault
+        value.passed = self, len(value)
+        return None
 
     def conflicts_with(self, other: "Type") -> bool:
         """Whether no value, but for an empty list or map, can have both types."""
