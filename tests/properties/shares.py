@@ -38,7 +38,7 @@ def _of_events(trace):
         "a cycle turned": any("#" in path for path in paths),
         "three blocks deep": any(path.count("/") >= 3 for path in paths),
         "a fractional bill": isinstance(trace.meters.get("tokens"), float),
-        "topped up": trace.finished and trace.of_type("budget_exceeded"),
+        "topped up": trace.setting.top_ups and trace.of_type("budget_exceeded"),
         "a stage was not repeatable": any(
             "not repeatable" in event.payload["error"] for event in trace.of_type("stage_failed")
         ),

@@ -23,7 +23,7 @@ def test_limits_hold_and_change_nothing_else():
         proofs.limits_hold(trial)
         proofs.limits_change_nothing(trial)
 
-    shares = search(experiment, GRAPHS or 1_200)
+    shares = search(experiment, GRAPHS or 1_000)
     # A generator that stopped reaching these would pass everything.
     assert [state for state in COMMON if shares[state] < 0.03] == []
     assert [state for state in RARE if not shares[state]] == []

@@ -9,7 +9,6 @@ from stageflow.runtime.durable.journal import Journal
 from stageflow.runtime.durable.past import Past
 from stageflow.runtime.fanout import Fanout
 from stageflow.runtime.frame import Frame
-from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
 from tests.properties import laws, proofs, recovery
 from tests.properties.search import search
@@ -73,10 +72,12 @@ def an_attempt_is_billed_twice(billed, *arguments):
     billed(*arguments)
 
 
-@sabotage(Road, "halt", laws.nothing_starts_after_a_stop)
-def a_stop_does_not_reach_the_main_road(halt, road):
-    if road is not road.run.road or road.parked or road.busy_with:
-        halt(road)
+@sabotage(Run, "end", laws.nothing_starts_after_a_stop)
+def a_stop_takes_effect_late(end, run, reason, *place):
+    if reason == "stopped":
+        run.loop.call_later(0.1, end, run, reason)
+    else:
+        end(run, reason, *place)
 
 
 @sabotage(Hold, "settle", laws.nothing_outlives_the_run)
