@@ -194,12 +194,7 @@ class Hold(Struct, gc=False, eq=False):
 
     def charge(self, amounts: dict[str, Exact]) -> BudgetExceeded | None:
         """Bill `amounts` at once. Gives the first ceiling that is now passed."""
-        accounts, reserved, earlier, passed = (
-            self.budget.accounts,
-            self.reserved,
-            self.charged,
-            None,
-        )
+        accounts, earlier, passed = self.budget.accounts, self.charged, None
         for meter, amount in amounts.items():
             account = accounts[meter]
             account.spent += amount
@@ -208,8 +203,8 @@ class Hold(Struct, gc=False, eq=False):
             total = amount
             if earlier is not None and meter in earlier:
                 total = amounts[meter] = amount + earlier[meter]
-            if (beyond := total - reserved.get(meter, 0)) > 0:
-                account.claimed += min(amount, beyond)
+            if total > self.reserved.get(meter, 0):
+                account.claimed += min(amount, total - self.reserved.get(meter, 0))
         self.charged = amounts if earlier is None else {**earlier, **amounts}
         return passed
 

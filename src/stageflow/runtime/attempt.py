@@ -67,7 +67,7 @@ class Attempt(Struct, eq=False):
                 await run.journal.begin(road, visit, node.stage_name, reserved)
             self.started = True
             emit(("stage_started", visit, node.payload, began := run.now()))
-            stage = node.cls(stage_id=node.id, arguments=arguments, session=run.session)
+            stage = node.build(node.id, arguments, run.session)
             stage._attempt = self
             steps = (in_thread(stage.run, self) if node.threaded else stage.run()).__await__()
             if (signal := next(steps, DONE)) is not DONE:
@@ -76,7 +76,10 @@ class Attempt(Struct, eq=False):
                 await self._supervise(steps, signal)
         except BaseException as error:
             raise self._ended_by(error) from None
-        self.settle()
+        if self.hold is self.supervisor is self.dialogue is run.journal is None:
+            self.settled = True  # it took nothing, and there is nobody to tell
+        else:
+            self.settle()
         emit(("stage_completed", visit, node.payload, run.now()))
         return stage._outputs or EMPTY
 

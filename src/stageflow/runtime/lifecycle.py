@@ -53,7 +53,8 @@ async def _walk_main_road(
                 await run.journal.open()
         finally:  # connecting to a store, or migrating it, is not the graph's doing
             run.clock.work()
-        logger.info("run %r started", run.id)
+        if logger.isEnabledFor(logging.INFO):
+            logger.info("run %r started", run.id)
         run.pace.begin_slice()
         restored = run.journal is not None and run.journal.restored
         run.events.emit(
@@ -99,7 +100,11 @@ class Verdict:
         self._result: Mapping[str, Any] | None = None
         self._artifacts = EMPTY
         ending = run.ending
-        if isinstance(ending, BudgetExceeded):
+        if ending == "over" and not isinstance(outcome, Failure):
+            if outcome is not None:
+                self._result, self._artifacts = outcome.args
+            run.events.emit(("session_completed", RUN, EMPTY, run.now()))
+        elif isinstance(ending, BudgetExceeded):
             self._end("budget_exceeded", ending.to_dict(), "budget_exceeded", ending.to_dict())
         elif ending == "stopped":
             self._end("stopped", {"result": "stopped"}, "session_stopped", EMPTY)
@@ -111,17 +116,13 @@ class Verdict:
             self.fail(run.failure(ending, run.ended_at or RUN))
         elif isinstance(outcome, Failure):
             self.fail(outcome)
-        else:
-            if outcome is not None:
-                self._artifacts = outcome.artifacts
-            self._end("completed", outcome and outcome.result, "session_completed", EMPTY)
 
     def _end(self, status: Status, result: Any, event: str, payload: Mapping[str, Any]) -> None:
         run = self._run
         self.status, self._result = status, result
         origin = run.ended_at if status == "budget_exceeded" and run.ended_at else RUN
         run.events.emit((event, origin, payload, run.now()))
-        if status in ("stopped", "budget_exceeded"):  # one event closes every run that returns
+        if status != "waiting":  # one event closes every run that returns
             run.events.emit(("session_completed", RUN, EMPTY, run.now()))
 
     def fail(self, failure: Failure) -> None:
@@ -158,7 +159,7 @@ class Verdict:
             return CancelledError()
         return SessionResult(
             self.status,
-            thaw(self._result),
+            None if self._result is None else thaw(self._result),
             thaw(self._artifacts),
             run.meters(),
             run.session.context,

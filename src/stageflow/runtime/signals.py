@@ -14,9 +14,8 @@ class Halt(BaseException):
 class Terminated(BaseException):
     """A terminal was reached. Its run or its subpipeline ends."""
 
-    def __init__(self, result: Mapping[str, Any] | None, artifacts: Mapping[str, Any]) -> None:
-        self.result = result
-        self.artifacts = artifacts
+    args: tuple[Mapping[str, Any] | None, Mapping[str, Any]]
+    """The result and the artifacts."""
 
 
 class Failure(Exception):

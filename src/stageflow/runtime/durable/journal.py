@@ -221,8 +221,8 @@ class Journal:
         if isinstance(outcome, Failure):
             kind, data = "failure", codec.encode_failure(outcome)
         elif isinstance(outcome, Terminated):
-            result = encode(outcome.result, "the result")
-            kind, data = "terminal", [result, _encode_variables(outcome.artifacts)]
+            result, artifacts = outcome.args
+            kind, data = "terminal", [encode(result, "the result"), _encode_variables(artifacts)]
         else:
             kind, data = "value", encode(outcome, "a value")
         assert road.trail is not None

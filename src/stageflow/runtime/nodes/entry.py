@@ -25,8 +25,8 @@ class EntryNode(Node):
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         writes = self.literals.copy()
-        for name in frame.own.keys() & writes.keys():  # an entry's frame has no parent
-            if name in frame:
+        for name in self.literals:
+            if name in frame.own and name in frame:  # an entry's frame has no parent
                 del writes[name]
         if self.formulas:
             writes |= await road.compute(visit, "variables", self._compute(road, frame, writes))

@@ -1,6 +1,6 @@
 """The `stage` node: arguments in, one attempt, outputs out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -15,6 +15,7 @@ from stageflow.runtime.nodes.formulas import Formula, Outputs, evaluate_all
 from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
 from stageflow.runtime.visits import Visit
+from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import find_stage
 from stageflow.stages.spec import spec_of
 from stageflow.values import MISSING, ReadOnlyDict, freeze
@@ -30,6 +31,7 @@ class StageNode(Node):
         contract = spec_of(cls)
         constants, variables, expressions = spec.bindings()
         self.cls = cls
+        self.build = _builder(cls)
         self.threaded = not iscoroutinefunction(cls.run)
         self.pure = cls.pure and not contract.reserve
         self.payload = {"stage": spec.stage}
@@ -96,3 +98,10 @@ class StageNode(Node):
             raise StageContractError(f"{self.name}: reserve.{meter}: {error}") from None
         except StageContractError as error:
             raise StageContractError(f"{self.name}: reserve: {error}") from None
+
+
+def _builder(cls: type[BaseStage]) -> Callable[[str, Mapping[str, Any], Any], BaseStage]:
+    """A host's own constructor is promised keywords, which cost more than the rest of the call."""
+    if cls.__init__ is BaseStage.__init__ and cls.__new__ is object.__new__:
+        return cls
+    return lambda id, arguments, session: cls(stage_id=id, arguments=arguments, session=session)

@@ -42,7 +42,7 @@ class SubpipelineNode(Block):
             await walk(road, inner, scope, self.child.start)
             result, artifacts = None, EMPTY
         except Terminated as terminated:
-            result, artifacts = terminated.result, terminated.artifacts
+            result, artifacts = terminated.args
         finally:
             inner.close()
         road.emit(("session_completed", call, EMPTY, ended := run.now()))
