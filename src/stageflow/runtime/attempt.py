@@ -18,7 +18,8 @@ from stageflow.runtime.frame import Frame
 from stageflow.runtime.questions import Request
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Halt
-from stageflow.runtime.supervisor import DONE, GRACE, Supervisor, in_thread
+from stageflow.runtime.supervisor import DONE, GRACE, Supervisor
+from stageflow.runtime.threads import call_on_loop, in_thread
 from stageflow.runtime.visits import Visit, digest
 
 if TYPE_CHECKING:
@@ -206,7 +207,7 @@ class Attempt(Struct, eq=False):
     def charge(self, amounts: dict[str, Any]) -> None:
         run = self.road.run
         if get_ident() != run.thread:
-            return run.call_on_loop(self.charge, amounts)
+            return call_on_loop(run, self.charge, amounts)
         if self.settled:
             raise StageContractError(f"{self.node.name}: charge() came after the attempt ended")
         try:
@@ -231,10 +232,10 @@ class Attempt(Struct, eq=False):
         return (self.hold or Hold(run.budget, NOTHING)).remaining(meter)
 
     def emit(self, type: str, payload: Any) -> None:
-        self.road.run.call_on_loop(self._talk().emit, type, payload)
+        call_on_loop(self.road.run, self._talk().emit, type, payload)
 
     def ask(self, type: str) -> Request:
-        return self.road.run.call_on_loop(self._talk().ask, type)
+        return call_on_loop(self.road.run, self._talk().ask, type)
 
     async def answer(self, question: Request, timeout: float | None) -> dict[str, Any] | None:
         return await self._talk().answer(question, timeout)

@@ -11,9 +11,11 @@ from stageflow.exceptions import BudgetExceeded, CheckpointError, TypeCheckError
 from stageflow.metering.meters import is_number
 from stageflow.metering.pace import wake
 from stageflow.runtime.context import Context
+from stageflow.runtime.deltas import Deltas
 from stageflow.runtime.events import notify
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.road import Road
+from stageflow.runtime.threads import post
 from stageflow.runtime.visits import Visit
 from stageflow.values import MISSING, thaw
 
@@ -25,6 +27,7 @@ class StepDebugger:
     """Holds a run before its nodes, and edits its variables. Callable from any thread.
 
     Branches come before the debugger one at a time, so `node` is always the one that runs next.
+    With `frames="delta"`, only a run's first event has `vars`. Later ones have `set` and `drop`.
     """
 
     def __init__(
@@ -32,14 +35,20 @@ class StepDebugger:
         mode: Literal["run", "step"] = "run",
         delay: float = 0,
         on_event: Callable[[dict[str, Any]], object] | None = None,
+        *,
+        frames: Literal["whole", "delta"] = "whole",
     ) -> None:
         if mode not in ("run", "step"):
             raise ValueError(f"mode must be 'run' or 'step', not {mode!r}")
+        if frames not in ("whole", "delta"):
+            raise ValueError(f"frames must be 'whole' or 'delta', not {frames!r}")
         self.mode = mode
         self.node: str | None = None
         self.waiting = False
         """Whether a node is being held."""
         self._on_event = on_event
+        self._as_deltas = frames == "delta"
+        self._deltas = Deltas()
         self._lock = threading.Lock()
         self._steps = 0
         self._breakpoints: frozenset[str] = frozenset()
@@ -97,12 +106,12 @@ class StepDebugger:
 
     def _release(self) -> None:
         if self._run is not None:
-            self._run.post(lambda: wake(self._held))
+            post(self._run, lambda: wake(self._held))
 
     # The run's side.
 
     def attach(self, run: "Run") -> None:
-        self._run = run
+        self._run, self._deltas = run, Deltas()
 
     async def before(self, road: Road, frame: Frame, visit: Visit) -> None:
         if self._occupied:
@@ -116,7 +125,7 @@ class StepDebugger:
                 await road.sleep(self.delay, road.stand)
             while not self._may_pass():
                 self._held = road.run.loop.create_future()
-                self._tell("paused", node=self.node, path=visit.path, vars=frame.flatten())
+                self._tell_frame(frame, {"type": "paused", "node": self.node, "path": visit.path})
                 await road.stand(self._held)
             if road.run.now() >= road.run.pace.alarm:
                 await road.attend()
@@ -157,9 +166,18 @@ class StepDebugger:
         if not self.waiting:  # a sibling that ends must not displace the node being held
             self.node, self._frame = node.id, frame
         if self._on_event is not None:
-            self._tell(
-                type, node=node.id, node_type=node.type, path=visit.path, vars=frame.flatten()
-            )
+            event = {"type": type, "node": node.id, "node_type": node.type, "path": visit.path}
+            self._tell_frame(frame, event)
+
+    def _tell_frame(self, frame: Frame, event: dict[str, Any]) -> None:
+        if self._on_event is not None:
+            is_whole = self._deltas.is_new or not self._as_deltas
+            changed, dropped = self._deltas.move_to(frame)
+            if is_whole:
+                event["vars"] = self._deltas.variables.copy()
+            else:
+                event["set"], event["drop"] = changed, dropped
+            notify(self._on_event, event)
 
     def _apply_edits(self, road: Road, frame: Frame, visit: Visit) -> None:
         with self._lock:

@@ -7,23 +7,14 @@ more lanes are opened only when the loop gets a turn while passes remain and a s
 from asyncio import Future
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Final, Literal
+from typing import Literal
 
 from stageflow.metering.pace import wake
 from stageflow.runtime.carrier import Carrier
+from stageflow.runtime.lanes import BATCH, EAGER_LANES
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Failure, Halt, Terminated
 from stageflow.runtime.visits import Visit
-
-if TYPE_CHECKING:
-    from stageflow.runtime.run import Run
-
-_BATCH: Final = 256
-"""The most lanes that one turn of the loop opens."""
-_EAGER_LANES: Final = 1024
-"""Past this many in a run, branches open only as fast as they take their first steps."""
-_COMPUTING_LANES: Final = 16
-"""While a run is short of CPU, lanes past this many would only add frames."""
 
 
 class Fanout:
@@ -70,7 +61,7 @@ class Fanout:
                 self._context = copy_context()
                 if mode == "eager":
                     self.needs_slots = False
-                    self.open(min(self.count, _BATCH, _EAGER_LANES - lanes.count) - 1)
+                    self.open(min(self.count, BATCH, EAGER_LANES - lanes.count) - 1)
                 lanes.hungry[self] = None
                 lanes.poke()
             await self._drive(first)
@@ -162,71 +153,3 @@ class Fanout:
             # Timing chose this outcome, so walking again must not choose anew.
             run.journal.remember(self.parent, self._visit, "block", outcome)
             run.questions.withdraw_unreached(f"{self._visit.path}[")
-
-
-class Lanes:
-    """Opens lanes for a run's blocks as slots free up, and notices when all of them wait."""
-
-    def __init__(self, run: "Run") -> None:
-        self.count = 1
-        """The roads that are not waiting for a block of their own."""
-        self.hungry: dict[Fanout, None] = {}
-        self.tasks: set[Future[None]] = set()
-        self.failing: dict[Fanout, int] = {}
-        """The blocks that keep a failure until their other lanes end, and the size of its text."""
-        self._run = run
-        self._poked = False
-
-    def keep(self, task: Future[None]) -> None:
-        self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
-
-    def hold(self, fanout: Fanout, failure: Failure) -> None:
-        """Count a kept failure as live. A traceback cannot be weighed, so only one block has it."""
-        if (scale := self._run.scale) is not None:
-            self.release(fanout)
-            if self.failing:
-                failure.shed()
-            scale.pin(len(failure.message))
-            self.failing[fanout] = len(failure.message)
-
-    def release(self, fanout: Fanout) -> None:
-        if (scale := self._run.scale) is not None:
-            scale.live -= self.failing.pop(fanout, 0)
-
-    def poke(self) -> None:
-        """Look again on the loop's next turn, when the lanes that are awake have had theirs."""
-        if not self._poked and (self.hungry or self._run.questions.standing):
-            self._poked = True
-            self._run.loop.call_soon(self._feed)
-
-    def _feed(self) -> None:
-        self._poked = False
-        run, opened = self._run, 0
-        if run.ending is not None:
-            return
-        for fanout in reversed(list(self.hungry)):  # inner blocks first, to finish what is begun
-            if fanout.started >= fanout.count:
-                del self.hungry[fanout]
-            elif (count := self._share(fanout, opened)) > 0:
-                fanout.open(count)
-                opened += count
-        if opened:
-            self.poke()
-        elif run.journal is not None and run.questions.standing == self.count and not self.hungry:
-            run.suspend()
-
-    def _share(self, fanout: Fanout, opened: int) -> int:
-        """How many lanes to add: at most double, since one may be enough for all the rest."""
-        run, room = self._run, _BATCH - opened
-        if fanout.needs_slots:
-            if fanout.stalled:
-                return 0
-            budget = run.budget
-            room = min(room, budget.slots - budget.running - opened)
-            if run.pace.waiting:
-                enough = budget.slots if budget.has_slots else _COMPUTING_LANES
-                room = min(room, max(enough - run.clock.working, 0))
-        elif run.pace.waiting and self.count >= _EAGER_LANES:
-            return 0
-        return min(room, fanout.count - fanout.started, len(fanout.lanes))

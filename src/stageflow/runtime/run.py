@@ -1,12 +1,11 @@
 """The state that all the roads of one run share."""
 
-import concurrent.futures
 from asyncio import AbstractEventLoop, Future, Task, current_task
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from math import inf
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from stageflow import cel
 from stageflow.metering.budget import Budget
@@ -17,8 +16,8 @@ from stageflow.metering.scale import Scale
 from stageflow.policy import Limits
 from stageflow.runtime.carrier import hand_over
 from stageflow.runtime.events import EMPTY, EventLog, Origin
-from stageflow.runtime.fanout import Lanes
 from stageflow.runtime.frame import Frame
+from stageflow.runtime.lanes import Lanes
 from stageflow.runtime.questions import Questions
 from stageflow.runtime.road import Road
 from stageflow.runtime.secrets import Secrets
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
     from stageflow.runtime.observer import Observer
     from stageflow.runtime.session import Session
 
-_T = TypeVar("_T")
 
 Ending: TypeAlias = BaseException | Literal["stopped", "waiting", "interrupted", "over"]
 """Why a run's roads were halted: a budget stop, an error that no graph may catch, or the host."""
@@ -115,7 +113,9 @@ class Run:
         self.frame: Frame | None = None
         self.road = Road(self, None)
         self.suspended_attempts: dict[Attempt, None] = {}
+        """The unsettled attempts whose stages have awaited something."""
         self.stragglers: dict[Attempt, Task[None]] = {}
+        """Those of them that their roads have left behind, and the task that each kept."""
         self._resumes: list[Future[None]] = []
         self._announcements: list[tuple[str, Origin, Mapping[str, Any]]] = []
 
@@ -244,32 +244,10 @@ class Run:
     def announce(self, type: str, origin: Origin, payload: Mapping[str, Any]) -> None:
         """Report what the host did, now or as soon as the run has started."""
         self._announcements.append((type, origin, payload))
-        if self.pace.until != -inf:
+        if self.pace.until != -inf:  # the first slice has begun
             self.flush_announcements()
 
     def flush_announcements(self) -> None:
         while self._announcements:
             type, origin, payload = self._announcements.pop(0)
             self.events.emit_free((type, origin, payload, self.now()))
-
-    def call_on_loop(self, function: Callable[..., _T], *arguments: Any) -> _T:
-        """Call `function` in the run's thread, and wait for it."""
-        if self.thread in (None, get_ident()):
-            return function(*arguments)
-        reply: concurrent.futures.Future[_T] = concurrent.futures.Future()
-
-        def call() -> None:
-            try:
-                reply.set_result(function(*arguments))
-            except BaseException as error:
-                reply.set_exception(error)
-
-        self.loop.call_soon_threadsafe(call)
-        return reply.result()
-
-    def post(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Call `function` in the run's thread, without waiting."""
-        if self.thread in (None, get_ident()):
-            function(*arguments)
-        elif self.ending is None:
-            self.loop.call_soon_threadsafe(function, *arguments)

@@ -33,6 +33,7 @@ from stageflow.runtime.observer import Observer
 from stageflow.runtime.result import SessionResult
 from stageflow.runtime.run import Run
 from stageflow.runtime.secrets import NO_SECRETS, Secrets
+from stageflow.runtime.threads import post
 from stageflow.values import ReadOnlyDict, freeze, type_name
 
 _OPEN_POLICY: Final = Policy()
@@ -194,18 +195,18 @@ class Session:
     # Steering. These act at any depth, and may be called from any thread.
 
     def stop(self) -> None:
-        self._run.post(self._run.end, "stopped")
+        post(self._run, self._run.end, "stopped")
 
     def exceed(self, exceeded: BudgetExceeded) -> None:
         """End the run on a limit that the host keeps itself, such as a monthly quota."""
-        self._run.post(self._run.end, exceeded)
+        post(self._run, self._run.end, exceeded)
 
     def pause(self) -> None:
         """Start no node until `resume`. Stages in flight finish."""
-        self._run.post(self._run.set_paused, True)
+        post(self._run, self._run.set_paused, True)
 
     def resume(self) -> None:
-        self._run.post(self._run.set_paused, False)
+        post(self._run, self._run.set_paused, False)
 
     def request_skip(self) -> None:
         """Skip the next stage, if it is `skipable`."""

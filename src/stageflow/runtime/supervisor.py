@@ -5,22 +5,15 @@ as a task would drive it, so that its road can always get away: from a stage tha
 cancellation, from one that awaits something that does, and from a thread.
 """
 
-import contextvars
-import inspect
-import threading
-from asyncio import CancelledError, Future, get_running_loop, wait
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from asyncio import CancelledError, Future
+from collections.abc import Generator
 from functools import partial
 from math import inf
 from types import coroutine
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from stageflow.metering.clock import BusyClock
 from stageflow.metering.pace import wake
-
-if TYPE_CHECKING:
-    from stageflow.runtime.attempt import Attempt
 
 DONE: Final[Any] = object()
 GRACE: Final = 0.4
@@ -120,28 +113,3 @@ class Supervisor:
             self._signal = self._steps.throw(cancel)
         except StopIteration:
             self._signal = DONE
-
-
-async def in_thread(run: Callable[[], Any], attempt: "Attempt") -> None:
-    """Call a plain `def run`. A thread cannot be cancelled, so this waits until the run ends."""
-    loop = get_running_loop()
-    done: Future[tuple[Any, BaseException | None]] = loop.create_future()
-
-    def work() -> None:
-        try:
-            outcome: tuple[Any, BaseException | None] = run(), None
-        except BaseException as error:
-            outcome = None, error
-        with suppress(RuntimeError):  # the loop closed while the thread ran on
-            loop.call_soon_threadsafe(done.set_result, outcome)
-
-    # Not the loop's pool: one run's stuck threads would starve every other run, and block exit.
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    while not done.done() and not attempt.settled:
-        with suppress(CancelledError):
-            await wait([done])
-    returned, error = done.result() if done.done() else (None, None)
-    if error is not None:
-        raise error
-    if inspect.isawaitable(returned):  # an async method behind a plain decorator
-        await returned

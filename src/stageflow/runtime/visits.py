@@ -93,7 +93,7 @@ class Visit(Struct, gc=False):
         return Scope(self, label, fence, self.scope.level + 1, self.scope.depth)
 
 
-class Place(Struct, array_like=True):
+class Place(Struct):
     """What is left of a visit in a journal, and all that events and errors need of one."""
 
     node_id: str | None

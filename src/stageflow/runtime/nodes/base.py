@@ -39,6 +39,7 @@ class Node(ABC):
         self.consume: tuple[str, ...] = tuple(getattr(spec, "consume", ()))
         self.has_epilogue = bool(spec.expose or routine.types or self.consume)
         self.wordy = False
+        """Whether a fixed payload is long enough that the history must weigh it."""
 
     @abstractmethod
     def link(self, spec: Any) -> None:
