@@ -1,4 +1,4 @@
-"""Every error that StageFlow raises."""
+"""The errors of graphs and runs. Those of `cel`, `llm` and `config` derive from them."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple

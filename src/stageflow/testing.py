@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from stageflow import cel
-from stageflow.exceptions import StageContractError, TypeDeclarationError
+from stageflow.exceptions import StageContractError
 from stageflow.graph import Pipeline
-from stageflow.graph.type_syntax import ANY, BUILT_IN, parse_type
+from stageflow.graph.type_syntax import parse_hint
 from stageflow.metering.meters import ENGINE_NAMES, Amount
 from stageflow.policy import Limits
 from stageflow.runtime.context import Context
@@ -217,11 +217,7 @@ def _strays(noun: str, fields: dict[str, Field] | None, values: dict[str, Any]) 
 def _mismatch(field: Field, value: Any) -> str | None:
     if value is None and (field.optional or field.default is not MISSING):
         return None
-    try:
-        hint = parse_type(field.type, lambda name: BUILT_IN["map"] if name == "dict" else ANY)
-    except TypeDeclarationError:
-        return None
-    return hint.mismatch(value)
+    return parse_hint(field.type).mismatch(value)
 
 
 def _require(cls: type[BaseStage], problems: Iterable[str]) -> None:

@@ -1,12 +1,10 @@
 """Stages that set single values."""
 
 from math import isfinite
-from typing import Final
 
 from stageflow.builtins.base import BuiltinStage, builtin
+from stageflow.cel.datatypes import INT_MAX, INT_MIN
 from stageflow.stages.spec import field
-
-_INT64: Final = range(-(2**63), 2**63)
 
 
 @builtin(
@@ -60,6 +58,6 @@ class IncrementStage(BuiltinStage):
 
     def _bounded(self, number: float) -> float:
         # As in CEL. A loop that adds an int to itself would otherwise grow it for ever.
-        if not (int(number) in _INT64 if isinstance(number, int) else isfinite(number)):
+        if not (INT_MIN <= number <= INT_MAX if isinstance(number, int) else isfinite(number)):
             raise self.refusal("the terms and their sum must be 64-bit ints or finite floats")
         return number

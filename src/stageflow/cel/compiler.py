@@ -12,7 +12,7 @@ from stageflow.cel import access, calls, containers, control
 from stageflow.cel.containers import LOOPS, Loop
 from stageflow.cel.cost import Code, Evaluation, comparing
 from stageflow.cel.datatypes import TYPES
-from stageflow.cel.errors import CompileError, UnknownName, printable
+from stageflow.cel.errors import CompileError, UnknownName, blank_controls
 from stageflow.cel.functions import FUNCTIONS, NAMESPACES, usage
 from stageflow.cel.functions.table import Function
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
@@ -118,7 +118,9 @@ class Compiler:
     def call(self, node: Call) -> Code:
         operands = node.arguments if node.target is None else [node.target, *node.arguments]
         if node.name not in _NAMES:
-            return self.unknown(node.name, [*map(self.compile, operands)])
+            for operand in operands:  # never run, but their mistakes and their variables count
+                self.compile(operand)
+            return self.unknown(node.name)
         function = FUNCTIONS.get((node.name, node.target is not None, len(operands)))
         if function is None:
             raise self.misused(node)
@@ -137,7 +139,7 @@ class Compiler:
             return calls.with_constant(function, codes[0], last.value)
         return calls.binary(function, *codes)
 
-    def unknown(self, name: str, operands: list[Code]) -> Code:
+    def unknown(self, name: str) -> Code:
         """CEL lets `unknown() || true` be true, so this fails only when it is evaluated."""
         self.unknown_functions.add(name)
 
@@ -238,8 +240,8 @@ class Compiler:
     def text(self, node: Node) -> str:
         """What a message calls the value of `node`."""
         if node.end - node.start > 60:
-            return "..." + printable(self.source[node.end - 57 : node.end])
-        return printable(self.source[node.start : node.end])
+            return "..." + blank_controls(self.source[node.end - 57 : node.end])
+        return blank_controls(self.source[node.start : node.end])
 
 
 def _string_in(node: Node) -> str | None:

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, Final
 
 from stageflow.exceptions import ExpressionError, NestingError
+from stageflow.wording import closest, shorten
 
 _ECHO: Final = 40
 _EXCERPT: Final = 36
@@ -30,7 +31,7 @@ class CompileError(ExpressionError):
         after = self.source[self.offset :].partition("\n")[0]
         if len(before) > _EXCERPT:
             before = "..." + before[-_EXCERPT:]
-        shown = printable(before + shorten(after, _EXCERPT)).rstrip()
+        shown = blank_controls(before + shorten(after, _EXCERPT)).rstrip()
         return f"  {shown}\n  {' ' * len(before)}^"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,18 +69,15 @@ class UnknownName(Failure):
         return f"unknown {kind} {echo(name)}{hint(name, known)}"
 
 
-def shorten(text: str, length: int = _ECHO) -> str:
-    return text if len(text) <= length else text[:length] + "..."
-
-
-def printable(text: str) -> str:
+def blank_controls(text: str) -> str:
+    """`text` with a space for what cannot be printed. An escape would shift the caret."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def echo(value: str | float) -> str:
     """A tenant's string or number, fit to stand in a message."""
     if isinstance(value, str):
-        return repr(shorten(value))
+        return repr(shorten(value, _ECHO))
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(value) if isinstance(value, float) or abs(value) < 10**_ECHO else "(a huge number)"
@@ -89,10 +87,8 @@ def hint(wanted: object, known: Iterable[object]) -> str:
     """` (did you mean 'x'?)`, or nothing. Its work is bounded, whatever it is given."""
     if type(wanted) is not str or len(wanted) > _ECHO:
         return ""
-    from difflib import get_close_matches
-
     names = [n for n in islice(known, 500) if type(n) is str and abs(len(n) - len(wanted)) <= 3]
     letters = set(wanted)
     likeliest = nsmallest(5, names, key=lambda name: len(letters.symmetric_difference(name)))
-    closest = get_close_matches(wanted, likeliest, n=1, cutoff=0.7)
-    return f" (did you mean {echo(closest[0])}?)" if closest else ""
+    meant = closest(wanted, likeliest, 0.7)
+    return f" (did you mean {echo(meant)}?)" if meant else ""

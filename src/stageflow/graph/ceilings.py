@@ -8,6 +8,9 @@ MAX_NODES: Final = 50_000
 MAX_NESTING: Final = 100
 """Blocks and subpipelines open at once, and levels in a declared type."""
 
+TOO_DEEP: Final = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
+"""What validation and a run both say of it."""
+
 MAX_NAME: Final = 200
 """Characters in a node id or a name."""
 

@@ -6,7 +6,7 @@ from typing import Any
 from stageflow.exceptions import TypeDeclarationError
 from stageflow.graph.document import Document
 from stageflow.graph.problems import Place, Report, dotted
-from stageflow.graph.type_syntax import ANY, BUILT_IN, parse_type
+from stageflow.graph.type_syntax import ANY, parse_hint, parse_type
 from stageflow.graph.types import Type
 
 
@@ -37,16 +37,10 @@ class Declarations:
         return None if scope is None else scope.named[name]
 
     def hint(self, text: str) -> Type:
-        """The type that a stage's spec hints at. What cannot be read is `any`."""
+        """The type that a stage's spec hints at, which may be one that is declared here."""
         if text not in self._hints:
-            try:
-                self._hints[text] = parse_type(text, self._resolve_hint)
-            except TypeDeclarationError:
-                self._hints[text] = ANY
+            self._hints[text] = parse_hint(text, self.find)
         return self._hints[text]
-
-    def _resolve_hint(self, name: str) -> Type:
-        return self.find(name) or (BUILT_IN["map"] if name == "dict" else ANY)
 
     def _read(self, section: str, key: str, declaration: Any, report: Report) -> Type:
         try:

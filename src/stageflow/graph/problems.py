@@ -7,6 +7,7 @@ from stageflow.exceptions import Problem
 from stageflow.graph.ceilings import MAX_NAME, MAX_PROBLEMS
 from stageflow.graph.document import Path
 from stageflow.values import type_name
+from stageflow.wording import closest, shorten
 
 _ECHO: Final = 60
 _STEP: Final = 2 * MAX_NAME  # only a key that is refused for its length, or unknown, is longer
@@ -72,10 +73,8 @@ class Report:
         if work > self._hint_work:
             return None
         self._hint_work -= work
-        from difflib import get_close_matches
-
-        close = get_close_matches(word, choices, n=1)
-        return f"did you mean {quote(close[0])}?" if close else None
+        meant = closest(word, choices)
+        return f"did you mean {quote(meant)}?" if meant is not None else None
 
 
 def printable(text: str) -> str:
@@ -84,7 +83,7 @@ def printable(text: str) -> str:
 
 
 def clip(text: str, length: int = _ECHO) -> str:
-    return printable(text if len(text) <= length else text[:length] + "...")
+    return printable(shorten(text, length))
 
 
 def quote(value: object) -> str:

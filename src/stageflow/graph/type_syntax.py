@@ -36,6 +36,18 @@ def parse_type(declaration: Any, resolve: Resolver) -> Type:
     return _Declaration(resolve).read(declaration, 1)
 
 
+def parse_hint(text: str, find: Callable[[str], Type | None] = lambda name: None) -> Type:
+    """The type that a stage's spec hints at. What is unknown or cannot be read is `any`."""
+
+    def resolve(name: str) -> Type:
+        return find(name) or (BUILT_IN["map"] if name == "dict" else ANY)
+
+    try:
+        return parse_type(text, resolve)
+    except TypeDeclarationError:
+        return ANY
+
+
 class _Declaration:
     def __init__(self, resolve: Resolver) -> None:
         self.resolve = resolve

@@ -8,7 +8,6 @@ import json
 from collections.abc import Iterator
 from typing import Any, Final
 
-from stageflow.exceptions import NestingError
 from stageflow.llm.errors import LlmBadOutput
 from stageflow.values import freeze
 
@@ -27,9 +26,9 @@ def parse(text: str, schema: dict[str, Any]) -> Any:
     """The value in `text`; `LlmBadOutput` if there is none or it does not fit."""
     try:
         data = json.loads(text)
-        freeze(data)
+        freeze(data)  # refuses what is too deep for a frame
         json.dumps(data, allow_nan=False)
-    except (ValueError, RecursionError, NestingError):
+    except (ValueError, RecursionError):
         raise LlmBadOutput("the reply is not JSON") from None
     problem = next(_problems(schema, [data], "data"), None)
     if problem:

@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.meters import ENGINE_NAMES, LARGEST, Amount, check_amount
+from stageflow.metering.meters import ENGINE_NAMES, LARGEST, Amount, check_amount, plain_number
 
 Exact: TypeAlias = int | Fraction
 """A float counts as the decimal that it prints as, so 0.1 three times fits 0.3 in any order.
@@ -28,10 +28,6 @@ def exact(amount: Amount) -> Exact:
     return amount if isinstance(amount, int) else Fraction(Decimal(repr(amount)))
 
 
-def _plain(amount: Exact) -> Amount:
-    return int(amount) if amount == int(amount) else float(amount)
-
-
 class Account(Struct, gc=False):
     """One counter."""
 
@@ -42,7 +38,7 @@ class Account(Struct, gc=False):
     """What is spent, and what stages in flight have reserved and not yet charged."""
 
     def exceeded(self, total: Exact) -> BudgetExceeded:
-        return BudgetExceeded(self.meter, _plain(self.limit), _plain(total))
+        return BudgetExceeded(self.meter, plain_number(self.limit), plain_number(total))
 
 
 class Accounts(dict[str, Account]):
@@ -84,7 +80,7 @@ class Budget:
         moved: dict[str, Amount] = {"steps": self.steps} if self.steps else {}
         for meter, account in self.accounts.items():
             if account.spent:
-                moved[meter] = _plain(account.spent)
+                moved[meter] = plain_number(account.spent)
         return moved
 
     def check(self, amounts: dict[str, Any]) -> dict[str, Exact]:
@@ -99,7 +95,7 @@ class Budget:
         """Exact amounts as ints and floats."""
         if not self.has_fractions:
             return amounts
-        return {meter: _plain(amount) for meter, amount in amounts.items()}
+        return {meter: plain_number(amount) for meter, amount in amounts.items()}
 
     def spend(self, meter: str, amount: int) -> None:
         """Pay for work before it is done, or refuse it and bill nothing."""
@@ -214,7 +210,7 @@ class Hold(Struct, gc=False, eq=False):
             return None
         claimed = self.budget.steps if meter == "steps" else account.claimed
         unused = self.reserved.get(meter, 0) - (self.charged or NOTHING).get(meter, 0)
-        return _plain(max(0, account.limit - claimed + max(0, unused)))
+        return plain_number(max(0, account.limit - claimed + max(0, unused)))
 
     def settle(self, started: bool) -> BudgetExceeded | None:
         """Turn the reservation into its cost. Gives the first ceiling that this passes."""

@@ -1,9 +1,12 @@
 """The meters that the engine keeps itself, and what counts as an amount."""
 
 import reprlib
-from typing import Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from stageflow.exceptions import StageContractError
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 Amount: TypeAlias = int | float
 
@@ -36,7 +39,7 @@ def is_number(value: Any) -> bool:
     return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
-def plain_number(number: float) -> Amount:
+def plain_number(number: "float | Fraction") -> Amount:
     """A finite number as an int if it is whole, and otherwise as a float."""
     whole = int(number)
     return whole if whole == number else float(number)

@@ -12,8 +12,9 @@ from typing import Any, Final
 from msgspec import Struct
 
 from stageflow.cel.cost import Evaluation, copying
-from stageflow.cel.errors import Failure, printable, shorten
+from stageflow.cel.errors import Failure, blank_controls
 from stageflow.cel.functions.table import METERED, overload
+from stageflow.wording import shorten
 
 _MAX_MEMORY: Final = 1 << 20
 _MAX_LENGTH: Final = 10_000
@@ -129,5 +130,5 @@ def _compile(pattern: str) -> tuple[Any, int]:
     try:
         regex = re2.compile(pattern.encode(errors="surrogatepass"), options)
     except re2.error as error:
-        return printable(shorten(error.args[0].decode(errors="replace"), 80)), 0
+        return blank_controls(shorten(error.args[0].decode(errors="replace"), 80)), 0
     return regex, regex.programsize

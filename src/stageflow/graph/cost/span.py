@@ -3,10 +3,7 @@
 from math import inf
 from typing import Final, NamedTuple
 
-from stageflow.metering.meters import Amount
-
-_HUGE: Final = 10**290
-"""Past this the most is unbounded, so that no product overflows a float."""
+from stageflow.metering.meters import LARGEST, Amount
 
 
 class Cause(NamedTuple):
@@ -33,11 +30,11 @@ class Span(NamedTuple):
         return Span(least, self.most, self.cause)
 
     def times(self, fewest: Amount, most: Amount, node: str) -> "Span":
-        """Repeated between `fewest` and `most` times by `node`."""
-        least = min(self.least * fewest, _HUGE)
+        """Repeated between `fewest` and `most` times by `node`. Past `LARGEST` it has no bound."""
+        least = min(self.least * fewest, LARGEST)
         if not most or not self.most:
             return Span(least, 0)
-        if self.most < _HUGE // max(int(most), 1):
+        if self.most < LARGEST // max(int(most), 1):
             return Span(least, self.most * most)
         return Span(least, inf, self.cause or Cause(node, "the bound is too large to count"))
 

@@ -3,7 +3,7 @@
 from typing import Final
 
 from stageflow.exceptions import NestingError
-from stageflow.graph.ceilings import MAX_NESTING
+from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
 from stageflow.graph.cost.span import FREE, Span
@@ -45,8 +45,7 @@ def check_reach(root: Graph, limits: Limits, report: Report) -> None:
     try:
         run = Roads(root, _FewestSteps()).finished_run()
     except TooDeep as deep:
-        text = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
-        report.add("too_deep", deep.graph.locate(deep.node), text)
+        report.add("too_deep", deep.graph.locate(deep.node), TOO_DEEP)
     except (TooTangled, NestingError):
         pass  # a miss is safe: the run enforces both
     else:
