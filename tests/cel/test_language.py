@@ -91,6 +91,7 @@ VALUES = [
     ("'%s'.format([{'b': [1.0, null], 'a': duration('1m')}])", "{a: 60s, b: [1, null]}"),
     (r"['я'.matches(r'^\w$'), 'я'.matches(r'^\pL$'), matches('aB', '(?i)b')]", [False, True, True]),
     # Math
+    ("[[].sum(), [1, 2].sum(), [40, 1800, 12.5].sum()]", [0, 3, 1852.5]),
     ("[math.least(3, 1.5, 2u), math.greatest([1, 7]), math.abs(-2)]", [1.5, 7, 2]),
     ("[math.round(2.5), math.round(0.49999999999999994), math.ceil(-0.5)]", [3.0, 0.0, -0.0]),
     ("[math.floor(-1.5), math.trunc(1e300), math.sign(-3), math.sqrt(9)]", [-2.0, 1e300, -1, 3.0]),
@@ -144,6 +145,8 @@ FAILURES = [
     ("'%.999999999f'.format([1])", "a precision of at most 100"),
     ("'a'.matches('(?=a)')", "invalid regular expression"),
     ("math.least([])", "needs at least one number"),
+    ("[1, '2'].sum()", "sum needs ints and doubles, not string"),
+    ("[9223372036854775807, 1].sum()", "integer overflow"),
     ("timestamp('2031-02-30T00:00:00Z')", "is not a timestamp"),
     ("duration('1d')", "is not a duration"),
     (f"{NOON}.getHours('../../etc/passwd')", "unknown time zone"),

@@ -1,4 +1,4 @@
-"""The `math.` functions."""
+"""The `math.` functions, and the sum of a list."""
 
 import math
 import operator
@@ -36,6 +36,18 @@ def _extreme(name: str, choose: Any, run: Evaluation, members: Sequence[Any]) ->
 for _name, _choose in {"math.least": min, "math.greatest": max}.items():
     define(f"{_name}(list)", METERED, partial(_extreme, _name, _choose))
     define(f"{_name}(int|uint|double)", FLAT, lambda number: number)
+
+
+@overload("<list>.sum()", METERED)
+def _sum(run: Evaluation, members: Sequence[Any]) -> int | float:
+    run.charge(16 + 8 * len(members))
+    total: int | float = 0
+    for member in members:
+        number = native(run, member)
+        if type(number) not in (int, float):
+            raise Failure(f"sum needs ints and doubles, not {kind_of(number)}")
+        total += checked_int(number) if type(number) is int else number
+    return checked_int(total) if type(total) is int else total
 
 
 def _round_half_away(number: float) -> int:
