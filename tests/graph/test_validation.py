@@ -317,3 +317,14 @@ def test_a_subpipeline_knows_only_its_inputs():
     assert [message for _, _, message in found(document, severity="warning")] == [
         "[child] end: nothing writes the variable 'x'"
     ]
+
+
+def test_an_answer_that_decides_a_condition_should_be_declared():
+    nodes = [
+        {"id": "ask", "type": "wait", "input": "approval", "outputs": {"ok": "ok"}, "next": "if"},
+        {"id": "if", "type": "condition", "condition": "!vars.ok", "then": "end"},
+        {"id": "end", "type": "terminal"},
+    ]
+    (warning,) = check({"entry": "ask", "nodes": nodes})
+    assert (warning.code, warning.pointer) == ("untyped_answer", "/nodes/0/outputs/ok")
+    assert check({"entry": "ask", "nodes": nodes, "variables": {"ok": "bool"}}) == []

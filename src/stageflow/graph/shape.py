@@ -104,7 +104,7 @@ class _Explainer:
             if key in fields:
                 self.value(fields[key].type, value, (*path, key))
             elif not (declared.tag and key == "type"):
-                hint = self.report.suggest(key, fields)
+                hint = self.report.suggest(key, fields) or f"the keys are {', '.join(fields)}"
                 name = key if isinstance(key, str) else None
                 self.fault("unknown_field", path, f"unknown key {quote(key)}", name, hint)
 

@@ -43,7 +43,9 @@ def _load(text: str) -> Any:
                     _refuse_repeats(section)
         return loader.construct_document(root)
     except yaml.YAMLError as error:
-        raise StageContractError(f"the spec is not valid YAML: {error}") from None
+        advice = "" if re.match(r"\w+:|#", text) else " (put prose after 'description:')"
+        cause = str(error).replace('"<unicode string>"', "the docstring")
+        raise StageContractError(f"the spec is not valid YAML{advice}: {cause}") from None
 
 
 def _refuse_repeats(mapping: Any) -> None:

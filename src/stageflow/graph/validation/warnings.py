@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.known import Known
-from stageflow.graph.document import EXPRESSION, Node, Path, StageNode, SubpipelineNode
+from stageflow.graph.document import EXPRESSION, Node, Path, StageNode, SubpipelineNode, WaitNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, dotted, quote
 from stageflow.graph.validation.dataflow import Dataflow
@@ -21,6 +21,7 @@ def add_warnings(flows: list[Dataflow], catalog: Catalog, report: Report) -> Non
         _unreachable(graph, report)
         _unwritten(flow, inputs.get(graph, set()), report)
         _unknown_names(flow, report)
+        _untyped_answers(flow, report)
         for node in graph.of_type(StageNode):
             if not report.full and (spec := catalog[node.stage].spec):
                 _arguments(graph, node, spec, report)
@@ -71,6 +72,22 @@ def _unknown_names(flow: Dataflow, report: Report) -> None:
                 text = f"unknown {kind} {quote(name)}"
                 place, label = flow.graph.locate(node, *path), dotted(path, node.id)
                 report.add(f"unknown_{kind}", place, text, hint, severity="warning", label=label)
+
+
+def _untyped_answers(flow: Dataflow, report: Report) -> None:
+    """With no type, an answer of "yes" is taken, and then fails the run for good."""
+    graph = flow.graph
+    tests = {
+        source.lstrip("! ").rstrip()
+        for _, path, source in flow.expressions
+        if path[0] in ("condition", "cases")
+    }
+    for node in graph.of_type(WaitNode):
+        for field, name in node.outputs.items():
+            if f"vars.{name}" in tests and name not in graph.document.variables:
+                text = f"{quote(name)} is used as a condition, and an answer may give it any value"
+                hint = "declare it as 'bool' under 'variables'"
+                report.warn("untyped_answer", graph.locate(node, "outputs", field), text, hint)
 
 
 def _arguments(graph: Graph, node: StageNode, spec: StageSpec, report: Report) -> None:
