@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stageflow import get_stages
+from stageflow import BaseStage, get_stages, register_stage
 from stageflow.config import ConfigError, load_config
 from stageflow.extras import MissingExtraError, require
 from stageflow.testing import isolated_stages
@@ -108,7 +108,43 @@ def test_the_model_becomes_a_service(read):
     model = '[model]\nbase_url = "http://127.0.0.1/v1"\n'
     assert read(model + 'name = "small"').services()["model"].name == "small"
     with pytest.raises(ConfigError, match="nmae"):
-        read(model + 'nmae = "small"').services()
+        read(model + 'nmae = "small"').load_stages()
+
+
+@pytest.fixture
+def scanner():
+    with isolated_stages():
+
+        @register_stage("ConfigScan")
+        class Scan(BaseStage):
+            """reserve: {sheets: 1}"""
+
+        yield
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "meant"),
+    [
+        ("plans.p.limits.counters.sheet", 1, "sheets"),
+        ("plans.p.limits.counters.second", 1, "seconds"),
+        ("plans.p.monthly.Sheets", 1, "sheets"),
+        ("prices.shets", '"1"', "sheets"),
+    ],
+)
+def test_a_misspelt_meter_is_refused(read, scanner, key, value, meant):
+    with pytest.raises(ConfigError, match=f"{key}: .*did you mean '{meant}'"):
+        read(f"{key} = {value}").load_stages()
+
+
+def test_a_meter_that_is_only_charged_may_be_limited(read, scanner):
+    config = read("plans.p.limits.counters = { stamps = 1, sheets = 2, sheets2 = 3 }")
+    config.load_stages()
+    assert config.plan("p").policy.limits.counters["stamps"] == 1
+
+
+def test_a_top_level_key_under_a_table_is_told_where_to_go(read):
+    with pytest.raises(ConfigError, match=r"prices.default_plan: .* above the first \[table\]"):
+        read('[prices]\ndefault_plan = "free"')
 
 
 def test_stages_load_once_from_files_and_modules_beside_the_configuration(read, tmp_path):

@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from stageflow.exceptions import StageFlowError
-from stageflow.metering.meters import GAUGES
+from stageflow.metering.meters import BUILTIN_COUNTERS, GAUGES
 from stageflow.policy import Policy
+from stageflow.stages.registry import get_stages
+from stageflow.stages.spec import spec_of
 
 FILE_NAME = "stageflow.toml"
 
@@ -70,12 +72,42 @@ class Config:
             raise ConfigError(f"no plan {name!r}: there is no {FILE_NAME} in {self.root}")
         raise ConfigError(f"{self.path}: {_no_plan(name, self.plans)}")
 
-    def load_stages(self) -> None:
-        """Import the host's stages. A second call does nothing."""
+    def load_stages(self, more: Iterable[str] = ()) -> None:
+        """Import the host's stages, and `more` from the current folder, and check them against
+        the meters named here. A second call imports nothing."""
         if self.model is not None:
-            import_module("stageflow.llm")
+            self._check_model(self.model)
         for source in self.stages:
             load_stages(source, self.root)
+        for source in more:
+            load_stages(source, Path.cwd())
+        self._refuse_misspelt_meters()
+
+    def _check_model(self, table: Mapping[str, Any]) -> None:
+        from stageflow.llm.model import check_table  # which also registers ChatStage
+
+        try:
+            check_table(table)
+        except ValueError as error:
+            raise ConfigError(f"{self.path}: {error}") from None
+
+    def _refuse_misspelt_meters(self) -> None:
+        """A limit on `page` would leave `pages` unlimited, and a price would leave it free.
+
+        A stage may charge a meter that it never reserves, so only a near miss is refused.
+        """
+        known = BUILTIN_COUNTERS.union(*(spec_of(cls).reserve for cls in get_stages().values()))
+        tables: dict[str, Mapping[str, object]] = {"prices": self.prices}
+        for name, plan in self.plans.items():
+            tables[f"plans.{name}.limits.counters"] = plan.policy.limits.counters
+            tables[f"plans.{name}.monthly"] = plan.monthly
+        for place, meters in tables.items():
+            for meter in meters:
+                if meter not in known and (meant := near_miss(meter, known.difference(meters))):
+                    raise ConfigError(
+                        f"{self.path}: {place}.{meter}: no stage reserves this meter "
+                        f"(did you mean {meant!r}? If not, let a stage reserve 0 of it)"
+                    )
 
     def secrets(self) -> dict[str, str]:
         """The named secrets that the environment has."""
@@ -87,10 +119,8 @@ class Config:
             return {}
         from stageflow.llm import Model
 
-        try:
-            return {"model": Model.from_config(self.model, self.secrets())}
-        except ValueError as error:
-            raise ConfigError(f"{self.path}: {error}") from error
+        self._check_model(self.model)
+        return {"model": Model.from_config(self.model, self.secrets())}
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
@@ -108,6 +138,15 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         raise ConfigError(f"{file}: values are nested too deeply") from None
     except ValueError as error:
         raise ConfigError(f"{file}: {error}") from None
+
+
+def near_miss(word: str, names: Iterable[str], likeness: float = 0.82) -> str | None:
+    """The name that `word` seems to be a slip for. By default, about a letter off."""
+    from difflib import get_close_matches
+
+    folded = {name.casefold(): name for name in names}
+    close = get_close_matches(word.casefold(), folded, 1, likeness)
+    return folded[close[0]] if close else None
 
 
 def database_url(location: str, root: Path) -> str:
@@ -164,15 +203,15 @@ class _Table:
         self.place = place
 
     def error(self, key: str, message: str) -> ConfigError:
+        if self.place and key in _HOST_KEYS + _SERVER_KEYS and key not in _POLICY_KEYS:
+            message = "this key belongs above the first [table]"
         return ConfigError(f"{self.place}{key}: {message}")
 
     def only(self, *known: str) -> None:
         for key in self.values:
             if key not in known:
-                from difflib import get_close_matches
-
-                close = get_close_matches(key, known, 1)
-                hint = f"did you mean {close[0]!r}?" if close else f"known: {', '.join(known)}"
+                meant = near_miss(key, known, 0.6)
+                hint = f"did you mean {meant!r}?" if meant else f"known: {', '.join(known)}"
                 raise self.error(key, f"unknown key ({hint})")
 
     def get(self, key: str, kinds: tuple[type, ...], wanted: str) -> Any:

@@ -32,8 +32,7 @@ class Model:
     ) -> None:
         if not callable(client) and not iscoroutinefunction(getattr(client, "close", None)):
             raise TypeError(f"a Model needs an openai.AsyncOpenAI, not {type(client).__name__}")
-        if max_tokens_field not in _LIMIT_FIELDS:
-            raise ValueError(f"model.max_tokens_field must be {' or '.join(_LIMIT_FIELDS)}")
+        _check_limit_field(max_tokens_field)
         self.name = name
         self.max_tokens_field = max_tokens_field
         """What the provider calls its bound on the reply."""
@@ -46,7 +45,7 @@ class Model:
     @classmethod
     def from_config(cls, table: Mapping[str, Any], secrets: Mapping[str, str]) -> Self:
         """The model of a `[model]` table. If its secret is not set, each call fails unsent."""
-        _check_table(table)
+        check_table(table)
         secret = table.get("secret")
         key = "unused" if secret is None else secrets.get(secret, "").strip()
         if key:
@@ -69,7 +68,8 @@ class Model:
         return client
 
 
-def _check_table(table: Mapping[str, Any]) -> None:
+def check_table(table: Mapping[str, Any]) -> None:
+    """Raise `ValueError` for a `[model]` table that could not work."""
     for key, value in table.items():
         if key not in _KEYS:
             raise ValueError(f"model: unknown key '{key}'; the keys are {', '.join(_KEYS)}")
@@ -81,6 +81,12 @@ def _check_table(table: Mapping[str, Any]) -> None:
     address = urlsplit(table["base_url"])
     if address.scheme not in ("http", "https") or not address.hostname:
         raise ValueError("model.base_url must be an http:// or https:// address")
+    _check_limit_field(table.get("max_tokens_field", "max_tokens"))
+
+
+def _check_limit_field(name: str) -> None:
+    if name not in _LIMIT_FIELDS:
+        raise ValueError(f"model.max_tokens_field must be {' or '.join(_LIMIT_FIELDS)}")
 
 
 @cache
