@@ -50,3 +50,11 @@ class AskName(BaseStage):
 class Leak(BaseStage):
     async def run(self):
         raise ConnectionError(f"the key {self.secret('CLI_TEST_KEY')} was refused")
+
+
+@register_stage("Quit")
+class Quit(BaseStage):
+    """reserve: {tokens: 3}"""
+
+    async def run(self):
+        raise SystemExit(0)

@@ -202,3 +202,28 @@ def _read_until(descriptor, wanted):
     while wanted not in shown:
         shown += os.read(descriptor, 4096)
     return shown
+
+
+def test_a_stage_that_exits_fails_the_run_and_is_billed(host):
+    ending = host.json("run", host.chain(stage("a", "Quit")), exits=1)
+    assert (ending["error"], ending["meters"]["tokens"]) == ("SystemExit: 0", 3)
+
+
+def test_warnings_come_before_the_run_except_for_variables_that_it_is_given(host):
+    graph = host.chain(stage("a", "IncrementStage", detla=2), artifacts=["given", "absent"])
+    warned = host.run("run", graph, "--var", "given=1").stderr
+    assert "did you mean 'delta'?" in warned
+    assert "variable 'absent'" in warned
+    assert "variable 'given'" not in warned
+
+
+def test_a_project_with_no_stages_is_told_how_to_name_them(tmp_path):
+    project = Project(tmp_path)
+    assert "--stages" in project.refusal("run", project.chain(stage("a", "ReadInvoice")))
+
+
+def test_a_plans_misspelt_stage_is_pointed_out(host):
+    host.write("other.toml", 'plans.p.stages = ["Spned"]')
+    options = ("--config", "other.toml", "--plan", "p", "--stages", "host_stages.py")
+    refusal = host.refusal("run", host.chain(stage("a", "Spend", tokens=1)), *options)
+    assert "allows 'Spned', and no stage has that name (did you mean 'Spend'?)" in refusal

@@ -8,6 +8,7 @@ from tests.support.command import PATIENCE, stage
 
 REVIEW = "pipelines/agent-review.json"
 STORED = ("--store", "runs.db", "--id", "r1")
+RESUME = ("resume", "r1", "--no-plan")
 
 
 def suggestion(shown):
@@ -53,9 +54,9 @@ def test_each_pass_of_a_map_is_answered_by_its_id(host):
     ]
     graph = host.write("g.json", {"entry": "each", "nodes": nodes})
     second = host.json("run", graph, *STORED, exits=4)["waiting"]["requests"][1]["id"]
-    assert "name one with --request" in host.refusal("resume", "r1", "--answer", '{"n": 0}')
-    host.run("resume", "r1", "--request", second, "--answer", '{"n": 20}', exits=4)
-    assert host.json("resume", "r1", "--answer", '{"n": 10}')["context"]["vars"]["ns"] == [10, 20]
+    assert "name one with --request" in host.refusal(*RESUME, "--answer", '{"n": 0}')
+    host.run(*RESUME, "--request", second, "--answer", '{"n": 20}', exits=4)
+    assert host.json(*RESUME, "--answer", '{"n": 10}')["context"]["vars"]["ns"] == [10, 20]
 
 
 def test_a_wait_past_its_deadline_times_out_on_resume(host):
@@ -64,7 +65,7 @@ def test_a_wait_past_its_deadline_times_out_on_resume(host):
     with host.start("run", host.chain(wait), *STORED) as process:
         shown = process.communicate(timeout=PATIENCE)[0].decode()
     if process.returncode == 4:
-        shown = host.run("resume", "r1").stdout
+        shown = host.run(*RESUME).stdout
     assert "no go came in time" in shown
 
 
@@ -77,7 +78,15 @@ def test_a_budget_stop_goes_on_under_a_larger_plan(host):
     graph = host.chain(stage("a", "Spend", tokens=60), stage("b", "Spend", tokens=60))
     shown = host.run("run", graph, *STORED, "--plan", "small", exits=3).stdout
     assert suggestion(shown) == ["resume", "r1", "--plan", "PLAN"]
+    assert "give --plan (one of small, large)" in host.refusal("resume", "r1")
     assert host.json("resume", "r1", "--plan", "large")["meters"]["tokens"] == 120
+
+
+def test_a_run_with_no_plan_prints_a_command_that_goes_on_with_none(host):
+    shown = host.run(
+        "run", host.chain({"id": "w", "type": "wait", "input": "go"}), *STORED, exits=4
+    )
+    assert host.json(*suggestion(shown.stdout))["status"] == "completed"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -89,8 +98,8 @@ def test_a_run_that_was_cut_off_goes_on_and_only_a_crash_needs_takeover(host, nu
         process.communicate(timeout=PATIENCE)
     takeover = ["--takeover"] if number == signal.SIGKILL else []
     if takeover:
-        assert "--takeover" in host.refusal("resume", "r1")
-    assert host.json("resume", "r1", *takeover)["meters"]["tokens"] == 60 + 7 + 7
+        assert "--takeover" in host.refusal(*RESUME)
+    assert host.json(*RESUME, *takeover)["meters"]["tokens"] == 60 + 7 + 7
 
 
 def test_a_missing_or_foreign_store_is_refused_and_left_alone(host):

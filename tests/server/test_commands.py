@@ -2,8 +2,9 @@
 
 import csv
 
+from stageflow.config import load_config
 from tests.server.deployment import Client, Deployment
-from tests.server.graphs import chain, spend
+from tests.server.graphs import chain, spend, wait
 
 
 def test_a_token_is_printed_once_and_can_be_revoked(server):
@@ -49,3 +50,10 @@ def test_a_database_that_cannot_be_opened_is_named(tmp_path):
         done = deployment.command("worker")
     assert done.returncode == 2 and "missing/runs.db" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_resume_leaves_a_tenants_run_to_the_server_that_bills_it(server):
+    state = server.client().run(chain(wait()))
+    store = load_config(server.folder / "stageflow.toml").database
+    done = server.command("resume", state["id"], "--store", store, "--no-plan", "--answer", "{}")
+    assert done.returncode == 2 and "is the server's" in done.stderr

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -33,6 +33,7 @@ from stageflow.cli.terminal import (
 )
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
 from stageflow.graph.files import JsonError, read_json
+from stageflow.graph.problems import quote
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -81,6 +82,17 @@ def refusing_invalid(name: str, host: Host) -> Iterator[None]:
         raise typer.Exit(ExitCode.MISUSED) from None
 
 
+def print_warnings(pipeline: graph.Pipeline, host: Host, given: Iterable[str]) -> None:
+    """What `check` would warn of, less that nothing writes the variables that were `given`."""
+    supplied = tuple(f"variable {quote(name)}" for name in given)
+    problems = graph.check(pipeline, host.policy)
+    doubts = [p for p in problems if not p.message.endswith(supplied)]
+    for problem in doubts:
+        _print_problem(problem, err())
+    if doubts:
+        say(to=err())
+
+
 def _judge(file: Path, host: Host) -> _Verdict:
     try:
         document = read_json(file)
@@ -102,14 +114,21 @@ def _print_problems(name: str, problems: Sequence[Problem], host: Host, to: Cons
     mark = ("✗ ", "red") if errors else ("✓ ", "green")
     say(mark, (name, "bold"), (f"  {', '.join(tally)} · {host.plan_label}", "dim"), to=to)
     for problem in problems:
-        severity = (f"  {problem.severity:9}", "red" if problem.severity == "error" else "yellow")
-        first, *rest = lines_of(problem.message)
-        say(severity, first, to=to)
-        for more in rest:
-            say(" " * 11, more, to=to)
-        hint = problem.hint if problem.hint and problem.hint not in problem.message else None
-        if notes := " · ".join(filter(None, [hint, problem.pointer and f"at {problem.pointer}"])):
-            say(" " * 11, (notes, "dim"), to=to)
+        _print_problem(problem, to)
+    has_stages = host.config.stages or "--stages" in host.options
+    if not has_stages and any(problem.code == "unknown_stage" for problem in problems):
+        say("Name the file of your stages with --stages, or in stageflow.toml.", to=to)
+
+
+def _print_problem(problem: Problem, to: Console) -> None:
+    severity = (f"  {problem.severity:9}", "red" if problem.severity == "error" else "yellow")
+    first, *rest = lines_of(problem.message)
+    say(severity, first, to=to)
+    for more in rest:
+        say(" " * 11, more, to=to)
+    hint = problem.hint if problem.hint and problem.hint not in problem.message else None
+    if notes := " · ".join(filter(None, [hint, problem.pointer and f"at {problem.pointer}"])):
+        say(" " * 11, (notes, "dim"), to=to)
 
 
 def _print_estimate(estimate: Mapping[str, Any], host: Host) -> None:

@@ -78,7 +78,7 @@ def _print_next_step(run_id: str, ending: Ending, host: Host, store: str | None)
             say("The input ended with no answer. To answer later, run with --store runs.db.")
         return
     resume = ["stageflow", "resume", run_id, *store_words(store), *host.options]
-    plan = [] if host.plan is None else ["--plan", host.plan]
+    plan = host.plan_words
     if status == "waiting":
         _suggest("To answer:", [*resume, *plan, *_answer_words(ending["waiting"]["requests"])])
     elif status == "budget_exceeded":

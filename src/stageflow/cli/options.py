@@ -7,8 +7,10 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from stageflow.config import Config, load_config, load_stages
+from stageflow.cli.terminal import err, say
+from stageflow.config import Config, load_config, near_miss
 from stageflow.policy import Policy
+from stageflow.stages.registry import get_stages
 
 ConfigOption = Annotated[
     Path | None,
@@ -38,18 +40,38 @@ class Host(NamedTuple):
     """The command-line words that would choose this host again, less the plan."""
 
     @property
+    def plan_words(self) -> list[str]:
+        """The words that make `resume` choose this plan."""
+        if self.plan is not None:
+            return ["--plan", self.plan]
+        return ["--no-plan"] if self.config.plans else []
+
+    @property
     def plan_label(self) -> str:
         return "no plan" if self.plan is None else f"plan {self.plan}"
 
 
-def load_host(config_file: Path | None, plan: str | None, stages: list[str] | None) -> Host:
+def load_host(
+    config_file: Path | None, plan: str | None, stages: list[str] | None, *, default: bool = True
+) -> Host:
+    """With `default`, no `plan` means the configuration's default plan."""
     config = load_config(config_file)
-    plan = config.default_plan if plan is None else plan
+    plan = config.default_plan if plan is None and default else plan
     policy = Policy() if plan is None else config.plan(plan).policy
     options = ["--config", str(config_file)] if config_file else []
     with redirect_stdout(sys.stderr):  # what a module prints is no part of a command's output
-        config.load_stages()
-        for source in stages or ():
-            load_stages(source, Path.cwd())
-            options += ["--stages", source]
+        config.load_stages(stages or ())
+    for source in stages or ():
+        options += ["--stages", source]
+    _warn_of_unknown_stages(plan, policy)
     return Host(config, plan, policy, options)
+
+
+def _warn_of_unknown_stages(plan: str | None, policy: Policy) -> None:
+    """The name allows nothing, so it is safe; but graphs are refused for no visible reason."""
+    registered = get_stages().keys()
+    for name in sorted((policy.stages or set()) - registered):
+        meant = near_miss(name, registered - (policy.stages or set()), 0.6)
+        hint = f" (did you mean {meant!r}?)" if meant else ""
+        text = f"plan {plan} allows {name!r}, and no stage has that name{hint}"
+        say(("warning: ", "bold yellow"), text, to=err())

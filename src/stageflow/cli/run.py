@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from stageflow import Context, Pipeline, Session
-from stageflow.cli.check import refusing_invalid
+from stageflow.cli.check import print_warnings, refusing_invalid
 from stageflow.cli.execution import Execution
 from stageflow.cli.inputs import read_variables
 from stageflow.cli.options import (
@@ -50,6 +50,8 @@ def run(
         pipeline = Pipeline.from_file(file)
         pipeline.validate(host.policy)
     variables = read_variables(vars_file, var or [], pipeline.to_dict().get("variables") or {})
+    if not json:
+        print_warnings(pipeline, host, variables)
     execution = Execution(host, store, json=json, traceback=traceback)
     with nullcontext() if store is None else open_store(store, create=True) as opened:
         run_id, context = run_id or os.urandom(6).hex(), Context(vars=variables)

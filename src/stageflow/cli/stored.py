@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from functools import partial
 from math import inf
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,6 +25,9 @@ from stageflow.cli.questions import Asker, Request, answer, is_interactive, mome
 from stageflow.cli.stores import DEFAULT_STORE, open_store
 from stageflow.cli.terminal import amount, count, plain, print_json, say, show, table
 from stageflow.runtime.durable.store import RunStatus, RunSummary
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 StoreOption = Annotated[
     str, typer.Option("--store", metavar="FILE|URL", help="An SQLite file or a Postgres URL.")
@@ -72,7 +76,7 @@ def _print_runs(found: list[RunSummary], limit: int) -> None:
 
 def _spent(meters: Mapping[str, float]) -> str:
     counters = (m for m in meters if meters[m] and m != "seconds" and not m.startswith("peak_"))
-    return ", ".join(f"{amount(meters[meter])} {meter}" for meter in counters)
+    return ", ".join(f"{amount(meters[meter])} {meter}" for meter in sorted(counters))
 
 
 def resume(
@@ -89,20 +93,35 @@ def resume(
     ] = False,
     config: ConfigOption = None,
     plan: PlanOption = None,
+    no_plan: Annotated[bool, typer.Option("--no-plan", help="Go on with no limits.")] = False,
     stages: StagesOption = None,
     json: JsonOption = False,
     traceback: TracebackOption = False,
 ) -> None:
     """Answer a stored run, take it over after a crash, or go on under a larger plan."""
-    host = load_host(config, plan, stages)
+    host = load_host(config, plan, stages, default=not no_plan)
+    if host.plan is None and host.config.plans and not no_plan:
+        # Or a run that had just met its limit would go on with none.
+        plans = ", ".join(host.config.plans)
+        raise Misuse(f"a store keeps no plan: give --plan (one of {plans}), or --no-plan")
     execution = Execution(host, store, json=json, traceback=traceback)
     with open_store(store) as opened:
+        if asyncio.run(opened.query(partial(_is_the_servers, run_id=run_id))):
+            raise Misuse(f"run {run_id!r} is the server's: continue it there, so that it is billed")
         # A forgotten --config or --plan must be refused here, and not fail the run for good.
         with refusing_invalid(f"run {run_id}", host):
             session = asyncio.run(_restore(opened, run_id, takeover, execution.options))
             session.pipeline.validate(host.policy)
         asyncio.run(_give_answer(session, text, request_id))
         execution.finish(session)
+
+
+def _is_the_servers(connection: "Connection", run_id: str) -> bool:
+    import sqlalchemy as sa
+
+    served = sa.table("stageflow_tenant_runs", sa.column("id"))
+    lookup = sa.select(served).where(served.c.id == run_id)
+    return sa.inspect(connection).has_table(served.name) and bool(connection.scalar(lookup))
 
 
 async def _restore(store: Store, run_id: str, takeover: bool, options: dict[str, Any]) -> Session:

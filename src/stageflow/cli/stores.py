@@ -5,17 +5,20 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stageflow.cli.errors import Misuse
 from stageflow.extras import require
-from stageflow.runtime.durable.store import Store
+
+if TYPE_CHECKING:
+    from stageflow.storage import SQLStore
 
 DEFAULT_STORE = "runs.db"
 _PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|([?&]password=)[^&]*")
 
 
 @contextmanager
-def open_store(location: str, *, create: bool = False) -> Iterator[Store]:
+def open_store(location: str, *, create: bool = False) -> Iterator["SQLStore"]:
     require("sql", "sqlalchemy", "alembic")
     if location.startswith(("postgres://", "postgresql://", "postgresql+")):
         require("postgres", "psycopg")
