@@ -24,3 +24,17 @@ def test_importing_loads_no_heavy_library():
 )
 def test_each_late_name_can_be_the_first_one_imported(name):
     assert "stageflow" in loaded_by(f"from stageflow import {name}")
+
+
+@pytest.mark.parametrize(
+    ("module", "statement", "extra"),
+    [
+        ("sqlalchemy", "stageflow.SQLiteStore", "sql"),
+        ("psycopg", "stageflow.SQLStore('postgresql:///unused')", "postgres"),
+        ("opentelemetry", "import stageflow.otel", "otel"),
+    ],
+)
+def test_a_missing_extra_is_named_with_the_way_to_install_it(module, statement, extra):
+    program = f"import sys, stageflow; sys.modules[{module!r}] = None; {statement}"
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert f"pip install '.[{extra}]'" in ended.stderr.splitlines()[-1]

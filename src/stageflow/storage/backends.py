@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError
+from stageflow.extras import require
 
 
 class Unusable(Exception):
@@ -119,10 +120,8 @@ class Postgres(Backend):
             "client_encoding": "utf8",
         }
         options = {name: value for name, value in defaults.items() if name not in url.query}
-        try:
-            super().__init__(url.set(drivername="postgresql+psycopg"), timeout, **options)
-        except ImportError as error:
-            raise CheckpointError("a Postgres store needs the `postgres` extra") from error
+        require("postgres", "psycopg")
+        super().__init__(url.set(drivername="postgresql+psycopg"), timeout, **options)
 
     def configure(self, driver: Any) -> None:
         # A process frozen in mid-write loses its locks before those who wait for them give up.
