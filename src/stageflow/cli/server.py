@@ -81,7 +81,13 @@ def list_tokens(config: ConfigOption = None) -> None:
 
     grid = table("id", "tenant", "plan", "created", "revoked")
     for token in _transact(load_config(config), tokens.listing):
-        row = (token.id, token.tenant, token.plan, _day(token.created), _day(token.revoked))
+        row = (
+            token.id,
+            token.tenant,
+            token.plan,
+            _utc_minute(token.created),
+            _utc_minute(token.revoked),
+        )
         grid.add_row(*map(plain, row))
     out().print(grid)
 
@@ -149,7 +155,7 @@ def _inert(cell: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _day(moment: float | None) -> str:
+def _utc_minute(moment: float | None) -> str:
     return "" if moment is None else time.strftime("%Y-%m-%d %H:%M", time.gmtime(moment))
 
 

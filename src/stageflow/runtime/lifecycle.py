@@ -12,7 +12,7 @@ from stageflow.runtime.context import Context
 from stageflow.runtime.durable.store import RunStatus
 from stageflow.runtime.events import EMPTY, logger
 from stageflow.runtime.frame import Frame
-from stageflow.runtime.result import SessionResult, Status
+from stageflow.runtime.result import SessionResult, Status, waiting_on
 from stageflow.runtime.run import Run
 from stageflow.runtime.signals import Failure, Halt, Terminated
 from stageflow.runtime.visits import OPEN, RUN, Scope
@@ -109,7 +109,8 @@ class Verdict:
         elif ending == "stopped":
             self._end("stopped", {"result": "stopped"}, "session_stopped", EMPTY)
         elif ending == "waiting":
-            self._end("waiting", self._waiting(), "session_suspended", self._waiting())
+            waiting = waiting_on([request.to_dict() for request in run.questions.requests.values()])
+            self._end("waiting", waiting, "session_suspended", waiting)
         elif ending == "interrupted" or isinstance(ending, CancelledError):
             self.status = "interrupted"
         elif isinstance(ending, BaseException):
@@ -131,19 +132,14 @@ class Verdict:
             run.events.emit_free(("session_failed", RUN, failure.summary(), run.now()))
         self.status, self._failure, run.ended_at = "failed", failure, failure.origin
 
-    def _waiting(self) -> dict[str, Any]:
-        requests = [request.to_dict() for request in self._run.questions.requests.values()]
-        oldest = {key: requests[0][key] for key in ("node", "input", "deadline")}
-        return {"status": "waiting", **oldest, "requests": requests}
-
     def describe_error(self) -> tuple[str, str] | None:
         failure = self._failure
-        return None if failure is None else (type(failure.error).__name__, failure.message)
+        return None if failure is None else (failure.class_name, failure.message)
 
     def log(self) -> None:
         run, failure = self._run, self._failure
         if failure is not None:
-            name, where = type(failure.error).__name__, failure.origin.path
+            name, where = failure.class_name, failure.origin.path
             logger.warning("run %r failed at %r: %s: %.500r", run.id, where, name, failure.message)
         elif logger.isEnabledFor(logging.INFO):
             logger.info("run %r ended %s: %s", run.id, self.status, run.meters())

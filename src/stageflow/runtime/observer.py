@@ -34,7 +34,7 @@ class Observer:
             raise
         except Exception as cause:
             failure = road.run.failure(cause, visit)
-            outcome, error = "failed", (type(failure.error).__name__, failure.message)
+            outcome, error = "failed", (failure.class_name, failure.message)
             raise failure from None
         except BaseException:
             outcome = "cancelled"

@@ -37,6 +37,10 @@ class Failure(Exception):
         self.node_id = origin.node_id
         """The node of the road being left that failed, or that contained the failure."""
 
+    @property
+    def class_name(self) -> str:
+        return type(self.error).__name__
+
     def matches(self, error_equals: Collection[str]) -> bool:
         return any(name == "*" or name in self.names for name in error_equals)
 
@@ -53,7 +57,7 @@ class Failure(Exception):
 
     def summary(self) -> dict[str, str]:
         """The part of an event's payload that describes the error."""
-        return {"error": self.message, "type": type(self.error).__name__}
+        return {"error": self.message, "type": self.class_name}
 
 
 @lru_cache(maxsize=256)

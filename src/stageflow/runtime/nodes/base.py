@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from stageflow.exceptions import NestingError
 from stageflow.graph import document
-from stageflow.graph.ceilings import MAX_NESTING
+from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
 from stageflow.runtime.carrier import Carrier
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.road import Road
@@ -87,8 +87,7 @@ class Block(Node):
     def run(self, road: Road, frame: Frame, visit: Visit) -> Awaitable[Node | None]:
         level = visit.scope.level + 1
         if level > MAX_NESTING:
-            problem = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
-            road.run.end(NestingError(f"{self.name}: {problem}"), visit)
+            road.run.end(NestingError(f"{self.name}: {TOO_DEEP}"), visit)
             raise Halt
         body = self.enter(road, frame, visit)
         # A new task is a new Python stack, so depth in a graph never becomes a RecursionError.
