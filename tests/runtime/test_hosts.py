@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 import pytest
 
-from stageflow import get_stage
+from stageflow import BaseStage, StageOutputError, get_stage, register_stage
 from tests.runtime.kit import (
     end,
     graph,
@@ -161,3 +161,18 @@ def test_a_stage_built_by_hand_shows_its_outputs():
     built = get_stage("SetValueStage")(stage_id="a", arguments={"value": 1}, session=None)
     asyncio.run(built.run())
     assert built.collected_outputs == {"value": 1}
+
+
+def test_a_missing_service_is_named():
+    with pytest.raises(KeyError, match="the host gave this run no service 'db'"):
+        run(graph(script("a")), a=lambda stage: stage.services["db"])
+
+
+def test_a_stage_that_returns_its_outputs_is_told_to_set_them():
+    @register_stage("RtReturns")
+    class Returns(BaseStage):
+        async def run(self):
+            return {"value": 1}
+
+    with pytest.raises(StageOutputError, match="never called set_outputs"):
+        run(graph(stage("a", "RtReturns", out="x")))

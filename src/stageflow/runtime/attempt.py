@@ -77,10 +77,10 @@ class Attempt(Struct, eq=False):
                 await self._supervise(steps, signal)
         except BaseException as error:
             raise self._ended_by(error) from None
-        if self.hold is self.supervisor is self.dialogue is run.journal is None:
-            self.settled = True  # it took nothing, and there is nobody to tell
-        else:
+        if self.hold or self.supervisor or self.dialogue or run.journal:
             self.settle()
+        else:  # it took nothing, and there is nobody to tell
+            self.settled = True
         emit(("stage_completed", visit, node.payload, run.now()))
         return stage._outputs or EMPTY
 

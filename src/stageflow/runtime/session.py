@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from contextvars import copy_context
 from threading import get_ident
 from types import NoneType
-from typing import Any, Final, Self
+from typing import Any, Final, NoReturn, Self
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError, PayloadValidationError
 from stageflow.graph import Pipeline
@@ -48,6 +48,13 @@ _TYPES: Final = {
 _COMMANDS: Final = {"stop": "stop", "pause": "pause", "resume": "resume", "skip": "request_skip"}
 
 
+class _Services(ReadOnlyDict):
+    __slots__ = ()
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(f"the host gave this run no service {name!r}")
+
+
 class Session:
     """One run of a pipeline under a policy. `limits`, if given, replaces the policy's."""
 
@@ -76,7 +83,7 @@ class Session:
         self.limits = self.policy.limits if limits is None else limits
         if event_handler is not None and inspect.iscoroutinefunction(event_handler):
             raise TypeError("event_handler must be a plain function; hand slow work to a queue")
-        self.services: Mapping[str, Any] = ReadOnlyDict(services or ())
+        self.services: Mapping[str, Any] = _Services(services or ())
 
         pipeline.require_runnable(policy)
         self._program = program_of(pipeline)

@@ -7,6 +7,7 @@ from typing import Any, Final
 from stageflow import cel
 from stageflow.exceptions import ExpressionError, StageOutputError
 from stageflow.graph.document import EXPRESSION
+from stageflow.runtime.events import EMPTY
 from stageflow.runtime.nodes.base import Node, only
 from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
@@ -93,6 +94,8 @@ class Outputs:
                 value = returned[field]
             except KeyError:
                 problem = f"{self._source} has no output '{field}'"
+                if returned is EMPTY:
+                    problem += " (it never called set_outputs; what `run` returns is ignored)"
                 raise StageOutputError(f"{self._name}: {problem}") from None
             writes[variable] = value if type(value) in FROZEN else freeze(value, run.size_limit)
         return writes

@@ -15,7 +15,6 @@ from stageflow.exceptions import (
     TypeCheckError,
 )
 from stageflow.graph import document
-from stageflow.runtime.events import EMPTY
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node, only
 from stageflow.runtime.nodes.formulas import Outputs
@@ -105,7 +104,7 @@ class WaitNode(Node):
             problem = f"answer '{self.input}' must be an object, not {type_name(payload)}"
             raise PayloadValidationError(f"{self.name}: {problem}")
         try:
-            writes = self.outputs.copy(payload or EMPTY, run)
+            writes = self.outputs.copy(payload, run)
             with run.clock.busy():
                 self._try_formulas(run, {"vars": variables, "output": payload}, writes)
                 list(islice(self.routine.examine(writes, self.name), _TRIAL_STEPS))
