@@ -137,13 +137,19 @@ def event_handler(size):
     return runner(loop(size), policy=PLAN, event_handler=lambda event: event.path), size, size
 
 
+def watched_loop(size, frames):
+    watching, turns = StepDebugger(on_event=lambda event: None, frames=frames), 5 * TURNS
+    return runner(loop(turns), variables(size), policy=PLAN, debugger=watching), turns, turns
+
+
 @shape((100, 1000, 10_000), "a turn under a debugger, beside that many variables")
 def debugger(size):
-    def run():
-        watching = StepDebugger(mode="run", on_event=lambda event: None)
-        return runner(loop(TURNS), variables(size), policy=PLAN, debugger=watching)()
+    return watched_loop(size, "delta")
 
-    return run, TURNS, TURNS
+
+@shape((100, 1000, 10_000), "the same when each event is to hold them all")
+def debugger_whole_frames(size):
+    return watched_loop(size, "whole")
 
 
 @shape((200, 2000, 20_000), "a pass that reserves and charges")

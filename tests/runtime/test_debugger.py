@@ -6,12 +6,17 @@ import pytest
 
 from stageflow import StepDebugger
 from tests.runtime.kit import (
+    each,
     end,
     graph,
+    guard,
     node,
     plan,
     play,
     put,
+    retry,
+    run,
+    script,
     session,
 )
 from tests.support.virtual_time import run_virtual
@@ -113,3 +118,48 @@ def test_it_can_be_driven_from_another_thread():
 def test_misuse_is_an_error(misuse):
     with pytest.raises((ValueError, TypeError)):
         misuse(StepDebugger())
+
+
+TANGLE = graph(
+    put("first", "x", "1", "fan"),
+    node("fan", "parallel", "guard", branches=["each", "call"]),
+    each("each", "double", collect={"x": "doubled"}),
+    put("double", "x", "vars.item * 2"),
+    node("call", "subpipeline", subpipeline_id="child", inputs={"y": "x"}),
+    guard("guard", "draft", "first", "end", errors=["KeyError"], retry=[retry(2)]),
+    put("draft", "draft", "vars.x", "flaky", consume=["xs"]),
+    script("flaky"),
+    end(),
+    subpipelines={"child": graph(put("inner", "z", "vars.y + 1"))},
+)
+
+
+@pytest.mark.parametrize("frames", ["whole", "delta"])
+def test_events_follow_the_frame_through_every_kind_of_block(frames):
+    followed, pairs, failures = {}, [], [ValueError("once")]
+
+    def flaky(stage):
+        if failures:
+            raise failures.pop()
+
+    def follow(event):
+        assert ("vars" in event) == (frames == "whole" or not pairs)
+        for name in list(followed) if "vars" in event else event["drop"]:
+            del followed[name]
+        followed.update(event["vars"] if "vars" in event else event["set"])
+        pairs.append((event["node"], dict(followed), debugger.vars))
+
+    debugger = StepDebugger(on_event=follow, frames=frames)
+    result = run(TANGLE, None, {"debugger": debugger}, xs=[1, 2], flaky=flaky)
+    assert (result.status, failures) == ("completed", [])
+    assert {node for node, _, _ in pairs} == {"inner", *(each["id"] for each in TANGLE["nodes"])}
+    assert [node for node, seen, actual in pairs if seen != actual] == []
+
+
+def test_a_delta_holds_only_what_changed():
+    events = []
+    debugger = StepDebugger(on_event=events.append, frames="delta")
+    document = graph(put("a", "x", "1", "end", consume=["old"]), end())
+    run(document, None, {"debugger": debugger}, old=0, kept=[0])
+    assert events[0]["vars"] == {"old": 0, "kept": [0]}
+    assert [(e["set"], e["drop"]) for e in events[1:]] == [({"x": 1}, ["old"]), ({}, []), ({}, [])]

@@ -92,7 +92,7 @@ class Frame(Mapping[str, Any]):
             if grown:
                 scale.pin(grown)
                 self.pinned += grown
-        self.own.update(writes)
+        self.own.update(writes)  # `Deltas` sees a write only if it is made this way
 
     def measure(self, name: str) -> int:
         """The bytes of a variable that this frame has not written."""
