@@ -8,7 +8,8 @@ from typing import Annotated, NamedTuple
 import typer
 
 from stageflow.cli.terminal import err, say
-from stageflow.config import Config, load_config, near_miss
+from stageflow.config import Config, load_config
+from stageflow.config.errors import near_miss
 from stageflow.policy import Policy
 from stageflow.stages.registry import get_stages
 

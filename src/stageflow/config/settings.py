@@ -1,0 +1,119 @@
+"""A checked configuration, and the stages, secrets and services that it stands for."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from stageflow.config.errors import ConfigError, near_miss, no_such_plan
+from stageflow.config.importing import import_stages
+from stageflow.metering.meters import BUILTIN_COUNTERS
+from stageflow.policy import Policy
+from stageflow.stages.registry import get_stages
+from stageflow.stages.spec import spec_of
+
+FILE_NAME = "stageflow.toml"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a tenant on this plan may run, and how much of it."""
+
+    policy: Policy
+    max_running: int | None = None
+    """A tenant's runs at once; more queue."""
+    max_queued: int | None = None
+    """A tenant's runs in the queue; more are refused."""
+    monthly: Mapping[str, float] = field(default_factory=dict)
+    """A tenant's quota on each counter, for a UTC month."""
+
+
+@dataclass(frozen=True)
+class Config:
+    """A checked configuration. Reading one runs none of the host's code."""
+
+    path: Path | None = None
+    """The file; `None` when there is no configuration at all."""
+    root: Path = field(default_factory=Path.cwd)
+    """The folder that relative paths start from."""
+    stages: tuple[str, ...] = ()
+    secret_names: tuple[str, ...] = ()
+    plans: Mapping[str, Plan] = field(default_factory=dict)
+    default_plan: str | None = None
+    model: Mapping[str, Any] | None = None
+    open_plan: str | None = None
+    database: str = ""
+    """Always a URL: `postgresql://...`, or `sqlite:///` and an absolute path."""
+    allow_origins: tuple[str, ...] = ()
+    retention_days: float = 30
+    prices: Mapping[str, Decimal] = field(default_factory=dict)
+    pipelines: Path | None = None
+    """A folder of example graphs."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "database", _database_url(self.database, self.root))
+
+    def plan(self, name: str) -> Plan:
+        if name in self.plans:
+            return self.plans[name]
+        if self.path is None:
+            raise ConfigError(f"no plan {name!r}: there is no {FILE_NAME} in {self.root}")
+        raise ConfigError(f"{self.path}: {no_such_plan(name, self.plans)}")
+
+    def load_stages(self, more: Iterable[str] = ()) -> None:
+        """Import the host's stages, and `more` from the current folder, and check them against
+        the meters named here. A second call imports nothing."""
+        if self.model is not None:
+            self._check_model(self.model)
+        for source in self.stages:
+            import_stages(source, self.root)
+        for source in more:
+            import_stages(source, Path.cwd())
+        self._refuse_misspelt_meters()
+
+    def _check_model(self, table: Mapping[str, Any]) -> None:
+        from stageflow.llm.model import check_table  # which also registers ChatStage
+
+        try:
+            check_table(table)
+        except ValueError as error:
+            raise ConfigError(f"{self.path}: {error}") from None
+
+    def _refuse_misspelt_meters(self) -> None:
+        """A limit on `page` would leave `pages` unlimited, and a price would leave it free.
+
+        A stage may charge a meter that it never reserves, so only a near miss is refused.
+        """
+        known = BUILTIN_COUNTERS.union(*(spec_of(cls).reserve for cls in get_stages().values()))
+        tables: dict[str, Mapping[str, object]] = {"prices": self.prices}
+        for name, plan in self.plans.items():
+            tables[f"plans.{name}.limits.counters"] = plan.policy.limits.counters
+            tables[f"plans.{name}.monthly"] = plan.monthly
+        for place, meters in tables.items():
+            for meter in meters:
+                if meter not in known and (meant := near_miss(meter, known.difference(meters))):
+                    raise ConfigError(
+                        f"{self.path}: {place}.{meter}: no stage reserves this meter "
+                        f"(did you mean {meant!r}? If not, let a stage reserve 0 of it)"
+                    )
+
+    def secrets(self) -> dict[str, str]:
+        """The named secrets that the environment has."""
+        return {name: os.environ[name] for name in self.secret_names if os.environ.get(name)}
+
+    def services(self) -> dict[str, Any]:
+        """New services for `Session`: the model, if one is declared."""
+        if self.model is None:
+            return {}
+        from stageflow.llm import Model
+
+        self._check_model(self.model)
+        return {"model": Model.from_config(self.model, self.secrets())}
+
+
+def _database_url(location: str, root: Path) -> str:
+    """The URL of a database that is given as a URL or as a path from `root`."""
+    location = location.removeprefix("sqlite:///") or "stageflow.db"
+    return location if "://" in location else f"sqlite:///{(root / location).resolve()}"
