@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from stageflow import Session, StageFlowError
 from stageflow.cli.progress import Progress
 from stageflow.cli.questions import TICK, Asker, Request
+from stageflow.runtime.result import waiting_on
 from stageflow.values import to_json
 
 Ending: TypeAlias = dict[str, Any]
@@ -56,7 +57,7 @@ class Driver:
             await asyncio.wait([run, watch])  # stages in flight settle before the bill is read
             signal.signal(signal.SIGTERM, before)
         if not ended:
-            return self._ending("waiting", waiting=_waiting(watch.result()))
+            return self._ending("waiting", waiting=waiting_on(watch.result()))
         return run.result().to_dict(history=False)
 
     async def _watch(self) -> list[Request]:
@@ -88,11 +89,6 @@ class Driver:
             "waiting": None,
             **details,
         }
-
-
-def _waiting(requests: list[Request]) -> dict[str, Any]:
-    oldest = {key: requests[0][key] for key in ("node", "input", "deadline")}
-    return {"status": "waiting", **oldest, "requests": requests}
 
 
 def nodes_of(document: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stageflow.cli.errors import Misuse
-from stageflow.extras import require
 
 if TYPE_CHECKING:
     from stageflow.storage import SQLStore
@@ -19,9 +18,6 @@ _PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|([?&]password=)[^&]*")
 
 @contextmanager
 def open_store(location: str, *, create: bool = False) -> Iterator["SQLStore"]:
-    require("sql", "sqlalchemy", "alembic")
-    if location.startswith(("postgres://", "postgresql://", "postgresql+")):
-        require("postgres", "psycopg")
     from stageflow.storage import SQLiteStore, SQLStore
 
     file = location.removeprefix("sqlite:///")

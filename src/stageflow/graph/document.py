@@ -5,7 +5,7 @@ The reader, its error messages and the JSON Schema all derive from these declara
 
 from math import inf
 from sys import float_info
-from typing import Annotated, Any, ClassVar, Final, Literal, get_args
+from typing import Annotated, Any, ClassVar, Final, Literal, TypeGuard, get_args
 
 from msgspec import Meta, Struct, field
 
@@ -307,6 +307,11 @@ class Document(Part, frozen=True, kw_only=True):
     version: Literal[1] = 1
     api_version: str | None = None
     schema: str | None = field(default=None, name="$schema")
+
+
+def is_name(value: object) -> TypeGuard[str]:
+    """Whether `value` would pass as a `Name`."""
+    return isinstance(value, str) and 0 < len(value) <= MAX_NAME
 
 
 def live_retriers(node: Node) -> list[Retrier]:

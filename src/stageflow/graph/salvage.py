@@ -6,8 +6,8 @@ from typing import Any, Final
 from msgspec import ValidationError, convert
 
 from stageflow.exceptions import PipelineDefinitionError, Problem
-from stageflow.graph.ceilings import MAX_NAME, MAX_PROBLEMS
-from stageflow.graph.document import Node
+from stageflow.graph.ceilings import MAX_PROBLEMS
+from stageflow.graph.document import Node, is_name
 from stageflow.graph.problems import Place
 from stageflow.graph.reader import Reader
 from stageflow.graph.validation import find_problems
@@ -49,16 +49,12 @@ def _readable(raw: Any, place: Place, stand_ins: list[str]) -> dict[str, Any]:
     subpipelines = {
         name: _readable(child, place.at("subpipelines", name), stand_ins)
         for name, child in (children.items() if isinstance(children, Mapping) else ())
-        if _is_name(name)
+        if is_name(name)
     }
-    entry = raw["entry"] if _is_name(raw.get("entry")) else None
+    entry = raw["entry"] if is_name(raw.get("entry")) else None
     return {"entry": entry, "nodes": nodes, "subpipelines": subpipelines}
 
 
 def _stand_in(node: Mapping[Any, Any], index: int) -> dict[str, Any]:
-    name = node["id"] if _is_name(node.get("id")) else f"nodes[{index}]"
+    name = node["id"] if is_name(node.get("id")) else f"nodes[{index}]"
     return {"id": name, "type": "entry" if node.get("type") == "entry" else "terminal"}
-
-
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str) and 0 < len(value) <= MAX_NAME

@@ -11,8 +11,7 @@ from typing import Any, Final
 
 from msgspec import inspect as spec
 
-from stageflow.graph.ceilings import MAX_NAME
-from stageflow.graph.document import NODE_CLASSES, Document, Path
+from stageflow.graph.document import NODE_CLASSES, Document, Path, is_name
 from stageflow.graph.problems import Place, Report, dotted, quote
 
 _KINDS: Final[dict[type[spec.Type], tuple[str, Any]]] = {
@@ -86,7 +85,7 @@ class _Explainer:
 
     def node(self, raw: Mapping[Any, Any], path: Path) -> None:
         place, node_id = self.place.at(*path), raw.get("id")
-        if isinstance(node_id, str) and 0 < len(node_id) <= MAX_NAME:
+        if is_name(node_id):
             inside = _Explainer(place._replace(node=node_id), self.report, node_id)
         else:
             inside = _Explainer(place, self.report, dotted(path))
