@@ -9,6 +9,7 @@ from tests.server.graphs import chain, spend, wait
 
 def test_a_token_is_printed_once_and_can_be_revoked(server):
     created = server.command("token", "create", "--tenant", "acme", "--plan", "basic")
+    assert (created.returncode, created.stderr) == (0, "")
     (token,) = created.stdout.splitlines()
     with Client(server.server.url, token) as client:
         meta = client.ok("GET", "/api/meta")

@@ -87,8 +87,8 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_contract(server, tm
     line = [installed("schemathesis==4.32.5", "schemathesis"), "run"]
     line += [f"{server.server.url}/openapi.json", "--header", f"Authorization: {client.token}"]
     line += ["--checks", "not_a_server_error,response_schema_conformance,ignored_auth"]
-    line += ["--phases", "coverage,fuzzing", "--max-examples", "25", "--seed", "1"]
+    line += ["--phases", "examples,coverage,fuzzing", "--max-examples", "20", "--seed", "1"]
     line += ["--suppress-health-check", "all", "--request-timeout", "60", "--no-color"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 20" in done.stdout
+    assert "Tested: 21" in done.stdout

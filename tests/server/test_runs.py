@@ -141,9 +141,10 @@ def test_runs_are_listed_newest_first_in_pages(client):
     assert failed.items() <= client.state(ids[2]).items()
 
 
-def test_what_json_or_a_database_cannot_carry_is_spelled_out(client):
+def test_what_json_or_a_database_cannot_carry_is_spelled_out(server, client):
     state = client.run(chain(stage("Odd", {"value": "v"})))
     assert state["vars"] == {"v": [None, "AP8=", "nul \0 half \ud800"]}
+    assert server.billed(state["id"])[r"odd\x00\ud800"] == 3
     (odd,) = (event for event in client.events(state["id"]) if event["type"] == "odd")
     assert odd["payload"] == {"ratio": None}
 

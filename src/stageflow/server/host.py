@@ -21,7 +21,7 @@ class Host:
         self.secrets = config.secrets()
         self.services = config.services()
         self.records = Records(config.database)
-        self.queue = Queue(self.records.database, self.plans.values())
+        self.queue = Queue(self.records.database, self.plans)
         self.watch = Watch(self.records)
         self.turns = Turns()
         self.commands_sent = asyncio.Event()

@@ -7,10 +7,13 @@ from stageflow.values import to_json
 
 # ASCII, because a tenant's text may hold a NUL or half a surrogate pair, which neither Postgres
 # nor UTF-8 can carry.
-dump = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-"""Encode data that holds only JSON's own types."""
+_encode = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=to_json
+).encode
 
 
-def dump_value(value: Any) -> str:
-    """Encode whatever a frame or an event may hold."""
-    return dump(to_json(value))
+def dump(value: Any) -> str:
+    try:
+        return _encode(value)
+    except (ValueError, TypeError):  # a NaN or an odd key, for which `default` is not asked
+        return _encode(to_json(value))

@@ -10,7 +10,6 @@ from stageflow.server.queue import Queue
 from stageflow.server.records import runs
 from stageflow.server.records.events import LogWriter
 from stageflow.server.records.runs import Run
-from stageflow.values import to_json
 
 _LONGEST_ERROR: Final = 10_000
 
@@ -21,7 +20,7 @@ def finish(
     """Close a run that completed, was stopped or met a limit."""
     state = run.state
     _close(run, "stopped" if outcome == "stopped" else "finished", outcome)
-    state.result, state.artifacts = to_json(result), to_json(artifacts)
+    state.result, state.artifacts = result, dict(artifacts)
     ending = {"status": run.status, "result": state.result, "artifacts": state.artifacts}
     log.close_with({**_event("finished", run), "outcome": outcome, **ending}, state.frame or {})
 

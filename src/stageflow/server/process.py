@@ -1,6 +1,7 @@
 """The server and the worker as processes: listening, logging and signals."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -110,3 +111,4 @@ def _prepare(host: Host) -> None:
     # keep it for 5 ms each time.
     sys.setswitchinterval(0.0005)
     host.prepare()  # here, so that a wrong database is one line and not a traceback
+    gc.freeze()  # or each full collection would walk every imported module, for tens of ms

@@ -5,7 +5,7 @@ has no DBOS steps, because the run's own journal says where to go on.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Final
 
@@ -20,15 +20,16 @@ _APPLICATION: Final = "stageflow"
 _WORKFLOW: Final = "stretch"
 # Constant, or an upgrade would strand the queued runs of the version before.
 _VERSION: Final = "1"
-_POLL_SECONDS: Final = 0.1
+# Only a fallback for `wake`, since each poll of each plan costs DBOS about a millisecond.
+_POLL_SECONDS: Final = 1.0
 
 
 class Queue:
     """Methods block unless they say otherwise."""
 
-    def __init__(self, database: Database, plans: Iterable[ServedPlan]) -> None:
+    def __init__(self, database: Database, plans: Mapping[str, ServedPlan]) -> None:
         self._url = database.engine.url.render_as_string(hide_password=False)
-        self._plans = list(plans)
+        self._plans = plans
         self._is_consuming = False
 
     def open(self) -> None:
@@ -39,7 +40,7 @@ class Queue:
             application_name=_APPLICATION,
             retry_connection_errors=False,
         )
-        for plan in self._plans:
+        for plan in self._plans.values():
             self._client.register_queue(
                 _name(plan.name),
                 partition_concurrency=plan.max_running,
@@ -68,7 +69,7 @@ class Queue:
 
     def wake(self, plan: str) -> None:
         """Look for work now, instead of at the next poll. Does not block."""
-        if self._is_consuming:
+        if self._is_consuming and plan in self._plans:
             DBOS.wake_queue(_name(plan))
 
     def consume(self, worker: str, perform: Callable[[str, int], Awaitable[None]]) -> None:
@@ -96,7 +97,7 @@ class Queue:
                 "log_level": "ERROR",
             }
         )
-        DBOS.listen_queues([_name(plan.name) for plan in self._plans])
+        DBOS.listen_queues([_name(plan) for plan in self._plans])
         DBOS.launch()
         self._is_consuming = True
 
@@ -108,7 +109,7 @@ class Queue:
         """Queue again what a worker that is gone had taken. Returns how many."""
         count = len(DBOS.recover_workflows([worker]))
         for plan in self._plans if count else ():
-            self.wake(plan.name)
+            self.wake(plan)
         return count
 
     def busy_workers(self) -> set[str]:

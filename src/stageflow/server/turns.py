@@ -9,6 +9,7 @@ from functools import partial
 from typing import Final, TypeVar
 
 from stageflow import Session
+from stageflow.metering.pace import SLICE
 
 T = TypeVar("T")
 
@@ -24,7 +25,9 @@ class _Share:
     free_turns: float = _FREE_TURNS
     counted: float = field(default_factory=time.monotonic)
     line: asyncio.Lock = field(default_factory=asyncio.Lock)
-    thread: asyncio.Lock = field(default_factory=asyncio.Lock)
+    desk: asyncio.Lock = field(default_factory=asyncio.Lock)
+    reads: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(3))
+    writes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(3))
 
     def take_free_turn(self) -> bool:
         now = time.monotonic()
@@ -76,10 +79,27 @@ class Turns:
 
     async def compute(self, tenant: str, size: int, work: Callable[[], T]) -> T:
         """Run `work`, which never yields and costs in proportion to `size` bytes of input."""
-        if size < _LARGE_INPUT:
-            return work()
-        async with self._share(tenant).thread:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        # One at a time for each tenant, who so has at most one of the threads.
+        async with self._share(tenant).desk:
+            if size >= _LARGE_INPUT:
+                return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+            began = time.thread_time()
+            try:
+                return work()
+            finally:
+                await self.repay(tenant, time.thread_time() - began)
+
+    async def repay(self, tenant: str, seconds: float) -> None:
+        """Take the turns that work would have taken, had it been able to yield."""
+        for _ in range(int(seconds / SLICE)):
+            await self.give_way(tenant)
+
+    def reading(self, tenant: str) -> asyncio.Semaphore:
+        """Held around a request's query, so that a flood of them leaves threads for the others."""
+        return self._share(tenant).reads
+
+    def writing(self, tenant: str) -> asyncio.Semaphore:
+        return self._share(tenant).writes
 
     def _share(self, tenant: str) -> _Share:
         return self._shares.get(tenant) or self._shares.setdefault(tenant, _Share())

@@ -64,6 +64,7 @@ class Leak(BaseStage):
 @register_stage("Odd")
 class Odd(BaseStage):
     async def run(self):
+        self.charge(**{"odd\0\ud800": 3})
         self.emit("odd", {"ratio": float("inf")})
         self.set_outputs({"value": [float("nan"), b"\0\xff", "nul \0 half \ud800"]})
 

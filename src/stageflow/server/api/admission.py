@@ -27,15 +27,15 @@ async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
     _check(body, plan.name)
     once = None if key is None else await call.compute(lambda: _idempotency(tenant, key, body))
     # Asked before the graph is read, which may have changed or gone since the first time.
-    if once and (earlier := await host.records.query(lambda c: _started_before(c, once))):
-        return await host.records.query(lambda c: views.read_state(c, call.caller, earlier))
+    if once and (earlier := await call.query(lambda c: _started_before(c, once))):
+        return await call.query(lambda c: views.read_state(c, call.caller, earlier))
 
     state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
     run = Run(runs.new_id(), tenant, plan.name, state)
     source = await _source(call, body, run)
-    run_id = await host.records.write(lambda c: _admit(c, call, run, source, once))
+    run_id = await call.write(lambda c: _admit(c, call, run, source, once))
     if run_id != run.id:
-        return await host.records.query(lambda c: views.read_state(c, call.caller, run_id))
+        return await call.query(lambda c: views.read_state(c, call.caller, run_id))
     host.queue.wake(plan.name)
     return views.state(run, body.vars or {})
 
@@ -58,14 +58,14 @@ def _idempotency(tenant: str, key: str, body: RunBody) -> Idempotency:
 async def _source(call: Call, body: RunBody, run: Run) -> Source:
     saved = ""
     if name := body.name:
-        row = await call.host.records.query(
+        row = await call.query(
             lambda connection: pipelines.read(connection, run.tenant, name, body.version)
         )
         run.name, run.version, saved = name, row.version, row.document
 
     def check() -> Source:
         document = saved or dump(body.pipeline)
-        graphs.checked(document, call.caller.plan)
+        graphs.validate(document, call.caller.plan)
         check_variables(body.vars or {})
         return Source(document, dump(body.vars or {}))
 

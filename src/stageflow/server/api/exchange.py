@@ -14,6 +14,7 @@ from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import OPEN_TENANT, Caller, ServedPlan
 from stageflow.server.records import tokens
+from stageflow.storage.database import Work
 
 MAX_BODY_BYTES: Final = 10_000_000
 
@@ -36,6 +37,14 @@ class Call:
     async def compute(self, work: Callable[[], T], size: int = 0) -> T:
         """Run `work`, whose cost goes with the size of the body, or with `size`."""
         return await self.host.turns.compute(self.caller.tenant, size + self.body_size, work)
+
+    async def query(self, work: Work[T]) -> T:
+        async with self.host.turns.reading(self.caller.tenant):
+            return await self.host.records.query(work)
+
+    async def write(self, work: Work[T]) -> T:
+        async with self.host.turns.writing(self.caller.tenant):
+            return await self.host.records.write(work)
 
     def plan(self, previewed: str | None) -> ServedPlan:
         if previewed is None:

@@ -25,6 +25,20 @@ def documented(
     return {"status_code": statuses[0], "openapi_extra": extra}
 
 
+def documented_stream() -> dict[str, Any]:
+    """`documented`, for server-sent events."""
+    fields = {
+        "id": {"type": "string"},
+        "data": {"type": "string", "description": "An event's JSON"},
+    }
+    arguments = documented(None)
+    schema = {"type": "object", "properties": fields}
+    arguments["openapi_extra"]["responses"]["200"]["content"] = {
+        "text/event-stream": {"schema": schema}
+    }
+    return arguments
+
+
 def _content(shape: type) -> dict[str, Any]:
     schema = {"type": "object"}
     if shape is not dict:

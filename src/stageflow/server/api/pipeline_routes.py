@@ -50,7 +50,7 @@ async def list_pipelines(
     call: Identified, limit: PageSize = 50, cursor: str | None = None
 ) -> Response:
     after = None if cursor is None else _checked("cursor", cursor)
-    rows = await call.host.records.query(
+    rows = await call.query(
         lambda connection: pipelines.listing(connection, call.caller.tenant, after, limit + 1)
     )
     return answer(page("pipelines", rows, limit, "name"))
@@ -58,7 +58,7 @@ async def list_pipelines(
 
 @router.get("/{name}", **documented(shapes.SavedPipeline))
 async def get_pipeline(call: Identified, name: Name, version: Version = None) -> Response:
-    row = await call.host.records.query(
+    row = await call.query(
         lambda connection: pipelines.read(connection, call.caller.tenant, name, version)
     )
     head = dump({"name": name, "version": row.version, "updated": row.updated})
@@ -69,7 +69,7 @@ async def get_pipeline(call: Identified, name: Name, version: Version = None) ->
 async def list_versions(
     call: Identified, name: Name, limit: PageSize = 50, cursor: Version = None
 ) -> Response:
-    rows = await call.host.records.query(
+    rows = await call.query(
         lambda c: pipelines.versions(c, call.caller.tenant, name, cursor, limit + 1)
     )
     return answer({"name": name, **page("versions", rows, limit, "version")})
@@ -81,11 +81,11 @@ async def save_pipeline(call: Identified, name: Name, expected: Expected) -> Res
 
     def validate() -> tuple[str, list[dict[str, Any]]]:
         document = dump(body.pipeline)
-        graphs.checked(document, plan)
+        graphs.validate(document, plan)
         return document, [warning.to_dict() for warning in check(body.pipeline, plan.policy)]
 
     document, warnings = await call.compute(validate)
-    saved = await call.host.records.write(
+    saved = await call.write(
         lambda connection: pipelines.save(connection, tenant, name, document, expected)
     )
     status = 201 if saved["version"] == 1 else 200
@@ -94,7 +94,7 @@ async def save_pipeline(call: Identified, name: Name, expected: Expected) -> Res
 
 @router.delete("/{name}", **documented(None, statuses=(204,)))
 async def delete_pipeline(call: Identified, name: Name, expected: Expected) -> Response:
-    await call.host.records.write(
+    await call.write(
         lambda connection: pipelines.delete(connection, call.caller.tenant, name, expected)
     )
     return Response(status_code=204)

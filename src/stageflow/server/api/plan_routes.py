@@ -14,7 +14,7 @@ from stageflow.server import usage
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Identified, answer
 from stageflow.server.api.openapi import documented
-from stageflow.server.jsontext import dump_value
+from stageflow.server.jsontext import dump
 from stageflow.server.plans import OPEN_TENANT, ServedPlan
 from stageflow.server.records import ledger
 from stageflow.server.records.database import logger
@@ -55,7 +55,7 @@ async def list_stages(
         locale = preferred[0]
     allowed = {name: cls for name, cls in get_stages().items() if policy.allows_stage(name)}
     specs = {name: cls.get_specs(locale or None) for name, cls in allowed.items()}
-    return answer(dump_value({"stages": specs}))
+    return answer(dump({"stages": specs}))
 
 
 @router.get("/schema", **documented(dict))
@@ -86,7 +86,7 @@ def _example(file: Path) -> shapes.Example | None:
 @router.post("/validate", **documented(shapes.Validation, shapes.PipelineBody))
 async def validate_pipeline(call: Identified, plan: Preview = None) -> Response:
     shown, body = call.plan(plan), await call.body(shapes.PipelineBody)
-    return answer(await call.compute(lambda: dump_value(_validation(body.pipeline, shown))))
+    return answer(await call.compute(lambda: dump(_validation(body.pipeline, shown))))
 
 
 def _validation(document: Any, plan: ServedPlan) -> dict[str, Any]:
@@ -111,7 +111,7 @@ async def get_usage(
     call: Identified, month: Annotated[str | None, Query(pattern=ledger.MONTH_PATTERN)] = None
 ) -> Response:
     (tenant, plan), month = call.caller, month or ledger.month_of()
-    spent, held = await call.host.records.query(partial(ledger.balance, tenant=tenant, month=month))
+    spent, held = await call.query(partial(ledger.balance, tenant=tenant, month=month))
     held = held if month == ledger.month_of() else {}
     lines = usage.priced({**dict.fromkeys(plan.monthly, 0), **spent}, call.host.config.prices)
     meters = [

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Header, Query, Response
 
 from stageflow.server.api import admission, shapes, views
 from stageflow.server.api.exchange import Call, Identified, PageSize, answer, page
-from stageflow.server.api.openapi import documented
+from stageflow.server.api.openapi import documented, documented_stream
 from stageflow.server.api.steering import steer
 from stageflow.server.api.stream import EventStream
 from stageflow.server.jsontext import dump
@@ -34,7 +34,7 @@ async def list_runs(
     limit: PageSize = 50,
     cursor: Annotated[str | None, Query(pattern="^[0-9a-f]{32}$")] = None,
 ) -> Response:
-    rows = await call.host.records.query(
+    rows = await call.query(
         lambda connection: runs.listing(connection, call.caller.tenant, status, cursor, limit + 1)
     )
     return answer(page("runs", rows, limit, "id"))
@@ -42,8 +42,7 @@ async def list_runs(
 
 @router.get("/run/{id}", **documented(shapes.RunState))
 async def get_run(call: Identified, id: str) -> Response:
-    read = call.host.records.query
-    return answer(await read(lambda c: dump(views.read_state(c, call.caller, id))))
+    return answer(await call.query(lambda c: dump(views.read_state(c, call.caller, id))))
 
 
 @router.get("/run/{id}/pipeline", **documented(shapes.RunSource))
@@ -51,11 +50,11 @@ async def get_run_pipeline(call: Identified, id: str) -> Response:
     def read(connection: sa.Connection) -> runs.Source:
         return runs.read_source(connection, views.own_run(connection, call.caller, id).id)
 
-    source = await call.host.records.query(read)
+    source = await call.query(read)
     return answer(f'{{"pipeline":{source.pipeline},"vars":{source.vars}}}')
 
 
-@router.get("/run/{id}/events", response_class=EventStream, **documented(None))
+@router.get("/run/{id}/events", response_class=EventStream, **documented_stream())
 async def stream_events(
     call: Identified,
     id: str,
@@ -63,7 +62,7 @@ async def stream_events(
     frames: Literal["whole", "delta"] = "whole",
     last_event_id: Annotated[int | None, Header(ge=0, le=shapes.LARGEST_INT)] = None,
 ) -> Response:
-    await call.host.records.query(partial(views.own_run, caller=call.caller, run_id=id))
+    await call.query(partial(views.own_run, caller=call.caller, run_id=id))
     first = first if last_event_id is None else last_event_id + 1
     return EventStream(call, id, first, frames == "delta")
 

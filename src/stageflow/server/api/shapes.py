@@ -16,8 +16,12 @@ Object = dict[str, Any]
 Meters = dict[str, float]
 
 
+_HELLO = {"nodes": [{"id": "start", "type": "entry", "variables": {"greeting": "Hello"}}]}
+Document = Annotated[Any, Meta(description="A pipeline: see /api/schema", examples=[_HELLO])]
+
+
 class PipelineBody(Struct):
-    pipeline: Any
+    pipeline: Document
 
 
 class SecretNames(Struct):
@@ -25,7 +29,7 @@ class SecretNames(Struct):
 
 
 class RunBody(Struct):
-    pipeline: Any = None
+    pipeline: Document = None
     name: Name | None = None
     version: Annotated[int, Meta(ge=1, le=LARGEST_INT)] | None = None
     vars: Object | None = None

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError, PayloadValidationError
-from stageflow.server import lifecycle
+from stageflow.server import graphs, lifecycle
 from stageflow.server.api import views
 from stageflow.server.api.exchange import MAX_BODY_BYTES, Call, too_large
 from stageflow.server.errors import Refusal, describe
@@ -37,18 +37,18 @@ async def steer(call: Call, run_id: str, command: dict[str, Any]) -> dict[str, A
     """Carry out a command, and return the run's state after it."""
     host, checked = call.host, set[str]()
     while True:
-        outcome = await host.records.write(partial(_dispatch, call, run_id, command, checked))
+        outcome = await call.write(partial(_dispatch, call, run_id, command, checked))
         if isinstance(outcome, _Unchecked):
             if await _fits(call, *outcome, command):
                 checked.add(outcome.request_id)
         elif isinstance(outcome, Run):
             host.watch.ring(run_id)
-            if outcome.status == "running" and outcome.plan in host.plans:
+            if outcome.status == "running":
                 host.queue.wake(outcome.plan)
             break
         elif await _is_carried_out(call, run_id, outcome.command_id):
             break
-    return await host.records.query(partial(views.read_state, caller=call.caller, run_id=run_id))
+    return await call.query(partial(views.read_state, caller=call.caller, run_id=run_id))
 
 
 def _dispatch(
@@ -92,17 +92,19 @@ def _check_edit(run: Run, edit: dict[str, Any]) -> None:
 
 async def _fits(call: Call, run: Run, request_id: str, answer: dict[str, Any]) -> bool:
     """Try the answer on a copy of the run that is never stored. False if the run has moved on."""
-    host, policy = call.host, _plan_of(call, run).policy
+    host, plan = call.host, _plan_of(call, run)
+    document = (await call.query(lambda c: runs.read_source(c, run.id))).pipeline
+    pipeline = await call.compute(partial(graphs.compiled, document, plan), len(document))
     try:
         kind = host.turns.session_class(run.tenant)
-        copy = await kind.restore(host.records, run.id, policy=policy)
+        copy = await kind.restore(host.records, run.id, policy=plan.policy, pipeline=pipeline)
         await copy.input(answer["type"], answer["payload"], request_id, at=answer["at"])
     except PayloadValidationError as error:
         raise Refusal(400, describe(error)) from None
     except LookupError:
         raise Refusal(409, NO_SUCH_REQUEST) from None
     except CheckpointError:
-        now = await host.records.query(partial(runs.revisions, run_ids=[run.id]))
+        now = await call.query(partial(runs.revisions, run_ids=[run.id]))
         if now.get(run.id) == run.revision:
             raise
         return False
@@ -157,13 +159,11 @@ async def _is_carried_out(call: Call, run_id: str, command_id: str) -> bool:
         host.commands_sent.set()
         while time.monotonic() < give_up and not host.is_closing:
             await heard(bell, 1)
-            exists, reply = await host.records.query(
-                lambda c: commands.outcome(c, run_id, command_id)
-            )
+            exists, reply = await call.query(lambda c: commands.outcome(c, run_id, command_id))
             if not exists:
                 return False
             if reply:
-                await host.records.write(lambda c: commands.discard(c, run_id, command_id))
+                await call.write(lambda c: commands.discard(c, run_id, command_id))
                 if reply.error:
                     raise Refusal(reply.status, reply.error)
                 return True

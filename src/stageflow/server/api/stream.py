@@ -28,6 +28,7 @@ class EventStream(Response):
         self.status_code, self.background = 200, None
         self.init_headers(_HEADERS)
         self._host, self._tenant = call.host, call.caller.tenant
+        self._query = call.query
         self._run_id = run_id
         self._reader = LogReader(run_id, first, as_deltas)
 
@@ -46,7 +47,7 @@ class EventStream(Response):
         host = self._host
         with host.watch.bell(self._run_id) as bell:
             while not host.is_closing:
-                lines, end = await patiently(host.records.query, self._read)
+                lines, end = await patiently(self._query, self._read)
                 await self._send(send, lines)
                 # Past `end`, the run has gone on meanwhile. With 0, it has been deleted.
                 if end in (self._reader.position, 0):

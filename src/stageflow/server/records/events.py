@@ -14,7 +14,8 @@ from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow.server.jsontext import dump, dump_value
+from stageflow.server.errors import not_found
+from stageflow.server.jsontext import dump
 from stageflow.server.records.runs import Run
 from stageflow.server.records.tables import events, values
 from stageflow.values import MISSING
@@ -86,7 +87,7 @@ class LogWriter:
             run.state.log_is_full = True
             self._remembered.clear()
         elif frame is None:
-            self._append(dump_value(self._stamped(event)))
+            self._append(dump(self._stamped(event)))
         else:
             self._append(dump([self._stamped(event), *self._difference(frame)]))
 
@@ -112,16 +113,15 @@ class LogWriter:
         self._run.state.log_bytes += len(line)
 
     def _difference(self, frame: Mapping[str, Any]) -> tuple[dict[str, str], list[str] | None]:
-        before, self._logged = self._logged, frame
-        if before is None:
-            return self.slots(frame), None
-        changed = {k: self._slot(v) for k, v in frame.items() if before.get(k, MISSING) is not v}
-        return changed, [name for name in before if name not in frame]
+        before = self._logged
+        changed = self.slots(changes(before or {}, frame))
+        self._logged = frame
+        return changed, None if before is None else [name for name in before if name not in frame]
 
     def _slot(self, value: Any) -> str:
         if remembered := self._remembered.get(id(value)):
             return remembered[1]
-        text = dump_value(value)
+        text = dump(value)
         if len(text) <= _LONGEST_SLOT:
             return text
         slot = text if self._run.state.log_is_full else self._keep(text)
@@ -196,6 +196,10 @@ class LogReader:
         return f'{head},"vars":{frame_json(frame, self._values)}}}'
 
 
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in after.items() if before.get(name, MISSING) is not value}
+
+
 def frame_json(slots: Mapping[str, str], stored: Mapping[str, str]) -> str:
     members = (f"{dump(name)}:{stored.get(slot, slot)}" for name, slot in slots.items())
     return f"{{{','.join(members)}}}"
@@ -203,11 +207,13 @@ def frame_json(slots: Mapping[str, str], stored: Mapping[str, str]) -> str:
 
 def read_values(connection: sa.Connection, run_id: str, slots: Iterable[str]) -> dict[str, str]:
     """The JSON behind those of `slots` that are hashes."""
-    hashes = [slot for slot in slots if slot[0] == "#"]
+    hashes = list({slot for slot in slots if slot[0] == "#"})
     found: dict[str, str] = {}
     for start in range(0, len(hashes), 1000):
         wanted = {"run_id": run_id, "hashes": hashes[start : start + 1000]}
         found.update((row.hash, row.data) for row in connection.execute(_READ_VALUES, wanted))
+    if len(found) < len(hashes):  # it has just been deleted
+        raise not_found("run")
     return found
 
 

@@ -133,6 +133,12 @@ _READ_SOURCE = sa.select(sources.c.pipeline, sources.c.vars).where(
 _REVISIONS = sa.select(runs.c.id, runs.c.revision).where(
     runs.c.id.in_(sa.bindparam("ids", expanding=True))
 )
+_QUEUED_PLANS = (
+    sa.select(runs.c.plan)
+    .where(runs.c.status == "running", runs.c.worker.is_(None))
+    .where(runs.c.updated > sa.bindparam("since"))
+    .distinct()
+)
 _DUE = (
     sa.select(runs.c.id)
     .where(runs.c.status == "waiting", runs.c.deadline <= sa.bindparam("now"))
@@ -183,9 +189,9 @@ def started_with(connection: sa.Connection, key: str) -> tuple[str, str] | None:
 
 def next_revision(run: Run) -> dict[str, Any]:
     """Count a change to `run`, and return it as it stands for `store`."""
-    run.revision += 1
     run.updated = time.time()
-    row = run.to_row()
+    row = {**run.to_row(), "revision": run.revision + 1}
+    run.revision += 1
     expected = {"run_id": run.id, "seen": run.revision - 1, "claimed": run.claim}
     return {**expected, **{name: row[name] for name in _CHANGING}}
 
@@ -226,6 +232,10 @@ def revisions(connection: sa.Connection, run_ids: list[str]) -> dict[str, int]:
         rows = connection.execute(_REVISIONS, {"ids": run_ids[start : start + 1000]})
         found.update((row.id, row.revision) for row in rows)
     return found
+
+
+def plans_queued_since(connection: sa.Connection, since: float) -> list[str]:
+    return list(connection.scalars(_QUEUED_PLANS, {"since": since}))
 
 
 def due(connection: sa.Connection, plans: list[str]) -> list[str]:

@@ -65,6 +65,7 @@ runs = sa.Table(
     sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
     sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
     sa.Index("stageflow_tenant_runs_due", "status", "deadline"),
+    sa.Index("stageflow_tenant_runs_queued", "status", "worker", "updated"),
 )
 
 # Apart from `runs`, which is rewritten at every commit.

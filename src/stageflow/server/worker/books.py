@@ -1,5 +1,6 @@
 """The store of one stretch. Journal, events, state, ledger and holds change in one transaction."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -79,15 +80,20 @@ class Books(Store):
     async def append(self, commit: Commit) -> None:
         self._commits.append(commit)
         self._run.state.has_journal = True
-        # A last commit waits for `close`. Were it stored alone, a crash before the result was
-        # would leave a run that can neither go on nor say how it ended.
-        # So does any that a late `flush` adds, or two writes would be on their way at once.
-        if all(not c.summary or c.summary.status == "running" for c in self._commits):
+        # The first commit only claims the run, which is ours already, so it rides with the next.
+        # A last commit waits for `close`: were it stored alone, a crash before the result was
+        # would leave a run that can neither go on nor say how it ended. So does any that a late
+        # `flush` adds, or two writes would be on their way at once.
+        is_closing = any(c.summary and c.summary.status != "running" for c in self._commits)
+        if commit.sequence and not is_closing:
+            began = time.thread_time()
             self._refresh()
+            page, effort = self._cut([]), time.thread_time() - began
             try:
-                await self._write(self._cut([]))
+                await self._write(page)
             except Superseded:
                 raise taken(commit) from None
+            await self._host.turns.repay(self._run.tenant, effort)
 
     async def close(self) -> None:
         """Store the end of the stretch, with a row in the ledger for each built-in counter."""
@@ -117,6 +123,7 @@ class Books(Store):
         run, billed = self._run, self._run.state.billed
         commits, self._commits = self._commits, []
         replies, self.replies = self.replies, {}
+        is_unwritten = bool(commits) and commits[0].sequence == 0
         entries += (Entry(*settled) for commit in commits for settled in commit.settlements)
         for entry in entries:
             billed[entry.meter] = billed.get(entry.meter, 0) + entry.amount
@@ -124,7 +131,7 @@ class Books(Store):
             run.id,
             run.tenant,
             next_revision(run),
-            commits if run.state.has_journal else None,
+            commits if run.state.has_journal else [] if is_unwritten else None,
             self._log.cut(),
             entries,
             self._quota.ended(path for commit in commits for path in commit.released),

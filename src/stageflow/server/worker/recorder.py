@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stageflow import Event
-from stageflow.server.records.events import LogWriter
+from stageflow.server.records.events import LogWriter, changes
 from stageflow.server.records.runs import Run
 from stageflow.values import MISSING
 
@@ -16,6 +16,7 @@ class Recorder:
         self._frame: Mapping[str, Any] | None = None
         self._edited: dict[str, Any] = {}
         """Edits that have been applied since `_frame` was reported."""
+        self._kept: Mapping[str, Any] = {}
         self._paths: dict[str, str] = {}
 
     def engine_event(self, event: Event) -> None:
@@ -54,7 +55,10 @@ class Recorder:
         if frame is None and self._frame is not None:
             frame = {k: v for k, v in {**self._frame, **self._edited}.items() if v is not MISSING}
         if frame is not None:
-            self._run.state.frame = self._log.slots(frame)
+            kept, slots = self._kept, self._run.state.frame or {}
+            changed = self._log.slots(changes(kept, frame))
+            self._run.state.frame = {name: changed.get(name) or slots[name] for name in frame}
+            self._kept = frame
 
     def _note_edit(self, event: dict[str, Any]) -> None:
         state, name = self._run.state, event["name"]

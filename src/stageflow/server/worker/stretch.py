@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow import Context, Event, Session, SessionResult, StepDebugger
+from stageflow import Context, Event, Pipeline, Session, SessionResult, StepDebugger
 from stageflow.exceptions import CheckpointError, PayloadValidationError
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.server import graphs, lifecycle
@@ -22,7 +22,6 @@ from stageflow.server.watch import heard
 from stageflow.server.worker.books import Books
 from stageflow.server.worker.quota import Quota
 from stageflow.server.worker.recorder import Recorder
-from stageflow.values import to_json
 
 IDLE_SECONDS = 600.0
 """How long the debugger may hold a run that nobody steers."""
@@ -32,8 +31,7 @@ _GATHER_SECONDS: Final = 0.025
 
 class Claim(NamedTuple):
     run: Run
-    source: Source | None
-    """Unless there is a journal to go on from."""
+    source: Source
     commands: list[Command]
     spent: dict[str, float]
     stored_values: list[str]
@@ -48,7 +46,7 @@ def claim(
         return None
     taken = Claim(
         run,
-        None if run.state.has_journal else runs.read_source(connection, run_id),
+        runs.read_source(connection, run_id),
         commands.open_for_run(connection, run_id) if run.claim else [],
         ledger.balance(connection, run.tenant).spent if host.plans[run.plan].monthly else {},
         events.stored_hashes(connection, run),
@@ -106,7 +104,7 @@ class Stretch:
         await self._books.close()
 
     async def _open(self) -> None:
-        host, run, state = self._host, self._run, self._run.state
+        host, run, state, source = self._host, self._run, self._run.state, self._source
         if state.crashes > MAX_CRASHES + 1:  # even restoring it, to settle its bill, was fatal
             raise _too_many_crashes()
         options: dict[str, Any] = {
@@ -116,14 +114,13 @@ class Stretch:
             "services": host.services,
             "secrets": host.secrets,
         }
-        kind = host.turns.session_class(run.tenant)
-        if source := self._source:
-            size = len(source.pipeline) + len(source.vars)
-            session = await host.turns.compute(
-                run.tenant, size, partial(self._new, kind, source, options)
-            )
+        kind, size = host.turns.session_class(run.tenant), sum(map(len, source))
+        pipeline, context = await host.turns.compute(run.tenant, size, partial(self._read, source))
+        options.update(pipeline=pipeline, store=self._books, id=run.id)
+        if state.has_journal:
+            session = await kind.restore(takeover=True, **options)
         else:
-            session = await kind.restore(self._books, run.id, takeover=True, **options)
+            session = kind(context=context, **options)
         self._session = session
         self._debugger.set_breakpoints(state.breakpoints)
         if state.steps:
@@ -138,10 +135,8 @@ class Stretch:
         elif not state.crashes and (stop := self._quota.used_up()):
             session.exceed(stop)
 
-    def _new(self, kind: type[Session], source: Source, options: dict[str, Any]) -> Session:
-        pipeline = graphs.checked(source.pipeline, self._plan)
-        context = Context(vars=json.loads(source.vars))
-        return kind(self._run.id, pipeline, context, store=self._books, **options)
+    def _read(self, source: Source) -> tuple[Pipeline, Context]:
+        return graphs.compiled(source.pipeline, self._plan), Context(json.loads(source.vars))
 
     async def _attend(self, walk: asyncio.Task[SessionResult]) -> None:
         """While the run walks: carry out commands, and commit what clients have not yet seen."""
@@ -232,7 +227,7 @@ class Stretch:
         state, debugger = self._run.state, self._debugger
         state.mode, state.delay = debugger.mode, debugger.delay
         state.held = debugger.waiting
-        state.requests = to_json(self._session.pending)
+        state.requests = self._session.pending
         self._run.brief.meters = dict(self._session.meters)
         self._recorder.keep_frame()
 
@@ -249,7 +244,7 @@ class Stretch:
                 raise _too_many_crashes()
             result = walk.result()
             if result.waiting:
-                lifecycle.suspend(run, self._log, to_json(result.waiting["requests"]))
+                lifecycle.suspend(run, self._log, result.waiting["requests"])
             else:
                 self._recorder.keep_frame(result.context.vars)
                 lifecycle.finish(run, self._log, result.status, result.result, result.artifacts)

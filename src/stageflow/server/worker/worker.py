@@ -5,14 +5,17 @@ import contextvars
 import os
 import secrets
 import socket
+import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Final
 
+import sqlalchemy as sa
+
 from stageflow.server.host import Host, background
-from stageflow.server.records import commands
+from stageflow.server.records import commands, runs
 from stageflow.server.records.database import logger, patiently
 from stageflow.server.records.runs import Superseded
 from stageflow.server.watch import POLL_SECONDS, heard
@@ -22,6 +25,7 @@ from stageflow.server.worker.stretch import Stretch, claim
 GRACE_SECONDS: Final = 10
 """How long stages in flight get to finish when the process is asked to end."""
 _THREADS: Final = 128
+_FRESH_SECONDS: Final = 0.3
 
 
 class Worker:
@@ -43,7 +47,7 @@ class Worker:
             host.queue.consume(self.id, self._take)
             try:
                 async with background(
-                    self._deliver_commands(),
+                    self._listen(),
                     liveness.replace_the_dead(host, self.id),
                     chores.time_out_waits(host),
                     chores.delete_old_runs(host),
@@ -86,14 +90,22 @@ class Worker:
             finally:
                 del self._stretches[stretch]
 
-    async def _deliver_commands(self) -> None:
-        host, mine = self._host, partial(commands.open_for_worker, worker=self.id)
+    async def _listen(self) -> None:
+        """Notice the runs that other processes have queued, and the commands for this one."""
+        host = self._host
         while True:
             await heard(host.commands_sent, POLL_SECONDS)
-            for command in await patiently(host.records.query, mine) if self._stretches else ():
-                for stretch, run_id in self._stretches.items():
-                    if run_id == command.run_id:
+            plans, sent = await patiently(host.records.query, self._news)
+            for plan in plans:
+                host.queue.wake(plan)
+            for stretch, run_id in self._stretches.items() if sent else ():
+                for command in sent:
+                    if command.run_id == run_id:
                         stretch.receive(command)
+
+    def _news(self, connection: sa.Connection) -> tuple[list[str], list[commands.Command]]:
+        plans = runs.plans_queued_since(connection, time.time() - _FRESH_SECONDS)
+        return plans, commands.open_for_worker(connection, self.id) if self._stretches else []
 
     async def _leave(self) -> None:
         self._is_leaving = True

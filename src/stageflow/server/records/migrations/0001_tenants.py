@@ -53,6 +53,7 @@ def upgrade() -> None:
         sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
         sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
         sa.Index("stageflow_tenant_runs_due", "status", "deadline"),
+        sa.Index("stageflow_tenant_runs_queued", "status", "worker", "updated"),
     )
     op.create_table(
         "stageflow_sources",

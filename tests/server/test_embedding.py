@@ -1,0 +1,50 @@
+"""The server as an ASGI app, and the parts of it that need no process."""
+
+import asyncio
+
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from fastapi.testclient import TestClient
+
+from stageflow.config import Config
+from stageflow.server import create_app
+from stageflow.server.records import tables
+from stageflow.server.records.database import Records
+from stageflow.server.turns import Turns
+from tests.server.graphs import chain, put
+
+
+def test_create_app_runs_graphs_and_can_be_made_again(tmp_path):
+    for started in (1, 2):
+        with TestClient(create_app(Config(root=tmp_path)), "http://localhost") as client:
+            run_id = client.post("/api/run", json={"pipeline": chain(put("a", "1"))}).json()["id"]
+            assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
+            assert len(client.get("/api/runs").json()["runs"]) == started
+
+
+def test_the_migrations_make_the_tables_that_the_code_describes(database_url):
+    def differences(connection):
+        def is_ours(name, kind, _):
+            return kind != "table" or name in tables.metadata.tables
+
+        context = MigrationContext.configure(connection, opts={"include_name": is_ours})
+        return compare_metadata(context, tables.metadata)
+
+    with Records(database_url) as records:
+        assert records.database.read(differences) == []
+
+
+def test_busy_tenants_get_equal_turns_however_many_runs_each_has():
+    async def main():
+        turns, taken = Turns(), []
+
+        async def busy(tenant):
+            while len(taken) < 2_000:
+                await turns.give_way(tenant)
+                taken.append(tenant)
+
+        await asyncio.gather(busy("small"), *(busy("large") for _ in range(20)))
+        return taken
+
+    taken = asyncio.run(main())
+    assert taken.count("small") > 0.4 * len(taken)
