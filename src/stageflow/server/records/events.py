@@ -18,7 +18,6 @@ from stageflow.server.errors import not_found
 from stageflow.server.jsontext import dump
 from stageflow.server.records.runs import Run
 from stageflow.server.records.tables import events, values
-from stageflow.values import MISSING
 
 MAX_EVENTS: Final = 100_000
 MAX_BYTES: Final = 32_000_000
@@ -67,7 +66,6 @@ class LogWriter:
         self._stored = set(stored)
         self._lines: list[str] = []
         self._values: dict[str, str] = {}
-        self._logged: Mapping[str, Any] | None = None
         # Frozen values are shared, so identity says that a long one need not be encoded again.
         self._remembered: dict[int, tuple[Any, str]] = {}
         self._remembered_bytes = 0
@@ -76,8 +74,13 @@ class LogWriter:
     def is_behind(self) -> bool:
         return bool(self._lines)
 
-    def add(self, event: Mapping[str, Any], frame: Mapping[str, Any] | None = None) -> None:
-        """Log an event, unless the log is full."""
+    def add(
+        self,
+        event: Mapping[str, Any],
+        changed: Mapping[str, Any] | None = None,
+        dropped: list[str] | None = None,
+    ) -> None:
+        """Log an event, and how its frame differs from the last, unless the log is full."""
         run = self._run
         if run.state.log_is_full:
             return
@@ -86,10 +89,10 @@ class LogWriter:
             self.close_with({"type": "events_truncated", "limit": limit})
             run.state.log_is_full = True
             self._remembered.clear()
-        elif frame is None:
+        elif changed is None:
             self._append(dump(self._stamped(event)))
         else:
-            self._append(dump([self._stamped(event), *self._difference(frame)]))
+            self._append(dump([self._stamped(event), self.slots(changed), dropped]))
 
     def close_with(self, event: Mapping[str, Any], slots: Mapping[str, str] | None = None) -> None:
         """Log an event that even a full log takes."""
@@ -111,12 +114,6 @@ class LogWriter:
         self._lines.append(line)
         self._run.events += 1
         self._run.state.log_bytes += len(line)
-
-    def _difference(self, frame: Mapping[str, Any]) -> tuple[dict[str, str], list[str] | None]:
-        before = self._logged
-        changed = self.slots(changes(before or {}, frame))
-        self._logged = frame
-        return changed, None if before is None else [name for name in before if name not in frame]
 
     def _slot(self, value: Any) -> str:
         if remembered := self._remembered.get(id(value)):
@@ -152,7 +149,11 @@ class LogReader:
         self.is_behind = False
         """Whether the last `read` may have left some of the log unread."""
         self._frame: dict[str, str] = {}
-        self._sent: dict[str, str] | None = None
+        self._replaced: dict[str, str | None] = {}
+        """The slot that the client has, if any, for each variable that has changed since."""
+        self._has_sent = False
+        self._members: dict[str, str] = {}
+        """The frame that the client has, as the pieces of its JSON."""
         self._values: dict[str, str] = {}
 
     def read(self, connection: sa.Connection) -> list[Any]:
@@ -179,30 +180,40 @@ class LogReader:
                 yield index, self._with_frame(line[0]) if type(line) is list else line
 
     def _apply(self, changed: dict[str, str], dropped: list[str] | None) -> None:
-        if dropped is None:
-            self._frame = {}
-        self._frame.update(changed)
-        for name in dropped or ():
-            del self._frame[name]
+        frame, replaced = self._frame, self._replaced
+        for name in list(frame) if dropped is None else dropped:
+            replaced.setdefault(name, frame.pop(name))
+        for name, slot in changed.items():
+            replaced.setdefault(name, frame.get(name))
+            frame[name] = slot
 
     def _with_frame(self, event: dict[str, Any]) -> str:
-        frame, sent, head = self._frame, self._sent, dump(event)[:-1]
-        if self._as_deltas and event["type"] != "finished":
-            self._sent = dict(frame)
-            if sent is not None:
-                changed = {name: slot for name, slot in frame.items() if sent.get(name) != slot}
-                dropped = dump([name for name in sent if name not in frame])
-                return f'{head},"set":{frame_json(changed, self._values)},"drop":{dropped}}}'
-        return f'{head},"vars":{frame_json(frame, self._values)}}}'
+        head = dump(event)[:-1]
+        if event["type"] == "finished":
+            return f'{head},"vars":{frame_json(self._frame, self._values)}}}'
+        is_delta, self._has_sent = self._as_deltas and self._has_sent, True
+        members, dropped = self._news()
+        if is_delta:
+            return f'{head},"set":{{{",".join(members.values())}}},"drop":{dump(dropped)}}}'
+        self._members |= members
+        for name in dropped:
+            del self._members[name]
+        return f'{head},"vars":{{{",".join(self._members.values())}}}}}'
+
+    def _news(self) -> tuple[dict[str, str], list[str]]:
+        """What was set, as pieces of JSON, and what was dropped, since the last frame sent."""
+        frame, replaced, self._replaced = self._frame, self._replaced, {}
+        moved = [name for name, slot in replaced.items() if frame.get(name) != slot]
+        members = {n: _member(n, frame[n], self._values) for n in moved if n in frame}
+        return members, [name for name in moved if name not in frame]
 
 
-def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in after.items() if before.get(name, MISSING) is not value}
+def _member(name: str, slot: str, stored: Mapping[str, str]) -> str:
+    return f"{dump(name)}:{stored.get(slot, slot)}"
 
 
 def frame_json(slots: Mapping[str, str], stored: Mapping[str, str]) -> str:
-    members = (f"{dump(name)}:{stored.get(slot, slot)}" for name, slot in slots.items())
-    return f"{{{','.join(members)}}}"
+    return f"{{{','.join(_member(name, slot, stored) for name, slot in slots.items())}}}"
 
 
 def read_values(connection: sa.Connection, run_id: str, slots: Iterable[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stageflow import Event
-from stageflow.server.records.events import LogWriter, changes
+from stageflow.server.records.events import LogWriter
 from stageflow.server.records.runs import Run
 from stageflow.values import MISSING
 
@@ -13,10 +13,13 @@ class Recorder:
     def __init__(self, run: Run, log: LogWriter) -> None:
         self._run = run
         self._log = log
-        self._frame: Mapping[str, Any] | None = None
-        self._edited: dict[str, Any] = {}
-        """Edits that have been applied since `_frame` was reported."""
-        self._kept: Mapping[str, Any] = {}
+        self._latest: dict[str, Any] = {}
+        """The frame of the last event."""
+        self._astray: dict[str, None] = {}
+        """The variables in which the frame at the run's place may differ from `_latest`."""
+        self._unkept: dict[str, Any] | None = None
+        """What the run's record has yet to be told of the frame at its place."""
+        self._slots: dict[str, str] = {}
         self._paths: dict[str, str] = {}
 
     def engine_event(self, event: Event) -> None:
@@ -33,17 +36,19 @@ class Recorder:
             )
 
     def debugger_event(self, event: dict[str, Any], is_held: bool) -> None:
-        if "vars" not in event:
+        if "path" not in event:
             self._note_edit(event)
             self._log.add(event)
             return
+        changed = event.pop("vars") if "vars" in event else event.pop("set")
+        dropped = event.pop("drop", None)
         self._paths[event["node"]] = event["path"]
+        self._follow(changed, dropped or [])
         # A sibling that ends must not displace the node that the debugger holds.
         if not is_held or event["type"] == "paused":
-            self._frame, self._edited = event["vars"], {}
+            self._catch_up()
             self.point_at(event["node"])
-        frame = event.pop("vars")
-        self._log.add(event, frame)
+        self._log.add(event, changed, dropped)
 
     def point_at(self, node: str | None) -> None:
         """Make the last visit of `node` the run's place."""
@@ -52,17 +57,30 @@ class Recorder:
 
     def keep_frame(self, frame: Mapping[str, Any] | None = None) -> None:
         """Put `frame`, or else the latest one reported, in the run's record."""
-        if frame is None and self._frame is not None:
-            frame = {k: v for k, v in {**self._frame, **self._edited}.items() if v is not MISSING}
         if frame is not None:
-            kept, slots = self._kept, self._run.state.frame or {}
-            changed = self._log.slots(changes(kept, frame))
-            self._run.state.frame = {name: changed.get(name) or slots[name] for name in frame}
-            self._kept = frame
+            self._run.state.frame, self._unkept = self._log.slots(frame), None
+        elif self._unkept is not None:
+            unkept, self._unkept = self._unkept, {}
+            self._slots |= self._log.slots({k: v for k, v in unkept.items() if v is not MISSING})
+            for name in [name for name, value in unkept.items() if value is MISSING]:
+                self._slots.pop(name, None)
+            self._run.state.frame = self._slots
+
+    def _follow(self, changed: dict[str, Any], dropped: list[str]) -> None:
+        self._latest |= changed
+        for name in dropped:
+            del self._latest[name]
+        self._astray |= dict.fromkeys([*changed, *dropped])
+
+    def _catch_up(self) -> None:
+        self._unkept = unkept = self._unkept or {}
+        for name in self._astray:
+            unkept[name] = self._latest.get(name, MISSING)
+        self._astray.clear()
 
     def _note_edit(self, event: dict[str, Any]) -> None:
         state, name = self._run.state, event["name"]
         state.edits.pop(name, None)
         state.drops.pop(name, None)
-        if event["type"] != "var_rejected":
-            self._edited[name] = event.get("value", MISSING)
+        if event["type"] != "var_rejected" and self._unkept is not None:
+            self._unkept[name], self._astray[name] = event.get("value", MISSING), None

@@ -70,7 +70,9 @@ class Stretch:
         self._quota = Quota(host.records, run, self._plan.monthly, taken.spent)
         self._books = Books(host, run, self._log, self._quota, self._refresh, self._check_month)
         self._counts_steps = not BUILTIN_COUNTERS.isdisjoint(self._plan.monthly)
-        self._debugger = StepDebugger(run.state.mode, run.state.delay, self._on_debugger_event)
+        self._debugger = StepDebugger(
+            run.state.mode, run.state.delay, self._on_debugger_event, frames="delta"
+        )
         self._session: Session
         self._is_open = False
         self._inbox = taken.commands
