@@ -1,13 +1,18 @@
-"""Pipelines ready to run. Most runs repeat a graph, so the latest small ones are kept."""
+"""Pipelines ready to run. Most runs repeat a graph, so the latest ones are kept."""
 
 import json
-from functools import lru_cache
+from collections import OrderedDict
+from threading import Lock
 from typing import Final
 
-from stageflow import Pipeline, Session
+from stageflow import Pipeline, PipelineValidationError, Session, check
+from stageflow.exceptions import Problem
 from stageflow.server.plans import ServedPlan
 
-_LARGEST_KEPT: Final = 50_000
+_ROOM: Final = 6_400_000
+"""For the documents that are kept, in characters."""
+_LEAST_WEIGHT: Final = _ROOM // 128
+_LARGEST_KEPT: Final = _ROOM // 8
 
 
 class _Graph:
@@ -16,11 +21,22 @@ class _Graph:
         self.valid_on: set[ServedPlan] = set()
 
 
-_kept = lru_cache(128)(_Graph)
+_kept: OrderedDict[str, _Graph] = OrderedDict()
+_keeping = Lock()
 
 
 def _graph(document: str) -> _Graph:
-    return _kept(document) if len(document) <= _LARGEST_KEPT else _Graph(document)
+    with _keeping:
+        if document in _kept:
+            _kept.move_to_end(document)
+            return _kept[document]
+    graph = _Graph(document)
+    if len(document) <= _LARGEST_KEPT:
+        with _keeping:
+            _kept[document] = graph
+            while sum(max(len(kept), _LEAST_WEIGHT) for kept in _kept) > _ROOM:
+                _kept.popitem(last=False)
+    return graph
 
 
 def validate(document: str, plan: ServedPlan) -> None:
@@ -29,6 +45,14 @@ def validate(document: str, plan: ServedPlan) -> None:
     if plan not in graph.valid_on:
         graph.pipeline.validate(plan.policy)
         graph.valid_on.add(plan)
+
+
+def warnings(document: str, plan: ServedPlan) -> list[Problem]:
+    """The warnings of a document. Raises as `validate` does."""
+    problems = check(_graph(document).pipeline, plan.policy)
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        raise PipelineValidationError(errors)
+    return problems
 
 
 def compiled(document: str, plan: ServedPlan) -> Pipeline:

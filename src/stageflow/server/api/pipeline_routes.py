@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Response
 
-from stageflow import check
 from stageflow.server import graphs
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Identified, PageSize, answer, page
@@ -81,8 +80,7 @@ async def save_pipeline(call: Identified, name: Name, expected: Expected) -> Res
 
     def validate() -> tuple[str, list[dict[str, Any]]]:
         document = dump(body.pipeline)
-        graphs.validate(document, plan)
-        return document, [warning.to_dict() for warning in check(body.pipeline, plan.policy)]
+        return document, [warning.to_dict() for warning in graphs.warnings(document, plan)]
 
     document, warnings = await call.compute(validate)
     saved = await call.write(

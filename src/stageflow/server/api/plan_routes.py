@@ -1,6 +1,7 @@
 """What a plan allows, whether a graph fits it, and what the month has cost."""
 
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -90,12 +91,12 @@ async def validate_pipeline(call: Identified, plan: Preview = None) -> Response:
 
 
 def _validation(document: Any, plan: ServedPlan) -> dict[str, Any]:
+    estimate = None
+    with suppress(StageFlowError):
+        document = Pipeline.from_dict(document)  # once, so that no expression is compiled twice
+        estimate = document.estimate(plan.policy).to_dict()
     found = check(document, plan.policy)
     errors = [problem.to_dict() for problem in found if problem.severity == "error"]
-    try:
-        estimate = Pipeline.from_dict(document).estimate(plan.policy).to_dict()
-    except StageFlowError:
-        estimate = None
     return {
         "valid": not errors,
         "plan": plan.name,
