@@ -1,4 +1,4 @@
-"""How validation scales on awkward shapes: python benchmarks/validation.py [SHAPE...]
+"""How validation scales on awkward shapes: python -m benchmarks.validation [SHAPE...]
 
 Prints CPU milliseconds for `from_dict` and `validate`, and for `check` and `estimate` together, at
 two sizes. Ten times the size should take about ten times as long.
@@ -9,31 +9,22 @@ import time
 from contextlib import suppress
 
 from stageflow import Limits, Pipeline, PipelineDefinitionError, Policy, check
+from tests.support.graphs import graph, node
 
 PLAN = Policy(allow_cycles=True, limits=Limits({"steps": 10, "iterations": 100}, {"depth": 100}))
 SIZES = (2_000, 20_000)
 
 
-def node(kind, name, then=None, **fields):
-    return {"id": name, "type": kind, "next": then, **fields}
-
-
 def stage(name, then=None):
-    return node("stage", name, then, stage="LogStage")
+    return node(name, "stage", then, stage="LogStage")
 
 
 def guard(name, body, handler, then=None):
-    return node(
-        "try", name, then, body=body, **{"except": [{"error_equals": ["*"], "next": handler}]}
-    )
+    return node(name, "try", then, body=body, except_=[{"error_equals": ["*"], "next": handler}])
 
 
 def switch(name, targets):
     return {"id": name, "type": "switch", "cases": [{"when": "true", "next": t} for t in targets]}
-
-
-def graph(*nodes, **more):
-    return {"entry": nodes[0]["id"], "nodes": list(nodes), **more}
 
 
 def chain(n, then=None):
@@ -41,7 +32,7 @@ def chain(n, then=None):
 
 
 def maps_in_a_row(n, then=None):
-    maps = (node("map", f"n{i}", f"n{i + 1}", items="[1]", body=f"b{i}") for i in range(n))
+    maps = (node(f"n{i}", "map", f"n{i + 1}", items="[1]", body=f"b{i}") for i in range(n))
     return graph(*maps, *(stage(f"b{i}") for i in range(n)), stage(f"n{n}", then))
 
 
@@ -62,22 +53,22 @@ def nested_tries(n):
 
 
 def branches_sharing_a_tail(n):
-    return graph(node("parallel", "p", branches=[f"n{i}" for i in range(n)]), *chain(n)["nodes"])
+    return graph(node("p", "parallel", branches=[f"n{i}" for i in range(n)]), *chain(n)["nodes"])
 
 
 def parallels_with_many_joins(n):
-    fans = [node("parallel", f"p{i}", f"n{i}", branches=["n0"]) for i in range(n)]
+    fans = [node(f"p{i}", "parallel", f"n{i}", branches=["n0"]) for i in range(n)]
     return graph(switch("pick", [fan["id"] for fan in fans]), *fans, *chain(n)["nodes"])
 
 
 def doubling_calls(n):
     def twice(i):
         callee = f"s{min(i + 1 + n // 50, n)}"
-        calls = [node("subpipeline", a, b, subpipeline_id=callee) for a, b in ("ab", ("b", None))]
+        calls = [node(a, "subpipeline", b, subpipeline_id=callee) for a, b in ("ab", ("b", None))]
         return graph(*calls)
 
     subpipelines = {f"s{i}": twice(i) for i in range(n)} | {f"s{n}": graph(stage("a"))}
-    return graph(node("subpipeline", "c", subpipeline_id="s0"), subpipelines=subpipelines)
+    return graph(node("c", "subpipeline", subpipeline_id="s0"), subpipelines=subpipelines)
 
 
 def broken_links(n):
@@ -86,7 +77,7 @@ def broken_links(n):
 
 def distinct_expressions(n):
     variables = {f"v{i}.$": f"vars.v{i + 1} + {i}" for i in range(n)}
-    return graph(node("entry", "start", variables=variables))
+    return graph(node("start", "entry", variables=variables))
 
 
 def costly_constants(n):
@@ -100,13 +91,13 @@ def costly_constants(n):
 def chained_types(n):
     types = {f"T{i}": f"T{i + 1} | list<T{i}>" for i in range(n)} | {f"T{n}": "int"}
     variables = {f"v{i}": f"T{i}" for i in range(n)}
-    start = node("entry", "start", variables=dict.fromkeys(variables, 1))
+    start = node("start", "entry", variables=dict.fromkeys(variables, 1))
     return graph(start, types=types, variables=variables)
 
 
 def wide_union(n):
     types = {f"T{i}": {f"k{i}": "int"} for i in range(n)}
-    start = node("entry", "start", variables={"x": [{f"k{n - 1}": 1} for _ in range(n)]})
+    start = node("start", "entry", variables={"x": [{f"k{n - 1}": 1} for _ in range(n)]})
     return graph(start, types=types, variables={"x": f"list<{' | '.join(types)}>"})
 
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 
-from stageflow import BaseStage, Context, Limits, Pipeline, Policy, Session, register_stage
+from stageflow import BaseStage, Context, Pipeline, Policy, Session, register_stage
 from stageflow.exceptions import CheckpointError
 from stageflow.runtime.durable.store import Store
 
@@ -33,29 +33,6 @@ class World:
         return Counter(self.started)
 
 
-@register_stage("DurableJob")
-class Job(BaseStage):
-    """reserve: {tokens: 10}"""
-
-    timeout = None
-
-    async def run(self):
-        value = self.arguments["value"]
-        await self.services["world"].perform(value, self.idempotency_key)
-        self.charge(tokens=7)
-        self.set_outputs({"value": value})
-
-
-@register_stage("DurableOnce")
-class Once(Job):
-    repeatable = False
-
-
-@register_stage("DurableImpatient")
-class Impatient(Job):
-    timeout = 0.05
-
-
 @register_stage("DurableFree")
 class Free(BaseStage):
     """A job that reserves and charges nothing."""
@@ -66,6 +43,25 @@ class Free(BaseStage):
         value = self.arguments["value"]
         await self.services["world"].perform(value, self.idempotency_key)
         self.set_outputs({"value": value})
+
+
+@register_stage("DurableJob")
+class Job(Free):
+    """reserve: {tokens: 10}"""
+
+    async def run(self):
+        await super().run()
+        self.charge(tokens=7)
+
+
+@register_stage("DurableOnce")
+class Once(Job):
+    repeatable = False
+
+
+@register_stage("DurableImpatient")
+class Impatient(Job):
+    timeout = 0.05
 
 
 @register_stage("DurableFreeOnce")
@@ -137,14 +133,6 @@ def guard(body, handler, catches="*", then="end"):
 
 def end(*artifacts, node_id="end"):
     return {"id": node_id, "type": "terminal", "artifacts": list(artifacts)}
-
-
-def graph(*nodes, **top_level):
-    return {"entry": nodes[0]["id"], "nodes": list(nodes), **top_level}
-
-
-def plan(gauges=None, **counters):
-    return Policy(allow_cycles=True, limits=Limits(counters=counters, gauges=gauges or {}))
 
 
 def bill(meters):

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from stageflow import SQLiteStore
 from stageflow.version import __version__
-from tests.durable.kit import Host, each, end, fan, graph, guard, job, plan, wait
+from tests.durable.kit import Host, each, end, fan, guard, job, wait
+from tests.support.graphs import graph, plan
 
 FIXTURES = Path(__file__).with_name("fixtures")
 GIVEN = [b"\x00\xff", datetime(2030, 1, 2, tzinfo=UTC), timedelta(seconds=1.5), {1: "Ж"}, 2**70]

@@ -10,13 +10,14 @@ import sys
 
 from stageflow import SQLStore
 from stageflow.exceptions import CheckpointConflict
-from tests.durable.kit import Host, each, end, graph, job, plan
+from tests.durable.kit import Host, each, end, job
+from tests.support.graphs import graph, plan
 
 ITEMS = 40
 MAP = graph(
     each(str(list(range(ITEMS))), "work", "work"), job("work", value="vars.item"), end("work")
 )
-PLAN = plan({"concurrency": 4})
+PLAN = plan(concurrency=4)
 
 
 def tell(**message):

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from stageflow.exceptions import BranchError, StageInterruptedError
-from tests.durable.kit import bill, each, end, fan, graph, job, plan, wait
+from tests.durable.kit import bill, each, end, fan, job, wait
+from tests.support.graphs import graph, plan
 
 FIVE = graph(
     each("[0, 1, 2, 3, 4]", "work", "work", mode="sequential"),
@@ -37,8 +38,8 @@ async def test_a_topped_up_run_pays_what_it_would_have_paid(host, limit):
 async def test_a_frame_that_was_too_large_fits_a_larger_plan(host):
     text = "x" * 60
     document = graph(job("a", "end", value=repr(text), expose={"a": "b"}), end("b"))
-    assert (await host.start(document, plan({"frame_bytes": 100}))).status == "budget_exceeded"
-    result = await host.resume(plan({"frame_bytes": 1000}))
+    assert (await host.start(document, plan(frame_bytes=100))).status == "budget_exceeded"
+    result = await host.resume(plan(frame_bytes=1000))
     assert (result.artifacts, result.meters["tokens"]) == ({"b": text}, 7)
 
 

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from stageflow.exceptions import CheckpointConflict, StageInterruptedError
-from tests.durable.kit import bill, each, end, fan, graph, guard, job, plan, until, wait
+from tests.durable.kit import bill, each, end, fan, guard, job, until, wait
+from tests.support.graphs import graph, plan
 
 
 def chain(stage="DurableJob"):
@@ -52,7 +53,7 @@ async def test_crashing_buys_no_budget(host):
 async def test_a_parallel_map_repeats_only_its_passes_in_flight(host):
     body = job("work", value="vars.item")
     document = graph(each(str(list(range(10))), "work", "work"), body, end("work"))
-    policy = plan({"concurrency": 2})
+    policy = plan(concurrency=2)
     await host.crash(document, {2, 6}, policy)
     result = await host.resume(policy, takeover=True)
     assert result.artifacts == {"work": list(range(10))}

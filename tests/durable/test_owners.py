@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
-from tests.durable.kit import Host, end, graph, job, until, wait
+from tests.durable.kit import Host, end, job, until, wait
+from tests.support.graphs import graph
 
 
 def asking(stage="DurableJob"):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.durable.kit import Host, end, graph, job, wait
+from tests.durable.kit import Host, end, job, wait
 from tests.durable.owner import ITEMS, PLAN
+from tests.support.graphs import graph
 
 
 class Owner(subprocess.Popen):

@@ -8,8 +8,9 @@ import pytest
 
 from stageflow import MemoryStore, SQLiteStore, SQLStore
 from stageflow.exceptions import CheckpointError, PayloadValidationError
-from tests.durable.kit import Host, Link, each, end, graph, guard, job, until, wait
+from tests.durable.kit import Host, Link, each, end, guard, job, until, wait
 from tests.support.database_faults import execute, full_disk, locked
+from tests.support.graphs import graph
 
 MAKE = graph(
     job("made", "ask", stage="DurableMake"), wait("ask", "end"), end("made", "given", "ask")

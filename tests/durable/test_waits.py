@@ -9,7 +9,8 @@ import pytest
 
 from stageflow import Policy, Session
 from stageflow.exceptions import PayloadValidationError, PolicyViolationError
-from tests.durable.kit import OPEN, bill, each, end, fan, graph, guard, job, plan, until, wait
+from tests.durable.kit import OPEN, bill, each, end, fan, guard, job, until, wait
+from tests.support.graphs import graph, plan
 
 SIMPLE = graph(job("a", "ask"), wait("ask", "b"), job("b", "end"), end("ask"))
 CALL = {
@@ -67,7 +68,7 @@ async def answered_in_memory(host, document, policy, answers):
 
 @pytest.mark.parametrize("place", PLACES)
 async def test_a_run_restored_at_every_wait_ends_as_it_would_in_memory(host, place):
-    policy = plan({"depth": 3, "frame_bytes": 10_000}, steps=1000, tokens=1000)
+    policy = plan(depth=3, frame_bytes=10_000, steps=1000, tokens=1000)
     answers = {}
     result = await host.start(PLACES[place], policy)
     while result.status == "waiting":

@@ -29,6 +29,7 @@ from stageflow import (
     register_stage,
 )
 from tests.graph import builders as build
+from tests.support.graphs import graph, plan
 
 STRANGE = [
     *(None, True, 0, -1, 2, 1.5, 10**400, 10**5000, 1e308, float("nan"), float("inf")),
@@ -45,7 +46,7 @@ TYPE_WORDS = [*"<>|?(), ", "list", "map", "int", "string", "A", "B", "null", "\0
 SCALARS = {"int": (int,), "number": (int, float), "string": (str,), "bool": (bool,)}
 POLICIES = [
     None,
-    build.plan(steps=4, depth=1, iterations=3, tokens=5, max_retries=2, max_delay_seconds=1),
+    plan(steps=4, depth=1, iterations=3, tokens=5, max_retries=2, max_delay_seconds=1),
     Policy(stages={"GraphAny"}, node_types={"stage", "map"}),
 ]
 
@@ -72,7 +73,7 @@ class Generator:
 
     def graph(self):
         ids = [f"n{i}" for i in range(self.dice.randint(1, 9))]
-        return build.graph(*(self.node(name, ids[i + 1 :], ids) for i, name in enumerate(ids)))
+        return graph(*(self.node(name, ids[i + 1 :], ids) for i, name in enumerate(ids)))
 
     def node(self, name, later, ids):
         dice = self.dice
@@ -166,11 +167,11 @@ def documents(generator):
 def types(generator):
     dice = generator.dice
     text = "".join(dice.choices(TYPE_WORDS, k=dice.randint(1, 9)))
-    check(build.graph(build.entry(x=generator.value(3)), types={"A": text}, variables={"x": text}))
+    check(graph(build.entry(x=generator.value(3)), types={"A": text}, variables={"x": text}))
 
     (field, field_fits), (text, fits) = generator.type_tree(2), generator.type_tree(3)
     declared = {"types": {"A": {"a?": field}}, "variables": {"x": text, "y": field}}
-    read = Pipeline.from_dict(build.graph(build.end(), **declared)).root.variable_types
+    read = Pipeline.from_dict(graph(build.end(), **declared)).root.variable_types
 
     def is_a(value):
         return type(value) is dict and ("a" not in value or field_fits(value["a"], is_a))
@@ -185,8 +186,8 @@ def runs(generator):
     document = generator.document()
     pipeline = Pipeline.from_dict(document)
     limits = {"max_retries": generator.dice.choice([None, 1]), "iterations": 40}
-    policy = build.plan(steps=300, **limits)
-    if pipeline.collect_errors(build.plan()):
+    policy = plan(steps=300, **limits)
+    if pipeline.collect_errors(plan()):
         return "invalid"
     luck.seed(generator.dice.random())
     with suppress(ConnectionError, BranchError, ExpressionError, NestingError):
@@ -195,7 +196,7 @@ def runs(generator):
             for name, (least, most, _, _) in pipeline.estimate(policy).meters.items():
                 spent = result.meters.get(name, 0)
                 assert least <= spent <= (spent if most is None else most), (name, document)
-            assert not pipeline.collect_errors(build.plan(steps=result.meters["steps"])), document
+            assert not pipeline.collect_errors(plan(steps=result.meters["steps"])), document
             return "finished"
     return "unfinished"
 

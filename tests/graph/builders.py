@@ -1,6 +1,6 @@
 """Stages and shorthand for the graph tests."""
 
-from stageflow import BaseStage, Limits, Pipeline, Policy, check, register_stage
+from stageflow import BaseStage, Pipeline, check, register_stage
 
 
 @register_stage("GraphAny")
@@ -93,16 +93,6 @@ def road(prefix, length, then=None):
 
 def retry(attempts, errors=("*",), **more):
     return {"error_equals": list(errors), "max_attempts": attempts, **more}
-
-
-def graph(*nodes, **more):
-    return {"entry": nodes[0]["id"], "nodes": list(nodes), **more}
-
-
-def plan(max_retries=None, max_delay_seconds=None, depth=None, **counters):
-    gauges = {} if depth is None else {"depth": depth}
-    limits = Limits(counters, gauges, max_retries, max_delay_seconds)
-    return Policy(allow_cycles=True, limits=limits)
 
 
 def errors(document, policy=None):

@@ -3,19 +3,8 @@ import json
 import pytest
 
 from stageflow import Pipeline
-from tests.graph.builders import (
-    call,
-    each,
-    end,
-    fan,
-    fork,
-    graph,
-    guard,
-    paid,
-    plan,
-    retry,
-    stage,
-)
+from tests.graph.builders import call, each, end, fan, fork, guard, paid, retry, stage
+from tests.support.graphs import graph, plan
 
 CHILD = {"child": graph(paid("a", size=5))}
 SPIN = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(x, " * 9 + "x" + ")" * 9

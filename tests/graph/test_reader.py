@@ -17,13 +17,13 @@ from tests.graph.builders import (
     errors,
     fan,
     found,
-    graph,
     guard,
     retry,
     road,
     stage,
     wait,
 )
+from tests.support.graphs import graph
 
 
 def everything():

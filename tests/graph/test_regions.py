@@ -3,7 +3,8 @@ import random
 import pytest
 
 from stageflow import Pipeline
-from tests.graph.builders import each, end, errors, fork, found, graph, guard, plan, road, stage
+from tests.graph.builders import each, end, errors, fork, found, guard, road, stage
+from tests.support.graphs import graph, plan
 
 
 def reach(links, start, avoiding):

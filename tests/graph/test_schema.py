@@ -5,7 +5,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from stageflow import Limits, Policy, pipeline_schema
-from tests.graph.builders import each, end, graph, retry, stage, wait
+from tests.graph.builders import each, end, retry, stage, wait
+from tests.support.graphs import graph
 
 EXAMPLES = Path(__file__).parents[2] / "examples/support_bot/pipelines"
 PLAN = Policy(

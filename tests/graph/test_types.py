@@ -1,7 +1,8 @@
 import pytest
 
 from stageflow import Pipeline, check
-from tests.graph.builders import call, end, entry, errors, found, graph, stage
+from tests.graph.builders import call, end, entry, errors, found, stage
+from tests.support.graphs import graph
 
 TYPES = {
     "Item": {"sku": "string", "qty": "int", "note?": "string"},

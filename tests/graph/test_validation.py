@@ -11,15 +11,14 @@ from tests.graph.builders import (
     fan,
     fork,
     found,
-    graph,
     guard,
     paid,
-    plan,
     retry,
     road,
     stage,
     wait,
 )
+from tests.support.graphs import graph, plan
 
 CASES = [
     (graph(stage("a"), end("a")), "duplicate_id", "/nodes/1/id", "Duplicate node id: 'a'"),

@@ -128,7 +128,6 @@ class Stretch:
             delay = 0.01 if mode == "slow" else 0
             self.debugger = StepDebugger("step" if mode == "step" else "run", delay, self.on_debug)
         self.errands = []
-        self.steps_at_pause = None
         self.steps_at_stop = None
 
     async def play(self):

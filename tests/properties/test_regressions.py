@@ -8,6 +8,7 @@ from tests.properties.laws import ONE_RUN
 from tests.properties.proofs import obey
 from tests.properties.stages import TIMEOUT
 from tests.properties.trace import Setting
+from tests.support import graphs
 
 
 def stage(id, *script, stage="ProofPaid", next=None, **const):
@@ -16,7 +17,7 @@ def stage(id, *script, stage="ProofPaid", next=None, **const):
 
 
 def graph(*nodes):
-    return Pipeline.from_dict({"entry": nodes[0]["id"], "nodes": list(nodes)})
+    return Pipeline.from_dict(graphs.graph(*nodes))
 
 
 def fan(*branches, **fields):

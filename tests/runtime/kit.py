@@ -2,10 +2,9 @@
 
 import asyncio
 
-from stageflow import BaseStage, Context, Limits, Pipeline, Policy, Session, register_stage
+from stageflow import BaseStage, Context, Pipeline, Session, register_stage
+from tests.support.graphs import node, plan
 from tests.support.virtual_time import run_virtual
-
-GAUGES = {"concurrency", "depth", "frame_bytes", "expression_cost"}
 
 
 @register_stage("RtScript")
@@ -34,11 +33,6 @@ class Threaded(BaseStage):
 
     def run(self):
         self.set_outputs({"value": self.arguments["do"](self)})
-
-
-def node(id, type, next=None, **fields):
-    fields = {name.rstrip("_"): value for name, value in fields.items()}
-    return {"id": id, "type": type, **({"next": next} if next else {}), **fields}
 
 
 def stage(id, name, next=None, out=None, const=None, vars=None, **fields):
@@ -78,15 +72,6 @@ def end(*artifacts, id="end", **result):
 def retry(attempts, errors=("*",), interval=0, **fields):
     fields |= {"max_attempts": attempts, "interval_seconds": interval}
     return {"error_equals": list(errors), **fields}
-
-
-def graph(*nodes, **fields):
-    return {"entry": nodes[0]["id"], "nodes": list(nodes), **fields}
-
-
-def plan(max_retries=None, max_delay_seconds=None, **meters):
-    gauges = {name: meters.pop(name) for name in GAUGES & set(meters)}
-    return Policy(allow_cycles=True, limits=Limits(meters, gauges, max_retries, max_delay_seconds))
 
 
 def session(document, policy=None, options=None, **frame):

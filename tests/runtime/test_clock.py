@@ -9,12 +9,10 @@ import pytest
 from tests.runtime.kit import (
     each,
     end,
-    graph,
     guard,
     nap,
     paths,
     payloads,
-    plan,
     play,
     put,
     run,
@@ -22,6 +20,7 @@ from tests.runtime.kit import (
     session,
     stopped_by,
 )
+from tests.support.graphs import graph, plan
 from tests.support.virtual_time import run_virtual
 
 

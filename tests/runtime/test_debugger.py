@@ -5,20 +5,8 @@ import asyncio
 import pytest
 
 from stageflow import StepDebugger
-from tests.runtime.kit import (
-    each,
-    end,
-    graph,
-    guard,
-    node,
-    plan,
-    play,
-    put,
-    retry,
-    run,
-    script,
-    session,
-)
+from tests.runtime.kit import each, end, guard, play, put, retry, run, script, session
+from tests.support.graphs import graph, node, plan
 from tests.support.virtual_time import run_virtual
 
 CHAIN = graph(

@@ -10,20 +10,8 @@ import pytest
 
 import stageflow
 from stageflow import Context
-from tests.runtime.kit import (
-    end,
-    graph,
-    guard,
-    nap,
-    payloads,
-    plan,
-    put,
-    retry,
-    run,
-    script,
-    session,
-    stage,
-)
+from tests.runtime.kit import end, guard, nap, payloads, put, retry, run, script, session, stage
+from tests.support.graphs import graph, plan
 from tests.support.virtual_time import run_virtual
 
 

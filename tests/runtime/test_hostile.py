@@ -12,11 +12,8 @@ from tests.runtime.kit import (
     each,
     end,
     fail,
-    graph,
     guard,
     nap,
-    node,
-    plan,
     play,
     put,
     retry,
@@ -26,6 +23,7 @@ from tests.runtime.kit import (
     stage,
     stopped_by,
 )
+from tests.support.graphs import graph, node, plan
 from tests.support.virtual_time import run_virtual
 
 ROWS = [[index] for index in range(20_000)]

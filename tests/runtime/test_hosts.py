@@ -8,21 +8,8 @@ from types import MappingProxyType
 import pytest
 
 from stageflow import BaseStage, StageOutputError, get_stage, register_stage
-from tests.runtime.kit import (
-    end,
-    graph,
-    guard,
-    nap,
-    node,
-    payloads,
-    plan,
-    play,
-    put,
-    run,
-    script,
-    session,
-    stage,
-)
+from tests.runtime.kit import end, guard, nap, payloads, play, put, run, script, session, stage
+from tests.support.graphs import graph, node, plan
 from tests.support.virtual_time import run_virtual
 
 

@@ -11,13 +11,10 @@ from tests.runtime.kit import (
     each,
     end,
     fail,
-    graph,
     guard,
     nap,
-    node,
     paths,
     payloads,
-    plan,
     put,
     run,
     script,
@@ -25,6 +22,7 @@ from tests.runtime.kit import (
     stage,
     stopped_by,
 )
+from tests.support.graphs import graph, node, plan
 from tests.support.virtual_time import run_virtual
 
 

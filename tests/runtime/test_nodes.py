@@ -9,12 +9,9 @@ from tests.runtime.kit import (
     each,
     end,
     fail,
-    graph,
     guard,
     nap,
-    node,
     paths,
-    plan,
     put,
     retry,
     run,
@@ -22,6 +19,7 @@ from tests.runtime.kit import (
     session,
     stage,
 )
+from tests.support.graphs import graph, node, plan
 from tests.support.virtual_time import run_virtual
 
 

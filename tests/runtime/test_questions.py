@@ -10,11 +10,8 @@ from tests.runtime.kit import (
     each,
     end,
     fail,
-    graph,
     guard,
-    node,
     paths,
-    plan,
     play,
     run,
     script,
@@ -22,6 +19,7 @@ from tests.runtime.kit import (
     stage,
     stopped_by,
 )
+from tests.support.graphs import graph, node, plan
 from tests.support.virtual_time import run_virtual
 
 

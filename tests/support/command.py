@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+from tests.support.graphs import graph
+
 COMMAND = [sys.executable, "-m", "stageflow"]
 PATIENCE = 120
 
@@ -65,7 +67,7 @@ class Project:
         nodes = [*nodes, {"id": "end", "type": "terminal", "artifacts": list(artifacts)}]
         for node, following in pairwise(nodes):
             node["next"] = following["id"]
-        return self.write("graph.json", {"entry": nodes[0]["id"], "nodes": nodes, **document})
+        return self.write("graph.json", graph(*nodes, **document))
 
     def wait_for(self, name, process):
         deadline = time.monotonic() + PATIENCE
