@@ -21,6 +21,7 @@ from tests.server.deployment import Deployment
 from tests.server.graphs import chain, loop, put
 from tests.support.postgres import new_database
 
+KINDS = ["SQLite", "Postgres"] if os.environ.get("STAGEFLOW_TEST_POSTGRES") else ["SQLite"]
 SENDERS = 16
 RUNS = 1_000
 GRAPH = chain(*[put("n", "vars.n + 1")] * 8)
@@ -192,7 +193,7 @@ def memory(kind: str) -> str:
 
 def main() -> None:
     parts = {part.__name__: part for part in (throughput, latency, fairness, workers, memory)}
-    for kind in ("SQLite", "Postgres") if os.environ.get("STAGEFLOW_TEST_POSTGRES") else ["SQLite"]:
+    for kind in KINDS:
         for name in sys.argv[1:] or parts:
             print(f"{kind:9}{name:11}{parts[name](kind)}", flush=True)
 

@@ -30,6 +30,17 @@ async def best_of(
     return min(times)
 
 
+class Prepared:
+    """Work that can be done only once to a thing, so each call takes one made beforehand."""
+
+    def __init__(self, make: Callable[[], Any], use: Callable[[Any], Any], times: int = 3) -> None:
+        self._things = [make() for _ in range(times)]
+        self._use = use
+
+    def __call__(self) -> Any:
+        return self._use(self._things.pop())
+
+
 def print_table(heading: list[str], rows: list[list[Any]]) -> None:
     """Print a Markdown table."""
     cells = [heading, *([figure(cell) for cell in row] for row in rows)]

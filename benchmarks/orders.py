@@ -1,0 +1,60 @@
+"""Inputs that look like a tenant's, of any size, and that no other benchmark uses."""
+
+from itertools import count
+
+from stageflow import Limits, Policy
+
+COUNTERS = {"seconds": 600, "steps": 10**7, "iterations": 10**7}
+PLAN = Policy(limits=Limits(counters=COUNTERS, gauges={"concurrency": 8, "frame_bytes": 10**7}))
+PLAN_TOML = f"""
+[plans.orders]
+limits.counters = {{ {", ".join(f"{meter} = {limit}" for meter, limit in COUNTERS.items())} }}
+limits.gauges = {{ concurrency = 8, frame_bytes = 10_000_000 }}
+"""
+NODES = (20, 200, 2000)
+_serials = count()
+
+
+def order(lines: int = 3) -> dict:
+    """The starting frame."""
+    rows = [{"sku": f"A-{n}", "cents": 100 + n, "note": "left at the door"} for n in range(lines)]
+    return {"order": {"customer": "Ada", "country": "NL", "lines": rows}, "total": 0}
+
+
+def fields(size: int) -> dict:
+    """The same, with that many more variables."""
+    return {**order(), **{f"field{n}": f"value {n}" for n in range(size)}}
+
+
+def pricing(nodes: int, *last: dict) -> dict:
+    """About that many nodes, in rules that each leave two variables, then the nodes `last`.
+
+    No two graphs share an expression, so that no cache flatters the small ones.
+    """
+    rules = [node for n in range(nodes // 5) for node in _rule(n, f"rule{n + 1}")]
+    tail = [*last, {"id": "end", "type": "terminal", "artifacts": ["total"]}]
+    rules[-1]["next"] = tail[0]["id"]
+    return {"entry": "rule0", "nodes": rules + tail}
+
+
+def approval(nodes: int) -> dict:
+    return pricing(nodes, {"id": "approve", "type": "wait", "input": "approval", "next": "end"})
+
+
+def _rule(n: int, then: str) -> list[dict]:
+    serial = next(_serials)
+    applies = f"vars.order.country in ['NL', 'DE'] && vars.total >= -{serial}"
+    lines = {"items": "vars.order.lines", "body": f"tax{n}", "collect": {"tax": f"taxes{n}"}}
+    branches = {"then": f"lines{n}", "else": f"label{n}"}
+    return [
+        {"id": f"rule{n}", "type": "condition", "condition": applies, **branches},
+        {"id": f"lines{n}", "type": "map", **lines, "next": f"sum{n}"},
+        _put(f"tax{n}", "tax", f"vars.item.cents * {serial} % 100", None),
+        _put(f"sum{n}", "total", f"vars.total + size(vars.taxes{n}) * {serial}", f"label{n}"),
+        _put(f"label{n}", f"label{n}", f"vars.order.customer + ' #{serial}'", then),
+    ]
+
+
+def _put(node_id: str, name: str, expression: str, then: str | None) -> dict:
+    stage = {"stage": "SetValueStage", "arguments": {"const": {"value.$": expression}}}
+    return {"id": node_id, "type": "stage", **stage, "outputs": {"value": name}, "next": then}
