@@ -3,14 +3,17 @@
 import asyncio
 import json
 from datetime import UTC, datetime, timedelta, timezone
+from math import inf
 
 import pytest
 
-from stageflow import MemoryStore, SQLiteStore, SQLStore
+from stageflow import BaseStage, MemoryStore, SQLiteStore, SQLStore, get_stage
 from stageflow.exceptions import CheckpointError, PayloadValidationError
+from stageflow.runtime.durable import journal
+from stageflow.testing import isolated_stages
 from tests.durable.kit import Host, Link, each, end, guard, job, until, wait
 from tests.support.database_faults import execute, full_disk, locked
-from tests.support.graphs import graph
+from tests.support.graphs import graph, node
 
 MAKE = graph(
     job("made", "ask", stage="DurableMake"), wait("ask", "end"), end("made", "given", "ask")
@@ -101,7 +104,9 @@ async def test_a_stage_that_takes_its_time_still_costs_one_commit():
     assert len(await host.store.read("r")) < 60  # a busy machine adds a few
 
 
-async def test_a_conversation_does_not_store_its_history_at_every_wait():
+@pytest.mark.parametrize("slow", [-1, inf], ids=["all recorded", "none recorded"])
+async def test_a_conversation_does_not_store_its_history_at_every_wait(monkeypatch, slow):
+    monkeypatch.setattr(journal, "SLOW", slow)
     host = Host(MemoryStore())
     ask = wait("ask", "ask", outputs={"said.$": "vars.said + [{'text': output.text}]"})
     await host.start(graph(ask), variables={"said": []})
@@ -172,3 +177,58 @@ async def test_a_damaged_run_is_not_resumed(sql_store, database_url):
     execute(database_url, "UPDATE stageflow_entries SET data = replace(data, 'ask', 'asc')")
     with pytest.raises(CheckpointError, match="damaged"):
         await host.restore()
+
+
+def extend(node_id, then, name, **constants):
+    """A built-in stage whose output replaces the variable `name`."""
+    stage, field = (
+        ("AppendListStage", "list") if "list.$" in constants else ("SetValueStage", "value")
+    )
+    arguments = {"const": constants}
+    return node(node_id, "stage", then, stage=stage, arguments=arguments, outputs={field: name})
+
+
+async def test_slow_work_that_adds_to_a_value_stores_only_what_it_added(monkeypatch):
+    monkeypatch.setattr(journal, "SLOW", -1)
+    host, rows, text = Host(MemoryStore()), [[n] for n in range(5000)], "x" * 20_000
+    document = graph(
+        extend("row", "line", "rows", **{"list.$": "vars.rows", "value": [True]}),
+        extend("line", "flag", "text", **{"value.$": "vars.text + '!'"}),
+        extend("flag", "ask", "flags", **{"value.$": "[true, 2]"}),
+        wait("ask", "row"),
+    )
+    await host.start(document, variables={"rows": rows, "text": text, "flags": [1]})
+    for _ in range(3):
+        result = await host.reply()
+    assert result.context.vars["rows"] == rows + [[True]] * 4
+    assert result.context.vars["text"] == text + "!!!!"
+    assert result.context.vars["flags"][0] is True
+    assert len(host.seen("stage_completed")) == 12
+    assert sum(map(len, (await host.store.read("r"))[1:])) < 10_000
+
+
+async def test_added_work_is_done_again_if_the_value_that_it_added_to_has_changed(monkeypatch):
+    def giving(value):
+        class Give(BaseStage):
+            pure = True
+
+            async def run(self):
+                monkeypatch.setattr(journal, "SLOW", inf)
+                self.set_outputs({"value": value})
+
+        return isolated_stages(DurableGive=Give)
+
+    class Append(get_stage("AppendListStage")):
+        async def run(self):
+            monkeypatch.setattr(journal, "SLOW", -1)
+            await super().run()
+
+    host = Host(MemoryStore())
+    add = extend("add", "ask", "rows", **{"list.$": "vars.rows", "value": 9})
+    document = graph(job("rows", "add", stage="DurableGive"), add, wait("ask", "end"), end("rows"))
+    with isolated_stages(AppendListStage=Append):
+        with giving([1]):
+            await host.start(document)
+        assert '"grown"' in "".join(await host.store.read("r"))
+        with giving([1, 2]):
+            assert (await host.reply()).artifacts == {"rows": [1, 2, 9]}

@@ -14,6 +14,7 @@ from stageflow.runtime.visits import Visit
 if TYPE_CHECKING:
     from stageflow.runtime.durable.trail import Trail
     from stageflow.runtime.fanout import Fanout
+    from stageflow.runtime.frame import Frame
     from stageflow.runtime.run import Run
 
 _T = TypeVar("_T")
@@ -151,10 +152,15 @@ class Road:
         task.add_done_callback(partial(wake, waiter))
         await self.park(waiter)
 
-    def compute(self, visit: Visit, part: str, work: Coroutine[Any, Any, _T]) -> Awaitable[_T]:
-        """Evaluate one `part` of a node's expressions. A journal remembers it if it was slow."""
+    def compute(
+        self, visit: Visit, part: str, work: Coroutine[Any, Any, _T], frame: "Frame | None" = None
+    ) -> Awaitable[_T]:
+        """Evaluate one `part` of a node's expressions. A journal remembers it if it was slow.
+
+        Work that gives variables names the `frame` that they are bound for.
+        """
         journal = self.run.journal
-        return work if journal is None else journal.memo(self, visit, part, work)
+        return work if journal is None else journal.memo(self, visit, part, work, frame)
 
     def report(self, type: str, visit: Visit, payload: Mapping[str, Any]) -> None:
         """Emit an event whose payload may be large, or hold an error's text."""

@@ -14,7 +14,7 @@ from stageflow.exceptions import BudgetExceeded, CheckpointError, StageInterrupt
 from stageflow.metering.budget import NOTHING
 from stageflow.metering.meters import Amount
 from stageflow.runtime.context import Context
-from stageflow.runtime.durable import codec
+from stageflow.runtime.durable import codec, growth
 from stageflow.runtime.durable.codec import encode, encode_place, freeze_each
 from stageflow.runtime.durable.past import FORMAT, Past
 from stageflow.runtime.durable.store import RunStatus, Settlement, Store
@@ -112,10 +112,15 @@ class Journal:
     # Stages.
 
     async def stage(
-        self, road: Road, visit: Visit, node: "StageNode", work: Coroutine[Any, Any, Any]
+        self,
+        road: Road,
+        visit: Visit,
+        node: "StageNode",
+        work: Coroutine[Any, Any, Any],
+        frame: Frame,
     ) -> Any:
         """The outputs of the attempt `work`, which is not run if they are known."""
-        if (recalled := self._recall_instead(road, visit, "stage", work)) is not MISSING:
+        if (recalled := self._recall_instead(road, visit, "stage", work, frame)) is not MISSING:
             return recalled
         began, billed = perf_counter(), self._billed
         outcome: Any
@@ -128,8 +133,10 @@ class Journal:
         except Exception as error:
             outcome = self._run.failure(error, visit)
         as_promised = node.pure and outcome is not None and billed == self._billed
-        if not as_promised or perf_counter() - began > SLOW:
+        if not as_promised:
             self._remember_stage(road, visit, node, outcome)
+        elif perf_counter() - began > SLOW:
+            self._remember_slow(road, visit, "stage", outcome, frame, node.outputs.fields)
         if isinstance(outcome, Failure):
             raise outcome
         return outcome
@@ -200,9 +207,16 @@ class Journal:
 
     # Outcomes.
 
-    async def memo(self, road: Road, visit: Visit, part: str, work: Coroutine[Any, Any, _T]) -> _T:
+    async def memo(
+        self,
+        road: Road,
+        visit: Visit,
+        part: str,
+        work: Coroutine[Any, Any, _T],
+        frame: Frame | None,
+    ) -> _T:
         """The value of pure `work`: recalled, or else computed, and recorded if that was slow."""
-        outcome = self._recall_instead(road, visit, part, work)
+        outcome = self._recall_instead(road, visit, part, work, frame)
         if outcome is MISSING:
             began = perf_counter()
             try:
@@ -210,11 +224,28 @@ class Journal:
             except Exception as error:
                 outcome = self._run.failure(error, visit)
             if perf_counter() - began > SLOW:
-                with suppress(CheckpointError):  # such as a CEL type: it is computed again
-                    self.remember(road, visit, part, outcome)
+                self._remember_slow(road, visit, part, outcome, frame, NOTHING)
             if isinstance(outcome, Failure):
                 raise outcome
         return outcome  # type: ignore[no-any-return]
+
+    def _remember_slow(
+        self,
+        road: Road,
+        visit: Visit,
+        part: str,
+        outcome: Any,
+        frame: Frame | None,
+        names: Mapping[str, str],
+    ) -> None:
+        with suppress(CheckpointError):  # such as a CEL type: it is computed again
+            if frame is not None and isinstance(outcome, dict):
+                heads, tails = growth.split(outcome, names, frame)
+                if heads:
+                    data = encode([heads, tails], "a value")
+                    return self._write_outcome(road, visit, part, "grown", data)
+            self.remember(road, visit, part, outcome)
+        return None
 
     def remember(self, road: Road, visit: Visit, part: str, outcome: Any) -> None:
         data: Any
@@ -225,16 +256,25 @@ class Journal:
             kind, data = "terminal", [encode(result, "the result"), _encode_variables(artifacts)]
         else:
             kind, data = "value", encode(outcome, "a value")
+        self._write_outcome(road, visit, part, kind, data)
+
+    def _write_outcome(self, road: Road, visit: Visit, part: str, kind: str, data: Any) -> None:
         assert road.trail is not None
         self._write("outcome", visit.path, part, kind, road.trail.position, data)
 
-    def recall(self, road: Road, visit: Visit, part: str) -> Any:
+    def recall(self, road: Road, visit: Visit, part: str, frame: Frame | None = None) -> Any:
         """Return or raise what was remembered. `MISSING` if nothing was."""
         outcomes = self._past.outcomes
         outcome = outcomes.pop((visit.path, part), None) if outcomes else None
         if outcome is None:
             return MISSING
         assert road.trail is not None
+        if outcome.kind == "grown":
+            assert frame is not None
+            values = growth.join(outcome.data[0], freeze_each(outcome.data[1]), frame)
+            if values is not MISSING:
+                road.trail.position = outcome.position
+            return values
         road.trail.position = outcome.position
         if outcome.kind == "failure":
             raise codec.decode_failure(outcome.data)
@@ -243,11 +283,16 @@ class Journal:
         return freeze_each(outcome.data)
 
     def _recall_instead(
-        self, road: Road, visit: Visit, part: str, work: Coroutine[Any, Any, Any]
+        self,
+        road: Road,
+        visit: Visit,
+        part: str,
+        work: Coroutine[Any, Any, Any],
+        frame: Frame | None,
     ) -> Any:
         recalled = None
         try:
-            recalled = self.recall(road, visit, part)
+            recalled = self.recall(road, visit, part, frame)
         finally:
             if recalled is not MISSING:
                 work.close()

@@ -39,7 +39,7 @@ class Asked(NamedTuple):
 
 class Outcome(NamedTuple):
     kind: str
-    """`value`, `failure` or `terminal`."""
+    """`value`, `failure`, `terminal`, or `grown` for what `growth.split` gave."""
     position: int
     """Where the road stood afterwards."""
     data: Any

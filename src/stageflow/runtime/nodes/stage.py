@@ -57,7 +57,7 @@ class StageNode(Node):
         run = road.run
         work = Attempt(road, visit, self).run(frame)
         if run.journal is not None:
-            work = run.journal.stage(road, visit, self, work)
+            work = run.journal.stage(road, visit, self, work, frame)
         returned = await work
         if returned is None:  # skipped
             await self.commit(road, frame, {})
@@ -65,7 +65,7 @@ class StageNode(Node):
         writes = self.outputs.copy(returned, run)
         if self.outputs.formulas:
             computing = self.outputs.compute(road, frame, self.outputs.needed(returned))
-            writes |= await road.compute(visit, "outputs", computing)
+            writes |= await road.compute(visit, "outputs", computing, frame)
         if self.has_epilogue:
             await self.add_epilogue(road, frame, writes)
         frame.write(writes)

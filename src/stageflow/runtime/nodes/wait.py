@@ -67,7 +67,7 @@ class WaitNode(Node):
         writes = self.outputs.copy(request.answer, run)
         if self.outputs.formulas:
             computing = self.outputs.compute(road, frame, request.answer)
-            writes |= await road.compute(visit, "outputs", computing)
+            writes |= await road.compute(visit, "outputs", computing, frame)
         await self.commit(road, frame, writes)
         road.emit(("wait_completed", visit, payload, run.now()))
         return self.next
