@@ -19,6 +19,11 @@ BODIES = {
     "not UTF-8": (b'{"pipeline": "\xff"}', "not UTF-8"),
     "a list": ("[]", "Expected `object`"),
     "no graph": ("{}", "either a pipeline or the name"),
+    "bare graph": (GRAPH, '{"pipeline": ...}'),
+    "wrong type": (
+        json.dumps({"pipeline": {**chain(), "variables": {"a": "int"}}, "vars": {"a": "x"}}),
+        "vars.a: expected int",
+    ),
     "two graphs": (run_with('"name": "a"'), "either a pipeline or the name"),
     "not a graph": ('{"pipeline": 5}', "PipelineDefinitionError: "),
     "repeated key": (run_with('"vars": {"a": 1, "a": 2}'), "repeated"),

@@ -53,6 +53,7 @@ def test_validation_gives_problems_warnings_and_the_estimate(one_process):
 def test_examples_are_the_readable_files_of_the_folder(one_process):
     (one_process.folder / "hello.json").write_text(json.dumps(chain()), "utf-8-sig")
     (one_process.folder / "broken.json").write_text("{")
+    (one_process.folder / "vars.json").write_text("{}")
     examples = one_process.client().ok("GET", "/api/examples")["examples"]
     assert examples == [{"name": "hello", "pipeline": chain()}]
 
@@ -78,6 +79,11 @@ def test_each_save_is_a_version_that_can_be_run(client):
     client.ok("DELETE", url, 409, headers={"If-Match": '"2"'})
     assert client.delete(url).status_code == 204
     client.ok("GET", url, 404)
+    assert client.ok("GET", "/api/pipelines")["pipelines"] == []
+    client.ok("PUT", url, 409, json=body, headers={"If-Match": "*"})
+    assert client.ok("PUT", url, 201, json=body, headers={"If-Match": '"0"'})["version"] == 4
+    assert client.ok("PUT", url, json=body, headers={"If-Match": "*"})["version"] == 5
+    client.ok("GET", f"{url}?version=3", 404)
 
 
 def test_of_racing_saves_from_one_version_one_wins(client):

@@ -71,6 +71,11 @@ def test_a_charge_that_crosses_the_month_ends_the_run_and_bars_the_rest(server):
     assert upgraded.state(waiting)["vars"] == {"approved": True}
 
 
+def test_the_stage_whose_charge_crossed_the_month_is_the_runs_node(server):
+    state = server.client("monthly").run(chain(spend(charge=1), spend(charge=700), spend()))
+    assert (state["result"]["scope"], state["node"], state["path"]) == ("month", "n2", "n2")
+
+
 def test_a_built_in_counter_can_have_a_quota(server):
     client = server.client("monthly")
     state = client.run(loop(10**6))

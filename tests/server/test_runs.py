@@ -66,6 +66,17 @@ def test_a_budget_stop_goes_on_under_a_larger_plan_without_paying_twice(server):
     assert closings == ["budget_exceeded", "completed"]
 
 
+def test_a_run_is_not_continued_on_a_plan_that_refuses_its_graph(server):
+    client = server.client("monthly")
+    state = client.run(each("[1, 2, 3]", spend(reserve=300)))
+    assert (state["result"]["scope"], state["node"]) == ("month", "body")
+    (stop,) = (e for e in client.events(state["id"]) if e["type"] == "budget_exceeded")
+    assert state["path"] == stop["path"]
+    url, body = f"/api/run/{state['id']}/control", {"action": "continue"}
+    assert "'map'" in server.client("basic", client.tenant).ok("POST", url, 400, json=body)["error"]
+    assert client.state(state["id"]) == state
+
+
 def test_the_default_limits_end_work_that_the_plan_leaves_unbounded(one_process):
     squared = put("n", "size(vars.items.map(a, vars.items.map(b, a + b)))")
     stop = one_process.client().run(chain(squared), vars={"items": list(range(1000))})["result"]

@@ -133,9 +133,9 @@ def usage(
     grid = table("tenant", "meter", "amount", "price", "cost", right=("amount", "price", "cost"))
     for name, lines in bills.items():
         for line in lines:
-            row = (name, line.meter, amount(line.spent), money(line.price), money(line.cost))
+            row = (name, line.meter, amount(line.spent), money(line.price, 2), money(line.cost, 2))
             grid.add_row(*(plain(cell or "") for cell in row))
-        grid.add_row(*map(plain, (name, "total", "", "", money(total(lines)))), style="bold")
+        grid.add_row(*map(plain, (name, "total", "", "", money(total(lines), 2))), style="bold")
     say(f"Usage in {month}" if bills else f"No usage in {month}")
     if bills:
         out().print(grid)

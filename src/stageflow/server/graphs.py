@@ -3,7 +3,7 @@
 import json
 from collections import OrderedDict
 from threading import Lock
-from typing import Final
+from typing import Any, Final
 
 from stageflow import Pipeline, PipelineValidationError, Session, check
 from stageflow.exceptions import Problem
@@ -61,3 +61,10 @@ def compiled(document: str, plan: ServedPlan) -> Pipeline:
     if pipeline.compiled is None:
         Session("", pipeline, policy=plan.policy)
     return pipeline
+
+
+def check_types(document: str, plan: ServedPlan, variables: dict[str, Any]) -> None:
+    """Raise `TypeCheckError` if a starting variable is not of its declared type."""
+    if variables:
+        for _ in compiled(document, plan).compiled.main.examine(variables, "the starting frame"):
+            pass

@@ -28,5 +28,8 @@ def total(lines: Iterable[Line]) -> Decimal:
     return reduce(_EXACT.add, (line.cost or 0 for line in lines), Decimal(0))
 
 
-def money(amount: Decimal | None) -> str | None:
-    return None if amount is None else f"{amount.normalize(_EXACT):f}"
+def money(amount: Decimal | None, least_decimals: int = 0) -> str | None:
+    if amount is None:
+        return None
+    decimals = len(f"{amount.normalize(_EXACT):f}".partition(".")[2])
+    return f"{amount:.{max(decimals, least_decimals)}f}"

@@ -7,12 +7,12 @@ from typing import Any, Final
 import msgspec
 import sqlalchemy as sa
 
-from stageflow import Context
+from stageflow import Context, TypeCheckError
 from stageflow.server import graphs
 from stageflow.server.api import views
 from stageflow.server.api.exchange import Call
 from stageflow.server.api.shapes import RunBody
-from stageflow.server.errors import Refusal
+from stageflow.server.errors import Refusal, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.records import pipelines, runs
 from stageflow.server.records.database import lock_tenant
@@ -67,6 +67,10 @@ async def _source(call: Call, body: RunBody, run: Run) -> Source:
         document = saved or dump(body.pipeline)
         graphs.validate(document, call.caller.plan)
         check_variables(body.vars or {})
+        try:
+            graphs.check_types(document, call.caller.plan, body.vars or {})
+        except TypeCheckError as error:
+            raise Refusal(400, describe(error)) from None
         return Source(document, dump(body.vars or {}))
 
     return await call.compute(check, len(saved))

@@ -101,7 +101,10 @@ def too_large(what: str) -> Refusal:
 
 def _decode(raw: bytearray, shape: type[T]) -> T:
     try:
-        return msgspec.convert(parse_json(raw.decode("utf-8-sig"), "the body"), shape)
+        body = parse_json(raw.decode("utf-8-sig"), "the body")
+        if isinstance(body, dict) and "nodes" in body and not body.keys() & {"pipeline", "action"}:
+            raise Refusal(400, 'the body is a bare graph: send it as {"pipeline": ...}')
+        return msgspec.convert(body, shape)
     except UnicodeDecodeError as error:
         raise Refusal(400, f"the body: not UTF-8 text (byte {error.start})") from None
     except msgspec.ValidationError as error:

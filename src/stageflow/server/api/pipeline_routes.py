@@ -34,6 +34,8 @@ async def _expected(
 ) -> int | None:
     if if_match is None:
         return None
+    if if_match == "*":
+        return pipelines.ANY_VERSION
     # A proxy that compresses answers may have made the tag weak.
     if found := re.fullmatch(r'(?:W/)?("?)([0-9]{1,9})\1', if_match):
         return int(found[2])
@@ -83,10 +85,10 @@ async def save_pipeline(call: Identified, name: Name, expected: Expected) -> Res
         return document, [warning.to_dict() for warning in graphs.warnings(document, plan)]
 
     document, warnings = await call.compute(validate)
-    saved = await call.write(
+    saved, is_new = await call.write(
         lambda connection: pipelines.save(connection, tenant, name, document, expected)
     )
-    status = 201 if saved["version"] == 1 else 200
+    status = 201 if is_new else 200
     return answer({**saved, "warnings": warnings}, status, _tag(saved["version"]))
 
 

@@ -78,10 +78,12 @@ def list_examples(call: Identified) -> Response:
 
 def _example(file: Path) -> shapes.Example | None:
     try:
-        return {"name": file.stem, "pipeline": read_json(file)}
+        document = read_json(file)
     except (StageFlowError, OSError) as error:
         logger.warning("an example is left out: %s", error)
         return None
+    is_graph = isinstance(document, dict) and "nodes" in document
+    return {"name": file.stem, "pipeline": document} if is_graph else None
 
 
 @router.post("/validate", **documented(shapes.Validation, shapes.PipelineBody))

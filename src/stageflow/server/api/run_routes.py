@@ -4,7 +4,6 @@ import time
 from functools import partial
 from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Header, Query, Response
 
 from stageflow.server.api import admission, shapes, views
@@ -47,10 +46,7 @@ async def get_run(call: Identified, id: str) -> Response:
 
 @router.get("/run/{id}/pipeline", **documented(shapes.RunSource))
 async def get_run_pipeline(call: Identified, id: str) -> Response:
-    def read(connection: sa.Connection) -> runs.Source:
-        return runs.read_source(connection, views.own_run(connection, call.caller, id).id)
-
-    source = await call.query(read)
+    source = await call.query(partial(views.own_source, caller=call.caller, run_id=id))
     return answer(f'{{"pipeline":{source.pipeline},"vars":{source.vars}}}')
 
 

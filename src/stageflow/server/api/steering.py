@@ -36,6 +36,8 @@ class _Unchecked(NamedTuple):
 async def steer(call: Call, run_id: str, command: dict[str, Any]) -> dict[str, Any]:
     """Carry out a command, and return the run's state after it."""
     host, checked = call.host, set[str]()
+    if command["action"] == "continue":
+        await _check_graph(call, run_id)
     while True:
         outcome = await call.write(partial(_dispatch, call, run_id, command, checked))
         if isinstance(outcome, _Unchecked):
@@ -49,6 +51,13 @@ async def steer(call: Call, run_id: str, command: dict[str, Any]) -> dict[str, A
         elif await _is_carried_out(call, run_id, outcome.command_id):
             break
     return await call.query(partial(views.read_state, caller=call.caller, run_id=run_id))
+
+
+async def _check_graph(call: Call, run_id: str) -> None:
+    """On a plan that refuses one of its nodes, a run would pay its way there and then fail."""
+    source = await call.query(partial(views.own_source, caller=call.caller, run_id=run_id))
+    validate = partial(graphs.validate, source.pipeline, call.caller.plan)
+    await call.compute(validate, len(source.pipeline))
 
 
 def _dispatch(
@@ -78,7 +87,8 @@ def _dispatch(
 def _open_request(run: Run, answer: dict[str, Any]) -> str:
     request = runs.open_request(run.state.requests, answer["type"], answer["request_id"])
     if request is None:
-        raise Refusal(409, NO_SUCH_REQUEST)
+        kinds = ", ".join(sorted({repr(r["input"]) for r in run.state.requests}))
+        raise Refusal(409, f"{NO_SUCH_REQUEST}; the open types are: {kinds[:500] or 'none'}")
     request_id: str = request["id"]
     return request_id
 

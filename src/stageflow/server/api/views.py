@@ -18,6 +18,10 @@ def own_run(connection: sa.Connection, caller: Caller, run_id: str, *, lock: boo
     return run
 
 
+def own_source(connection: sa.Connection, caller: Caller, run_id: str) -> runs.Source:
+    return runs.read_source(connection, own_run(connection, caller, run_id).id)
+
+
 def frame_of(connection: sa.Connection, run: Run) -> dict[str, Any]:
     if (slots := run.state.frame) is None:
         text = runs.read_source(connection, run.id).vars

@@ -1,4 +1,8 @@
-"""Tenants' saved graphs. Each save is a new version."""
+"""Tenants' saved graphs. Each save is a new version.
+
+A deleted graph leaves its last number behind in an empty row, so that a name and a version never
+stand for two documents.
+"""
 
 import time
 from typing import Any
@@ -9,6 +13,9 @@ from stageflow.server.errors import Refusal, not_found
 from stageflow.server.records.database import lock_tenant
 from stageflow.server.records.tables import pipelines
 
+ANY_VERSION = -1
+
+_IS_KEPT = pipelines.c.document != ""
 _NEWEST_FIRST = pipelines.c.version.desc()
 
 
@@ -25,29 +32,32 @@ def read(
 
 def save(
     connection: sa.Connection, tenant: str, name: str, document: str, expected: int | None
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], bool]:
+    """Returns the new version, and whether the name was free."""
     lock_tenant(connection, tenant)
-    latest = _latest(connection, tenant, name)
+    latest = _latest(connection, _named(tenant, name))
     _require(latest, expected)
-    saved = {"name": name, "version": latest + 1, "updated": time.time()}
+    version = (latest or _latest(connection, _ever_named(tenant, name))) + 1
+    saved = {"name": name, "version": version, "updated": time.time()}
     connection.execute(pipelines.insert(), {**saved, "tenant": tenant, "document": document})
-    return saved
+    return saved, not latest
 
 
 def delete(connection: sa.Connection, tenant: str, name: str, expected: int | None) -> None:
     lock_tenant(connection, tenant)
-    latest = _latest(connection, tenant, name)
+    latest, rows = _latest(connection, _named(tenant, name)), _ever_named(tenant, name)
     if not latest:
         raise not_found("pipeline")
     _require(latest, expected)
-    connection.execute(pipelines.delete().where(_named(tenant, name)))
+    connection.execute(pipelines.delete().where(rows, pipelines.c.version < latest))
+    connection.execute(pipelines.update().where(rows).values(document=""))
 
 
 def listing(
     connection: sa.Connection, tenant: str, after: str | None, limit: int
 ) -> list[dict[str, Any]]:
     latest = (sa.func.max(pipelines.c[column]).label(column) for column in ("version", "updated"))
-    query = sa.select(pipelines.c.name, *latest).where(pipelines.c.tenant == tenant)
+    query = sa.select(pipelines.c.name, *latest).where(pipelines.c.tenant == tenant, _IS_KEPT)
     if after is not None:
         query = query.where(pipelines.c.name > after)
     query = query.group_by(pipelines.c.name).order_by(pipelines.c.name).limit(limit)
@@ -57,7 +67,7 @@ def listing(
 def versions(
     connection: sa.Connection, tenant: str, name: str, before: int | None, limit: int
 ) -> list[dict[str, Any]]:
-    if not _latest(connection, tenant, name):
+    if not _latest(connection, _named(tenant, name)):
         raise not_found("pipeline")
     query = sa.select(pipelines.c.version, pipelines.c.updated).where(_named(tenant, name))
     if before is not None:
@@ -65,15 +75,19 @@ def versions(
     return [row._asdict() for row in connection.execute(query.order_by(_NEWEST_FIRST).limit(limit))]
 
 
-def _named(tenant: str, name: str) -> sa.ColumnElement[bool]:
+def _ever_named(tenant: str, name: str) -> sa.ColumnElement[bool]:
     return (pipelines.c.tenant == tenant) & (pipelines.c.name == name)
 
 
-def _latest(connection: sa.Connection, tenant: str, name: str) -> int:
-    query = sa.select(sa.func.max(pipelines.c.version)).where(_named(tenant, name))
-    return connection.scalar(query) or 0
+def _named(tenant: str, name: str) -> sa.ColumnElement[bool]:
+    return _ever_named(tenant, name) & _IS_KEPT
+
+
+def _latest(connection: sa.Connection, rows: sa.ColumnElement[bool]) -> int:
+    return connection.scalar(sa.select(sa.func.max(pipelines.c.version)).where(rows)) or 0
 
 
 def _require(latest: int, expected: int | None) -> None:
-    if expected not in (None, latest):
-        raise Refusal(409, f"the latest version is {latest}, and If-Match names {expected}")
+    if expected not in (None, latest) and not (expected == ANY_VERSION and latest):
+        found = f"the latest version is {latest}" if latest else "no such pipeline is saved"
+        raise Refusal(409, f"If-Match does not hold: {found}")

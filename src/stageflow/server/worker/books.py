@@ -113,8 +113,10 @@ class Books(Store):
     async def read(self, run_id: str) -> list[str]:
         return await patiently(self._host.records.query, lambda c: journal.read(c, run_id))
 
-    async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
-        return await self._host.records.runs(status)
+    async def runs(
+        self, status: RunStatus | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        return await self._host.records.runs(status, limit)
 
     async def delete(self, run_id: str) -> None:
         await self._host.records.delete(run_id)

@@ -21,8 +21,16 @@ class Recorder:
         """What the run's record has yet to be told of the frame at its place."""
         self._slots: dict[str, str] = {}
         self._paths: dict[str, str] = {}
+        self._failed: Event | None = None
+        self._crossing: Event | None = None
+        self.crossed_meter: str | None = None
+        """Set when a charge crosses the month. The stage that settles that meter next did it."""
 
     def engine_event(self, event: Event) -> None:
+        if event.type in ("stage_failed", "budget_exceeded"):
+            self._failed = event
+        elif event.type == "stage_charged" and self.crossed_meter in event.payload:
+            self._crossing = self._crossing or event
         if not self._run.state.log_is_full:
             self._log.add(
                 {
@@ -54,6 +62,13 @@ class Recorder:
         """Make the last visit of `node` the run's place."""
         if node is not None:
             self._run.brief.node, self._run.state.path = node, self._paths.get(node)
+
+    def blame(self, node: str | None) -> None:
+        """Make the visit that cut the run short its place. Other passes may have come later."""
+        self.point_at(node)
+        visit = self._crossing or self._failed
+        if visit and (visit is self._crossing or (node and visit.node_id == node)):
+            self._run.brief.node, self._run.state.path = visit.node_id, visit.path
 
     def keep_frame(self, frame: Mapping[str, Any] | None = None) -> None:
         """Put `frame`, or else the latest one reported, in the run's record."""

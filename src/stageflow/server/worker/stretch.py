@@ -221,6 +221,7 @@ class Stretch:
 
     def _check_month(self) -> None:
         if self._quota.monthly and (stop := self._quota.crossed(self._session.meters)):
+            self._recorder.crossed_meter = stop.meter
             self._session.exceed(stop)
 
     def _refresh(self) -> None:
@@ -241,7 +242,7 @@ class Stretch:
             return
         try:
             self._refresh()
-            self._recorder.point_at(session.failed_node)
+            self._recorder.blame(session.failed_node)
             if run.state.crashes > MAX_CRASHES:
                 raise _too_many_crashes()
             result = walk.result()
