@@ -29,6 +29,8 @@ def test_runs_are_listed_and_resumed_on_each_database(bot, database_url):
     bot.run("run", "pipelines/rules-only.json", *store)
     assert "approval at review, until" in bot.run("runs", *store).stdout
     assert [run["id"] for run in bot.json("runs", *store, "--status", "waiting")] == [run_id]
+    latest = bot.run("runs", *store, "--limit", "1").stdout
+    assert run_id not in latest and "and older runs" in latest
     result = bot.json("resume", run_id, *store, "--answer", '{"approved": false}')
     assert result["result"] == {"status": "escalated"}
 

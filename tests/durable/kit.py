@@ -160,8 +160,8 @@ class Link(Store):
     async def read(self, run_id):
         return await self.store.read(run_id)
 
-    async def runs(self, status=None):
-        return await self.store.runs(status)
+    async def runs(self, status=None, limit=None):
+        return await self.store.runs(status, limit)
 
     async def delete(self, run_id):
         await self.store.delete(run_id)

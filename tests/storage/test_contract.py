@@ -79,6 +79,8 @@ def test_summaries_are_listed_newest_first_exactly_as_given(store):
         asyncio.run(store.append(commit))
     assert asyncio.run(store.runs()) == [waiting.summary, old.summary]
     assert asyncio.run(store.runs("waiting")) == [waiting.summary]
+    assert asyncio.run(store.runs(limit=1)) == [waiting.summary]
+    assert asyncio.run(store.runs(old.summary.status, limit=1)) == [old.summary]
 
 
 def test_due_lists_overdue_waits_longest_overdue_first(store):

@@ -23,7 +23,7 @@ from stageflow.cli.options import (
 )
 from stageflow.cli.questions import Asker, Request, answer, is_interactive, moment
 from stageflow.cli.stores import DEFAULT_STORE, open_store
-from stageflow.cli.terminal import amount, count, plain, print_json, say, show, table
+from stageflow.cli.terminal import amount, plain, print_json, say, show, table
 from stageflow.runtime.durable.store import RunStatus, RunSummary
 
 if TYPE_CHECKING:
@@ -48,12 +48,13 @@ def runs(
     json: JsonOption = False,
 ) -> None:
     """List the stored runs, last updated first."""
+    shown = limit or 50
     with open_store(store) as opened:
-        found = asyncio.run(opened.runs(status))
+        found = asyncio.run(opened.runs(status, limit if json else shown + 1))
     if json:
-        print_json([summary._asdict() for summary in found[:limit]])
+        print_json([summary._asdict() for summary in found])
     elif found:
-        _print_runs(found, limit or 50)
+        _print_runs(found, shown)
     else:
         say("No runs.")
 
@@ -71,7 +72,7 @@ def _print_runs(found: list[RunSummary], limit: int) -> None:
         )
     show(grid)
     if len(found) > limit:
-        say((f"  … and {count(len(found) - limit, 'older run')} (see --limit)", "dim"))
+        say(("  … and older runs (see --limit)", "dim"))
 
 
 def _spent(meters: Mapping[str, float]) -> str:

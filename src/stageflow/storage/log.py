@@ -64,8 +64,10 @@ def read(connection: sa.Connection, run_id: str) -> list[str]:
     return [data for _, _, data in rows]
 
 
-def summaries(connection: sa.Connection, status: RunStatus | None) -> list[RunSummary]:
-    query = runs.select().order_by(runs.c.updated.desc())
+def summaries(
+    connection: sa.Connection, status: RunStatus | None, limit: int | None = None
+) -> list[RunSummary]:
+    query = runs.select().order_by(runs.c.updated.desc()).limit(limit)
     rows = connection.execute(query.where(runs.c.status == status) if status else query)
     return [_from_row(row) for row in rows.all()]
 

@@ -58,8 +58,10 @@ class SQLStore(Store):
             raise unknown(run_id)
         return entries
 
-    async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
-        return await self.query(lambda connection: log.summaries(connection, status))
+    async def runs(
+        self, status: RunStatus | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        return await self.query(lambda connection: log.summaries(connection, status, limit))
 
     async def due(self, now: float | None = None) -> list[str]:
         moment = time.time() if now is None else now

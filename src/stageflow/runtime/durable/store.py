@@ -68,8 +68,10 @@ class Store(ABC):
         """The `data` of a run's entries, in order. Raises `unknown(run_id)` if it has none."""
 
     @abstractmethod
-    async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
-        """The stored runs, last updated first."""
+    async def runs(
+        self, status: RunStatus | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        """The stored runs, last updated first, and at most `limit` of them."""
 
     @abstractmethod
     async def delete(self, run_id: str) -> None:
@@ -120,9 +122,11 @@ class MemoryStore(Store):
             raise unknown(run_id)
         return list(self._logs[run_id])
 
-    async def runs(self, status: RunStatus | None = None) -> list[RunSummary]:
+    async def runs(
+        self, status: RunStatus | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
         found = (run for run in self._summaries.values() if status in (None, run.status))
-        return sorted(found, key=lambda run: run.updated, reverse=True)
+        return sorted(found, key=lambda run: run.updated, reverse=True)[:limit]
 
     async def delete(self, run_id: str) -> None:
         self._logs.pop(run_id, None)
