@@ -141,6 +141,8 @@ def thaw(value: Any) -> Any:
     """A plain copy of a frozen value, free to change."""
     if isinstance(value, dict):
         fields = {**value}
+        if type(value) is FrozenDict and value.depth == 1:
+            return fields
         for key, member in value.items():
             if type(member) not in SCALARS:
                 fields[key] = thaw(member)

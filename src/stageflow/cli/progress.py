@@ -46,7 +46,7 @@ class Progress:
         self._lines: list[Text] = []
         self._steps = 0
         self._running: dict[str, Event] = {}
-        self._costs: dict[str, str] = {}
+        self._charges: dict[str, Mapping[str, Any]] = {}
         self._unended: dict[str, str] = {}
         """The streamed text of each stage since its last newline."""
         self._live: Live | None = None
@@ -95,11 +95,12 @@ class Progress:
         if kind == "stage_started":
             self._running[event.path] = event
         elif kind == "stage_charged":
-            self._costs[event.path] = _cost(payload)
+            self._charges[event.path] = payload
         elif kind in ("stage_completed", "stage_failed", "stage_timeout"):
             self._end_stage(event)
         elif kind in _STEPS:
-            self._step(event, *_STEPS[kind](payload))
+            if self._count_step():
+                self._step(event, *_STEPS[kind](payload))
         elif payload.get("stream") is True and isinstance(payload.get("text"), str):
             self._stream(event.path, payload["text"])
         elif kind == "log":
@@ -109,13 +110,12 @@ class Progress:
         started = self._running.pop(event.path, None)
         if started is None:  # a timeout is followed by its failure
             return
-        self._end_stream(event.path)
-        seconds = (event.timestamp - started.timestamp).total_seconds()
-        notes = [self._costs.pop(event.path, ""), f"{seconds:.2f} s" if seconds >= 0.01 else ""]
-        if event.type != "stage_completed":
-            notes.insert(0, cut(str(event.payload.get("error", "timed out")), 200))
-        mark = "✓" if event.type == "stage_completed" else "✗"
-        self._step(event, mark, event.payload["stage"], " · ".join(filter(None, notes)))
+        if self._unended:
+            self._end_stream(event.path)
+        charged = self._charges.pop(event.path, {})
+        if self._count_step():
+            mark = "✓" if event.type == "stage_completed" else "✗"
+            self._step(event, mark, event.payload["stage"], _note(started, event, charged))
 
     def _stream(self, path: str, piece: str) -> None:
         ended, newline, rest = (self._unended.get(path, "") + piece).rpartition("\n")
@@ -129,12 +129,15 @@ class Progress:
         if rest := self._unended.pop(path, ""):
             self._lines += _quoted(rest)
 
-    def _step(self, event: Event, mark: str, what: str, note: str = "") -> None:
+    def _count_step(self) -> bool:
+        """Whether this one is to have a line."""
         self._steps += 1
-        if self._steps <= _MOST_STEPS:
-            node = _label(event).ljust(self._node_width)
-            rest = (what.ljust(self._stage_width), (f"  {note}", "dim")) if note else (what,)
-            self._lines.append(line((f"  {mark} ", _MARKS[mark]), (node, "bold"), "  ", *rest))
+        return self._steps <= _MOST_STEPS
+
+    def _step(self, event: Event, mark: str, what: str, note: str = "") -> None:
+        node = _label(event).ljust(self._node_width)
+        rest = (what.ljust(self._stage_width), (f"  {note}", "dim")) if note else (what,)
+        self._lines.append(line((f"  {mark} ", _MARKS[mark]), (node, "bold"), "  ", *rest))
 
     def _status(self, meters: Mapping[str, float]) -> Text:
         spinner = _SPINNER[int(monotonic() * 10) % len(_SPINNER)]
@@ -156,6 +159,14 @@ def _start_live() -> Live:
 def _label(event: Event) -> str:
     """The node, with the index of each `map` pass that it is in."""
     return cut(event.node_id or "", 40) + "".join(re.findall(r"\[\d+](?=/)", event.path))
+
+
+def _note(started: Event, ended: Event, charged: Mapping[str, Any]) -> str:
+    seconds = (ended.timestamp - started.timestamp).total_seconds()
+    notes = [_cost(charged), f"{seconds:.2f} s" if seconds >= 0.01 else ""]
+    if ended.type != "stage_completed":
+        notes.insert(0, cut(str(ended.payload.get("error", "timed out")), 200))
+    return " · ".join(filter(None, notes))
 
 
 def _cost(charged: Mapping[str, Any]) -> str:

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 _ESCAPES: Final = {code: f"%{code:02X}" for code in (*b"%/[]#@", *range(32))}
 
 
+def _escaped(name: str) -> str:
+    """A name as it stands in a path."""
+    return name if name.isidentifier() else name.translate(_ESCAPES)
+
+
 class Fence(Struct):
     """Where the road inside some blocks ends."""
 
@@ -52,8 +57,9 @@ class Scope(Struct, gc=False):
     @property
     def path(self) -> str:
         if self.known_path is None:
-            label = "" if self.label is None else f"[{str(self.label).translate(_ESCAPES)}]"
-            self.known_path = "" if self.block is None else self.block.path + label
+            label = _escaped(self.label) if isinstance(self.label, str) else self.label
+            block = "" if self.block is None else self.block.path
+            self.known_path = block if label is None else f"{block}[{label}]"
         return self.known_path
 
 
@@ -69,18 +75,22 @@ class Visit(Struct, gc=False):
 
     @property
     def path(self) -> str:
-        return self.stem + (f"@{self.attempt}" if self.attempt > 1 else "")
+        return self.stem if self.attempt == 1 else f"{self.stem}@{self.attempt}"
 
     @property
     def stem(self) -> str:
         """The path less this node's attempt."""
-        name = self.node.id.translate(_ESCAPES) + (f"#{self.turn}" if self.turn > 1 else "")
-        return name if self.scope.block is None else f"{self.scope.path}/{name}"
+        scope, name = self.scope, _escaped(self.node.id)
+        if self.turn > 1:
+            name = f"{name}#{self.turn}"
+        return name if scope.block is None else f"{scope.known_path or scope.path}/{name}"
 
     @property
     def calls(self) -> list[str]:
         """The ids of the subpipeline nodes around the visit, outermost first."""
         calls: list[str] = []
+        if not self.scope.depth:
+            return calls
         block = self.scope.block
         while block is not None and len(calls) < self.scope.depth:
             if block.node.type == "subpipeline":
