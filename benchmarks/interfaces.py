@@ -21,7 +21,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import routes
 from benchmarks.environments import ROOT
-from benchmarks.orders import NODES, PLAN, PLAN_TOML, approval, order, pricing
+from benchmarks.graphs import chain
+from benchmarks.orders import NODES, PAID, PLAN, PLAN_TOML, approval, order, pricing
 from benchmarks.server import KINDS, database
 from benchmarks.timing import Prepared, best_of, figure, print_table
 from stageflow import Context, Pipeline, Session, SQLiteStore, SQLStore, check
@@ -121,6 +122,11 @@ def one_store(row, store: SQLStore) -> None:
     def running(nodes, lines):
         return partial(ends, "completed", validated(pricing(nodes)), order(lines), store=store)
 
+    def paying(size):
+        return partial(
+            ends, "completed", validated(chain(size, "PaidAddOne")), {"n": 0}, store=store
+        )
+
     async def resume(run_id):
         session = await Session.restore(store, run_id, policy=PLAN)
         await session.input("approval", {})
@@ -137,8 +143,13 @@ def one_store(row, store: SQLStore) -> None:
 
     row("Run", "nodes", NODES, lambda size: running(size, 3))
     row("Run", "order lines", LINES, lambda size: running(20, size))
+    row("Run", "paid stages", PAID, paying)
     row("Restore, answer and finish", "nodes", NODES, resuming)
-    asks = {"List every run": store.runs, "Find the runs that are due": store.due}
+    asks = {
+        "List every run": store.runs,
+        "List the latest 50": partial(store.runs, limit=50),
+        "Find the runs that are due": store.due,
+    }
     for what, ask in asks.items():
         store.database.write(lambda connection: connection.execute(log.runs.delete()))
         row(what, "runs", RUNS, among(ask))
@@ -174,11 +185,13 @@ def in_folder(row, folder: Path, store: SQLStore) -> None:
         resume = partial(command, "resume", "--answer", "{}")
         return Prepared(partial(waiting_run, store, size), resume, times=2)
 
-    def billing(size):
+    def billing(size, *flags):
+        for file in folder.glob("stageflow.db*"):
+            file.unlink()
         with Records(f"sqlite:///{folder}/stageflow.db") as records:
             for tenant in range(size):
                 routes.bill(records, f"tenant-{tenant}", 10)
-        return partial(command, "usage")
+        return partial(command, "usage", *flags)
 
     example = ROOT / "examples" / "support_bot"
     demo = [example / "pipelines" / "support-bot.json", "--config", example / "stageflow.toml"]
@@ -191,6 +204,7 @@ def in_folder(row, folder: Path, store: SQLStore) -> None:
     row("`resume`", "nodes", NODES, resuming)
     row("`runs`", "runs", RUNS, lambda size: fill(store, size) or partial(command, "runs"))
     row("`usage`", "tenants", (10, 100, 1000), billing)
+    row("`usage --csv`", "tenants", (10, 100, 1000), lambda size: billing(size, "--csv"))
 
 
 def main() -> None:

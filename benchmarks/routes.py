@@ -5,11 +5,12 @@ import time
 from functools import partial
 from itertools import count
 
-from benchmarks.orders import NODES, PLAN_TOML, approval, fields, order, pricing
+from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, pricing
 from benchmarks.server import KINDS, database
 from benchmarks.timing import Prepared
 from stageflow.server.records import ledger, pipelines, runs
 from tests.server.deployment import Deployment
+from tests.server.graphs import chain, spend
 
 VARIABLES = (100, 1000, 10_000)
 ROWS = (200, 2000, 20_000)
@@ -87,12 +88,18 @@ def _running(row, tenant: Tenant) -> None:
     def beside(size):
         return partial(tenant.run, json.dumps({"pipeline": pricing(200), "vars": fields(size)}))
 
+    def paying(stages, frame):
+        graph = chain(*[spend(reserve=10, charge=7)] * stages)
+        return partial(tenant.run, json.dumps({"pipeline": graph, "vars": frame}))
+
     def reading(ids, tail):
         return lambda size: tenant.get(f"/api/run/{ids[size]}{tail}")
 
     started = "`POST /api/run`, to its last event"
     row(started, "nodes", NODES, lambda size: tenant.each_unseen(size, tenant.run))
     row(started, "variables, 200 nodes", VARIABLES, beside)
+    row(started, "paid stages", PAID, lambda size: paying(size, {}))
+    row(started, "variables, 40 paid stages", VARIABLES, lambda size: paying(40, fields(size)))
     long = {size: tenant.settled(pricing(size), order())["id"] for size in NODES}
     wide = {size: tenant.settled(pricing(20), fields(size))["id"] for size in VARIABLES}
     row("`GET /api/run/{id}`", "variables", VARIABLES, reading(wide, ""))
