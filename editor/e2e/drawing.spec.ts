@@ -183,3 +183,43 @@ test("the JSON view and the canvas keep in step", async ({ editor, page }) => {
   await expect(page.getByRole("contentinfo")).toContainText("4 nodes");
   await expect(page.locator(".card").first()).toBeVisible();
 });
+
+test("Enter adds the node that was named, and Escape leads to it", async ({ editor, page }) => {
+  await editor.signIn("pro");
+  await editor.menu("New");
+  const searchbox = editor.palette.getByRole("searchbox");
+  await searchbox.pressSequentially("try\n/map\n");
+  await page.keyboard.press("Escape");
+  await expect(editor.node("each")).toBeFocused();
+  await page.keyboard.press("Delete");
+  expect((await editor.export()).nodes.map(({ type }) => type)).toEqual(["entry", "try"]);
+
+  await page.getByRole("combobox", { name: "Plan" }).selectOption("basic");
+  await expect(editor.button("Try", editor.palette)).toBeDisabled();
+  await searchbox.pressSequentially("try\n");
+  await expect(
+    page.getByText("plan 'basic' does not include a 'try' node", { exact: true }),
+  ).toBeVisible();
+  expect((await editor.export()).nodes).toHaveLength(2);
+});
+
+test("a copy covers no card, and takes the keyboard", async ({ editor, page }) => {
+  await editor.signIn("pro");
+  await editor.import(three);
+  await editor.select("a");
+  await page.keyboard.press("Control+D");
+  await expect(editor.node("a_2")).toBeFocused();
+  const [first, copy] = await Promise.all(["a", "a_2"].map((id) => editor.node(id).boundingBox()));
+  expect(copy?.x).toBeGreaterThan((first?.x ?? Infinity) + (first?.width ?? 0));
+});
+
+test("a breakpoint stays on a node that is renamed", async ({ editor, page }) => {
+  await editor.signIn("pro");
+  await editor.import(three);
+  await editor.select("a");
+  await page.keyboard.press("b");
+  await editor.field("Node id").fill("renamed");
+  await page.keyboard.press("Enter");
+  await editor.run("Paused");
+  await expect(editor.region("Run status")).toContainText("renamed");
+});

@@ -89,6 +89,7 @@ test("a run is followed through a restart of the server", async ({ editor, page,
   await editor.signIn("pro");
   await editor.openExample("agent-review");
   await editor.run("Waiting");
+  await expect(editor.region("Variables")).toContainText("Thank you for writing");
   await server.stop();
   await expect(page.getByText("Connection lost. Reconnecting…")).toBeVisible();
   await Promise.all([
@@ -99,4 +100,12 @@ test("a run is followed through a restart of the server", async ({ editor, page,
   await editor.button("Send the answer").click();
   await expect(editor.card("escalated")).toHaveAttribute("data-status", "visited");
   await expect(page.getByRole("tab", { name: "Steps" })).toHaveText("Steps9");
+});
+
+test("an idle page notices that the connection has dropped", async ({ editor, page, context }) => {
+  await editor.signIn("pro");
+  await context.setOffline(true);
+  await expect(page.getByText("Connection lost. Reconnecting…")).toBeVisible();
+  await context.setOffline(false);
+  await expect(page.getByText("Connected again")).toBeVisible();
 });

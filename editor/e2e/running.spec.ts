@@ -171,3 +171,21 @@ test("a long log is listed whole, a screenful at a time", async ({ editor, page 
   await expect(rows.last()).toHaveText("1003done");
   expect(await rows.count()).toBeLessThan(40);
 });
+
+test("a declared variable that no node writes is asked for", async ({ editor }) => {
+  await editor.signIn("pro");
+  await editor.import({
+    ...chain(
+      [stage("a", "SetValueStage", { "value.$": "vars.scans[0]" }, { value: "first" })],
+      ["first"],
+    ),
+    variables: { scans: "list<string>", first: "string" },
+  });
+  await editor.tab("Run");
+  await expect(editor.field("Starting value of first")).toHaveCount(0);
+  const scans = editor.field("Starting value of scans");
+  await expect(scans).toHaveAttribute("placeholder", "list<string>");
+  await scans.fill('["page-1"]');
+  await editor.run();
+  await expect(editor.region("Artifacts")).toContainText("page-1");
+});

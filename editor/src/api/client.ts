@@ -16,6 +16,10 @@ export class ConnectionError extends Error {}
 // The token lasts as long as the tab, so a shared computer does not keep it.
 const TOKEN = "stageflow.token";
 
+const RETRY_MS = 1000;
+const HEARTBEAT_MS = 5000;
+const PATIENCE_MS = 15_000;
+
 export const useConnection = create(() => ({ online: true, tokenWanted: false }));
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
@@ -92,16 +96,28 @@ function connectionLost() {
 }
 
 async function awaitServer() {
-  let healthy = false;
-  while (!healthy) {
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-    healthy = await fetch(address("healthz"), { cache: "no-store" }).then(
-      (response) => response.ok,
-      () => false,
-    );
-  }
+  do await sleep(RETRY_MS);
+  while (!(await isHealthy()));
   useConnection.setState({ online: true });
 }
+
+/** An idle page sends nothing, and would not otherwise learn that its server has gone. */
+export async function watchConnection() {
+  for (;;) {
+    await sleep(HEARTBEAT_MS);
+    if (!document.hidden && useConnection.getState().online && !(await isHealthy())) {
+      connectionLost();
+    }
+  }
+}
+
+const isHealthy = () =>
+  fetch(address("healthz"), { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) }).then(
+    (response) => response.ok,
+    () => false,
+  );
+
+export const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export const onReconnect = (listener: () => void) =>
   useConnection.subscribe((now, before) => {

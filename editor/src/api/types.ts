@@ -7,6 +7,7 @@ export type Prose = string | Record<string, string> | null;
 export interface Meta {
   tenant: string;
   plan: string;
+  plan_source: "token" | "open" | "query";
   plans: string[];
   node_types: string[];
   limits: {
@@ -80,6 +81,7 @@ export interface Question {
 
 export interface RunSummary {
   id: string;
+  node: string | null;
   status: "running" | "waiting" | "finished" | "failed" | "stopped";
   queued: boolean;
   outcome: "completed" | "budget_exceeded" | "stopped" | "waiting" | "failed" | null;
@@ -95,7 +97,6 @@ export interface RunState extends RunSummary {
   result: Json;
   artifacts: JsonObject | null;
   vars: JsonObject;
-  node: string | null;
   path: string | null;
   breakpoints: string[];
   /** The debugger holds the run. */

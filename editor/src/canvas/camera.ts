@@ -58,3 +58,9 @@ export function centreOfView(flow: Flow): Point {
   const { x, y, width, height } = frame();
   return flow.screenToFlowPosition({ x: x + width / 2, y: y + height / 2 });
 }
+
+/** Gives the keyboard to the selected card, once the view has moved and drawn it. */
+export function focusSelection() {
+  const card = () => document.querySelector<HTMLElement>(".react-flow__node.selected");
+  requestAnimationFrame(() => requestAnimationFrame(() => card()?.focus({ preventScroll: true })));
+}

@@ -2,11 +2,11 @@
 import { asText, keys, type JsonObject } from "../json/json";
 import { setIn } from "../json/path";
 import { arrange } from "../layout/arrange";
-import { cardSize, freeSpot, GAP } from "../layout/geometry";
+import { cardSize, freeSpot, GAP, union } from "../layout/geometry";
 import { pinPositions, sceneOf } from "../layout/scene";
 import { excerpt, paste } from "./clipboard";
 import * as edits from "./edits";
-import { calledBy, keyOf, scopePath, type GraphNode } from "./graph";
+import { calledBy, keyOf, readGraph, scopePath, type GraphNode } from "./graph";
 import { portsOf } from "./ports";
 import {
   documentOf,
@@ -66,8 +66,10 @@ export function copySelection(): JsonObject {
 
 export function pasteNodes(piece: JsonObject) {
   let pasted: string[] = [];
+  const box = union(sceneOf(readGraph(piece)).cards.values());
+  const shift = freeSpot(box, [...sceneOf(graphOf()).cards.values()]).x - box.x;
   editGraph((graph) => {
-    const result = paste(graph, piece);
+    const result = paste(graph, piece, shift);
     pasted = result.keys;
     return pasted.length ? result.graph : graph;
   });

@@ -78,6 +78,19 @@ test("pasted nodes keep their links to each other, and bring their subpipelines"
   });
 });
 
+test("a pasted node calls the subpipeline that it was copied with", () => {
+  const call = (id: string, name: string) => ({ id, type: "subpipeline", subpipeline_id: name });
+  const [same, mine, theirs] = [{ entry: "same" }, { entry: "mine" }, { entry: "theirs" }];
+  const piece = {
+    nodes: [call("a", "same"), call("b", "sub")],
+    subpipelines: { same, sub: theirs },
+  };
+  expect(paste({ nodes: [], subpipelines: { same, sub: mine } }, piece).graph).toEqual({
+    nodes: [call("a", "same"), call("b", "sub_2")],
+    subpipelines: { same, sub: mine, sub_2: theirs },
+  });
+});
+
 test("the nearest subpipeline of a name hides the others", () => {
   const document = { subpipelines: { a: { subpipelines: { b: {} } }, b: {} } };
   expect(subpipelinesInReach(document, ["a"]).get("b")).toEqual(["a", "b"]);

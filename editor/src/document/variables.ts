@@ -1,5 +1,5 @@
 import { asList, asObject, asText, entries, keys, type Json, type JsonObject } from "../json/json";
-import { graphAt, type GraphNode, type Scope } from "./graph";
+import { graphAt, type Graph, type GraphNode, type Scope } from "./graph";
 
 export const isComputed = (key: string) => key.endsWith(".$");
 export const plainName = (key: string) => (isComputed(key) ? key.slice(0, -2) : key);
@@ -23,6 +23,12 @@ function writtenBy({ json, type }: GraphNode): string[] {
     asText(json.index_var),
     asText(json.result_output),
   ];
+}
+
+/** What a graph declares and no node of it writes, so that only the caller can give it. */
+export function inputNames(graph: Graph): string[] {
+  const written = new Set(graph.nodes.flatMap(writtenBy));
+  return keys(graph.json.variables).filter((name) => !written.has(name));
 }
 
 /** The names worth suggesting in `scope`: all that its graph declares, writes or is given. */

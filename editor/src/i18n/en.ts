@@ -67,6 +67,7 @@ export const en = {
     search: "Search nodes and stages",
     flow: "Nodes",
     stages: "Stages",
+    builtIn: "Built-in stages",
     inThisGraph: "In this graph",
     nothing: "Nothing in this plan matches.",
     notIn: (plan: string) => `not in ${plan}`,
@@ -187,7 +188,12 @@ export const en = {
     lacksStage: (plan: string, stage: string) =>
       `plan '${plan}' does not include the stage '${stage}'`,
     reserves: (meter: string, amount: number | null) =>
-      amount === null ? `${meter}: set by the input` : `up to ${number(amount)} ${meter} a call`,
+      amount === null
+        ? `${meter}: set by the input`
+        : // A meter's name is a plural, and the host's.
+          amount === 1
+          ? `${meter}: up to 1 a call`
+          : `up to ${number(amount)} ${meter} a call`,
     previewOf: (plan: string) => `${plan} (preview)`,
     previewing: (plan: string) => `You are previewing plan '${plan}'.`,
     backTo: (plan: string) => `Back to '${plan}'`,
@@ -265,6 +271,7 @@ export const en = {
   status: {
     label: "Check against the plan",
     checking: "Checking…",
+    open: "Open server",
     fits: (plan: string) => `Fits plan '${plan}'`,
     more: (n: number) => `and ${number(n)} more`,
     nodes: (n: number) => count(n, { one: "node", other: "nodes" }),
@@ -319,7 +326,8 @@ export const en = {
     open: "Open",
     canvasHint:
       "On the canvas, Tab moves between nodes, Enter selects one and the arrows move it. " +
-      "Shift and drag selects several. A new node is linked after the selected one.",
+      "Shift and drag selects several. A new node is linked after the selected one, " +
+      "and Escape leads from the search to it.",
   },
   settings: {
     label: "Settings",

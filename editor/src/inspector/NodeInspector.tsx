@@ -12,7 +12,7 @@ import { keys } from "../json/json";
 import { FindingLine } from "../plan/Problems";
 import { usePlan } from "../plan/store";
 import { useStage } from "../plan/useReserve";
-import { toggleBreakpoint } from "../run/commands";
+import { renameBreakpoint, toggleBreakpoint } from "../run/commands";
 import { useRun } from "../run/store";
 import { keyLabel, SHORTCUTS } from "../shell/shortcuts";
 import { IconButton } from "../ui/Button";
@@ -75,7 +75,10 @@ function Heading({ node }: { node: GraphNode }) {
           label={t.inspector.nodeId}
           name={node.id}
           isTaken={(id) => graphOf().byId.has(id)}
-          onRename={(id) => renameNode(node, id)}
+          onRename={(id) => {
+            renameNode(node, id);
+            renameBreakpoint(node.id, id);
+          }}
         />
         <IconButton
           icon={CircleDot}

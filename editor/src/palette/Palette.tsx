@@ -1,8 +1,8 @@
 import { useReactFlow } from "@xyflow/react";
 import { Lock, Search } from "lucide-react";
-import { useState } from "react";
+import { useState, type KeyboardEvent } from "react";
 import type { Stage } from "../api/types";
-import { centreOfView } from "../canvas/camera";
+import { centreOfView, focusSelection } from "../canvas/camera";
 import { DRAGGED_NODE } from "../canvas/Canvas";
 import { addNode, goToNode } from "../document/commands";
 import { NODE_TYPES, type GraphNode } from "../document/graph";
@@ -11,6 +11,7 @@ import { newNode, newStageNode } from "../document/templates";
 import { prose, useWords } from "../i18n";
 import { printJson, type JsonObject } from "../json/json";
 import { usePlan } from "../plan/store";
+import { notify } from "../shell/notices";
 import { show } from "../shell/panels";
 import { PALETTE_SEARCH } from "../shell/shortcuts";
 import { NodeIcon } from "../ui/NodeIcon";
@@ -27,6 +28,8 @@ interface Item {
   refusal?: string;
 }
 
+const BUILT_IN = /^builtin\./;
+
 function useItems(): Item[] {
   const t = useWords();
   const plan = usePlan((state) => state.shown);
@@ -34,7 +37,7 @@ function useItems(): Item[] {
   const refusal = (type: string) =>
     !plan || plan.node_types.includes(type) ? undefined : t.plan.lacksType(plan.plan, type);
   // The host's own stages are what a tenant came for, so the built-in ones go last.
-  const rank = ({ category }: Stage) => Number(category?.startsWith("builtin.") ?? false);
+  const rank = ({ category }: Stage) => Number(BUILT_IN.test(category ?? ""));
   return [
     ...NODE_TYPES.map((type) => ({
       ...t.types[type],
@@ -46,7 +49,9 @@ function useItems(): Item[] {
     ...[...stages.values()]
       .sort((a, b) => rank(a) - rank(b))
       .map((stage) => ({
-        group: stage.category ?? t.palette.stages,
+        group: BUILT_IN.test(stage.category ?? "")
+          ? t.palette.builtIn
+          : (stage.category ?? t.palette.stages),
         name: stage.stage_name,
         about: prose(stage.description, t),
         type: "stage",
@@ -57,11 +62,22 @@ function useItems(): Item[] {
   ];
 }
 
+const labelOf = ({ name }: Item) => name.replace(/(?<=.)Stage$/, "");
+
+/** Best first, so that "try" is Try and not Entry. */
 function search(items: Item[], query: string): Item[] {
-  const terms = query.toLowerCase().split(/\s+/);
+  const wanted = query.trim().toLowerCase();
+  const terms = wanted.split(/\s+/);
   const matches = (text: string) => terms.every((term) => text.toLowerCase().includes(term));
-  const byName = items.filter((item) => matches(item.stage ? item.name : item.name + item.type));
-  return [...new Set([...byName, ...items.filter((i) => matches(i.name + i.about + i.group))])];
+  const names = (item: Item) =>
+    [item.name, item.stage ? labelOf(item) : item.type].map((name) => name.toLowerCase());
+  const tests: ((item: Item) => boolean)[] = [
+    (item) => names(item).includes(wanted),
+    (item) => names(item).some((name) => name.startsWith(wanted)),
+    (item) => names(item).some(matches),
+    (item) => matches(item.name + item.about + item.group),
+  ];
+  return [...new Set(tests.flatMap((test) => items.filter(test)))];
 }
 
 const DRAWN_MATCHES = 20;
@@ -77,6 +93,19 @@ function useDrawn(query: string): GraphNode[] {
 function goTo(node: GraphNode) {
   goToNode(node);
   show({ side: "inspect" });
+  focusSelection();
+}
+
+/** The search keeps the focus after adding, for the next name. Escape gives it to the canvas. */
+function onSearchKey(event: KeyboardEvent<HTMLInputElement>) {
+  if (event.currentTarget.value) return;
+  if (event.key === "/") event.preventDefault();
+  if (event.key === "Escape") {
+    // Or the page would take it for "deselect".
+    event.stopPropagation();
+    event.currentTarget.blur();
+    focusSelection();
+  }
 }
 
 export function Palette() {
@@ -85,9 +114,10 @@ export function Palette() {
   const [query, setQuery] = useState("");
   const found = search(useItems(), query);
   const drawn = useDrawn(query);
+  const best = query.trim() ? found[0] : undefined;
 
   function add({ template, refusal }: Item) {
-    if (refusal) return;
+    if (refusal) return notify(refusal);
     addNode(template, centreOfView(flow));
     show({ side: "inspect" });
   }
@@ -98,8 +128,7 @@ export function Palette() {
         role="search"
         onSubmit={(event) => {
           event.preventDefault();
-          const first = found.find((item) => !item.refusal);
-          if (query && first) add(first);
+          if (best) add(best);
           else if (drawn[0]) goTo(drawn[0]);
           else return;
           setQuery("");
@@ -113,6 +142,7 @@ export function Palette() {
           aria-label={t.palette.search}
           placeholder={t.palette.search}
           value={query}
+          onKeyDown={onSearchKey}
           onChange={(event) => setQuery(event.target.value)}
         />
       </form>
@@ -121,7 +151,7 @@ export function Palette() {
           <section key={group}>
             <h3>{group}</h3>
             {items.map((item) => (
-              <PaletteItem key={item.name} item={item} onAdd={add} />
+              <PaletteItem key={item.name} item={item} isBest={item === best} onAdd={add} />
             ))}
           </section>
         ))}
@@ -142,7 +172,14 @@ export function Palette() {
   );
 }
 
-function PaletteItem({ item, onAdd }: { item: Item; onAdd: (item: Item) => void }) {
+interface ItemProps {
+  item: Item;
+  /** Enter in the search adds this one. */
+  isBest: boolean;
+  onAdd: (item: Item) => void;
+}
+
+function PaletteItem({ item, isBest, onAdd }: ItemProps) {
   const t = useWords();
   const plan = usePlan((state) => state.shown?.plan ?? "");
   const { name, refusal } = item;
@@ -151,13 +188,14 @@ function PaletteItem({ item, onAdd }: { item: Item; onAdd: (item: Item) => void 
       type="button"
       aria-label={name}
       aria-disabled={refusal !== undefined}
+      data-best={isBest}
       title={refusal ?? item.about}
       draggable={!refusal}
       onDragStart={(event) => event.dataTransfer.setData(DRAGGED_NODE, printJson(item.template))}
       onClick={() => onAdd(item)}
     >
       <NodeIcon type={item.type} stage={item.stage} />
-      <span>{name.replace(/(?<=.)Stage$/, "")}</span>
+      <span>{labelOf(item)}</span>
       {refusal && (
         <small>
           <Lock size={10} />

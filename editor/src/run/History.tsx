@@ -49,6 +49,7 @@ export function History() {
                 </span>
                 <small>
                   {t.moment(run.created)} · {t.history.steps(run.meters.steps ?? 0)}
+                  {run.node !== null && ` · ${run.node}`}
                 </small>
               </button>
             </li>

@@ -29,21 +29,25 @@ export function RunPanel() {
       </div>
     );
   }
+  const asking = isLive(run) && run.requests.length > 0;
   const paused = phaseOf(run) === "paused";
+  const frame = <Values values={entries(run.vars)} />;
   return (
     <div className="scroll" key={run.id}>
       <Standing run={run} pipeline={pipeline} />
-      {isLive(run) && <QuestionForms questions={run.requests} pipeline={pipeline} />}
+      {asking && <QuestionForms questions={run.requests} pipeline={pipeline} />}
       {paused && <FrameEditor vars={run.vars} />}
+      {/* Whoever answers needs to see what the question is about. */}
+      {!paused && asking && <Section title={t.variables}>{frame}</Section>}
       <Meters run={run} />
       {keys(run.artifacts).length > 0 && (
         <Section title={t.artifacts}>
           <Values values={entries(run.artifacts)} />
         </Section>
       )}
-      {!paused && (
+      {!paused && !asking && (
         <Fold title={t.variables} filled={false}>
-          <Values values={entries(run.vars)} />
+          {frame}
         </Fold>
       )}
       <RunSetup />

@@ -1,7 +1,7 @@
 import { X } from "lucide-react";
 import { graphAt } from "../document/graph";
 import { documentOf, useDocument } from "../document/store";
-import { plainName } from "../document/variables";
+import { inputNames, plainName } from "../document/variables";
 import { Adder, LiteralInput } from "../fields/inputs";
 import { showLiteral } from "../fields/literal";
 import { useWords } from "../i18n";
@@ -24,7 +24,9 @@ export function RunSetup() {
   const delay = useRun((run) => run.delay);
   const entry = graph.nodes.find((node) => node.type === "entry");
   const defaults = new Map(entries(entry?.json.variables).map(([k, v]) => [plainName(k), v]));
-  const names = [...new Set([...defaults.keys(), ...keys(vars)])];
+  const offered = new Set([...defaults.keys(), ...inputNames(graph)]);
+  const names = [...new Set([...offered, ...keys(vars)])];
+  const typeOf = (name: string) => asText(getIn(graph.json, ["variables", name]));
   const paces = [0, 0.25, 1].map((value) => ({
     value,
     title: value ? t.run.secondsPerNode(value) : t.run.fullSpeed,
@@ -37,13 +39,13 @@ export function RunSetup() {
             <span className="mono">{name}</span>
             <LiteralInput
               label={t.run.startingValue(name)}
-              type={asText(getIn(graph.json, ["variables", name]))}
-              placeholder={showLiteral(defaults.get(name))}
+              type={typeOf(name)}
+              placeholder={showLiteral(defaults.get(name)) || typeOf(name)}
               value={getIn(vars, [name])}
-              empty={defaults.has(name) ? undefined : ""}
+              empty={offered.has(name) ? undefined : ""}
               onChange={(value) => setVariable(name, value)}
             />
-            {!defaults.has(name) && (
+            {!offered.has(name) && (
               <IconButton icon={X} label={t.remove} onClick={() => setVariable(name, undefined)} />
             )}
           </div>

@@ -99,6 +99,13 @@ export function toggleBreakpoint(id: string) {
   if (isLive(state)) control({ action: "breakpoints", nodes });
 }
 
+/** A breakpoint stays with a node that is renamed. A run in flight still knows the old id. */
+export function renameBreakpoint(from: string, to: string) {
+  useRun.setState(({ breakpoints }) => ({
+    breakpoints: breakpoints.map((id) => (id === from ? to : id)),
+  }));
+}
+
 export function setDelay(delay: number) {
   useRun.setState({ delay });
   if (isLive(useRun.getState().state)) control({ action: "delay", delay });

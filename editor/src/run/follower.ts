@@ -1,4 +1,4 @@
-import { ApiError, ConnectionError } from "../api/client";
+import { ApiError, ConnectionError, sleep } from "../api/client";
 import * as api from "../api/routes";
 import type { RunEvent, RunState } from "../api/types";
 import type { Json } from "../json/json";
@@ -14,8 +14,6 @@ interface Listener {
   onState: (state: RunState) => void;
   onEvents: (fresh: RunEvent[]) => void;
 }
-
-const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
 const isPassing = (error: unknown) =>
   error instanceof ConnectionError || (error instanceof ApiError && error.status >= 500);

@@ -9,7 +9,7 @@ export function StatusLine() {
   const t = useWords();
   const report = usePlan((plan) => plan.report);
   const checking = usePlan((plan) => plan.checking);
-  const tenant = usePlan((plan) => plan.own?.tenant);
+  const own = usePlan((plan) => plan.own);
   const nodes = useDocument((state) => graphOf(state).nodes.length);
   const [first, ...rest] = report?.findings ?? [];
   return (
@@ -34,7 +34,7 @@ export function StatusLine() {
         )}
       </div>
       <span>{t.status.nodes(nodes)}</span>
-      <span>{tenant}</span>
+      <span>{own?.plan_source === "open" ? t.status.open : own?.tenant}</span>
     </footer>
   );
 }

@@ -1,3 +1,4 @@
+import { focusSelection } from "../canvas/camera";
 import * as commands from "../document/commands";
 import { redo, select, selectedNode, undo, useDocument } from "../document/store";
 import { asList, asObject, prettyJson, tryParseJson } from "../json/json";
@@ -30,7 +31,13 @@ export const SHORTCUTS = {
   copy: { keys: ["Mod+C"] },
   cut: { keys: ["Mod+X"] },
   paste: { keys: ["Mod+V"] },
-  duplicate: { keys: ["Mod+D"], act: commands.duplicateSelection },
+  duplicate: {
+    keys: ["Mod+D"],
+    act() {
+      commands.duplicateSelection();
+      focusSelection();
+    },
+  },
   delete: { keys: ["Delete", "Backspace"], act: commands.deleteSelection },
   selectAll: { keys: ["Mod+A"], act: commands.selectAll },
   deselect: { keys: ["Escape"], act: () => select([]) },
@@ -91,7 +98,9 @@ function onCopy(event: ClipboardEvent) {
 function onPaste(event: ClipboardEvent) {
   if (isCovered() || isTyping()) return;
   const piece = asObject(tryParseJson(event.clipboardData?.getData("text/plain") ?? ""));
-  if (asList(piece.nodes).length) commands.pasteNodes(piece);
+  if (!asList(piece.nodes).length) return;
+  commands.pasteNodes(piece);
+  focusSelection();
 }
 
 export function listenForShortcuts() {

@@ -1,5 +1,5 @@
 import { create } from "zustand";
-import { onReconnect } from "../api/client";
+import { onReconnect, watchConnection } from "../api/client";
 import { documentOf, useDocument } from "../document/store";
 import { words } from "../i18n";
 import { openDraft, openFirstExample } from "../library/commands";
@@ -33,5 +33,6 @@ export function start() {
     notify(words().connection.restored);
     inBackground(enter());
   });
+  inBackground(watchConnection());
   inBackground(enter());
 }
