@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -101,9 +101,11 @@ def _judge(file: Path, host: Host) -> _Verdict:
     except OSError as error:
         problem = Problem("error", "unreadable", None, "", f"{file}: {error.strerror}")
         return _Verdict(str(file), False, [problem], None)
+    with suppress(PipelineDefinitionError):
+        document = graph.Pipeline.from_dict(document)  # once, so no expression is compiled twice
     problems = graph.check(document, host.policy)
     valid = all(problem.severity != "error" for problem in problems)
-    estimate = graph.Pipeline.from_dict(document).estimate(host.policy).to_dict() if valid else None
+    estimate = document.estimate(host.policy).to_dict() if valid else None
     return _Verdict(str(file), valid, problems, estimate)
 
 
