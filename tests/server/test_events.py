@@ -63,6 +63,16 @@ def test_deltas_rebuild_the_same_frames_from_any_index(client):
         assert rebuilt == whole[first:]
 
 
+def test_a_delta_after_a_wait_holds_only_what_changed(client):
+    graph = chain(wait(), {**put("a", "1"), "consume": ["gone"]})
+    run_id = client.run(graph, vars={"kept": "x" * 500, "gone": 1})["id"]
+    client.answer(run_id, "approval", {"ok": True})
+    events = client.events(run_id, frames="delta")
+    deltas = [(e["set"], e["drop"]) for e in events if e.get("set") or e.get("drop")]
+    assert deltas == [({"approved": True}, []), ({"a": 1}, ["gone"])]
+    assert events[-1]["vars"] == {"kept": "x" * 500, "approved": True, "a": 1}
+
+
 def test_a_large_variable_is_stored_once_however_often_it_is_seen(server, client):
     call = {"type": "subpipeline", "subpipeline_id": "child"}
     graph = {**chain(*[call] * 20, wait(), *[call] * 20), "subpipelines": {"child": chain()}}
