@@ -133,7 +133,9 @@ def one_store(row, store: SQLStore) -> None:
         return (await session.run()).status == "completed"
 
     def resuming(size):
-        return Prepared(partial(waiting_run, store, size), resume)
+        work = Prepared(partial(waiting_run, store, size), resume)
+        validated(pricing(NODES[-1]))  # pushes their expressions out of the cache, as time would
+        return work
 
     def among(ask):
         async def work():
