@@ -178,3 +178,18 @@ def test_a_run_idle_in_the_debugger_is_stopped(tmp_path, sqlite_url):
         client = deployment.client()
         assert client.run(chain(), mode="step")["status"] == "stopped"
         assert client.run(chain(spend(seconds=2)))["status"] == "finished"
+
+
+def test_a_wide_frame_is_shown_whole_and_is_not_in_the_row_that_each_commit_writes(server, client):
+    frame = {f"v{n}": n for n in range(500)}
+    graph = chain(spend(), {**put("v1", "'new'"), "consume": ["v0"]}, wait(), wait())
+    state = client.run(graph, vars=frame)
+    run_id, expected = state["id"], {**frame, "v1": "new"}
+    del expected["v0"]
+    assert state["vars"] == expected
+    ((row,),) = server.rows("SELECT state FROM stageflow_tenant_runs WHERE id = :id", id=run_id)
+    assert "v499" not in row
+    client.answer(run_id, "approval", {"ok": True})
+    expected["approved"] = True
+    assert client.settled(run_id)["vars"] == expected
+    assert client.control(run_id, "stop")["vars"] == client.events(run_id)[-1]["vars"] == expected

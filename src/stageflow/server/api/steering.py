@@ -137,8 +137,7 @@ def _accept_answer(connection: sa.Connection, call: Call, run: Run, answer: dict
 
 def _stop(connection: sa.Connection, run: Run) -> None:
     log = events.LogWriter(run, events.stored_hashes(connection, run))
-    if run.state.frame is None:
-        run.state.frame = log.slots(views.frame_of(connection, run))
+    run.state.frame, run.state.frame_base = log.slots(views.frame_of(connection, run)), None
     log.add({"type": "session_stopped", "node": None, "session": run.id, "path": "", "payload": {}})
     lifecycle.finish(run, log, "stopped", {"result": "stopped"}, {})
     log.cut().store(connection)

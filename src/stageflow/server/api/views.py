@@ -23,12 +23,21 @@ def own_source(connection: sa.Connection, caller: Caller, run_id: str) -> runs.S
 
 
 def frame_of(connection: sa.Connection, run: Run) -> dict[str, Any]:
-    if (slots := run.state.frame) is None:
+    if run.state.frame is None:
         text = runs.read_source(connection, run.id).vars
     else:
+        slots = {k: slot for k, slot in (_base(connection, run) | run.state.frame).items() if slot}
         text = events.frame_json(slots, events.read_values(connection, run.id, slots.values()))
     frame: dict[str, Any] = json.loads(text)
     return frame
+
+
+def _base(connection: sa.Connection, run: Run) -> dict[str, str]:
+    slot = run.state.frame_base or "{}"
+    slots: dict[str, str] = json.loads(
+        events.read_values(connection, run.id, [slot]).get(slot, slot)
+    )
+    return slots
 
 
 def read_state(connection: sa.Connection, caller: Caller, run_id: str) -> dict[str, Any]:

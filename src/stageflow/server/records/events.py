@@ -100,7 +100,7 @@ class LogWriter:
         self._append(dump(stamped if slots is None else [stamped, slots, None]))
 
     def slots(self, frame: Mapping[str, Any]) -> dict[str, str]:
-        return {name: self._slot(value) for name, value in frame.items()}
+        return {name: self.slot(value) for name, value in frame.items()}
 
     def cut(self) -> Batch:
         batch = Batch(self._run.id, self._run.events - 1, self._lines, self._values)
@@ -115,7 +115,7 @@ class LogWriter:
         self._run.events += 1
         self._run.state.log_bytes += len(line)
 
-    def _slot(self, value: Any) -> str:
+    def slot(self, value: Any) -> str:
         if remembered := self._remembered.get(id(value)):
             return remembered[1]
         text = dump(value)

@@ -41,7 +41,12 @@ class State:
     held: bool = False
     path: str | None = None
     frame: dict[str, str] | None = None
-    """Each variable as a slot of the event log. `None` while it is still the starting frame."""
+    """Each variable as a slot of the event log, or "" if it was dropped.
+
+    `None` while it is still the starting frame.
+    """
+    frame_base: str | None = None
+    """For a wide frame, the slot of its slots as the stretch began. `frame` has what changed."""
     edits: dict[str, Any] = field(default_factory=dict)
     drops: dict[str, None] = field(default_factory=dict)
     """With `edits`, the changes to the frame that wait for the next node."""

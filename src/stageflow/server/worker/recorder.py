@@ -1,12 +1,15 @@
 """Turns what a session and its debugger report into the run's log and its place in the graph."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from stageflow import Event
 from stageflow.server.records.events import LogWriter
 from stageflow.server.records.runs import Run
 from stageflow.values import MISSING
+
+_WIDE: Final = 100
+"""A frame of more variables is stored apart, and not with every revision of the run."""
 
 
 class Recorder:
@@ -19,7 +22,7 @@ class Recorder:
         """The variables in which the frame at the run's place may differ from `_latest`."""
         self._unkept: dict[str, Any] | None = None
         """What the run's record has yet to be told of the frame at its place."""
-        self._slots: dict[str, str] = {}
+        self._has_kept = False
         self._paths: dict[str, str] = {}
         self._failed: Event | None = None
         self._crossing: Event | None = None
@@ -72,14 +75,19 @@ class Recorder:
 
     def keep_frame(self, frame: Mapping[str, Any] | None = None) -> None:
         """Put `frame`, or else the latest one reported, in the run's record."""
+        state = self._run.state
         if frame is not None:
-            self._run.state.frame, self._unkept = self._log.slots(frame), None
+            state.frame, state.frame_base, self._unkept = self._log.slots(frame), None, None
         elif self._unkept is not None:
             unkept, self._unkept = self._unkept, {}
-            self._slots |= self._log.slots({k: v for k, v in unkept.items() if v is not MISSING})
-            for name in [name for name, value in unkept.items() if value is MISSING]:
-                self._slots.pop(name, None)
-            self._run.state.frame = self._slots
+            slots = {k: "" if v is MISSING else self._log.slot(v) for k, v in unkept.items()}
+            if self._has_kept and state.frame is not None:
+                state.frame |= slots
+            elif len(slots) > _WIDE:
+                state.frame, state.frame_base = {}, self._log.slot(slots)
+            else:
+                state.frame, state.frame_base = slots, None
+            self._has_kept = True
 
     def _follow(self, changed: dict[str, Any], dropped: list[str]) -> None:
         self._latest |= changed
