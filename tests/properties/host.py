@@ -238,7 +238,10 @@ class Stretch:
         if event.type == "stage_started":
             self.check_start(event)
         elif event.type == "stage_charged" and not self.witness.in_flight:
-            self.witness.spent = type(self.witness.spent)(host_meters(self.session.meters))
+            spent = self.witness.spent
+            for meter, billed in host_meters(self.session.meters).items():
+                if float(billed) != float(spent[meter]):  # if not, the witness has more digits
+                    spent[meter] = billed
         elif event.type in QUESTIONS and event.payload[QUESTIONS[event.type]] == "answered":
             self.answer_later(event.path, event.payload["request_id"])
         for action, number, delay in self.setting.meddling:

@@ -65,6 +65,14 @@ def test_a_deadline_that_passes_while_the_timer_runs_still_fires():
         assert trace.meters["seconds"] < TIMEOUT + 0.05
 
 
+def test_a_run_that_completes_has_not_passed_its_deadline():
+    pipeline = graph(stage("only"))
+    for ticks in range(1, 60):
+        limit = (ticks + 0.5) / 1e4
+        trace = play(pipeline, Setting(Limits({"seconds": limit}), tick=1e-4))
+        assert trace.ending.status != "completed" or trace.meters["seconds"] < limit
+
+
 def test_a_restored_map_that_fails_before_it_reopens_its_passes_bills_what_follows():
     pipeline = graph(
         {"id": "try", "type": "try", "body": "each", "next": "after"}

@@ -27,8 +27,8 @@ async def execute(run: Run, routine: Routine, context: Context) -> SessionResult
     """The run's result, or the error that its host is to see."""
     span = None if run.tracer is None else run.tracer.start_run(run.id)
     outcome = await _walk_main_road(run, routine, context)
-    run.clock.check()
     run.clock.rest()
+    run.clock.check()
     if run.stragglers or run.lanes.tasks:
         await _wind_down(run)
     run.close()
