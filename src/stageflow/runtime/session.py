@@ -137,6 +137,7 @@ class Session:
         # In a task of its own, so that cancelling the caller is never mistaken for a stage's doing.
         carrier = Carrier(loop, execute(run, self._program.main, self._start), copy_context())
         try:
+            await sleep(0)  # a short run is over by then, and needs no second turn to wake us
             outcome = await carrier.outcome
         except CancelledError:
             run.end("interrupted")
