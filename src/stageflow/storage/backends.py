@@ -3,6 +3,8 @@
 import sqlite3
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -42,6 +44,11 @@ class Backend(ABC):
     @abstractmethod
     def begin_writing(self, connection: sa.Connection) -> None:
         """Start a transaction that may read and then write."""
+
+    @contextmanager
+    def reading(self, connection: sa.Connection) -> Iterator[None]:
+        """Around queries that need no transaction: each sees what is committed when it starts."""
+        yield
 
     @abstractmethod
     def adopt(self, connection: sa.Connection) -> None:
@@ -133,6 +140,17 @@ class Postgres(Backend):
 
     def begin_writing(self, connection: sa.Connection) -> None:
         """The driver begins one with the first statement."""
+
+    @contextmanager
+    def reading(self, connection: sa.Connection) -> Iterator[None]:
+        # BEGIN and COMMIT would be two more round trips, and change nothing that a query sees.
+        driver: Any = connection.connection.driver_connection
+        driver.autocommit = True
+        try:
+            yield
+        finally:
+            if not driver.closed:
+                driver.autocommit = False
 
     def adopt(self, connection: sa.Connection) -> None:
         """Any database will do: the tables are prefixed, and no setting changes."""

@@ -100,7 +100,9 @@ class Database:
         connection.begin()
         if writes:
             self.backend.begin_writing(connection)
-        return work(connection)
+            return work(connection)
+        with self.backend.reading(connection):
+            return work(connection)
 
     def _is_current(self) -> bool:
         with self.engine.connect() as connection:

@@ -10,11 +10,19 @@ from stageflow.exceptions import CheckpointConflict
 from stageflow.storage.database import Database, Work
 
 
-class _Uncancellable(asyncio.Future[Any]):
+class Uncancellable(asyncio.Future[Any]):
     """A task that is cancelled while it awaits this gets its `CancelledError` afterwards."""
 
     def cancel(self, msg: object = None) -> bool:
         return False
+
+    async def outcome(self) -> Any:
+        """Wait until the work has ended, even if cancelled, so that the caller knows how."""
+        try:
+            return await self
+        except asyncio.CancelledError:
+            self.result()
+            raise
 
 
 class Write:
@@ -24,15 +32,10 @@ class Write:
         self.work = work
         self.shares = shares
         """Whether other writes may be in its transaction."""
-        self._future = _Uncancellable()
+        self._future = Uncancellable()
 
     async def outcome(self) -> Any:
-        """Wait until the write has ended, even if cancelled, so that the caller knows how."""
-        try:
-            return await self._future
-        except asyncio.CancelledError:
-            self._future.result()
-            raise
+        return await self._future.outcome()
 
     def succeed(self, result: object) -> None:
         if isinstance(result, CheckpointConflict):
