@@ -100,3 +100,9 @@ def program_of(pipeline: Pipeline) -> Program:
     if program is None or program.generation != generation():
         program = pipeline.compiled = Program(pipeline.root)
     return program
+
+
+def check_starting_frame(pipeline: Pipeline, variables: Mapping[str, Any]) -> None:
+    """Raise the `TypeCheckError` that a run would start with, if any. Never yields."""
+    for _ in program_of(pipeline).main.examine(variables, "the starting frame"):
+        pass

@@ -9,6 +9,7 @@ from collections.abc import Container, Coroutine, Mapping
 from contextlib import suppress
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final, TypeVar
+from weakref import WeakKeyDictionary
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError, StageInterruptedError
 from stageflow.metering.budget import NOTHING
@@ -29,6 +30,7 @@ from stageflow.runtime.visits import Place, Visit
 from stageflow.values import MISSING, freeze
 
 if TYPE_CHECKING:
+    from stageflow.graph import Pipeline
     from stageflow.runtime.compiler import Program
     from stageflow.runtime.nodes.stage import StageNode
     from stageflow.runtime.run import Run
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 SLOW: Final = 0.001
 """Pure work that took longer than this is recorded, so that resuming buys no free CPU."""
+_documents: "WeakKeyDictionary[Pipeline, Any]" = WeakKeyDictionary()
 
 
 class Journal:
@@ -75,7 +78,7 @@ class Journal:
         if not self.restored:
             header = {
                 "format": FORMAT,
-                "pipeline": encode(self._run.session.pipeline.to_dict(), "the pipeline"),
+                "pipeline": _encode_pipeline(self._run.session.pipeline),
                 "vars": _encode_variables(self._start.vars),
             }
         self._run.road.follow(self._trails.main())
@@ -339,6 +342,13 @@ class Journal:
         except CheckpointError as error:
             self._run.end(error, visit)
         return Halt()
+
+
+def _encode_pipeline(pipeline: "Pipeline") -> Any:
+    """A pipeline never changes, so all of its runs share the work."""
+    if pipeline not in _documents:
+        _documents[pipeline] = encode(pipeline.to_dict(), "the pipeline")
+    return _documents[pipeline]
 
 
 def _encode_variables(variables: Mapping[str, Any]) -> Any:
