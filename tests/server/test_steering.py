@@ -127,7 +127,8 @@ def test_of_ten_racing_answers_one_wins(client, asker):
 
 def test_each_pass_of_a_map_takes_its_own_answer_in_any_order(client):
     state = client.run(each("[0, 1, 2, 3, 4, 5, 6, 7]", wait(), collect=["approved"]))
-    run_id, requests = state["id"], state["requests"]
+    # Listed oldest first, and a pass that has to give way asks after those behind it.
+    run_id, requests = state["id"], sorted(state["requests"], key=lambda request: request["path"])
 
     def answer(place):
         return client.answer(run_id, "approval", {"ok": place}, request_id=requests[place]["id"])

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from stageflow import Pipeline, PipelineValidationError, Session, check
 from stageflow.exceptions import Problem
+from stageflow.runtime.compiler import check_starting_frame
 from stageflow.server.plans import ServedPlan
 
 _ROOM: Final = 6_400_000
@@ -66,5 +67,4 @@ def compiled(document: str, plan: ServedPlan) -> Pipeline:
 def check_types(document: str, plan: ServedPlan, variables: dict[str, Any]) -> None:
     """Raise `TypeCheckError` if a starting variable is not of its declared type."""
     if variables:
-        for _ in compiled(document, plan).compiled.main.examine(variables, "the starting frame"):
-            pass
+        check_starting_frame(compiled(document, plan), variables)

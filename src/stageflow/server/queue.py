@@ -7,11 +7,12 @@ has no DBOS steps, because the run's own journal says where to go on.
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Final
+from typing import Any, Final
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
+from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
 from stageflow.server.records.runs import Run
 from stageflow.storage.database import Database
@@ -22,6 +23,14 @@ _WORKFLOW: Final = "stretch"
 _VERSION: Final = "1"
 # Only a fallback for `wake`, since each poll of each plan costs DBOS about a millisecond.
 _POLL_SECONDS: Final = 1.0
+# DBOS's SQL interface, which only Postgres has. Its client takes two round trips for each run.
+_ENQUEUE_ALL = sa.text(
+    f"SELECT dbos.enqueue_workflow('{_WORKFLOW}', queue, arguments, workflow_id => id,"
+    f" queue_partition_key => tenant, app_version => '{_VERSION}',"
+    f" application_name => '{_APPLICATION}')"
+    " FROM json_to_recordset(CAST(:stretches AS json))"
+    " AS stretch (id text, queue text, tenant text, arguments json[])"
+)
 
 
 class Queue:
@@ -50,21 +59,34 @@ class Queue:
     def close(self) -> None:
         self._client.destroy()
 
-    def put(self, connection: sa.Connection, run: Run) -> None:
-        """Queue the run's present stretch, if and when the transaction commits."""
+    def put(self, connection: sa.Connection, *runs: Run) -> None:
+        """Queue each run's present stretch, if and when the transaction commits."""
+        stretches = [
+            {
+                "id": f"{run.id}:{run.stretch}",
+                "queue": _name(run.plan),
+                "tenant": run.tenant,
+                "arguments": [run.tenant, run.id, run.stretch, run.plan],
+            }
+            for run in runs
+        ]
+        if connection.dialect.name == "postgresql":
+            connection.execute(_ENQUEUE_ALL, {"stretches": dump(stretches)})
+        else:
+            for stretch in stretches:
+                self._put_one(connection, stretch)
+
+    def _put_one(self, connection: sa.Connection, stretch: dict[str, Any]) -> None:
         self._client.enqueue_in_transaction(
             connection,
             {
                 "workflow_name": _WORKFLOW,
-                "workflow_id": f"{run.id}:{run.stretch}",
-                "workflow_id_reuse_policy": "reject",
-                "queue_name": _name(run.plan),
-                "queue_partition_key": run.tenant,
+                "workflow_id": stretch["id"],
+                "queue_name": stretch["queue"],
+                "queue_partition_key": stretch["tenant"],
                 "app_version": _VERSION,
             },
-            run.id,
-            run.stretch,
-            run.plan,
+            *stretch["arguments"],
         )
 
     def wake(self, plan: str) -> None:
@@ -72,17 +94,17 @@ class Queue:
         if self._is_consuming and plan in self._plans:
             DBOS.wake_queue(_name(plan))
 
-    def consume(self, worker: str, perform: Callable[[str, int], Awaitable[None]]) -> None:
-        """Start calling `perform(run_id, stretch)` on the running event loop."""
+    def consume(self, worker: str, perform: Callable[[str, str, int], Awaitable[None]]) -> None:
+        """Start calling `perform(tenant, run_id, stretch)` on the running event loop."""
 
         # The worker counts crashes itself: DBOS would give up on a run without ending it.
         @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
-        async def stretch(run_id: str, number: int, plan: str) -> None:
+        async def stretch(tenant: str, run_id: str, number: int, plan: str) -> None:
             task = asyncio.current_task()
             assert task
             # The tenant's slot is free only when DBOS has recorded the end of this workflow.
             task.add_done_callback(lambda _: self.wake(plan))
-            await perform(run_id, number)
+            await perform(tenant, run_id, number)
 
         DBOS(
             config={

@@ -1,8 +1,9 @@
 """Starting a run: checking what was asked, then queueing it if the tenant has room."""
 
 import json
+from collections.abc import Iterable
 from hashlib import sha256
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -14,11 +15,19 @@ from stageflow.server.api.exchange import Call
 from stageflow.server.api.shapes import RunBody
 from stageflow.server.errors import Refusal, describe
 from stageflow.server.jsontext import dump
+from stageflow.server.plans import Caller
+from stageflow.server.queue import Queue
 from stageflow.server.records import pipelines, runs
 from stageflow.server.records.database import lock_tenant
 from stageflow.server.records.runs import Idempotency, Run, Source, State
 
 _RETRY_AFTER: Final = {"Retry-After": "1"}
+
+
+class _Applicant(NamedTuple):
+    run: Run
+    source: Source
+    once: Idempotency | None
 
 
 async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
@@ -28,14 +37,20 @@ async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
     once = None if key is None else await call.compute(lambda: _idempotency(tenant, key, body))
     # Asked before the graph is read, which may have changed or gone since the first time.
     if once and (earlier := await call.query(lambda c: _started_before(c, once))):
-        return await call.query(lambda c: views.read_state(c, call.caller, earlier))
+        return await views.current_state(call, earlier)
 
     state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
     run = Run(runs.new_id(), tenant, plan.name, state)
     source = await _source(call, body, run)
-    run_id = await call.write(lambda c: _admit(c, call, run, source, once))
+    applicant, size = _Applicant(run, source, once), sum(map(len, source))
+    run_id = await host.records.batched_writes.do(
+        _admit, (host.queue, call.caller), applicant, size
+    )
+    if run_id is None:
+        room = f"{plan.max_running} running and {plan.max_queued} queued"
+        raise Refusal(429, f"the queue is full: plan {plan.name!r} allows {room}", (), _RETRY_AFTER)
     if run_id != run.id:
-        return await call.query(lambda c: views.read_state(c, call.caller, run_id))
+        return await views.current_state(call, run_id)
     host.queue.wake(plan.name)
     return views.state(run, body.vars or {})
 
@@ -83,23 +98,34 @@ def check_variables(values: dict[str, Any]) -> None:
         raise Refusal(400, f"vars: {error}") from None
 
 
-def _started_before(connection: sa.Connection, once: Idempotency) -> str | None:
-    run_id, request_hash = runs.started_with(connection, once.key) or (None, once.request_hash)
+def _started_before(
+    connection: sa.Connection, once: Idempotency, unstored: Iterable[_Applicant] = ()
+) -> str | None:
+    twins = ((a.run.id, a.once.request_hash) for a in unstored if a.once and a.once.key == once.key)
+    earlier = next(twins, None) or runs.started_with(connection, once.key)
+    run_id, request_hash = earlier or (None, once.request_hash)
     if request_hash != once.request_hash:
         raise Refusal(409, "this Idempotency-Key was used with another body")
     return run_id
 
 
 def _admit(
-    connection: sa.Connection, call: Call, run: Run, source: Source, once: Idempotency | None
-) -> str:
-    plan = call.caller.plan
-    lock_tenant(connection, run.tenant)
-    if once and (earlier := _started_before(connection, once)):
-        return earlier
-    if runs.count_running(connection, run.tenant) >= plan.max_running + plan.max_queued:
-        room = f"{plan.max_running} running and {plan.max_queued} queued"
-        raise Refusal(429, f"the queue is full: plan {plan.name!r} allows {room}", (), _RETRY_AFTER)
-    runs.insert(connection, run, source, once)
-    call.host.queue.put(connection, run)
-    return run.id
+    connection: sa.Connection, line: tuple[Queue, Caller], applicants: list[_Applicant]
+) -> list[str | None]:
+    """For each, the id of its run or of an earlier one with its key. `None` if there is no room."""
+    queue, (tenant, plan) = line
+    lock_tenant(connection, tenant)
+    room = plan.max_running + plan.max_queued - runs.count_running(connection, tenant)
+    admitted: list[_Applicant] = []
+    run_ids: list[str | None] = []
+    for applicant in applicants:
+        once = applicant.once
+        run_id = once and _started_before(connection, once, admitted)
+        if not run_id and len(admitted) < room:
+            admitted.append(applicant)
+            run_id = applicant.run.id
+        run_ids.append(run_id)
+    if admitted:
+        runs.insert(connection, admitted)
+        queue.put(connection, *(applicant.run for applicant in admitted))
+    return run_ids

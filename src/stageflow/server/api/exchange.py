@@ -6,6 +6,7 @@ from functools import partial
 from typing import Annotated, Any, Final, TypeVar
 
 import msgspec
+import sqlalchemy as sa
 from fastapi import Depends, Query, Request, Response
 
 from stageflow.graph.files import parse_json
@@ -71,12 +72,18 @@ async def _caller(host: Host, authorization: str) -> Caller:
         return Caller(OPEN_TENANT, host.plans[host.config.open_plan])
     scheme, _, rest = authorization.partition(" ")
     text = rest.strip() if scheme.lower() == "bearer" else authorization
-    token = await host.records.query(partial(tokens.find, text=text))
+    token = await host.records.batched_reads.do(_find_token, text, None)
     if token is None:
         raise _unauthorized("the token is unknown or revoked")
     if token.plan not in host.plans:
         raise Refusal(403, f"the token's plan {token.plan!r} is no longer offered")
     return Caller(token.tenant, host.plans[token.plan])
+
+
+def _find_token(
+    connection: sa.Connection, text: str, requests: list[None]
+) -> list[tokens.Token | None]:
+    return [tokens.find(connection, text)] * len(requests)
 
 
 def _unauthorized(message: str) -> Refusal:

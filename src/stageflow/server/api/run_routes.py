@@ -11,7 +11,6 @@ from stageflow.server.api.exchange import Call, Identified, PageSize, answer, pa
 from stageflow.server.api.openapi import documented, documented_stream
 from stageflow.server.api.steering import steer
 from stageflow.server.api.stream import EventStream
-from stageflow.server.jsontext import dump
 from stageflow.server.records import runs
 
 router = APIRouter(prefix="/api")
@@ -41,7 +40,7 @@ async def list_runs(
 
 @router.get("/run/{id}", **documented(shapes.RunState))
 async def get_run(call: Identified, id: str) -> Response:
-    return answer(await call.query(lambda c: dump(views.read_state(c, call.caller, id))))
+    return answer(await views.current_state(call, id))
 
 
 @router.get("/run/{id}/pipeline", **documented(shapes.RunSource))

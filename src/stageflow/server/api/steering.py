@@ -37,7 +37,7 @@ async def steer(call: Call, run_id: str, command: dict[str, Any]) -> dict[str, A
     """Carry out a command, and return the run's state after it."""
     host, checked = call.host, set[str]()
     if command["action"] == "continue":
-        await _check_graph(call, run_id)
+        await views.check_graph(call, run_id)
     while True:
         outcome = await call.write(partial(_dispatch, call, run_id, command, checked))
         if isinstance(outcome, _Unchecked):
@@ -50,14 +50,7 @@ async def steer(call: Call, run_id: str, command: dict[str, Any]) -> dict[str, A
             break
         elif await _is_carried_out(call, run_id, outcome.command_id):
             break
-    return await call.query(partial(views.read_state, caller=call.caller, run_id=run_id))
-
-
-async def _check_graph(call: Call, run_id: str) -> None:
-    """On a plan that refuses one of its nodes, a run would pay its way there and then fail."""
-    source = await call.query(partial(views.own_source, caller=call.caller, run_id=run_id))
-    validate = partial(graphs.validate, source.pipeline, call.caller.plan)
-    await call.compute(validate, len(source.pipeline))
+    return await views.current_state(call, run_id)
 
 
 def _dispatch(
@@ -140,8 +133,8 @@ def _stop(connection: sa.Connection, run: Run) -> None:
     run.state.frame, run.state.frame_base = log.slots(views.frame_of(connection, run)), None
     log.add({"type": "session_stopped", "node": None, "session": run.id, "path": "", "payload": {}})
     lifecycle.finish(run, log, "stopped", {"result": "stopped"}, {})
-    log.cut().store(connection)
-    commands.withdraw_open(connection, run.id)
+    events.store(connection, [log.cut()])
+    commands.withdraw_open(connection, [run.id])
     journal.delete(connection, run.id)
 
 

@@ -1,10 +1,14 @@
 """A run as its tenant sees it."""
 
 import json
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError
+from stageflow.server import graphs
+from stageflow.server.api.exchange import Call
 from stageflow.server.errors import not_found
 from stageflow.server.plans import Caller
 from stageflow.server.records import events, ledger, runs
@@ -40,9 +44,26 @@ def _base(connection: sa.Connection, run: Run) -> dict[str, str]:
     return slots
 
 
-def read_state(connection: sa.Connection, caller: Caller, run_id: str) -> dict[str, Any]:
+async def check_graph(call: Call, run_id: str) -> None:
+    """On a plan that refuses one of its nodes, a run would pay its way there and then fail."""
+    source = await call.query(partial(own_source, caller=call.caller, run_id=run_id))
+    validate = partial(graphs.validate, source.pipeline, call.caller.plan)
+    await call.compute(validate, len(source.pipeline))
+
+
+async def current_state(call: Call, run_id: str) -> dict[str, Any]:
+    found = await call.query(partial(_read_state, caller=call.caller, run_id=run_id))
+    if found["can_continue"]:
+        try:
+            await check_graph(call, run_id)
+        except (PipelineDefinitionError, PipelineValidationError):
+            found["can_continue"] = False
+    return found
+
+
+def _read_state(connection: sa.Connection, caller: Caller, run_id: str) -> dict[str, Any]:
     run = own_run(connection, caller, run_id)
-    return state(run, frame_of(connection, run), _can_continue(connection, caller, run))
+    return state(run, frame_of(connection, run), _has_room(connection, caller, run))
 
 
 def state(run: Run, frame: dict[str, Any], can_continue: bool = False) -> dict[str, Any]:
@@ -74,7 +95,7 @@ def state(run: Run, frame: dict[str, Any], can_continue: bool = False) -> dict[s
     }
 
 
-def _can_continue(connection: sa.Connection, caller: Caller, run: Run) -> bool:
+def _has_room(connection: sa.Connection, caller: Caller, run: Run) -> bool:
     if run.brief.outcome != "budget_exceeded":
         return False
     stop, plan = run.state.result, caller.plan

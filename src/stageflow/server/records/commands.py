@@ -30,7 +30,9 @@ _THIS = _OF_RUN & (commands.c.id == sa.bindparam("command"))
 _OPEN = commands.select().where(commands.c.reply.is_(None)).order_by(commands.c.position)
 _OPEN_FOR_RUN = _OPEN.where(_OF_RUN)
 _OPEN_FOR_WORKER = _OPEN.where(commands.c.worker == sa.bindparam("worker"))
-_WITHDRAW_OPEN = commands.delete().where(_OF_RUN, commands.c.reply.is_(None))
+_WITHDRAW_OPEN = commands.delete().where(
+    commands.c.run_id.in_(sa.bindparam("runs", expanding=True)), commands.c.reply.is_(None)
+)
 _WITHDRAW_AWAITED = _WITHDRAW_OPEN.where(commands.c.worker.is_not(None))
 
 
@@ -69,9 +71,12 @@ def discard(connection: sa.Connection, run_id: str, command_id: str) -> None:
     connection.execute(commands.delete().where(_THIS), {"run": run_id, "command": command_id})
 
 
-def withdraw_open(connection: sa.Connection, run_id: str, *, keep_answers: bool = False) -> None:
+def withdraw_open(
+    connection: sa.Connection, run_ids: list[str], *, keep_answers: bool = False
+) -> None:
     """Drop what a worker leaves undone. Each sender notices, and looks at the run afresh."""
-    connection.execute(_WITHDRAW_AWAITED if keep_answers else _WITHDRAW_OPEN, {"run": run_id})
+    if run_ids:
+        connection.execute(_WITHDRAW_AWAITED if keep_answers else _WITHDRAW_OPEN, {"runs": run_ids})
 
 
 def _command(row: Any) -> Command:

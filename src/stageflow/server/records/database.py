@@ -4,12 +4,16 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError
+from stageflow.server.records.batches import Batches
 from stageflow.storage import Schema, SQLStore
 from stageflow.storage.database import T, Work
+
+Given = TypeVar("Given")
 
 logger = logging.getLogger("stageflow.server")
 
@@ -20,6 +24,11 @@ _LOCK_TENANT = sa.text("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, 0
 class Records(SQLStore):
     schemas = (*SQLStore.schemas, _SCHEMA)
 
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self.batched_reads = Batches(self.query)
+        self.batched_writes = Batches(self.write)
+
     async def write(self, work: Work[T]) -> T:
         """Run `work` in a transaction. After a rollback it may be called again."""
         # Postgres groups its syncs by itself, and there a shared transaction would take
@@ -29,7 +38,7 @@ class Records(SQLStore):
         return await self.transaction(work)
 
 
-async def patiently(attempt: Callable[[Work[T]], Awaitable[T]], work: Work[T]) -> T:
+async def patiently(attempt: Callable[[Given], Awaitable[T]], work: Given) -> T:
     """Outlast an outage. `work` must be safe to repeat: a commit's reply can be lost."""
     pause = 0.05
     while True:

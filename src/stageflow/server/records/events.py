@@ -8,7 +8,7 @@ hash under which the JSON is stored once for the run.
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, Final, NamedTuple
 
@@ -47,15 +47,22 @@ class Batch(NamedTuple):
     lines: list[str]
     values: dict[str, str]
 
-    def store(self, connection: sa.Connection) -> None:
-        run = {"run_id": self.run_id}
-        if self.lines:
-            connection.execute(
-                _ADD_LINES, {**run, "last": self.last, "lines": "\n".join(self.lines)}
-            )
-        if self.values:
-            rows = [{**run, "hash": slot, "data": data} for slot, data in self.values.items()]
-            connection.execute(_ADD_VALUE, rows)
+
+def store(connection: sa.Connection, batches: Sequence[Batch]) -> None:
+    lines = [
+        {"run_id": batch.run_id, "last": batch.last, "lines": "\n".join(batch.lines)}
+        for batch in batches
+        if batch.lines
+    ]
+    long_values = [
+        {"run_id": batch.run_id, "hash": slot, "data": data}
+        for batch in batches
+        for slot, data in batch.values.items()
+    ]
+    if lines:
+        connection.execute(_ADD_LINES, lines)
+    if long_values:
+        connection.execute(_ADD_VALUE, long_values)
 
 
 class LogWriter:

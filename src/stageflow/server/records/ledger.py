@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final, NamedTuple
 
 import sqlalchemy as sa
@@ -31,6 +31,14 @@ class Hold(NamedTuple):
     run_id: str
     claim: int
     number: int
+
+
+class Bid(NamedTuple):
+    """A hold that an attempt asks for, and the quota of each of its meters."""
+
+    hold: Hold
+    amounts: Mapping[str, float]
+    quotas: Mapping[str, float]
 
 
 class Balance(NamedTuple):
@@ -67,12 +75,13 @@ def tidy(amount: float) -> float:
     return plain_number(round(amount, 9))
 
 
-def record(connection: sa.Connection, tenant: str, run_id: str, entries: Iterable[Entry]) -> None:
+def record(connection: sa.Connection, tenant: str, entries: Iterable[tuple[str, Entry]]) -> None:
+    """Add entries, each given with the id of its run."""
     now = time.time()
-    shared = {"tenant": tenant, "run_id": run_id, "time": now}
+    shared = {"tenant": tenant, "time": now}
     rows, sums = [], defaultdict[str, float](float)
-    for entry in entries:
-        rows.append({**entry._asdict(), **shared, "amount": float(entry.amount)})
+    for run_id, entry in entries:
+        rows.append({**entry._asdict(), **shared, "run_id": run_id, "amount": float(entry.amount)})
         sums[entry.meter] += entry.amount
     if rows:
         connection.execute(_ADD_ENTRY, rows)
@@ -116,22 +125,22 @@ def overrun(quotas: Mapping[str, float], *amounts: Mapping[str, float]) -> Budge
 
 
 def try_to_hold(
-    connection: sa.Connection,
-    tenant: str,
-    quotas: Mapping[str, float],
-    hold: Hold,
-    amounts: Mapping[str, float],
-) -> tuple[bool, dict[str, float]]:
-    """Hold all of `amounts` or none. Returns which, and what the tenant has spent."""
+    connection: sa.Connection, tenant: str, bids: Sequence[Bid]
+) -> list[tuple[bool, dict[str, float]]]:
+    """Hold all of each bid or none of it. Returns which, and what the tenant has spent."""
     lock_tenant(connection, tenant)
-    release(connection, [hold])  # in case this is a repeat whose reply was lost
+    release(connection, [bid.hold for bid in bids])  # in case of a repeat whose reply was lost
     spent, held = balance(connection, tenant)
-    if overrun({meter: quotas[meter] for meter in amounts}, spent, held, amounts):
-        return False, spent
-    shared = {**hold._asdict(), "tenant": tenant}
-    rows = [{**shared, "meter": meter, "amount": float(n)} for meter, n in amounts.items()]
-    connection.execute(_ADD_HOLD, rows)
-    return True, spent
+    rows, outcomes = [], []
+    for hold, amounts, quotas in bids:
+        fits = not overrun(quotas, spent, held, amounts)
+        outcomes.append((fits, spent))
+        for meter, n in amounts.items() if fits else ():
+            held[meter] = held.get(meter, 0) + n
+            rows.append({**hold._asdict(), "tenant": tenant, "meter": meter, "amount": float(n)})
+    if rows:
+        connection.execute(_ADD_HOLD, rows)
+    return outcomes
 
 
 def release(connection: sa.Connection, ended: Collection[Hold]) -> None:

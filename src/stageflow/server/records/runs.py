@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -120,14 +120,14 @@ class Superseded(Exception):
 _ID = runs.c.id == sa.bindparam("run_id")
 _READ = runs.select().where(_ID)
 _LOCK = _READ.with_for_update(key_share=True)
-_LOCK_OWNER = _LOCK.with_only_columns(runs.c.claim, runs.c.revision)
 _PROGRESS = _READ.with_only_columns(runs.c.status, runs.c.events)
 _INSERT = runs.insert()
 _UPDATE = runs.update().where(
     _ID, runs.c.revision == sa.bindparam("seen"), runs.c.claim <= sa.bindparam("claimed")
 )
 _FIXED = {"id", "tenant", "created", "name", "version"}
-_CHANGING = [column.name for column in runs.c if column.name not in _FIXED]
+_COLUMNS = [column.name for column in runs.c]
+_CHANGING = [name for name in _COLUMNS if name not in _FIXED]
 _COUNT_RUNNING = sa.select(sa.func.count()).where(
     runs.c.tenant == sa.bindparam("tenant"), runs.c.status == "running"
 )
@@ -135,6 +135,15 @@ _INSERT_SOURCE = sources.insert()
 _READ_SOURCE = sa.select(sources.c.pipeline, sources.c.vars).where(
     sources.c.run_id == sa.bindparam("run_id")
 )
+# Rows are locked in the order of their ids, here and in `store`, so no two batches deadlock.
+_LOCK_MANY = (
+    runs.select()
+    .where(runs.c.id.in_(sa.bindparam("ids", expanding=True)))
+    .order_by(runs.c.id)
+    .with_for_update(key_share=True, of=runs)
+)
+_LOCK_OWNERS = _LOCK_MANY.with_only_columns(runs.c.id, runs.c.claim, runs.c.revision)
+_LOCK_WITH_SOURCES = _LOCK_MANY.add_columns(sources.c.pipeline, sources.c.vars).join(sources)
 _REVISIONS = sa.select(runs.c.id, runs.c.revision).where(
     runs.c.id.in_(sa.bindparam("ids", expanding=True))
 )
@@ -166,19 +175,37 @@ def open_request(
     return next(fitting, None)
 
 
-def insert(connection: sa.Connection, run: Run, source: Source, once: Idempotency | None) -> None:
-    connection.execute(_INSERT, run.to_row())
-    key, request_hash = once or (None, None)
-    keyed = {"run_id": run.id, "idempotency_key": key, "request_hash": request_hash}
-    connection.execute(_INSERT_SOURCE, {**keyed, **source._asdict()})
+def insert(
+    connection: sa.Connection, new: Sequence[tuple[Run, Source, Idempotency | None]]
+) -> None:
+    connection.execute(_INSERT, [run.to_row() for run, _, _ in new])
+    rows = []
+    for run, source, once in new:
+        key, request_hash = once or (None, None)
+        keyed = {"run_id": run.id, "idempotency_key": key, "request_hash": request_hash}
+        rows.append({**keyed, **source._asdict()})
+    connection.execute(_INSERT_SOURCE, rows)
 
 
 def read(connection: sa.Connection, run_id: str, *, lock: bool = False) -> Run | None:
     row = connection.execute(_LOCK if lock else _READ, {"run_id": run_id}).first()
-    if row is None:
-        return None
+    return None if row is None else _from_row(row)
+
+
+def lock_with_sources(
+    connection: sa.Connection, run_ids: list[str]
+) -> list[tuple[Run, Source] | None]:
+    rows = {row.id: row for row in connection.execute(_LOCK_WITH_SOURCES, {"ids": run_ids})}
+    return [
+        None if row is None else (_from_row(row), Source(row.pipeline, row.vars))
+        for row in map(rows.get, run_ids)
+    ]
+
+
+def _from_row(row: Any) -> Run:
     parts = {"state": State(**json.loads(row.state)), "brief": Brief(**json.loads(row.brief))}
-    return Run(**{**row._asdict(), **parts})
+    columns: dict[str, Any] = dict(zip(_COLUMNS, row, strict=False))
+    return Run(**{**columns, **parts})
 
 
 def read_source(connection: sa.Connection, run_id: str) -> Source:
@@ -201,22 +228,28 @@ def next_revision(run: Run) -> dict[str, Any]:
     return {**expected, **{name: row[name] for name in _CHANGING}}
 
 
-def store(connection: sa.Connection, change: dict[str, Any]) -> bool:
-    """Write a revision. False if it is there already; `Superseded` if the run has a new owner."""
-    if connection.execute(_UPDATE, change).rowcount:
+def store(connection: sa.Connection, *changes: dict[str, Any]) -> bool:
+    """Write a revision. False if it is there already; `Superseded` if the run has a new owner.
+
+    Of several, all must be new: otherwise this raises, and each is to be tried alone.
+    """
+    ordered = sorted(changes, key=lambda change: change["run_id"])
+    if connection.execute(_UPDATE, ordered).rowcount == len(changes):
         return True
-    found = require_owner(connection, change["run_id"], change["claim"])
+    change, *others = changes
+    if others:
+        raise Superseded(*(change["run_id"] for change in changes))
+    found = require_owners(connection, [(change["run_id"], change["claim"])])[change["run_id"]]
     assert found >= change["revision"], "a run's revisions are written in order"
     return False
 
 
-def require_owner(connection: sa.Connection, run_id: str, claim: int) -> int:
-    """Lock the run of the owner with this claim, and return its revision."""
-    row = connection.execute(_LOCK_OWNER, {"run_id": run_id}).first()
-    if row is None or row.claim != claim:
-        raise Superseded(run_id)
-    revision: int = row.revision
-    return revision
+def require_owners(connection: sa.Connection, claims: Sequence[tuple[str, int]]) -> dict[str, int]:
+    """Lock the runs, each given with its owner's claim, and return their revisions."""
+    rows = connection.execute(_LOCK_OWNERS, {"ids": [run_id for run_id, _ in claims]}).all()
+    if lost := set(claims) - {(row.id, row.claim) for row in rows}:
+        raise Superseded(*(run_id for run_id, _ in lost))
+    return {row.id: row.revision for row in rows}
 
 
 def closed_at(connection: sa.Connection, run_id: str) -> int | None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary, Store, taken
 from stageflow.server.host import Host
-from stageflow.server.records import commands, ledger
+from stageflow.server.records import commands, events, ledger
 from stageflow.server.records.database import patiently
 from stageflow.server.records.events import Batch, LogWriter
 from stageflow.server.records.ledger import Entry, Hold
@@ -21,10 +22,9 @@ from stageflow.storage import log as journal
 
 @dataclass
 class _Page:
-    """One transaction, cut on the event loop and written on a thread."""
+    """One run's part of a transaction, cut on the event loop and written on a thread."""
 
     run_id: str
-    tenant: str
     change: dict[str, Any]
     commits: list[Commit] | None
     """`None` once the run can never go on, and needs no journal."""
@@ -34,25 +34,40 @@ class _Page:
     ended_claims: int | None
     """Holds of claims before this one are released."""
     replies: dict[str, commands.Reply]
+    wants_balance: bool
 
-    def write(self, connection: sa.Connection) -> None:
-        if not store(connection, self.change):
-            return
+    def write_own_rows(self, connection: sa.Connection) -> None:
         if self.commits is None:
             journal.delete(connection, self.run_id)
         for commit in self.commits or ():
             if not journal.append(connection, commit):
                 raise Superseded(self.run_id)
-        self.events.store(connection)
         commands.reply(connection, self.run_id, self.replies)
-        if self.change["worker"] is None:
-            is_handed_over = self.change["status"] == "running"
-            commands.withdraw_open(connection, self.run_id, keep_answers=is_handed_over)
-        ledger.release(connection, self.released)
         if self.ended_claims:
             ledger.release_before(connection, self.run_id, self.ended_claims)
+
+
+def _write_pages(
+    connection: sa.Connection, tenant: str, pages: list[_Page]
+) -> list[ledger.Balance | None]:
+    if store(connection, *(page.change for page in pages)):
+        for page in pages:
+            page.write_own_rows(connection)
+        events.store(connection, [page.events for page in pages])
+        _withdraw_commands(connection, [page for page in pages if page.change["worker"] is None])
+        ledger.release(connection, [hold for page in pages for hold in page.released])
         # Last, because it locks rows that all of the tenant's runs write.
-        ledger.record(connection, self.tenant, self.run_id, self.entries)
+        ledger.record(connection, tenant, ((p.run_id, e) for p in pages for e in p.entries))
+    is_wanted = any(page.wants_balance for page in pages)
+    balance = ledger.balance(connection, tenant) if is_wanted else None
+    return [balance if page.wants_balance else None for page in pages]
+
+
+def _withdraw_commands(connection: sa.Connection, last_pages: list[_Page]) -> None:
+    handed_over = [page.run_id for page in last_pages if page.change["status"] == "running"]
+    closed = [page.run_id for page in last_pages if page.change["status"] != "running"]
+    commands.withdraw_open(connection, handed_over, keep_answers=True)
+    commands.withdraw_open(connection, closed)
 
 
 class Books(Store):
@@ -131,7 +146,6 @@ class Books(Store):
             billed[entry.meter] = billed.get(entry.meter, 0) + entry.amount
         return _Page(
             run.id,
-            run.tenant,
             next_revision(run),
             commits if run.state.has_journal else [] if is_unwritten else None,
             self._log.cut(),
@@ -140,18 +154,14 @@ class Books(Store):
             # Until the attempts lost in a crash settle, only their holds keep their room.
             run.claim if run.state.crashes and entries else None,
             replies,
+            bool(entries and self._quota.monthly and run.worker),
         )
 
     async def _write(self, page: _Page) -> None:
         run, billed = self._run, dict(self._run.state.billed)
-        wants_balance = page.entries and self._quota.monthly and run.worker
-
-        def write(connection: sa.Connection) -> ledger.Balance | None:
-            page.write(connection)
-            return ledger.balance(connection, run.tenant) if wants_balance else None
-
+        write = partial(self._host.records.batched_writes.do, _write_pages, run.tenant)
         self._host.turns.serving(run.tenant)
-        balance = await patiently(self._host.records.write, write)
+        balance = await patiently(write, page)
         self._host.watch.ring(run.id)
         if balance:
             self._quota.learn(balance.spent, billed)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import count
 from typing import Final
 
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from stageflow.exceptions import BudgetExceeded
 from stageflow.server.records import ledger, runs
 from stageflow.server.records.database import Records, patiently
-from stageflow.server.records.ledger import Hold
+from stageflow.server.records.ledger import Bid, Hold
 from stageflow.server.records.runs import Run
 
 _LONGEST_PAUSE: Final = 0.25
@@ -47,16 +48,10 @@ class Quota:
             return
         run, quotas = self._run, {meter: self.monthly[meter] for meter in amounts}
         hold = self._holds[path] = Hold(run.id, run.claim, next(self._numbers))
-
-        def attempt(connection: sa.Connection) -> tuple[bool, dict[str, float]]:
-            runs.require_owner(connection, run.id, run.claim)
-            if run.state.crashes:  # a hold may have been taken for an attempt that never began
-                ledger.release_before(connection, run.id, run.claim)
-            return ledger.try_to_hold(connection, run.tenant, quotas, hold, amounts)
-
-        pause = 0.01
+        attempt = partial(self._records.batched_writes.do, _try_to_hold, run.tenant)
+        bid, pause = Bid(hold, amounts, quotas), 0.01
         while True:
-            is_held, spent = await patiently(self._records.write, attempt)
+            is_held, spent = await patiently(attempt, (bid, bool(run.state.crashes)))
             if is_held:
                 return
             if stop := ledger.overrun(quotas, spent, amounts):
@@ -67,3 +62,13 @@ class Quota:
     def ended(self, paths: Iterable[str]) -> list[Hold]:
         """The holds of attempts that are over, for the commit that settles them to release."""
         return [self._holds.pop(path) for path in paths if path in self._holds]
+
+
+def _try_to_hold(
+    connection: sa.Connection, tenant: str, bids: list[tuple[Bid, bool]]
+) -> list[tuple[bool, dict[str, float]]]:
+    runs.require_owners(connection, [(bid.hold.run_id, bid.hold.claim) for bid, _ in bids])
+    for bid, follows_crash in bids:
+        if follows_crash:  # a hold may have been taken for an attempt that never began
+            ledger.release_before(connection, bid.hold.run_id, bid.hold.claim)
+    return ledger.try_to_hold(connection, tenant, [bid for bid, _ in bids])

@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
@@ -38,25 +38,27 @@ class Claim(NamedTuple):
 
 
 def claim(
-    connection: sa.Connection, host: Host, worker: str, run_id: str, number: int
-) -> Claim | None:
-    """Take a run from whoever had it. `None` if that stretch is over, or was stopped."""
-    run = runs.read(connection, run_id, lock=True)
-    if run is None or run.stretch != number or run.status != "running":
-        return None
-    taken = Claim(
-        run,
-        runs.read_source(connection, run_id),
-        commands.open_for_run(connection, run_id) if run.claim else [],
-        ledger.balance(connection, run.tenant).spent if host.plans[run.plan].monthly else {},
-        events.stored_hashes(connection, run),
-    )
-    run.state.crashes += run.worker is not None
-    run.state.held = False
-    run.state.limits = host.plans[run.plan].flat_limits
-    run.worker, run.claim = worker, run.claim + 1
-    runs.store(connection, runs.next_revision(run))
-    return taken
+    connection: sa.Connection, host: Host, worker: str, tenant: str, wanted: list[tuple[str, int]]
+) -> list[Claim | None]:
+    """Take runs, by id and stretch, from whoever had them. `None` for a stretch that is over."""
+    found = runs.lock_with_sources(connection, [run_id for run_id, _ in wanted])
+    spent = cache(lambda: ledger.balance(connection, tenant).spent)
+
+    def take(number: int, run: Run, source: Source) -> Claim | None:
+        if run.stretch != number or run.status != "running":
+            return None
+        plan = host.plans[run.plan]
+        sent = commands.open_for_run(connection, run.id) if run.claim else []
+        stored_values = events.stored_hashes(connection, run)
+        run.state.crashes += run.worker is not None
+        run.state.held, run.state.limits = False, plan.flat_limits
+        run.worker, run.claim = worker, run.claim + 1
+        return Claim(run, source, sent, spent() if plan.monthly else {}, stored_values)
+
+    claims = [row and take(number, *row) for (_, number), row in zip(wanted, found, strict=True)]
+    if changes := [runs.next_revision(taken.run) for taken in claims if taken]:
+        runs.store(connection, *changes)
+    return claims
 
 
 class Stretch:

@@ -20,7 +20,7 @@ from stageflow.server.records.database import logger, patiently
 from stageflow.server.records.runs import Superseded
 from stageflow.server.watch import POLL_SECONDS, heard
 from stageflow.server.worker import chores, liveness
-from stageflow.server.worker.stretch import Stretch, claim
+from stageflow.server.worker.stretch import Claim, Stretch, claim
 
 GRACE_SECONDS: Final = 10
 """How long stages in flight get to finish when the process is asked to end."""
@@ -56,10 +56,11 @@ class Worker:
             finally:
                 await self._leave()
 
-    async def _take(self, run_id: str, number: int) -> None:
+    async def _take(self, tenant: str, run_id: str, number: int) -> None:
         if not self._is_leaving:
             # Outside DBOS's context, or a stage's own use of DBOS would join this workflow.
-            task = asyncio.create_task(self._perform(run_id, number), context=contextvars.Context())
+            performing = self._perform(tenant, run_id, number)
+            task = asyncio.create_task(performing, context=contextvars.Context())
             self._performing.add(task)
             task.add_done_callback(self._performing.discard)
             await asyncio.shield(task)
@@ -69,9 +70,14 @@ class Worker:
             self._parked.add(parked)
             await parked
 
-    async def _perform(self, run_id: str, number: int) -> None:
-        take = partial(claim, host=self._host, worker=self.id, run_id=run_id, number=number)
-        while taken := await patiently(self._host.records.write, take):
+    def _claim(
+        self, connection: sa.Connection, tenant: str, wanted: list[tuple[str, int]]
+    ) -> list[Claim | None]:
+        return claim(connection, self._host, self.id, tenant, wanted)
+
+    async def _perform(self, tenant: str, run_id: str, number: int) -> None:
+        take = partial(self._host.records.batched_writes.do, self._claim, tenant)
+        while taken := await patiently(take, (run_id, number)):
             self._host.turns.serving(taken.run.tenant)
             stretch = Stretch(self._host, taken)
             self._stretches[stretch] = run_id
