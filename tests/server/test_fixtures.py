@@ -1,0 +1,64 @@
+"""A server's database from any release is served, and its runs go on."""
+
+import gzip
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.server.deployment import Deployment, counters
+from tests.server.make_fixture import FIXTURES, GATE, SAVED, TENANT, TEXT, start_done
+
+
+@pytest.fixture(scope="module", params=sorted(path.name for path in FIXTURES.glob("*.sql.gz")))
+def old(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("old")
+    with closing(sqlite3.connect(folder / "stageflow.db")) as database:
+        script = gzip.decompress((FIXTURES / request.param).read_bytes()).decode()
+        database.executescript(f"PRAGMA synchronous = OFF; {script}")
+    (folder / GATE).touch()
+    url, keep = f"sqlite:///{folder}/stageflow.db", "retention_days = 36_500"
+    with Deployment(folder, url, keep, liveness__SILENCE_SECONDS=2) as deployment:
+        deployment.serve()
+        yield deployment
+
+
+@pytest.fixture
+def client(old):
+    return old.client("pro", TENANT)
+
+
+def run_named(old, name):
+    query = "SELECT run_id FROM stageflow_sources WHERE idempotency_key LIKE :key"
+    return old.rows(query, key=f'%"{name}"%')[0].run_id
+
+
+def test_the_first_release_is_kept():
+    assert (FIXTURES / "server-0.1.0.sql.gz").exists()
+
+
+def test_an_ended_run_keeps_its_result_events_key_and_graph(old, client):
+    run_id = run_named(old, "done")
+    assert start_done(client) == run_id
+    assert client.state(run_id)["artifacts"] == {"copy": TEXT}
+    assert client.events(run_id)[-1]["vars"] == {"text": TEXT, "copy": TEXT}
+    assert client.ok("GET", "/api/pipelines/saved")["pipeline"] == SAVED
+    assert old.billed(run_id)["tokens"] == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "stages", "tokens"),
+    [("waiting", 0, 5), ("short", 1, 120), ("crashed", 1, 7), ("queued", 1, 1)],
+)
+def test_an_unfinished_run_finishes(old, client, name, stages, tokens):
+    run_id = run_named(old, name)
+    if name == "waiting":
+        assert client.answer(run_id, "approval", {"ok": True}).status_code == 200
+    elif name == "short":
+        client.control(run_id, "continue")
+    state = client.settled(run_id)
+    assert (state["outcome"], state["meters"]["tokens"]) == ("completed", tokens)
+    assert old.starts(run_id).total() == stages
+    assert old.billed(run_id) == pytest.approx(counters(state))
+    assert [event["index"] for event in client.events(run_id)] == list(range(state["events"]))
+    assert old.rows("SELECT * FROM stageflow_holds WHERE run_id = :id", id=run_id) == []
