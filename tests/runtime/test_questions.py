@@ -128,3 +128,23 @@ def test_a_cancelled_branch_withdraws_its_request():
         guard("g", "fan", "look"), fan, wait(), fail("a"), script("look", out="pending")
     )
     assert run(document, look=lambda stage: stage.session.pending).context.vars["pending"] == []
+
+
+def test_short_passes_ask_in_item_order_wherever_the_runs_slice_ends():
+    document = graph(script("burn", "m"), each("m", "w"), wait())
+
+    async def order(ticks):
+        def burn(stage):
+            for _ in range(ticks):
+                asyncio.get_running_loop().time()
+
+        running = session(document, xs=[0] * 20, burn=burn)
+        task = asyncio.ensure_future(running.run())
+        await asyncio.sleep(1)
+        asked = [request["path"] for request in running.pending]
+        running.stop()
+        await task
+        return asked
+
+    for ticks in range(0, 200, 3):
+        assert run_virtual(order(ticks), tick=1e-5) == [f"m[{i}]/w" for i in range(20)]

@@ -1,8 +1,8 @@
 """How a busy run shares its event loop."""
 
 from asyncio import Future, get_running_loop
-from collections import deque
 from collections.abc import Awaitable, Callable
+from heapq import heapify, heappop, heappush
 from math import inf
 from typing import Final
 
@@ -26,7 +26,9 @@ class Pace:
         self._give_way = give_way
         self._ringing = False
         self._yielding = False
-        self._queue: deque[Future[None]] = deque()
+        self._last_ticket = 0
+        self._queue: list[tuple[int, Future[None]]] = []
+        """A heap by ticket, so that a branch that wakes to a spent slice keeps its place."""
 
     def ring(self, ringing: bool) -> None:
         """Keep the alarm on, for as long as a stop or a pause needs every branch's attention."""
@@ -43,18 +45,19 @@ class Pace:
     async def breathe(self) -> None:
         """Return in a slice that has time left. One branch yields, and the rest queue behind it."""
         self.waiting += 1
+        ticket = self._last_ticket = self._last_ticket + 1
         try:
             if self.waiting > 1:
-                await self._wait(self._queue.append)
+                await self._wait(ticket)
             while self._clock.now() >= self.until:
                 if not self._yielding:
                     return await self._yield()
-                await self._wait(self._queue.appendleft)
+                await self._wait(ticket)
         finally:
             self.waiting -= 1
             if self.waiting == len(self._queue):  # nobody else is awake to do it
                 for _ in range(min(self.waiting, _BATCH)):
-                    wake(self._queue.popleft())
+                    wake(heappop(self._queue)[1])
 
     async def _yield(self) -> None:
         self._yielding = True
@@ -64,14 +67,15 @@ class Pace:
             self._yielding = False
         self.begin_slice()
 
-    async def _wait(self, join: Callable[[Future[None]], None]) -> None:
+    async def _wait(self, ticket: int) -> None:
         turn: Future[None] = get_running_loop().create_future()
-        join(turn)
+        heappush(self._queue, (ticket, turn))
         try:
             await turn
         finally:
-            if turn.cancelled() and turn in self._queue:
-                self._queue.remove(turn)
+            if turn.cancelled() and (ticket, turn) in self._queue:
+                self._queue.remove((ticket, turn))
+                heapify(self._queue)
 
 
 def wake(waiter: Future[None] | None, *_: object) -> None:

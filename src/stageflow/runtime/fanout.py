@@ -83,7 +83,7 @@ class Fanout:
         for _ in range(count):
             run.lanes.count += 1
             run.clock.work()
-            lane = self._drive(self._add_lane())
+            lane = self._drive(self._add_lane(), is_new=True)
             run.lanes.keep(Carrier(run.loop, lane, self._context.copy()).outcome)
 
     def halt(self) -> None:
@@ -96,9 +96,11 @@ class Fanout:
         self.lanes[lane] = None
         return lane
 
-    async def _drive(self, lane: Road) -> None:
+    async def _drive(self, lane: Road, is_new: bool = False) -> None:
         run, trail = lane.run, self.parent.trail
         try:
+            if is_new and run.pace.waiting:  # so that it does not overtake earlier passes
+                await run.pace.breathe()
             while self.started < self.count:
                 index = self.lanes[lane] = self.started
                 self.started += 1
