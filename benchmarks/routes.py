@@ -20,8 +20,10 @@ _serials = count()
 
 
 def bill(records, tenant: str, rows: int) -> None:
-    entries = [ledger.Entry(f"n{n}", "Spend", f"meter{n % 3}", 7, True) for n in range(rows)]
-    records.database.write(lambda connection: ledger.record(connection, tenant, "run", entries))
+    entries = [
+        ("run", ledger.Entry(f"n{n}", "Spend", f"meter{n % 3}", 7, True)) for n in range(rows)
+    ]
+    records.database.write(lambda connection: ledger.record(connection, tenant, entries))
 
 
 class Tenant:
