@@ -91,7 +91,6 @@ class Journal:
             run.budget.record(reserved)
             run.billed(place, stage, reserved)
             self._admitted.add(place.path)
-            self._begun.add(place.path)
             self.settle(place, stage, True, reserved, NOTHING)
         if (exceeded := run.budget.overdrawn()) is not None:
             run.end(exceeded)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Final
 
 from stageflow import cel
@@ -82,10 +83,13 @@ class Outputs:
         """The keys of `output` or `vars` that the expressions read; `None` for any."""
         return _union(formula.program.fields(binding) for formula in self.formulas.values())
 
+    @cached_property
+    def _used(self) -> frozenset[str] | None:
+        return _union([self.reads("output"), frozenset(self.fields)])
+
     def needed(self, returned: Mapping[str, Any]) -> dict[str, Any]:
         """The fields that the node has a use for, frozen."""
-        names = _union([self.reads("output"), frozenset(self.fields)])
-        return {field: freeze(value) for field, value in only(returned, names).items()}
+        return {field: freeze(value) for field, value in only(returned, self._used).items()}
 
     def copy(self, returned: Mapping[str, Any], run: Run) -> dict[str, Any]:
         writes = {}
