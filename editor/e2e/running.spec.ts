@@ -140,22 +140,27 @@ test("a past run reopens with its trail", async ({ editor, page }) => {
   await editor.menu("New");
   await editor.tab("History");
   await editor.region("Past runs").getByRole("button").click();
+  // The view moves to where the run ended once its state arrives, and would undo an earlier fit.
+  await expect(editor.phase).toHaveText("Completed");
   await editor.button("Show the whole graph").click();
   await expect(editor.card("answered")).toHaveAttribute("data-status", "visited");
   await expect(editor.card("escalate")).toHaveAttribute("data-status", "unvisited");
   const taken = page.locator(".react-flow__edge:has([data-taken=true])");
-  expect(await taken.evaluateAll((all) => all.map((link) => link.ariaLabel).sort())).toEqual([
-    "draft → send",
-    "load → understand",
-    "route → draft",
-    "send → answered",
-    "start → load",
-    "triage → model_triage",
-    "triage → rules_triage",
-    "understand → route",
-    "understand → search",
-    "understand → triage",
-  ]);
+  const labels = () => taken.evaluateAll((all) => all.map((link) => link.ariaLabel).sort());
+  await expect
+    .poll(labels)
+    .toEqual([
+      "draft → send",
+      "load → understand",
+      "route → draft",
+      "send → answered",
+      "start → load",
+      "triage → model_triage",
+      "triage → rules_triage",
+      "understand → route",
+      "understand → search",
+      "understand → triage",
+    ]);
   await editor.node("draft").dblclick();
   await expect(editor.card("model_reply")).toHaveAttribute("data-status", "erred");
   await expect(editor.card("template_reply")).toHaveAttribute("data-status", "visited");
