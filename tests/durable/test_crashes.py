@@ -1,8 +1,10 @@
 """Nothing finished runs twice, and nothing spent is forgotten."""
 
 import asyncio
+from dataclasses import dataclass
 
 import pytest
+from pydantic import TypeAdapter
 
 from stageflow.exceptions import CheckpointConflict, StageInterruptedError
 from tests.durable.kit import bill, each, end, fan, guard, job, until, wait
@@ -92,6 +94,35 @@ async def test_a_failure_comes_back_as_it_happened(host):
     error = result.artifacts["error"]
     assert (error["type"], error["message"]) == ("ConnectionResetError", "job call failed")
     assert (host.world.started, result.meters["tokens"]) == (["call"], 10)
+
+
+@dataclass(frozen=True)
+class Declined(Exception):
+    code: int
+
+
+def raising(error):
+    def make():
+        raise error
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: TypeAdapter(int).validate_python("x"), "ValidationError"),
+        (b"\xff".decode, "UnicodeDecodeError"),
+        (raising(Declined(402)), "Declined"),
+        (raising(ExceptionGroup("several", [KeyError("a")])), "ExceptionGroup"),
+    ],
+    ids=["pydantic", "five arguments", "frozen", "group"],
+)
+async def test_a_failure_comes_back_whatever_it_takes_to_make_its_class(host, make, name):
+    host.options["services"]["make"] = make
+    nodes = guard("call", "ask", name), job("call", stage="DurableMake"), wait("ask"), end("error")
+    caught = (await host.start(graph(*nodes))).context.vars["error"]
+    assert (await host.reply()).artifacts == {"error": caught}
 
 
 async def test_a_timeout_comes_back_as_it_happened(host):

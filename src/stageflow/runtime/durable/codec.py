@@ -3,6 +3,7 @@
 import sys
 from base64 import b64decode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from math import isfinite
 from typing import Any, Final
@@ -102,16 +103,21 @@ def decode_failure(fields: dict[str, Any]) -> Failure:
 
 
 def _revive(classes: list[list[str]], message: str) -> Exception:
-    """An error with the stored name and text, of the nearest class that this process has loaded."""
-    loaded = (vars(sys.modules[m]).get(name) for m, name in classes if m in sys.modules)
-    base = next(cls for cls in loaded if isinstance(cls, type) and issubclass(cls, Exception))
+    """An error with the stored name and text, of the nearest class that this process can make."""
     module, name = classes[0]
-    if issubclass(base, BaseExceptionGroup):  # cannot be made without its members
-        base = Exception
+    for home, base_name in classes:
+        with suppress(Exception):  # not loaded, or not to be made without arguments of its own
+            return _error_of(vars(sys.modules[home])[base_name], module, name, message)
+    return _error_of(Exception, module, name, message)
+
+
+def _error_of(base: type[Exception], module: str, name: str, message: str) -> Exception:
+    if not issubclass(base, Exception):
+        raise TypeError(f"{base.__name__} is not an error")
     if (base.__module__, base.__name__) != (module, name) or not _prints_its_argument(base):
         base = type(name, (base,), {"__module__": module, "__str__": Exception.__str__})
     error = base.__new__(base)
-    error.args = (message,)
+    Exception.__init__(error, message)  # a frozen dataclass refuses a plain assignment
     return error
 
 
