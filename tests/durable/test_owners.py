@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
-from tests.durable.kit import Host, end, job, until, wait
+from tests.durable.kit import Host, Link, each, end, job, until, wait
 from tests.support.graphs import graph
 
 
@@ -48,6 +48,26 @@ async def test_an_owner_that_was_taken_over_commits_and_starts_nothing_more(host
         await old
     assert host.world.started == ["a"]
     assert await host.store.read("r") == log
+
+
+async def test_an_owner_that_writes_during_every_read_is_taken_over(host):
+    class Slow(Link):
+        async def read(self, run_id):
+            entries, begun = await self.store.read(run_id), len(host.world.started)
+            host.world.hanging = {begun + 2}
+            await until(lambda: begun + 2 in host.world.started or old.done())
+            return entries
+
+    work = job("work", value="vars.item")
+    document = graph(each(str([*range(20)]), "work", "work", mode="sequential"), work, end("work"))
+    host.world.hanging = {0}
+    old = asyncio.create_task(host.start(document))
+    await until(lambda: host.world.started)
+    heir = Host(Slow(host.store))
+    result = await heir.resume(takeover=True)
+    assert isinstance(old.exception(), CheckpointConflict)
+    assert (host.world.started, heir.world.started) == ([*range(7)], [*range(6, 20)])
+    assert (result.artifacts, result.meters["tokens"]) == ({"work": [*range(20)]}, 20 * 7 + 10)
 
 
 async def test_a_used_id_is_a_conflict(host):

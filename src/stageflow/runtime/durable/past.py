@@ -21,6 +21,8 @@ from stageflow.runtime.visits import Place
 from stageflow.values import MISSING, freeze
 
 FORMAT: Final = 1
+_CHASE: Final = 1_000
+"""How many entries a takeover follows a live owner for."""
 
 
 class Begun(NamedTuple):
@@ -128,23 +130,50 @@ class Past:
 
 async def read_past(store: Store, run_id: str, takeover: bool) -> Past:
     """The past of a run that can go on. Taking over a running one shuts its owner out at once."""
-    entries, past = await store.read(run_id), Past()
-    try:
-        for number, data in enumerate(entries, 1):
-            past.read(data)
-            if number % 200 == 0:
-                await sleep(0)  # a long log must not hold up the loop
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise CheckpointError(
-            f"run {run_id!r}: entry {number - 1} of its log is damaged"
-        ) from error
+    past = Past()
+    await _read_on(past, store, run_id)
+    if past.status != "running":
+        return past
+    if not takeover:
+        raise CheckpointConflict(
+            f"run {run_id!r} is running elsewhere; if its owner has died, take it over"
+        )
+    if await _claim(store, run_id, past.length):
+        past.length += 1
+    else:
+        await _overtake(store, run_id, past.length)
+        await _read_on(past, store, run_id)
+    return past
+
+
+async def _read_on(past: Past, store: Store, run_id: str) -> None:
+    """Fold in the entries that `past` lacks, and refuse a run that is over."""
+    entries = await store.read(run_id)
+    for number in range(past.length, len(entries)):
+        try:
+            past.read(entries[number])
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise CheckpointError(
+                f"run {run_id!r}: entry {number} of its log is damaged"
+            ) from error
+        if number % 200 == 199:
+            await sleep(0)  # a long log must not hold up the loop
     if past.status in ("completed", "stopped", "failed"):
         raise CheckpointError(f"run {run_id!r} has ended ({past.status}) and cannot go on")
-    if past.status == "running":
-        if not takeover:
-            raise CheckpointConflict(
-                f"run {run_id!r} is running elsewhere; if its owner has died, take it over"
-            )
-        await store.append(Commit(run_id, past.length, "{}", None))
-        past.length += 1
-    return past
+
+
+async def _claim(store: Store, run_id: str, sequence: int) -> bool:
+    try:
+        await store.append(Commit(run_id, sequence, "{}", None))
+    except CheckpointConflict:
+        return False
+    return True
+
+
+async def _overtake(store: Store, run_id: str, known: int) -> None:
+    """Get ahead of an owner that still writes. It would win every race that began with a read."""
+    length = len(await store.read(run_id))
+    for sequence in range(length, length + _CHASE) if length > known else ():
+        if await _claim(store, run_id, sequence):
+            return
+    raise CheckpointConflict(f"run {run_id!r} could not be taken from its owner")
