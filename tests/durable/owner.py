@@ -10,6 +10,7 @@ import sys
 
 from stageflow import SQLStore
 from stageflow.exceptions import CheckpointConflict
+from stageflow.runtime.durable import writer
 from tests.durable.kit import Host, each, end, job
 from tests.support.graphs import graph, plan
 
@@ -53,4 +54,5 @@ async def main(url, action, *held):
 
 
 if __name__ == "__main__":
+    writer._HEARTBEAT = 3600  # frozen in the middle of one, it would keep SQLite locked
     asyncio.run(main(*sys.argv[1:]))

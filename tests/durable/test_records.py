@@ -14,6 +14,7 @@ from stageflow.testing import isolated_stages
 from tests.durable.kit import Host, Link, each, end, guard, job, until, wait
 from tests.support.database_faults import execute, full_disk, locked
 from tests.support.graphs import graph, node
+from tests.support.virtual_time import run_virtual
 
 MAKE = graph(
     job("made", "ask", stage="DurableMake"), wait("ask", "end"), end("made", "given", "ask")
@@ -79,29 +80,33 @@ async def test_a_secret_in_an_error_is_not_stored(host):
     assert "bad key" in stored and "hunter2" not in stored
 
 
-async def bytes_written(items, frame):
+def log_of(document, **options):
+    """What a run writes. How its records fall into commits depends on time, so that is virtual."""
     host = Host(MemoryStore())
+    run_virtual(host.start(document, **options))
+    return run_virtual(host.store.read("r"))
+
+
+def bytes_written(items, frame):
     body = job("work", value="vars.item")
     document = graph(each("vars.items", "work", "work", mode="sequential"), body, end())
-    await host.start(document, variables={"items": [0] * items, "ballast": "x" * frame})
-    return sum(map(len, await host.store.read("r")))
+    return sum(map(len, log_of(document, variables={"items": [0] * items, "ballast": "x" * frame})))
 
 
-async def test_a_write_costs_neither_the_frame_nor_the_history():
-    small = await bytes_written(100, 0)
-    assert await bytes_written(100, 100_000) < small * 1.2 + 100_000
-    assert await bytes_written(1000, 0) < small * 11
+def test_a_write_costs_neither_the_frame_nor_the_history(monkeypatch):
+    monkeypatch.setattr(journal, "SLOW", inf)
+    small = bytes_written(100, 0)
+    assert bytes_written(100, 100_000) < small * 1.2 + 100_000
+    assert bytes_written(1000, 0) < small * 11
 
 
-async def test_a_stage_that_takes_its_time_still_costs_one_commit():
+def test_a_stage_that_takes_its_time_still_costs_one_commit():
     class SlowWorld:
         async def perform(self, value, key):
             await asyncio.sleep(0.005)
 
-    host = Host(MemoryStore())
     jobs = [job(f"s{n}", f"s{n + 1}") for n in range(40)]
-    await host.start(graph(*jobs, end(node_id="s40")), services={"world": SlowWorld()})
-    assert len(await host.store.read("r")) < 60  # a busy machine adds a few
+    assert len(log_of(graph(*jobs, end(node_id="s40")), services={"world": SlowWorld()})) < 45
 
 
 @pytest.mark.parametrize("slow", [-1, inf], ids=["all recorded", "none recorded"])
