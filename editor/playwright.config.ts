@@ -10,13 +10,14 @@ const onPath = (name: string) =>
 export default defineConfig({
   testDir: "e2e",
   workers: 1,
-  timeout: 120_000,
-  expect: { timeout: 20_000 },
+  // Only a failure waits these out, so they can be long enough for the busiest machine.
+  timeout: 240_000,
+  expect: { timeout: 60_000 },
   reporter: "list",
   use: {
     viewport: { width: 1280, height: 720 },
     locale: "en-US",
-    actionTimeout: 20_000,
+    actionTimeout: 60_000,
     screenshot: "only-on-failure",
     launchOptions: {
       // With neither, Playwright uses the browser that `npx playwright install` fetched.

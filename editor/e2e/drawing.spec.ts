@@ -5,7 +5,7 @@ const three = chain([stage("a", "SetValueStage", { value: 1 }, { value: "answer"
 
 test("a graph is built from nothing and run", async ({ editor, page }) => {
   await editor.signIn("pro");
-  await editor.menu("New");
+  await editor.startAnew();
   await editor.select("start");
   await editor.button("Add a variable").first().click();
   await page.keyboard.type("who\n");
@@ -45,7 +45,7 @@ test("a graph is built from nothing and run", async ({ editor, page }) => {
 
 test("a graph is built and run with the keyboard alone", async ({ editor, page }) => {
   await editor.signIn("pro");
-  await editor.menu("New");
+  await editor.startAnew();
   await editor.node("start").press("Enter");
   await page.keyboard.press("ArrowRight");
   await page.keyboard.press("/");
@@ -60,7 +60,7 @@ test("a graph is built and run with the keyboard alone", async ({ editor, page }
 
 test("every node type is added, and has a form", async ({ editor }) => {
   await editor.signIn("pro");
-  await editor.menu("New");
+  await editor.startAnew();
   const forms = {
     Entry: "Default variables",
     Stage: "Arguments",
@@ -122,8 +122,8 @@ test("a link is selected and deleted", async ({ editor, page }) => {
   await editor.signIn("pro");
   await editor.import(three);
   // A straight link has no width, so it is aimed at from the card below it.
-  const card = await editor.node("done").boundingBox();
-  if (card) await page.mouse.click(card.x + card.width / 2, card.y - 14);
+  const card = await editor.boxOf(editor.node("done"));
+  await page.mouse.click(card.x + card.width / 2, card.y - 14);
   await page.keyboard.press("Delete");
   await expect(editor.link("a", "done")).toHaveCount(0);
   await expect(editor.status).toContainText("done: ");
@@ -146,9 +146,10 @@ test("an expression completes names, and a fault is marked at its place", async 
   await editor.openExample("rules-only");
   await editor.select("can_answer");
   const condition = page.getByRole("textbox", { name: "Condition" });
-  await condition.fill("");
+  await condition.press("Control+A");
+  await condition.press("Delete");
   await condition.pressSequentially("vars.urg");
-  await page.getByRole("option", { name: "urgency" }).click();
+  await page.getByRole("option", { name: "urgency", exact: true }).click();
   await condition.pressSequentially(" == '🙂' ^ 1");
   await expect(condition).toHaveText("vars.urgency == '🙂' ^ 1");
   await editor.checked();
@@ -186,7 +187,7 @@ test("the JSON view and the canvas keep in step", async ({ editor, page }) => {
 
 test("Enter adds the node that was named, and Escape leads to it", async ({ editor, page }) => {
   await editor.signIn("pro");
-  await editor.menu("New");
+  await editor.startAnew();
   const searchbox = editor.palette.getByRole("searchbox");
   await searchbox.pressSequentially("try\n/map\n");
   await page.keyboard.press("Escape");
@@ -197,9 +198,7 @@ test("Enter adds the node that was named, and Escape leads to it", async ({ edit
   await page.getByRole("combobox", { name: "Plan" }).selectOption("basic");
   await expect(editor.button("Try", editor.palette)).toBeDisabled();
   await searchbox.pressSequentially("try\n");
-  await expect(
-    page.getByText("plan 'basic' does not include a 'try' node", { exact: true }),
-  ).toBeVisible();
+  await editor.noticed("plan 'basic' does not include a 'try' node");
   expect((await editor.export()).nodes).toHaveLength(2);
 });
 
@@ -209,8 +208,9 @@ test("a copy covers no card, and takes the keyboard", async ({ editor, page }) =
   await editor.select("a");
   await page.keyboard.press("Control+D");
   await expect(editor.node("a_2")).toBeFocused();
-  const [first, copy] = await Promise.all(["a", "a_2"].map((id) => editor.node(id).boundingBox()));
-  expect(copy?.x).toBeGreaterThan((first?.x ?? Infinity) + (first?.width ?? 0));
+  const first = await editor.boxOf(editor.node("a"));
+  const copy = await editor.boxOf(editor.node("a_2"));
+  expect(copy.x).toBeGreaterThan(first.x + first.width);
 });
 
 test("a breakpoint stays on a node that is renamed", async ({ editor, page }) => {

@@ -92,10 +92,8 @@ test("a run is followed through a restart of the server", async ({ editor, page,
   await expect(editor.region("Variables")).toContainText("Thank you for writing");
   await server.stop();
   await expect(page.getByText("Connection lost. Reconnecting…")).toBeVisible();
-  await Promise.all([
-    server.start(),
-    expect(page.getByText("Connected again")).toBeVisible({ timeout: 90_000 }),
-  ]);
+  await server.start();
+  await editor.noticed("Connected again");
   await editor.radio("approved", "No").check();
   await editor.button("Send the answer").click();
   await expect(editor.card("escalated")).toHaveAttribute("data-status", "visited");
@@ -107,5 +105,5 @@ test("an idle page notices that the connection has dropped", async ({ editor, pa
   await context.setOffline(true);
   await expect(page.getByText("Connection lost. Reconnecting…")).toBeVisible();
   await context.setOffline(false);
-  await expect(page.getByText("Connected again")).toBeVisible();
+  await editor.noticed("Connected again");
 });

@@ -137,10 +137,10 @@ test("a failure marks its node", async ({ editor }) => {
 test("a past run reopens with its trail", async ({ editor, page }) => {
   await editor.signIn("pro");
   await editor.run();
-  await editor.menu("New");
+  await editor.startAnew();
   await editor.tab("History");
   await editor.region("Past runs").getByRole("button").click();
-  // The view moves to where the run ended once its state arrives, and would undo an earlier fit.
+  // The run brings its own graph, which is framed as it opens.
   await expect(editor.phase).toHaveText("Completed");
   await editor.button("Show the whole graph").click();
   await expect(editor.card("answered")).toHaveAttribute("data-status", "visited");
@@ -187,9 +187,9 @@ test("a declared variable that no node writes is asked for", async ({ editor }) 
     variables: { scans: "list<string>", first: "string" },
   });
   await editor.tab("Run");
-  await expect(editor.field("Starting value of first")).toHaveCount(0);
   const scans = editor.field("Starting value of scans");
   await expect(scans).toHaveAttribute("placeholder", "list<string>");
+  await expect(editor.field("Starting value of first")).toHaveCount(0);
   await scans.fill('["page-1"]');
   await editor.run();
   await expect(editor.region("Artifacts")).toContainText("page-1");

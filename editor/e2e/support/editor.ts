@@ -11,12 +11,35 @@ export interface Pipeline {
 /** The page, as a user finds their way around it. */
 export class Editor {
   t: Words = en;
+  /** Every notice that has shown. Some last three seconds, and a busy machine could miss one. */
+  private readonly notices: string[] = [];
+  private imports = 0;
 
   constructor(
     readonly page: Page,
     readonly server: Server,
     readonly tenant: string,
   ) {}
+
+  async recordNotices() {
+    await this.page.exposeFunction("noticed", (text: string) => void this.notices.push(text));
+    await this.page.addInitScript(() => {
+      const { noticed } = window as unknown as { noticed: (text: string) => void };
+      const changes = { subtree: true, childList: true, characterData: true };
+      const watcher = new MutationObserver(() => {
+        for (const notice of document.querySelectorAll(".notices p")) noticed(notice.textContent);
+      });
+      const finder = new MutationObserver(() => {
+        const area = document.querySelector(".notices");
+        if (!area) return;
+        watcher.observe(area, changes);
+        finder.disconnect();
+      });
+      finder.observe(document, changes);
+    });
+  }
+
+  noticed = (text: string) => expect.poll(() => this.notices).toContain(text);
 
   async signIn(plan: string) {
     const token = await this.server.token(this.tenant, plan);
@@ -44,6 +67,9 @@ export class Editor {
   get palette() {
     return this.page.getByRole("complementary", { name: this.t.palette.label });
   }
+  get title() {
+    return this.button(this.t.library.menu);
+  }
   get status() {
     return this.page.getByRole("status", { name: this.t.status.label });
   }
@@ -54,20 +80,39 @@ export class Editor {
   /** Waits for the server's word on the document as it now is. */
   checked = () => expect(this.status).toHaveAttribute("aria-busy", "false");
 
+  /** Waits until the document `name` has replaced the one before, and is checked. */
+  async opened(name: string) {
+    await expect(this.title.locator("strong")).toHaveText(name);
+    await this.checked();
+  }
+
+  async startAnew() {
+    await this.menu(this.t.library.new);
+    await this.opened(this.t.library.untitled);
+  }
+
+  async boxOf(element: Locator) {
+    await expect(element).toBeVisible();
+    const box = await element.boundingBox();
+    if (!box) throw new Error("The element has gone");
+    return box;
+  }
+
   async select(id: string) {
     await this.button(this.t.canvas.fit).click();
     await this.node(id).locator(".node-icon").click();
   }
 
   async menu(item: string) {
-    await this.button(this.t.library.menu).click();
+    await this.title.click();
     await this.button(item).click();
   }
 
   async openExample(name: string) {
     await this.menu(this.t.library.open);
     await this.region(this.t.library.examples).getByText(name, { exact: true }).click();
-    await this.checked();
+    await expect(this.page.getByRole("dialog")).toBeHidden();
+    await this.opened(name);
   }
 
   importText = (text: string | Buffer, name = "imported.json") =>
@@ -76,9 +121,9 @@ export class Editor {
       .setInputFiles({ name, mimeType: "application/json", buffer: Buffer.from(text) });
 
   async import(pipeline: Pipeline) {
-    await this.importText(JSON.stringify(pipeline));
-    await expect(this.button(this.t.library.menu)).toContainText("imported");
-    await this.checked();
+    const name = this.imports++ ? `imported-${this.imports}` : "imported";
+    await this.importText(JSON.stringify(pipeline), `${name}.json`);
+    await this.opened(name);
   }
 
   async exportText() {
@@ -98,8 +143,7 @@ export class Editor {
   async drag(from: Locator, to: Locator, offset = { x: 0, y: 0 }) {
     await from.hover();
     await this.page.mouse.down();
-    const box = await to.boundingBox();
-    if (!box) throw new Error("There is nothing to drag to");
+    const box = await this.boxOf(to);
     const [x, y] = [box.x + box.width / 2 + offset.x, box.y + box.height / 2 + offset.y];
     await this.page.mouse.move(x, y, { steps: 6 });
     await this.page.mouse.up();

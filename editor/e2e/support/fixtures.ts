@@ -32,7 +32,9 @@ export const test = base.extend<{ editor: Editor }, { server: Server; testStages
       const own = /^(blob:)?http:\/\/127\.0\.0\.1:\d+\/($|api\/|assets\/|healthz|[\da-f-]{36})/;
       if (!own.test(request.url())) faults.push(`loaded ${request.url()}`);
     });
-    await use(new Editor(page, server, tenants++ ? `acme-${tenants}` : "acme"));
+    const editor = new Editor(page, server, tenants++ ? `acme-${tenants}` : "acme");
+    await editor.recordNotices();
+    await use(editor);
     expect(faults).toEqual([]);
   },
 });

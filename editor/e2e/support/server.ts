@@ -9,31 +9,31 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { createServer, type AddressInfo } from "node:net";
+import { connect, createServer, type AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { pipeline } from "node:stream";
 import { promisify } from "node:util";
 
 const REPOSITORY = join(import.meta.dirname, "../../..");
 const IN_VENV = join(REPOSITORY, ".venv/bin/stageflow");
 const STAGEFLOW = process.env.STAGEFLOW_BIN ?? (existsSync(IN_VENV) ? IN_VENV : "stageflow");
-const START_TIMEOUT_MS = 90_000;
-
-async function freePort() {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), "close");
-  return port;
-}
 
 /** `stageflow serve` on a copy of the example, with a database of its own. */
 export class Server {
   private readonly folder = mkdtempSync(join(tmpdir(), "stageflow-editor-"));
   private readonly config = join(this.folder, "stageflow.toml");
   private process: ChildProcess | undefined;
-  private port = 0;
+  private port: number | undefined;
+  /**
+   * Holds the page's address from the first start to the end, and passes each connection on.
+   * A port that was let go during a restart could be given to anyone.
+   */
+  private readonly door = createServer({ noDelay: true }, (client) => {
+    if (this.port === undefined) return void client.destroy();
+    const server = connect({ host: "127.0.0.1", port: this.port, noDelay: true });
+    pipeline(client, server, client, () => undefined);
+  });
 
   constructor() {
     cpSync(join(REPOSITORY, "examples/support_bot"), this.folder, {
@@ -45,7 +45,7 @@ export class Server {
   }
 
   get url() {
-    return `http://127.0.0.1:${this.port}`;
+    return `http://127.0.0.1:${(this.door.address() as AddressInfo).port}`;
   }
 
   addTestStages() {
@@ -69,30 +69,32 @@ export class Server {
   }
 
   async start() {
-    this.port ||= await freePort();
-    const child = spawn(STAGEFLOW, ["serve", "--port", String(this.port)], { cwd: this.folder });
+    if (!this.door.listening) await once(this.door.listen(0, "127.0.0.1"), "listening");
+    const child = spawn(STAGEFLOW, ["serve", "--port", "0"], { cwd: this.folder });
     this.process = child;
     let output = "";
-    child.on("error", (error) => (output += error.message));
-    for (const stream of [child.stdout, child.stderr]) {
-      stream.on("data", (chunk: Buffer) => (output += chunk.toString()));
-    }
-    const deadline = Date.now() + START_TIMEOUT_MS;
-    while (!(await fetch(`${this.url}/healthz`).catch(() => null))?.ok) {
-      if (child.exitCode !== null || Date.now() > deadline) {
-        throw new Error(`${STAGEFLOW} serve did not start:\n${output}`);
+    this.port = await new Promise<number>((resolve, reject) => {
+      child.on("error", reject);
+      child.on("close", () => reject(new Error(`${STAGEFLOW} serve did not start:\n${output}`)));
+      for (const stream of [child.stdout, child.stderr]) {
+        stream.on("data", (chunk: Buffer) => {
+          output += chunk.toString();
+          const [, port] = /http:\/\/127\.0\.0\.1:(\d+)\s/.exec(output) ?? [];
+          if (port) resolve(Number(port));
+        });
       }
-      await sleep(100);
-    }
+    });
   }
 
   async stop() {
+    this.port = undefined;
     if (this.process?.kill()) await once(this.process, "exit");
     this.process = undefined;
   }
 
   async dispose() {
     await this.stop();
+    this.door.close();
     rmSync(this.folder, { recursive: true, force: true });
   }
 }

@@ -29,7 +29,7 @@ export const getUsage = () => call<Api.Usage>("api/usage");
 export const startRun = (body: JsonObject) =>
   call<{ id: string; state: Api.RunState }>("api/run", { body });
 
-export const getRun = (id: string, signal: AbortSignal) =>
+export const getRun = (id: string, signal?: AbortSignal) =>
   call<Api.RunState>(run(id), { signal }, RUN_VALUES);
 
 export const getRunPipeline = (id: string) =>

@@ -1,11 +1,12 @@
 import { Background, MiniMap, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
-import { useEffect, useMemo, useState, type DragEvent } from "react";
+import { useEffect, useMemo, type DragEvent } from "react";
 import { addNodeAt, openCalled } from "../document/commands";
 import { graphOf, useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { isObject, tryParseJson } from "../json/json";
 import { CARD } from "../layout/geometry";
 import { sceneOf } from "../layout/scene";
+import { lookAway } from "../run/spotlight";
 import { show, usePanels } from "../shell/panels";
 import { bringIntoView, CANVAS_ID, frameGraph, ZOOM } from "./camera";
 import { Breadcrumbs, CanvasBar } from "./CanvasBar";
@@ -48,7 +49,7 @@ export function Canvas() {
     [graph, scope, selection, dragged],
   );
   const edges = useMemo(() => edgesOf(graph, scope, selection), [graph, scope, selection]);
-  const onInit = useCamera();
+  useCamera();
 
   function onDrop(event: DragEvent) {
     const template = tryParseJson(event.dataTransfer.getData(DRAGGED_NODE));
@@ -60,7 +61,16 @@ export function Canvas() {
   }
 
   return (
-    <main id={CANVAS_ID} className="canvas" data-far={far} onDragOver={acceptDrag} onDrop={onDrop}>
+    <main
+      id={CANVAS_ID}
+      className="canvas"
+      data-far={far}
+      onPointerDownCapture={lookAway}
+      onWheelCapture={lookAway}
+      onKeyDownCapture={lookAway}
+      onDragOver={acceptDrag}
+      onDrop={onDrop}
+    >
       <ReactFlow<CanvasNode, LinkEdge>
         aria-label={t.canvas.label}
         ariaLabelConfig={t.flow}
@@ -68,7 +78,6 @@ export function Canvas() {
         edges={edges}
         nodeTypes={NODE_VIEWS}
         edgeTypes={EDGE_VIEWS}
-        onInit={onInit}
         onNodesChange={gestures.applyNodeChanges}
         onEdgesChange={gestures.applySelection}
         onConnect={gestures.connect}
@@ -93,10 +102,11 @@ export function Canvas() {
   );
 }
 
-/** Frames each graph as it opens, and follows `focus`. Returns what to call once there is a view. */
+/** Frames each graph as it opens, and follows `focus`. */
 function useCamera() {
   const flow = useReactFlow();
-  const [ready, setReady] = useState(false);
+  // `onInit` comes a timer later, and would undo a move that was made in between.
+  const ready = flow.viewportInitialized;
   const opened = useDocument((state) => state.opened);
   const scope = useDocument((state) => state.scope);
   const focus = useDocument((state) => state.focus);
@@ -108,5 +118,4 @@ function useCamera() {
     const box = focus && sceneOf(graphOf()).cards.get(focus.key);
     if (ready && box) bringIntoView(flow, box);
   }, [flow, ready, focus]);
-  return () => setReady(true);
 }

@@ -62,5 +62,10 @@ export function centreOfView(flow: Flow): Point {
 /** Gives the keyboard to the selected card, once the view has moved and drawn it. */
 export function focusSelection() {
   const card = () => document.querySelector<HTMLElement>(".react-flow__node.selected");
-  requestAnimationFrame(() => requestAnimationFrame(() => card()?.focus({ preventScroll: true })));
+  const holder = document.activeElement;
+  function focus() {
+    const movedOn = ![holder, document.body].includes(document.activeElement);
+    if (!movedOn) card()?.focus({ preventScroll: true });
+  }
+  requestAnimationFrame(() => requestAnimationFrame(focus));
 }

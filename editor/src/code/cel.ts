@@ -25,6 +25,9 @@ const METHODS = [
   ..."join split replace trim substring indexOf lowerAscii upperAscii orValue".split(" "),
 ];
 
+/** The list stays in force while a word is typed on. One that is being made anew ignores a pick. */
+const validFor = /^[\p{L}\d_]*$/u;
+
 const options = (labels: readonly string[], type: string): Completion[] =>
   labels.map((label) => ({ label, type }));
 
@@ -39,9 +42,17 @@ export function completeCel(
   if (owner !== undefined) {
     const fields = roots.get(owner);
     if (/^\d+$/.test(owner)) return null;
-    return { from, options: fields ? options(fields, "variable") : options(METHODS, "function") };
+    return {
+      from,
+      validFor,
+      options: fields ? options(fields, "variable") : options(METHODS, "function"),
+    };
   }
   if (!context.explicit && !/^\p{L}/u.test(word)) return null;
   const paths = [...roots].flatMap(([root, fields]) => fields.map((field) => `${root}.${field}`));
-  return { from, options: [...options(paths, "variable"), ...options(FUNCTIONS, "function")] };
+  return {
+    from,
+    validFor,
+    options: [...options(paths, "variable"), ...options(FUNCTIONS, "function")],
+  };
 }

@@ -219,6 +219,7 @@ export const en = {
     continue: "Continue the run",
     close: "Close this run",
     status: "Run status",
+    starting: "Starting…",
     blocked: {
       preview: "A preview cannot run. Go back to your own plan.",
       problems: "Fix the problems first.",

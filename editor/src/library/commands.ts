@@ -1,5 +1,6 @@
 // Getting a document into the editor, and out of it.
 import { ApiError } from "../api/client";
+import { queue } from "../api/order";
 import * as api from "../api/routes";
 import type { RunSummary } from "../api/types";
 import { documentOf, isChanged, openDocument, useDocument, type Source } from "../document/store";
@@ -7,10 +8,11 @@ import { emptyPipeline, STARTER } from "../document/templates";
 import { words } from "../i18n";
 import { syntaxError } from "../json/errors";
 import { asList, isObject, parseJson, prettyJson, sameJson, type JsonObject } from "../json/json";
-import { closeRun, watchRun } from "../run/commands";
+import { claimScreen, closeRun, watchRun } from "../run/commands";
+import { followRun } from "../run/spotlight";
 import { useRun } from "../run/store";
 import { notify } from "../shell/notices";
-import { closeDialog, show } from "../shell/panels";
+import { closeDialog, show, usePanels } from "../shell/panels";
 import { confirm } from "../ui/Confirm";
 import type { Draft } from "./draft";
 
@@ -18,31 +20,45 @@ import type { Draft } from "./draft";
 const MAX_FILE_BYTES = 10_000_000;
 const FIRST_VISIT_CANDIDATES = 8;
 
-/** Replaces the document, unless the user would rather keep their changes. */
-export async function open(document: JsonObject, source: Source): Promise<boolean> {
+async function mayDiscard() {
   const t = words().library;
-  if (isChanged() && !(await confirm(t.discardQuestion, t.discard))) return false;
+  return !isChanged() || confirm(t.discardQuestion, t.discard);
+}
+
+function putOnScreen(document: JsonObject, source: Source) {
   closeDialog();
   closeRun();
   useRun.setState({ vars: {}, breakpoints: [] });
   openDocument(document, source);
-  return true;
+}
+
+/** Replaces the document, unless the user would rather keep their changes. */
+export async function open(document: JsonObject, source: Source) {
+  if (await mayDiscard()) putOnScreen(document, source);
 }
 
 export const openNew = () => open(emptyPipeline(), { name: "" });
 
 export async function openSaved(name: string, version: number, latest: number) {
+  const isWanted = claimScreen();
   const { pipeline } = await api.getPipeline(name, version);
-  await open(pipeline, { name, saved: { version, latest } });
+  if (isWanted()) await open(pipeline, { name, saved: { version, latest } });
 }
 
+/** Both at once, so that a run is never on screen without its state. */
+const fetchRun = (id: string) => Promise.all([api.getRunPipeline(id), api.getRun(id)]);
+
 export async function openRun({ id, name }: RunSummary) {
-  const { pipeline, vars } = await api.getRunPipeline(id);
+  const isWanted = claimScreen();
+  const [{ pipeline, vars }, state] = await fetchRun(id);
+  if (!isWanted()) return;
   const onScreen = sameJson(pipeline, documentOf());
-  if (!onScreen && !(await open(pipeline, { name: name ?? "" }))) return;
-  useRun.setState({ vars });
-  watchRun(id, pipeline);
+  if (!onScreen && !(await mayDiscard())) return;
   show({ side: "run", dock: "steps" });
+  if (!onScreen) putOnScreen(pipeline, { name: name ?? "" });
+  useRun.setState({ vars });
+  followRun();
+  watchRun(state, pipeline);
 }
 
 export async function openDraft({ document, source, changed, vars, breakpoints, run }: Draft) {
@@ -50,7 +66,9 @@ export async function openDraft({ document, source, changed, vars, breakpoints, 
   useRun.setState({ vars, breakpoints });
   if (run === null) return;
   try {
-    watchRun(run, (await api.getRunPipeline(run)).pipeline);
+    const [{ pipeline }, state] = await fetchRun(run);
+    followRun();
+    watchRun(state, pipeline);
   } catch (error) {
     const expired = error instanceof ApiError && error.status === 404;
     if (!expired) throw error;
@@ -73,6 +91,7 @@ export async function openFirstExample() {
 export async function importFile(file: File) {
   const t = words().library;
   if (file.size > MAX_FILE_BYTES) throw new Error(t.tooLarge(file.name));
+  const isWanted = claimScreen();
   let text = "";
   let document;
   try {
@@ -84,7 +103,7 @@ export async function importFile(file: File) {
     throw new Error(`${file.name}: ${fault}`, { cause: error });
   }
   if (!isObject(document)) throw new Error(`${file.name}: ${words().json.notAnObject}`);
-  await open(document, { name: file.name.replace(/\.json$/i, "") });
+  if (isWanted()) await open(document, { name: file.name.replace(/\.json$/i, "") });
 }
 
 export function exportFile() {
@@ -96,24 +115,36 @@ export function exportFile() {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-export async function saveAs(name: string) {
+/** One at a time, or a second save would conflict with the first. */
+const saves = queue();
+
+export function saveAs(name: string) {
+  const asked = useDocument.getState();
+  const document = documentOf(asked);
+  const isStillOpen = () => useDocument.getState().opened === asked.opened;
+  return saves(async () => {
+    const { source } = isStillOpen() ? useDocument.getState() : asked;
+    const latest = source.name === name ? (source.saved?.latest ?? 0) : 0;
+    const version = await addVersion(name, document, latest);
+    if (version === null) return;
+    const saved = { version, latest: version };
+    if (isStillOpen()) useDocument.setState({ source: { name, saved }, baseline: document });
+    if (usePanels.getState().dialog === "save") closeDialog();
+    notify(words().library.savedAs(name, version));
+  });
+}
+
+/** The new version's number, or null if someone else saved first and the user gives way. */
+async function addVersion(name: string, document: JsonObject, latest: number) {
   const t = words().library;
-  const { source } = useDocument.getState();
-  const latest = source.name === name ? (source.saved?.latest ?? 0) : 0;
-  const document = documentOf();
-  const { version } = await api
-    .savePipeline(name, document, latest)
-    .catch(async (error: unknown) => {
-      if (!(error instanceof ApiError && error.status === 409)) throw error;
-      const newest = (await api.listVersions(name)).items[0]?.version ?? 0;
-      const agreed = await confirm(t.newerExists(name, newest), t.saveOnTop);
-      return agreed ? api.savePipeline(name, document, newest) : { version: null };
-    });
-  if (version === null) return;
-  const saved = { version, latest: version };
-  useDocument.setState({ source: { name, saved }, baseline: document });
-  closeDialog();
-  notify(t.savedAs(name, version));
+  try {
+    return (await api.savePipeline(name, document, latest)).version;
+  } catch (error) {
+    if (!(error instanceof ApiError && error.status === 409)) throw error;
+    const newest = (await api.listVersions(name)).items[0]?.version ?? 0;
+    const agreed = await confirm(t.newerExists(name, newest), t.saveOnTop);
+    return agreed ? (await api.savePipeline(name, document, newest)).version : null;
+  }
 }
 
 export async function save() {

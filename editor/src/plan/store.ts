@@ -1,4 +1,5 @@
 import { create } from "zustand";
+import { turns } from "../api/order";
 import * as api from "../api/routes";
 import type { Amounts, Meta, Stage } from "../api/types";
 import { documentOf } from "../document/store";
@@ -30,17 +31,17 @@ export const usePlan = create<PlanState>(() => ({
   checking: false,
 }));
 
-let loads = 0;
+const claimLoad = turns();
 
 export async function loadPlan() {
-  const load = ++loads;
+  const isLatest = claimLoad();
   const { preview } = usePlan.getState();
   const [own, previewed, { stages }] = await Promise.all([
     api.getMeta(null),
     preview === null ? null : api.getMeta(preview),
     api.getStages(preview, usePreferences.getState().language),
   ]);
-  if (load === loads) {
+  if (isLatest()) {
     usePlan.setState({ own, shown: previewed ?? own, stages: new Map(Object.entries(stages)) });
   }
   return own;

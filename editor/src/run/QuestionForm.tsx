@@ -3,14 +3,15 @@ import type { Question } from "../api/types";
 import { ObjectEditor } from "../fields/fields";
 import { LiteralInput } from "../fields/inputs";
 import { useWords } from "../i18n";
-import type { Json, JsonObject } from "../json/json";
+import { asObject, type Json, type JsonObject } from "../json/json";
 import { getIn, setIn } from "../json/path";
 import { explain } from "../shell/notices";
 import { Button } from "../ui/Button";
 import { Fault, Hint } from "../ui/Section";
 import { Segments } from "../ui/Segments";
-import { answer } from "./commands";
+import { answer, draftAnswer } from "./commands";
 import { fieldsOf, type AnswerField } from "./questions";
+import { useRun } from "./store";
 
 const BATCH = 20;
 
@@ -33,13 +34,15 @@ export function QuestionForms(props: { questions: Question[]; pipeline: JsonObje
 
 function QuestionForm({ question, fields }: { question: Question; fields: AnswerField[] }) {
   const t = useWords();
-  const [payload, setPayload] = useState<JsonObject>({});
+  const payload = useRun(({ answers }) => asObject(getIn(answers, [question.id])));
+  const setPayload = (typed: JsonObject) => draftAnswer(question, typed);
   const [asJson, setAsJson] = useState(false);
   const [sending, setSending] = useState(false);
   const [fault, setFault] = useState("");
 
   function send() {
     setSending(true);
+    setFault("");
     answer(question, payload).catch((error: unknown) => {
       setFault(explain(error));
       setSending(false);

@@ -8,7 +8,7 @@ import { amountOf } from "../plan/store";
 import { Button, IconButton } from "../ui/Button";
 import { Fold, Hint, Section } from "../ui/Section";
 import { Values } from "../ui/Value";
-import { closeRun, control } from "./commands";
+import { closeRun, steer } from "./commands";
 import { spotOf } from "./places";
 import { QuestionForms } from "./QuestionForm";
 import { RunSetup } from "./RunSetup";
@@ -19,6 +19,8 @@ export function RunPanel() {
   const t = useWords().run;
   const run = useRun((now) => now.state);
   const pipeline = useRun((now) => now.trace?.pipeline);
+  const starting = useRun((now) => now.starting);
+  if (starting) return <Starting />;
   if (!run || !pipeline) {
     return (
       <div className="scroll">
@@ -55,6 +57,19 @@ export function RunPanel() {
   );
 }
 
+function Starting() {
+  const t = useWords().run;
+  return (
+    <section className="section" aria-label={t.status}>
+      <div className="row standing">
+        <span className="phase" data-phase="queued" role="status">
+          {t.starting}
+        </span>
+      </div>
+    </section>
+  );
+}
+
 function Standing({ run, pipeline }: { run: RunState; pipeline: JsonObject }) {
   const t = useWords();
   const phase = phaseOf(run);
@@ -81,11 +96,7 @@ function Standing({ run, pipeline }: { run: RunState; pipeline: JsonObject }) {
         <div className="callout stack">
           <p>{t.run.budgetStop(stop.meter, stop.spent, stop.limit, stop.monthly)}</p>
           <Hint>{run.can_continue ? t.run.canContinue : t.run.cannotContinue}</Hint>
-          <Button
-            look="primary"
-            disabled={!run.can_continue}
-            onClick={() => control({ action: "continue" })}
-          >
+          <Button look="primary" disabled={!run.can_continue} onClick={() => steer("continue")}>
             {t.run.continue}
           </Button>
         </div>

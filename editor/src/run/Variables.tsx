@@ -31,9 +31,15 @@ export function FrameEditor({ vars }: { vars: JsonObject }) {
 function Variable({ name, value }: { name: string; value: Json }) {
   const t = useWords();
   const [typed, setTyped] = useState<Json>();
+  // An edit stays in its box while it is on its way.
+  const [sent, setSent] = useState<{ value: Json }>();
+  const standing = sent ? sent.value : value;
   function send() {
-    if (typed !== undefined && !sameJson(typed, value)) editVariable(name, typed);
     setTyped(undefined);
+    if (typed === undefined || sameJson(typed, standing)) return;
+    const edit = { value: typed };
+    setSent(edit);
+    editVariable(name, typed, () => setSent((latest) => (latest === edit ? undefined : latest)));
   }
   return (
     <div className="variable" data-long={showLiteral(value).length > SHORT_VALUE}>
@@ -42,7 +48,7 @@ function Variable({ name, value }: { name: string; value: Json }) {
       </span>
       <LiteralInput
         label={name}
-        value={typed === undefined ? value : typed}
+        value={typed === undefined ? standing : typed}
         empty=""
         onChange={setTyped}
         onDone={send}

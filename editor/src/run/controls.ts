@@ -1,7 +1,7 @@
 // What the run buttons and their keys do just now. A missing action is a disabled button.
 import { usePlan } from "../plan/store";
 import { attempt } from "../shell/notices";
-import { control, startRun } from "./commands";
+import { control, startRun, steer } from "./commands";
 import { isLive, phaseOf, useRun } from "./store";
 
 const start = {
@@ -9,9 +9,9 @@ const start = {
   step: () => attempt(startRun("step")),
 };
 const orders = {
-  resume: () => control({ action: "resume" }),
-  step: () => control({ action: "step" }),
-  pause: () => control({ action: "pause" }),
+  resume: () => steer("resume"),
+  step: () => steer("step"),
+  pause: () => steer("pause"),
   stop: () => control({ action: "stop" }),
 };
 

@@ -1,4 +1,5 @@
 import { ApiError, ConnectionError, sleep } from "../api/client";
+import { queue } from "../api/order";
 import * as api from "../api/routes";
 import type { RunEvent, RunState } from "../api/types";
 import type { Json } from "../json/json";
@@ -21,13 +22,13 @@ const isPassing = (error: unknown) =>
 /** Keeps one run's state and trace up to date, across waits and dropped connections. */
 export class Follower {
   /** Commands go one at a time, so that an edit is in before the step that follows it. */
-  private queue: Promise<unknown> = Promise.resolve();
+  private readonly inOrder = queue();
   private readonly stopper = new AbortController();
   private streaming = false;
   private repaint: ReturnType<typeof setTimeout> | undefined;
   private alarm = Promise.withResolvers<undefined>();
-  /** Counts commands, so that a poll that one overtook is not believed. */
-  private commands = 0;
+  /** A poll that overlaps a command is not believed, as either answer may be the older. */
+  private readonly commands = { given: 0, answered: 0 };
 
   constructor(
     private readonly id: string,
@@ -41,12 +42,11 @@ export class Follower {
   }
 
   async tell(what: "control" | "vars" | "input", body: Json) {
-    const sent = this.queue.then(() => api.tellRun(this.id, what, body));
-    this.queue = sent.catch(() => null);
+    this.commands.given++;
     try {
-      this.publish(await sent);
+      this.publish(await this.inOrder(() => api.tellRun(this.id, what, body)));
     } finally {
-      this.commands++;
+      this.commands.answered++;
       this.alarm.resolve(undefined);
     }
   }
@@ -67,10 +67,10 @@ export class Follower {
   }
 
   private async poll(): Promise<RunState | null> {
-    const commands = this.commands;
+    const { answered } = this.commands;
     try {
       const state = await api.getRun(this.id, this.stopper.signal);
-      if (commands !== this.commands) return null;
+      if (answered !== this.commands.given) return null;
       this.publish(state);
       return state;
     } catch (error) {

@@ -23,6 +23,7 @@ interface RunStore {
   vars: JsonObject;
   breakpoints: readonly string[];
   delay: number;
+  /** A run was asked for, and the server has yet to answer. */
   starting: boolean;
   id: string | null;
   state: RunState | null;
@@ -30,18 +31,25 @@ interface RunStore {
   /** Grows in place; `revision` counts up to say so. */
   trace: Trace | null;
   revision: number;
+  /** What has been typed for each open question. It outlasts the panel that holds the forms. */
+  answers: JsonObject;
 }
+
+export const noRun = () => ({
+  starting: false,
+  id: null,
+  state: null,
+  halts: new Map<string, Halt>(),
+  trace: null,
+  answers: {},
+});
 
 export const useRun = create<RunStore>(() => ({
   vars: {},
   breakpoints: [],
   delay: 0,
-  starting: false,
-  id: null,
-  state: null,
-  halts: new Map(),
-  trace: null,
   revision: 0,
+  ...noRun(),
 }));
 
 /** The trace, for a component that is to be drawn again as it grows. */

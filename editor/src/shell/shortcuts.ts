@@ -1,3 +1,4 @@
+import { flushSync } from "react-dom";
 import { focusSelection } from "../canvas/camera";
 import * as commands from "../document/commands";
 import { redo, select, selectedNode, undo, useDocument } from "../document/store";
@@ -22,8 +23,9 @@ export const SHORTCUTS = {
   search: {
     keys: ["/"],
     act() {
-      show({ json: false });
-      setTimeout(() => document.getElementById(PALETTE_SEARCH)?.focus());
+      // At once, or the first letters of the name would be taken for shortcuts.
+      flushSync(() => show({ json: false }));
+      document.getElementById(PALETTE_SEARCH)?.focus();
     },
   },
   undo: { keys: ["Mod+Z"], act: undo },
@@ -84,7 +86,16 @@ function onKey(event: KeyboardEvent) {
   const { act, whileTyping } = shortcuts.find(({ keys }) => keys.includes(chord)) ?? {};
   if (!act || (isTyping() && !whileTyping)) return;
   event.preventDefault();
+  commitTyping();
   act();
+}
+
+/** Some boxes hand over their text only when they are left, and a step or a save must have it. */
+function commitTyping() {
+  const box = document.activeElement;
+  if (!(box instanceof HTMLInputElement || box instanceof HTMLTextAreaElement)) return;
+  box.blur();
+  box.focus();
 }
 
 function onCopy(event: ClipboardEvent) {

@@ -1,5 +1,6 @@
 import { create } from "zustand";
 import { onReconnect, watchConnection } from "../api/client";
+import { queue } from "../api/order";
 import { documentOf, useDocument } from "../document/store";
 import { words } from "../i18n";
 import { openDraft, openFirstExample } from "../library/commands";
@@ -20,6 +21,8 @@ async function enter() {
 }
 
 export function start() {
+  // The connection may come back while the first entry is under way, and only one may open a document.
+  const entries = queue();
   useDocument.subscribe((now, before) => {
     if (now.opened !== before.opened) {
       usePlan.setState({ report: null });
@@ -31,8 +34,8 @@ export function start() {
   });
   onReconnect(() => {
     notify(words().connection.restored);
-    inBackground(enter());
+    inBackground(entries(enter));
   });
   inBackground(watchConnection());
-  inBackground(enter());
+  inBackground(entries(enter));
 }

@@ -13,8 +13,14 @@ const useAsked = create<Asked | null>(() => null);
 
 export async function confirm(question: string, action: string): Promise<boolean> {
   const { promise, resolve } = Promise.withResolvers<boolean>();
-  useAsked.setState({ question, action, settle: resolve }, true);
-  return promise.finally(() => useAsked.setState(null, true));
+  // A question that another replaces is declined, so that nothing waits on it for ever.
+  useAsked.getState()?.settle(false);
+  function settle(agreed: boolean) {
+    useAsked.setState(null, true);
+    resolve(agreed);
+  }
+  useAsked.setState({ question, action, settle }, true);
+  return promise;
 }
 
 export function Confirmation() {

@@ -24,6 +24,7 @@ export function Prompt({ title, hint, action, input, onSubmit, onClose }: Props)
         onSubmit={(event) => {
           event.preventDefault();
           setBusy(true);
+          setFault("");
           onSubmit(event.currentTarget.querySelector("input")?.value.trim() ?? "")
             .catch((error: unknown) => setFault(explain(error)))
             .finally(() => setBusy(false));
