@@ -11,7 +11,7 @@ from stageflow import BaseStage, MemoryStore, SQLiteStore, SQLStore, get_stage
 from stageflow.exceptions import CheckpointError, PayloadValidationError
 from stageflow.runtime.durable import journal
 from stageflow.testing import isolated_stages
-from tests.durable.kit import Host, Link, each, end, guard, job, until, wait
+from tests.durable.kit import Host, Link, each, end, fan, guard, job, until, wait
 from tests.support.database_faults import execute, full_disk, locked
 from tests.support.graphs import graph, node
 from tests.support.virtual_time import run_virtual
@@ -212,6 +212,75 @@ async def test_slow_work_that_adds_to_a_value_stores_only_what_it_added(monkeypa
     assert sum(map(len, (await host.store.read("r"))[1:])) < 10_000
 
 
+def builtin(name, output, **arguments):
+    """A stage whose `output` replaces the variable `state`."""
+    arguments = {"const": {f"{key}.$": source for key, source in arguments.items()}}
+    return node(
+        "change", "stage", "ask", stage=name, arguments=arguments, outputs={output: "state"}
+    )
+
+
+ROWS = [[n] for n in range(2000)]
+TABLE = {"rows": ROWS, **{f"k{n}": [n] for n in range(2000)}, 1: 1, (2, 3): "pair"}
+CHANGES = {
+    "pop": (ROWS, builtin("PopListStage", "list", items="vars.state", index="7")),
+    "prepend": (ROWS, builtin("SetValueStage", "value", value="[true] + vars.state")),
+    "repeated members": ([0] * 5000, builtin("PopListStage", "list", items="vars.state")),
+    "drop": (TABLE, builtin("DropKeysStage", "result", src="vars.state", keys="['k5', 1]")),
+    "merge": (
+        TABLE,
+        builtin(
+            "MergeDictStage",
+            "merged",
+            dst="vars.state",
+            src="{'rows': vars.state.rows + [1], 1: true, 'k' + string(size(vars.state)): {}}",
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+async def test_slow_work_that_changes_part_of_a_value_stores_only_that_part(monkeypatch, change):
+    state, changing = CHANGES[change]
+    ends = []
+    for slow in (inf, -1):
+        monkeypatch.setattr(journal, "SLOW", slow)
+        host = Host(MemoryStore())
+        await host.start(graph(changing, wait("ask", "change")), variables={"state": state})
+        for _ in range(3):
+            result = await host.reply()
+        ends.append(shape(result.context.vars["state"]))
+    assert ends[0] == ends[1] != shape(state)
+    assert sum(map(len, (await host.store.read("r"))[1:])) < 5_000
+
+
+async def test_slow_work_that_reorders_a_map_comes_back_in_its_order(monkeypatch):
+    monkeypatch.setattr(journal, "SLOW", -1)
+    host = Host(MemoryStore())
+    pick = builtin("PickKeysStage", "result", src="vars.state", keys="['b', 'a']")
+    await host.start(graph(pick, wait("ask")), variables={"state": {"a": 1, "b": 2}})
+    assert list((await host.reply()).context.vars["state"]) == ["b", "a"]
+
+
+@pytest.mark.parametrize(("cost", "runs"), [(0, 2), (3, 1)])
+async def test_a_quick_pure_stage_is_recorded_only_for_a_cost_of_its_own(monkeypatch, cost, runs):
+    class Patient(BaseStage):
+        pure = True
+
+        async def run(self):
+            host.world.started.append("pure")
+            await until(lambda: host.seen("stage_charged"))
+            self.charge(**{"tokens": cost} if cost else {})
+
+    monkeypatch.setattr(journal, "SLOW", inf)
+    host = Host(MemoryStore())
+    patient = node("pure", "stage", stage="DurablePatient")
+    with isolated_stages(DurablePatient=Patient):
+        await host.start(graph(fan("pure", "paid", then="ask"), patient, job("paid"), wait("ask")))
+        assert (await host.reply()).meters["tokens"] == 7 + cost
+    assert host.world.counts["pure"] == runs
+
+
 async def test_added_work_is_done_again_if_the_value_that_it_added_to_has_changed(monkeypatch):
     def giving(value):
         class Give(BaseStage):
@@ -234,6 +303,6 @@ async def test_added_work_is_done_again_if_the_value_that_it_added_to_has_change
     with isolated_stages(AppendListStage=Append):
         with giving([1]):
             await host.start(document)
-        assert '"grown"' in "".join(await host.store.read("r"))
+        assert '"patched"' in "".join(await host.store.read("r"))
         with giving([1, 2]):
             assert (await host.reply()).artifacts == {"rows": [1, 2, 9]}

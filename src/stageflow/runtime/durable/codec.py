@@ -2,7 +2,7 @@
 
 import sys
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from math import isfinite
@@ -10,6 +10,7 @@ from typing import Any, Final
 
 from stageflow import cel
 from stageflow.exceptions import CheckpointError
+from stageflow.metering.budget import NOTHING
 from stageflow.runtime.signals import Failure
 from stageflow.runtime.visits import Place
 from stageflow.values import freeze, to_json
@@ -25,6 +26,16 @@ def encode(value: Any, name: str) -> Any:
         return _encode(value)
     except TypeError as error:
         raise CheckpointError(f"{name} cannot be stored: it holds {error}") from None
+
+
+def encode_variables(values: Mapping[str, Any], names: Mapping[str, str] = NOTHING) -> Any:
+    """The error names the variable at fault: the one that `names` gives for a key, or that key."""
+    try:
+        return _encode(dict(values))
+    except TypeError:
+        for key, value in values.items():
+            encode(value, f"variable '{names.get(key, key)}'")
+        return encode(dict(values), "an output's name")
 
 
 def _encode(value: Any) -> Any:

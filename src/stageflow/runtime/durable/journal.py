@@ -15,8 +15,8 @@ from stageflow.exceptions import BudgetExceeded, CheckpointError, StageInterrupt
 from stageflow.metering.budget import NOTHING
 from stageflow.metering.meters import Amount
 from stageflow.runtime.context import Context
-from stageflow.runtime.durable import codec, growth
-from stageflow.runtime.durable.codec import encode, encode_place, freeze_each
+from stageflow.runtime.durable import codec, patches
+from stageflow.runtime.durable.codec import encode, encode_place, encode_variables, freeze_each
 from stageflow.runtime.durable.past import FORMAT, Past
 from stageflow.runtime.durable.store import RunStatus, Settlement, Store
 from stageflow.runtime.durable.trail import Trails
@@ -52,8 +52,8 @@ class Journal:
         self._writer = Writer(run, store, self._trails)
         self._begun: set[str] = set()
         self._admitted: set[str] = set()
-        self._billed = 0
-        """How many attempts have cost anything."""
+        self._impure: set[str] = set()
+        """The paths at which a stage that is marked pure has just cost something."""
 
     # A stretch of the run.
 
@@ -79,7 +79,7 @@ class Journal:
             header = {
                 "format": FORMAT,
                 "pipeline": _encode_pipeline(self._run.session.pipeline),
-                "vars": _encode_variables(self._start.vars),
+                "vars": encode_variables(self._start.vars),
             }
         self._run.road.follow(self._trails.main())
         await self._writer.open(header)
@@ -124,7 +124,7 @@ class Journal:
         """The outputs of the attempt `work`, which is not run if they are known."""
         if (recalled := self._recall_instead(road, visit, "stage", work, frame)) is not MISSING:
             return recalled
-        began, billed = perf_counter(), self._billed
+        began = perf_counter()
         outcome: Any
         try:
             if not node.cls.repeatable and self._past.starts.get(visit.path):
@@ -134,8 +134,8 @@ class Journal:
             outcome = None if returned is None else node.outputs.needed(returned)
         except Exception as error:
             outcome = self._run.failure(error, visit)
-        as_promised = node.pure and outcome is not None and billed == self._billed
-        if not as_promised:
+        if not node.pure or outcome is None or (self._impure and visit.path in self._impure):
+            self._impure.discard(visit.path)
             self._remember_stage(road, visit, node, outcome)
         elif perf_counter() - began > SLOW:
             self._remember_slow(road, visit, "stage", outcome, frame, node.outputs.fields)
@@ -151,10 +151,10 @@ class Journal:
 
     def _remember_stage(self, road: Road, visit: Visit, node: "StageNode", outcome: Any) -> None:
         try:
-            self.remember(road, visit, "stage", outcome)
+            self.remember(road, visit, "stage", outcome, node.outputs.fields)
         except CheckpointError as error:
             if not node.pure:  # a pure stage can always be run again
-                raise self._unstorable(visit, outcome, node.outputs.fields) from error
+                raise self._unstorable(visit, error) from None
 
     async def begin(
         self, road: Road, visit: Visit, stage: str, reserved: Mapping[str, Amount]
@@ -192,7 +192,6 @@ class Journal:
     ) -> None:
         path, writer = origin.path, self._writer
         if started:
-            self._billed += bool(cost)
             self._write("settled", path, encode(cost, "a charge"))
             writer.settlements += [
                 Settlement(path, stage, meter, amount, meter in charged)
@@ -201,6 +200,8 @@ class Journal:
             ]
         elif path in self._begun:
             self._write("unstarted", path)
+        if isinstance(origin, Visit) and cost and path not in self._begun:
+            self._impure.add(path)
         if path in self._admitted:
             writer.released.append(path)
             writer.kick()
@@ -242,20 +243,25 @@ class Journal:
     ) -> None:
         with suppress(CheckpointError):  # such as a CEL type: it is computed again
             if frame is not None and isinstance(outcome, dict):
-                heads, tails = growth.split(outcome, names, frame)
-                if heads:
-                    data = encode([heads, tails], "a value")
-                    return self._write_outcome(road, visit, part, "grown", data)
+                changes, rest = patches.split(outcome, names, frame)
+                if changes:
+                    data = encode([changes, rest], "a value")
+                    return self._write_outcome(road, visit, part, "patched", data)
             self.remember(road, visit, part, outcome)
         return None
 
-    def remember(self, road: Road, visit: Visit, part: str, outcome: Any) -> None:
+    def remember(
+        self, road: Road, visit: Visit, part: str, outcome: Any, names: Mapping[str, str] = NOTHING
+    ) -> None:
+        """`names` maps a stage's outputs to their variables."""
         data: Any
         if isinstance(outcome, Failure):
             kind, data = "failure", codec.encode_failure(outcome)
         elif isinstance(outcome, Terminated):
             result, artifacts = outcome.args
-            kind, data = "terminal", [encode(result, "the result"), _encode_variables(artifacts)]
+            kind, data = "terminal", [encode(result, "the result"), encode_variables(artifacts)]
+        elif isinstance(outcome, dict):
+            kind, data = "value", encode_variables(outcome, names)
         else:
             kind, data = "value", encode(outcome, "a value")
         self._write_outcome(road, visit, part, kind, data)
@@ -271,9 +277,9 @@ class Journal:
         if outcome is None:
             return MISSING
         assert road.trail is not None
-        if outcome.kind == "grown":
+        if outcome.kind == "patched":
             assert frame is not None
-            values = growth.join(outcome.data[0], freeze_each(outcome.data[1]), frame)
+            values = patches.join(outcome.data[0], freeze_each(outcome.data[1]), frame)
             if values is not MISSING:
                 road.trail.position = outcome.position
             return values
@@ -318,7 +324,7 @@ class Journal:
         try:
             needed = self._past.snapshots.take(variables)
         except CheckpointError as error:
-            raise self._unstorable(request.origin, variables, {}) from error
+            raise self._unstorable(request.origin, error) from None
         place, routine = encode_place(Place.of(request.origin)), node.routine.graph.place.path
         self._write("asked", request.id, place, routine, request.deadline, needed)
 
@@ -331,15 +337,9 @@ class Journal:
         if self._past.edits:
             frame.write(self._past.edits.pop(visit.path, {}))
 
-    def _unstorable(
-        self, visit: Visit, values: Mapping[str, Any], names: Mapping[str, str]
-    ) -> Halt:
-        """End the run with an error that names the variable which cannot be stored."""
-        try:
-            for key, value in values.items():
-                encode(value, f"{visit.node.name}: variable '{names.get(key, key)}'")
-        except CheckpointError as error:
-            self._run.end(error, visit)
+    def _unstorable(self, visit: Visit, error: CheckpointError) -> Halt:
+        """End the run: that a value cannot be stored is nothing for a graph to catch."""
+        self._run.end(CheckpointError(f"{visit.node.name}: {error}"), visit)
         return Halt()
 
 
@@ -348,12 +348,3 @@ def _encode_pipeline(pipeline: "Pipeline") -> Any:
     if pipeline not in _documents:
         _documents[pipeline] = encode(pipeline.to_dict(), "the pipeline")
     return _documents[pipeline]
-
-
-def _encode_variables(variables: Mapping[str, Any]) -> Any:
-    try:
-        return encode(dict(variables), "a variable")
-    except CheckpointError:
-        for name, value in variables.items():
-            encode(value, f"variable '{name}'")
-        raise

@@ -41,7 +41,7 @@ class Asked(NamedTuple):
 
 class Outcome(NamedTuple):
     kind: str
-    """`value`, `failure`, `terminal`, or `grown` for what `growth.split` gave."""
+    """`value`, `failure`, `terminal`, or `patched` for what `patches.split` gave."""
     position: int
     """Where the road stood afterwards."""
     data: Any
