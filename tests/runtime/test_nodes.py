@@ -252,6 +252,25 @@ def test_a_retried_try_starts_from_the_frame_that_it_was_given():
     assert (running.context.vars, running.meters["steps"]) == ({"n": 1}, 9)
 
 
+def test_the_context_follows_a_retried_try_and_keeps_its_last_attempt():
+    seen = []
+
+    def look(stage):
+        seen.append({k: v for k, v in stage.session.context.vars.items() if k != "look"})
+        if len(seen) == 1:
+            raise OSError
+
+    document = graph(
+        guard("g", "a", None, errors=["KeyError"], retry=[retry(2)]),
+        put("a", "n", "vars.n + vars.old", "look", consume=["old"]),
+        script("look", "never"),
+        put("never", "n", "0"),
+    )
+    result = run(document, plan(steps=6, frame_bytes=99), n=1, old=2, look=look)
+    assert (result.status, seen) == ("budget_exceeded", [{"n": 3}, {"n": 3}])
+    assert result.context.vars == {"n": 3, "look": look}
+
+
 def test_each_visit_has_a_path_of_its_own_whatever_the_ids_hold():
     document = graph(
         put("a#2", "n", "0", "a"),
