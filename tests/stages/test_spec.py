@@ -150,6 +150,8 @@ def test_a_subclass_inherits_what_it_does_not_declare_even_from_an_unregistered_
         ("reserve: {a: 1}\nreserve: {b: 1}", "'reserve' twice"),
         ("reserve: {a: 9, a: 1}", "'a' twice"),
         ("description: x\nreserves: {a: 1}", "did you mean 'reserve'"),
+        ("icon: x\narguments:\n  a: int\n  reserve:\n    tokens: 5", "inside another key"),
+        ("icon: x\ndescription: |\n  Asks.\n  reserve: {tokens: 5}", "inside another key"),
         ("reserve:", "must map meters"),
         ("reserve: [tokens]", "must map meters"),
         ("reserve: {tokens: -1}", "reserve.tokens: an amount"),
@@ -196,3 +198,9 @@ stageflow.register_stage("A")(type("A", (stageflow.BaseStage,), {}))
 """
     done = subprocess.run([sys.executable, "-BOO", "-c", program], capture_output=True, text=True)
     assert done.stdout == "17 False\n" and "python -OO strips docstrings" in done.stderr
+
+
+@pytest.mark.parametrize("details", ["bool", "{type: bool, default: false}"])
+def test_an_argument_may_be_called_reserve(details):
+    specs = stage(f"icon: x\narguments:\n  reserve: {details}").get_specs()
+    assert ([field["name"] for field in specs["arguments"]], specs["reserve"]) == (["reserve"], {})

@@ -10,6 +10,8 @@ KEYS: Final = ("description", "icon", "icon_mono", "color", "arguments", "output
 
 # `reserve` counts at any indent: it is better refused than taken for prose.
 _KEY_LINE: Final = rf"(?m)^(?:{'|'.join(KEYS)}|[ \t]+reserve)[ \t]*:"
+_INDENTED: Final = r"(?m)^[ \t]+reserve[ \t]*:"
+_FIELD_KEYS: Final = frozenset({"type", "optional", "default", "description"})
 
 
 def read_docstring(docstring: str | None) -> dict[str, Any]:
@@ -27,7 +29,16 @@ def read_docstring(docstring: str | None) -> dict[str, Any]:
     for key in declared:
         if key not in KEYS and str(key).lower().startswith("reserv"):
             raise StageContractError(f"unknown key '{key}' (did you mean 'reserve'?)")
+    if "reserve" not in declared and re.search(_INDENTED, text) and not _names_a_field(declared):
+        raise StageContractError("'reserve' is inside another key; indent it as far as the others")
     return {key: declared[key] for key in KEYS if key in declared}
+
+
+def _names_a_field(declared: dict[str, Any]) -> bool:
+    """Whether `reserve` is an argument or an output, and not a reservation that slipped."""
+    sections = (declared.get(name) for name in ("arguments", "outputs"))
+    fields = [each["reserve"] for each in sections if isinstance(each, dict) and "reserve" in each]
+    return any(not isinstance(field, dict) or field.keys() <= _FIELD_KEYS for field in fields)
 
 
 def _load(text: str) -> Any:
