@@ -116,6 +116,12 @@ def test_with_no_usage_four_characters_make_a_token(ending):
     assert result.meters["tokens"] == 6  # 9 + 12 characters, rounded up
 
 
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "refusal"])
+def test_with_no_usage_what_the_model_wrote_beside_its_reply_counts_too(field):
+    result, _ = ask([event({"choices": [{"delta": {field: "x" * 400}}]}), text("yes"), DONE])
+    assert (result.outputs["text"], result.meters["tokens"]) == ("yes", (9 + 400 + 3) / 4)
+
+
 def test_a_stream_reads_the_same_however_it_is_cut_up():
     whole = b": ping\n\n" + b"".join(answer("я\u2028", "ё")).replace(b"\n", b"\r\n").rstrip()
     result, _ = ask([whole[i : i + 3] for i in range(0, len(whole), 3)])

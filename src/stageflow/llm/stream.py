@@ -20,7 +20,7 @@ class Stream:
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.characters = 0
-        """Of the reply, and of the reasoning before it."""
+        """Of the reply, and of any reasoning or refusal."""
         self.finish_reason: str | None = None
         self.done = False
         """Whether the provider said that nothing more will come."""
@@ -69,7 +69,8 @@ class Stream:
         if not isinstance(text, str):
             raise LlmUnavailable("the provider sent something other than text")
         self.pieces.append(text)
-        self.characters += len(text) + len(delta.get("reasoning_content") or "")
+        unseen = delta.get("reasoning_content") or delta.get("reasoning") or delta.get("refusal")
+        self.characters += len(text) + len(unseen or "")
         return text
 
 
