@@ -208,7 +208,10 @@ async def test_an_overdue_wait_times_out_once_and_for_all(host, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(time, "time", lambda: deadline + 1)
         assert await host.store.due() == ["r"]
-        assert (await host.resume()).waiting["node"] == "again"
+        session = await host.restore()
+        with pytest.raises(LookupError, match="its deadline has passed"):
+            await session.input("reply", {"text": "late"}, session.pending[0]["id"])
+        assert (await session.run()).waiting["node"] == "again"
     assert (await host.reply()).artifacts == {"ask": None, "late": "late"}
     assert len(host.seen("wait_timed_out")) == 1
 

@@ -147,8 +147,10 @@ class Questions:
         of_type = self._by_type.get(type, OrderedDict())
         if request_id is None:
             return next((request for request in of_type.values() if _in_time(request, at)), None)
-        if request_id not in of_type or not _in_time(of_type[request_id], at):
+        if request_id not in of_type:
             raise LookupError(f"no open request {request_id!r} for an answer of type {type!r}")
+        if not _in_time(of_type[request_id], at):
+            raise LookupError(f"no open request {request_id!r}: its deadline has passed")
         return of_type[request_id]
 
     def _keep(self, type: str, payload: Any) -> None:
