@@ -124,6 +124,17 @@ def test_a_run_that_waits_is_counted_once(telemetry):
     assert telemetry.points("stageflow.runs") == {("completed",): 1}
 
 
+def test_a_run_that_is_topped_up_counts_each_step_once(telemetry):
+    async def scenario():
+        store, nodes = MemoryStore(), [{"id": "a", "type": "entry", "next": "end"}]
+        nodes.append({"id": "end", "type": "terminal"})
+        await telemetry.session(*nodes, store=store, limits=Limits({"steps": 1})).run()
+        return await (await Session.restore(store, "run-1", policy=Policy())).run()
+
+    assert asyncio.run(scenario()).meters["steps"] == 2
+    assert telemetry.points("stageflow.usage")["steps",] == 2
+
+
 def test_nothing_is_traced_once_it_is_off(telemetry):
     otel.uninstrument()
     asyncio.run(telemetry.session({"id": "end", "type": "terminal"}).run())

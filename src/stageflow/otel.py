@@ -40,9 +40,9 @@ class _Tracer:
         self.usage = meter.create_counter("stageflow.usage", description="Units spent, by meter")
         self.runs = meter.create_counter("stageflow.runs", "{run}", "Runs ended, by status")
 
-    def start_run(self, run_id: str) -> "_Span":
+    def start_run(self, run_id: str, carried: Mapping[str, float]) -> "_Span":
         span = self._tracer.start_span("stageflow.run", attributes={"stageflow.run.id": run_id})
-        return _RunSpan(span, self)
+        return _RunSpan(span, self, carried)
 
     def start_node(self, node_id: str, node_type: str, stage: str | None, path: str) -> "_Span":
         attributes = {
@@ -89,21 +89,22 @@ class _Span:
 
 
 class _RunSpan(_Span):
-    __slots__ = ("_tracer",)
+    __slots__ = ("_carried", "_tracer")
 
-    def __init__(self, span: trace.Span, tracer: _Tracer) -> None:
+    def __init__(self, span: trace.Span, tracer: _Tracer, carried: Mapping[str, float]) -> None:
         super().__init__(span)
+        self._carried = carried
         self._tracer = tracer
 
     def end(
         self, outcome: str, error: tuple[str, str] | None, meters: Mapping[str, float] | None
     ) -> None:
-        # A run that waits comes back with its totals so far, so they count only at its real end.
         if outcome in _ENDINGS:
             self._tracer.runs.add(1, {"stageflow.status": outcome})
-            for meter, amount in (meters or {}).items():
-                if meter in BUILTIN_COUNTERS:
-                    self._tracer.usage.add(float(amount), {"stageflow.meter": meter})
+        for meter, total in (meters or {}).items():
+            # A stored run comes back with its totals so far, which have been counted.
+            if meter in BUILTIN_COUNTERS and (added := total - self._carried.get(meter, 0)) > 0:
+                self._tracer.usage.add(float(added), {"stageflow.meter": meter})
         super().end(outcome, error, meters)
 
 

@@ -1,14 +1,16 @@
+import asyncio
 import shlex
 import signal
 
 import pytest
 
+from stageflow import Pipeline, Session, SQLiteStore
 from stageflow.cli.stores import store_words
 from tests.support.command import PATIENCE, stage
 
 REVIEW = "pipelines/agent-review.json"
 STORED = ("--store", "runs.db", "--id", "r1")
-RESUME = ("resume", "r1", "--no-plan")
+RESUME = ("resume", "r1")
 
 
 def suggestion(shown):
@@ -80,8 +82,39 @@ def test_a_budget_stop_goes_on_under_a_larger_plan(host):
     graph = host.chain(stage("a", "Spend", tokens=60), stage("b", "Spend", tokens=60))
     shown = host.run("run", graph, *STORED, "--plan", "small", exits=3).stdout
     assert suggestion(shown) == ["resume", "r1", "--plan", "PLAN"]
-    assert "give --plan (one of small, large)" in host.refusal("resume", "r1")
     assert host.json("resume", "r1", "--plan", "large")["meters"]["tokens"] == 120
+
+
+def test_a_run_goes_on_under_its_last_plan_and_not_the_default(host):
+    plans = (host.folder / "stageflow.toml").read_text()
+    host.write("stageflow.toml", f'default_plan = "large"\n{plans}')
+    wait = {"id": "w", "type": "wait", "input": "go"}
+    graph = host.chain(stage("a", "Spend", tokens=600), wait, stage("b", "Spend", tokens=600))
+    host.run("run", graph, *STORED, "--plan", "small", exits=3)
+    assert host.json(*RESUME, exits=3)["result"]["limit"] == 100
+    host.run(*RESUME, "--plan", "large", exits=4)
+    assert host.json(*RESUME, "--answer", "{}", exits=3)["result"]["limit"] == 1000
+
+    (host.folder / "stageflow.toml").unlink()
+    stages = ("--stages", "host_stages.py")
+    assert "was under plan 'large', which is not configured" in host.refusal(*RESUME, *stages)
+    assert host.json(*RESUME, *stages, "--no-plan")["meters"]["tokens"] == 1200
+
+
+def test_a_run_that_was_started_from_python_needs_a_plan_named(host):
+    pipeline = Pipeline.from_file(
+        host.folder / host.chain({"id": "w", "type": "wait", "input": "go"})
+    )
+    with SQLiteStore(host.folder / "runs.db") as store:
+        asyncio.run(Session("r1", pipeline, store=store).run())
+    assert "names no plan: give --plan (one of small, large)" in host.refusal(*RESUME)
+    host.run(*RESUME, "--plan", "small", "--answer", "{}")
+
+
+def test_a_stages_question_with_nobody_to_answer_prints_a_command_that_asks_again(host):
+    graph = host.chain(stage("a", "AskName", out="name"), artifacts=["name"])
+    shown = host.run("run", graph, *STORED, exits=4).stdout
+    assert host.json(*suggestion(shown), stdin="blue\n")["artifacts"] == {"name": "blue"}
 
 
 def test_a_run_with_no_plan_prints_a_command_that_goes_on_with_none(host):

@@ -37,6 +37,7 @@ class Execution:
         self._progress = None if json else Progress()
         self.options: dict[str, Any] = {
             "policy": host.policy,
+            "label": host.plan or "",  # so that `resume` finds the plan again
             "services": host.config.services(),
             "secrets": host.config.secrets(),
             "event_handler": self._progress and self._progress.on_event,
@@ -78,13 +79,14 @@ def _print_next_step(run_id: str, ending: Ending, host: Host, store: str | None)
             say("The input ended with no answer. To answer later, run with --store runs.db.")
         return
     resume = ["stageflow", "resume", run_id, *store_words(store), *host.options]
-    plan = host.plan_words
-    if status == "waiting":
-        _suggest("To answer:", [*resume, *plan, *_answer_words(ending["waiting"]["requests"])])
-    elif status == "budget_exceeded":
+    if status == "budget_exceeded":
         _suggest("To go on under a larger plan:", [*resume, "--plan", "PLAN"])
+    elif status == "waiting" and ending["result"]:
+        _suggest("To answer:", [*resume, *_answer_words(ending["waiting"]["requests"])])
+    elif status == "waiting":  # cut off in a stage's question, which no store keeps
+        _suggest("To run the stage again, and answer on standard input:", resume)
     elif status == "interrupted":
-        _suggest("To go on:", [*resume, *plan])
+        _suggest("To go on:", resume)
 
 
 def _answer_words(requests: list[dict[str, Any]]) -> list[str]:

@@ -41,13 +41,6 @@ class Host(NamedTuple):
     """The command-line words that would choose this host again, less the plan."""
 
     @property
-    def plan_words(self) -> list[str]:
-        """The words that make `resume` choose this plan."""
-        if self.plan is not None:
-            return ["--plan", self.plan]
-        return ["--no-plan"] if self.config.plans else []
-
-    @property
     def plan_label(self) -> str:
         return "no plan" if self.plan is None else f"plan {self.plan}"
 

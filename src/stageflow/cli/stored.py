@@ -16,7 +16,6 @@ from stageflow.cli.execution import Execution
 from stageflow.cli.options import (
     ConfigOption,
     JsonOption,
-    PlanOption,
     StagesOption,
     TracebackOption,
     load_host,
@@ -24,6 +23,7 @@ from stageflow.cli.options import (
 from stageflow.cli.questions import Asker, Request, answer, is_interactive, moment
 from stageflow.cli.stores import DEFAULT_STORE, open_store
 from stageflow.cli.terminal import amount, plain, print_json, say, show, table
+from stageflow.config import Config, load_config
 from stageflow.runtime.durable.store import RunStatus, RunSummary
 
 if TYPE_CHECKING:
@@ -93,28 +93,38 @@ def resume(
         bool, typer.Option("--takeover", help="Take the run from a process that died.")
     ] = False,
     config: ConfigOption = None,
-    plan: PlanOption = None,
+    plan: Annotated[
+        str | None, typer.Option("--plan", metavar="NAME", help="A plan, if not the run's last.")
+    ] = None,
     no_plan: Annotated[bool, typer.Option("--no-plan", help="Go on with no limits.")] = False,
     stages: StagesOption = None,
     json: JsonOption = False,
     traceback: TracebackOption = False,
 ) -> None:
     """Answer a stored run, take it over after a crash, or go on under a larger plan."""
-    host = load_host(config, plan, stages, default=not no_plan)
-    if host.plan is None and host.config.plans and not no_plan:
-        # Or a run that had just met its limit would go on with none.
-        plans = ", ".join(host.config.plans)
-        raise Misuse(f"a store keeps no plan: give --plan (one of {plans}), or --no-plan")
-    execution = Execution(host, store, json=json, traceback=traceback)
     with open_store(store) as opened:
         if asyncio.run(opened.query(partial(_is_the_servers, run_id=run_id))):
             raise Misuse(f"run {run_id!r} is the server's: continue it there, so that it is billed")
+        if plan is None and not no_plan:
+            plan = _last_plan(opened, run_id, load_config(config))
+        host = load_host(config, plan, stages, default=False)
+        execution = Execution(host, store, json=json, traceback=traceback)
         # A forgotten --config or --plan must be refused here, and not fail the run for good.
         with refusing_invalid(f"run {run_id}", host):
             session = asyncio.run(_restore(opened, run_id, takeover, execution.options))
             session.pipeline.validate(host.policy)
         asyncio.run(_give_answer(session, text, request_id))
         execution.finish(session)
+
+
+def _last_plan(store: Store, run_id: str, config: Config) -> str | None:
+    """Never the default plan, which may be a larger one than the run was given."""
+    name = asyncio.run(Session.stored_label(store, run_id))
+    if name == "" or name in config.plans:
+        return name or None
+    known = "names no plan" if name is None else f"was under plan {name!r}, which is not configured"
+    plans = f"--plan (one of {', '.join(config.plans)})" if config.plans else "--config"
+    raise Misuse(f"run {run_id!r} {known}: give {plans}, or --no-plan to go on with no limits")
 
 
 def _is_the_servers(connection: "Connection", run_id: str) -> bool:

@@ -25,7 +25,7 @@ _LAST_CALL: Final = 0.25
 
 async def execute(run: Run, routine: Routine, context: Context) -> SessionResult | BaseException:
     """The run's result, or the error that its host is to see."""
-    span = None if run.tracer is None else run.tracer.start_run(run.id)
+    span = None if run.tracer is None else run.tracer.start_run(run.id, _carried(run))
     outcome = await _walk_main_road(run, routine, context)
     run.clock.rest()
     run.clock.check()
@@ -42,6 +42,10 @@ async def execute(run: Run, routine: Routine, context: Context) -> SessionResult
     if span is not None:
         span.end(verdict.status, verdict.describe_error(), run.meters())
     return verdict.deliver()
+
+
+def _carried(run: Run) -> Mapping[str, float]:
+    return EMPTY if run.journal is None else run.journal.carried
 
 
 async def _walk_main_road(

@@ -25,7 +25,7 @@ from stageflow.runtime.compiler import program_of
 from stageflow.runtime.context import Context
 from stageflow.runtime.debugger import StepDebugger
 from stageflow.runtime.durable.journal import Journal
-from stageflow.runtime.durable.past import read_past
+from stageflow.runtime.durable.past import read_label, read_past
 from stageflow.runtime.durable.store import Store
 from stageflow.runtime.events import Event, EventLog, History
 from stageflow.runtime.lifecycle import execute
@@ -56,7 +56,10 @@ class _Services(ReadOnlyDict):
 
 
 class Session:
-    """One run of a pipeline under a policy. `limits`, if given, replaces the policy's."""
+    """One run of a pipeline under a policy. `limits`, if given, replaces the policy's.
+
+    `label` is a text for the store to keep with the run, such as the name of its plan.
+    """
 
     def __init__(
         self,
@@ -71,6 +74,7 @@ class Session:
         services: Mapping[str, Any] | None = None,
         secrets: Mapping[str, str] | None = None,
         store: Store | None = None,
+        label: str | None = None,
     ) -> None:
         self.id = id
         self.pipeline = pipeline
@@ -91,7 +95,14 @@ class Session:
         events = EventLog(id, event_handler, vault)
         self._run = Run(self, self.limits, self._program.refusals(self.policy), vault, events)
         if store is not None:
-            self._run.journal = Journal(self._run, store, self._start)
+            if not isinstance(label, str | None):
+                raise TypeError(f"label must be a str, not {type_name(label)}")
+            self._run.journal = Journal(self._run, store, self._start, label)
+
+    @staticmethod
+    async def stored_label(store: Store, id: str) -> str | None:
+        """The last `label` that a run which can go on was given, to choose its policy by."""
+        return await read_label(store, id)
 
     @classmethod
     async def restore(

@@ -18,7 +18,8 @@ class Span(Protocol):
 class Tracer(Protocol):
     """Spans open and close in nested order in each context; branches copy their block's context."""
 
-    def start_run(self, run_id: str) -> Span: ...
+    def start_run(self, run_id: str, carried: Mapping[str, float]) -> Span:
+        """`carried` has the meters of the run's earlier stretches."""
 
     def start_node(self, node_id: str, node_type: str, stage: str | None, path: str) -> Span: ...
 

@@ -42,11 +42,12 @@ _documents: "WeakKeyDictionary[Pipeline, Any]" = WeakKeyDictionary()
 
 
 class Journal:
-    def __init__(self, run: "Run", store: Store, start: Context) -> None:
+    def __init__(self, run: "Run", store: Store, start: Context, label: str | None) -> None:
         self.store = store
         self.restored = False
         self._run = run
         self._start = start
+        self._label = label
         self._past = Past()
         self._trails = Trails(run.events.emit)
         self._writer = Writer(run, store, self._trails)
@@ -54,6 +55,11 @@ class Journal:
         self._admitted: set[str] = set()
         self._impure: set[str] = set()
         """The paths at which a stage that is marked pure has just cost something."""
+
+    @property
+    def carried(self) -> Mapping[str, Amount]:
+        """The engine's own meters, as the last stretch left them."""
+        return self._past.meters
 
     # A stretch of the run.
 
@@ -74,9 +80,9 @@ class Journal:
         run.clock.banked += perf_counter() - past.began_reading
 
     async def open(self) -> None:
-        header: dict[str, Any] = {}
+        header: dict[str, Any] = {} if self._label is None else {"label": self._label}
         if not self.restored:
-            header = {
+            header |= {
                 "format": FORMAT,
                 "pipeline": _encode_pipeline(self._run.session.pipeline),
                 "vars": encode_variables(self._start.vars),

@@ -1,8 +1,8 @@
 """Reading a run's log back.
 
 Each entry is one JSON object. The first has `format`, `pipeline` and `vars`; any may have `status`,
-`meters` (the engine's own), `trails` (positions that moved) and `records`. A record is a list that
-starts with its kind, and each kind is a method of `Past` below.
+`label`, `meters` (the engine's own), `trails` (positions that moved) and `records`. A record is a
+list that starts with its kind, and each kind is a method of `Past` below.
 """
 
 import json
@@ -56,6 +56,7 @@ class Past:
         self.pipeline: dict[str, Any] = {}
         self.variables: dict[str, Any] = {}
         self.status = "running"
+        self.label: str | None = None
         self.meters: dict[str, Amount] = {}
         self.trails: dict[str, int] = {}
         self.costs: list[dict[str, Amount]] = []
@@ -78,6 +79,7 @@ class Past:
             self.pipeline, self.variables = entry["pipeline"], entry["vars"]
         self.length += 1
         self.status = entry.get("status", self.status)
+        self.label = entry.get("label", self.label)
         self.meters = entry.get("meters", self.meters)
         self.trails.update(entry.get("trails", ()))
         for kind, *fields in entry.get("records", ()):
@@ -144,6 +146,11 @@ async def read_past(store: Store, run_id: str, takeover: bool) -> Past:
         await _overtake(store, run_id, past.length)
         await _read_on(past, store, run_id)
     return past
+
+
+async def read_label(store: Store, run_id: str) -> str | None:
+    await _read_on(past := Past(), store, run_id)
+    return past.label
 
 
 async def _read_on(past: Past, store: Store, run_id: str) -> None:
