@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from stageflow.exceptions import BranchError, StageInterruptedError
+from stageflow import Policy
+from stageflow.exceptions import BranchError, PolicyViolationError, StageInterruptedError
 from tests.durable.kit import bill, each, end, fan, job, wait
 from tests.support.graphs import graph, plan
 
@@ -114,3 +115,14 @@ async def test_a_run_out_of_time_goes_on_with_more(host):
     assert (await host.resume(plan(seconds=0.05))).result["meter"] == "seconds"
     assert (await host.resume(plan(seconds=600))).artifacts == {"a": "a"}
     assert host.world.counts["a"] == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "allowed"),
+    [({"tokens": 5}, {"stages": set()}), ({"iterations": 1}, {"node_types": {"stage"}})],
+)
+async def test_a_node_that_had_not_done_its_work_is_judged_by_the_new_plan(host, limit, allowed):
+    assert (await host.start(FIVE, plan(**limit))).status == "budget_exceeded"
+    with pytest.raises(PolicyViolationError):
+        await host.resume(Policy(**allowed))
+    assert host.world.started == []

@@ -49,12 +49,11 @@ class Road:
 
     def enter(self, visit: Visit) -> None:
         """The gate: no node, and no further attempt at one, runs without passing it."""
-        trail = self.trail
+        run, trail = self.run, self.trail
+        # A resumed road may have paid for its last node and done none of that node's work.
+        if run.refusals and (trail is None or trail.position + 1 >= trail.past):
+            self._judge(visit)
         if trail is None or not trail.replaying:
-            run = self.run
-            if run.refusals and (refusal := run.refusals.get(visit.node.kind)):
-                run.end(PolicyViolationError(f"{visit.node.name}: {refusal}"), visit)
-                raise Halt
             budget = run.budget
             steps = budget.steps + 1
             if steps > budget.max_steps:
@@ -62,6 +61,11 @@ class Road:
             budget.steps = steps
         if trail is not None:
             trail.advance()
+
+    def _judge(self, visit: Visit) -> None:
+        if refusal := self.run.refusals.get(visit.node.kind):
+            self.run.end(PolicyViolationError(f"{visit.node.name}: {refusal}"), visit)
+            raise Halt
 
     def spend(self, meter: str, amount: int) -> None:
         """Pay for one of the engine's own counters, unless an earlier stretch of the run has."""
