@@ -1,4 +1,4 @@
-"""What a run reports as it goes. Events are kept as tuples, and become `Event`s when read."""
+"""What a run reports as it goes. Events are kept as records, and become `Event`s when read."""
 
 import logging
 import time
@@ -35,6 +35,8 @@ EMPTY: Final[Mapping[str, Any]] = {}
 Origin: TypeAlias = Visit | Place | Call
 Record: TypeAlias = tuple[str, Origin, Mapping[str, Any], float]
 """An event's type, origin and payload, and the run's clock when it happened."""
+_WIDTH: Final = 4
+"""Records lie end to end in one list: kept as tuples, each would be work for the collector."""
 
 logger = logging.getLogger("stageflow")
 logger.addHandler(logging.NullHandler())
@@ -68,8 +70,9 @@ class Event:
         }
 
 
-def _event(run_id: str, epoch: float, record: Record) -> Event:
-    type, origin, shared, moment = record
+def _event(
+    run_id: str, epoch: float, type: str, origin: Origin, shared: Mapping[str, Any], moment: float
+) -> Event:
     payload = thaw(shared)
     if calls := origin.calls:
         run_id = ":".join([run_id, *calls])
@@ -81,7 +84,7 @@ def _event(run_id: str, epoch: float, record: Record) -> Event:
 class History(Sequence[Event]):
     """A run's latest events, oldest first."""
 
-    def __init__(self, run_id: str, epoch: float, records: list[Record], dropped: int) -> None:
+    def __init__(self, run_id: str, epoch: float, records: list[Any], dropped: int) -> None:
         self._run_id = run_id
         self._epoch = epoch
         self._records = records
@@ -89,19 +92,23 @@ class History(Sequence[Event]):
         """How many earlier events were let go to keep the history bounded."""
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self._records) // _WIDTH
 
     @overload
     def __getitem__(self, index: int) -> Event: ...
     @overload
     def __getitem__(self, index: slice) -> list[Event]: ...
     def __getitem__(self, index: int | slice) -> Event | list[Event]:
-        if isinstance(index, slice):
-            return [_event(self._run_id, self._epoch, record) for record in self._records[index]]
-        return _event(self._run_id, self._epoch, self._records[index])
+        starts = range(0, len(self._records), _WIDTH)
+        return (
+            [*map(self._at, starts[index])] if isinstance(index, slice) else self._at(starts[index])
+        )
 
     def __iter__(self) -> Iterator[Event]:
-        return (_event(self._run_id, self._epoch, record) for record in self._records)
+        return map(self._at, range(0, len(self._records), _WIDTH))
+
+    def _at(self, start: int) -> Event:
+        return _event(self._run_id, self._epoch, *self._records[start : start + _WIDTH])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -121,12 +128,12 @@ class EventLog:
         self._run_id = run_id
         self._handler = handler
         self._secrets = secrets
-        self._records: list[Record] = []
+        self._records: list[Any] = []
         self._dropped = 0
         self._weights: deque[tuple[int, int]] = deque()
         """The position in the whole run, and the bytes, of each free-form payload."""
         self._bytes = 0
-        self.emit: Callable[[Record], None] = self._deliver if handler else self._records.append
+        self.emit: Callable[[Record], None] = self._deliver if handler else self._records.extend
         """For payloads that the engine made, which hold nothing secret."""
 
     def emit_free(self, record: Record, emit: Callable[[Record], None] | None = None) -> None:
@@ -134,23 +141,23 @@ class EventLog:
         type, origin, payload, moment = record
         payload = freeze(self._secrets.mask_all(payload) if self._secrets else payload)
         weight = json_size(payload, MAX_BYTES)
-        self._weights.append((self._dropped + len(self._records), weight))
+        self._weights.append((self._dropped + len(self._records) // _WIDTH, weight))
         self._bytes += weight
         (emit or self.emit)((type, origin, payload, moment))
         self.trim(2)
 
     def trim(self, slack: int) -> None:
         """Drop the oldest events, once there are `slack` times too many."""
-        records, weights = self._records, self._weights
-        if len(records) <= MAX_EVENTS * slack and self._bytes <= MAX_BYTES * slack:
+        count, weights = len(self._records) // _WIDTH, self._weights
+        if count <= MAX_EVENTS * slack and self._bytes <= MAX_BYTES * slack:
             return
-        first = self._dropped + max(0, len(records) - MAX_EVENTS)
+        first = self._dropped + max(0, count - MAX_EVENTS)
         while weights and (weights[0][0] < first or self._bytes > MAX_BYTES):
             position, weight = weights.popleft()
             self._bytes -= weight
             first = max(first, position + 1)
-        first = min(first, self._dropped + len(records))
-        del records[: first - self._dropped]
+        first = min(first, self._dropped + count)
+        del self._records[: (first - self._dropped) * _WIDTH]
         self._dropped = first
 
     def history(self) -> History:
@@ -158,9 +165,9 @@ class EventLog:
         return History(self._run_id, self.epoch, self._records.copy(), self._dropped)
 
     def _deliver(self, record: Record) -> None:
-        self._records.append(record)
+        self._records.extend(record)
         assert self._handler is not None
-        notify(self._handler, _event(self._run_id, self.epoch, record))
+        notify(self._handler, _event(self._run_id, self.epoch, *record))
 
 
 def notify(handler: Callable[[Any], object], event: object) -> None:
