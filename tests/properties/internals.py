@@ -5,7 +5,7 @@ def leftovers(session):
     """Whatever an ended run still holds."""
     run = session._run
     held = {
-        "reservations": [a for a in run.budget.accounts.values() if a.claimed != a.spent],
+        "reservations": [a for a in run.budget.accounts.values() if a.spent + a.free != a.limit],
         "slots": run.budget.running,
         "queued holds": sum(not turn.done() for q in run.budget.queues.values() for _, turn in q),
         "roads on the clock": run.clock.working,
@@ -22,4 +22,8 @@ def has_let_go(session):
 def tracked_size(debugger):
     """The running total of bytes for the frame that the debugger shows, if one is kept."""
     frame = debugger._frame
-    return None if frame.scale is None or debugger.waiting else max(frame.size, len("{}"))
+    return (
+        None
+        if frame.scale is None or debugger.waiting
+        else max(frame.base + frame.pinned, len("{}"))
+    )

@@ -5,6 +5,7 @@ import pytest
 from stageflow.graph.cost import estimate
 from stageflow.metering.budget import Budget, Hold
 from stageflow.metering.clock import BusyClock
+from stageflow.runtime.attempt import Attempt
 from stageflow.runtime.durable.journal import Journal
 from stageflow.runtime.durable.past import Past
 from stageflow.runtime.fanout import Fanout
@@ -30,18 +31,13 @@ def sabotage(owner, method, caught_by, experiment=proofs.limits_hold):
 
 @sabotage(Hold, "take", laws.ceilings_are_hard)
 def reservations_ignore_each_other(take, hold):
-    others = {account.meter: account.claimed - account.spent for account in accounts(hold)}
-    for account in accounts(hold):
-        account.claimed -= others[account.meter]
-    try:
-        return take(hold)
-    finally:
-        for account in accounts(hold):
-            account.claimed += others.get(account.meter, 0)
+    hold.held = {}
+    take(hold)
 
 
-def accounts(hold):
-    return hold.budget.accounts.values()
+@sabotage(Attempt, "keep_hold", laws.gauges_are_hard)
+def a_stage_that_suspends_takes_no_slot(keep_hold, attempt):
+    pass
 
 
 @sabotage(Budget, "__init__", laws.ceilings_are_hard)

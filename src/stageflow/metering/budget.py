@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.meters import ENGINE_NAMES, LARGEST, Amount, check_amount, plain_number
+from stageflow.metering.meters import LARGEST, Amount, check_amount, plain_number
 
 Exact: TypeAlias = int | Fraction
 """A float counts as the decimal that it prints as, so 0.1 three times fits 0.3 in any order.
@@ -28,14 +28,26 @@ def exact(amount: Amount) -> Exact:
     return amount if isinstance(amount, int) else Fraction(Decimal(repr(amount)))
 
 
-class Account(Struct, gc=False):
+def _sum(first: Mapping[str, Exact], second: Mapping[str, Exact]) -> dict[str, Exact]:
+    return {meter: first.get(meter, 0) + second.get(meter, 0) for meter in {**first, **second}}
+
+
+class Account:
     """One counter."""
 
-    meter: str
-    limit: Exact = _NO_LIMIT
-    spent: Exact = 0
-    claimed: Exact = 0
-    """What is spent, and what stages in flight have reserved and not yet charged."""
+    __slots__ = ("free", "limit", "meter", "spent")
+
+    def __init__(self, meter: str, limit: Exact = _NO_LIMIT) -> None:
+        self.meter = meter
+        self.limit = limit
+        self.spent: Exact = 0
+        self.free = limit
+        """What is neither spent nor held by a stage in flight. An overshoot makes it negative."""
+
+    def require(self, amount: Exact) -> None:
+        """Refuse `amount` if it would not fit even with nothing held."""
+        if self.spent + amount > self.limit:
+            raise self.exceeded(self.spent + amount)
 
     def exceeded(self, total: Exact) -> BudgetExceeded:
         return BudgetExceeded(self.meter, plain_number(self.limit), plain_number(total))
@@ -78,18 +90,16 @@ class Budget:
 
     def counters(self) -> dict[str, Amount]:
         moved: dict[str, Amount] = {"steps": self.steps} if self.steps else {}
-        for meter, account in self.accounts.items():
+        for meter, account in self.accounts.copy().items():  # a host may ask from another thread
             if account.spent:
                 moved[meter] = plain_number(account.spent)
         return moved
 
-    def check(self, amounts: dict[str, Any]) -> dict[str, Exact]:
-        """Make a stage's `amounts` exact, in place, or raise `StageContractError`."""
-        for meter, amount in amounts.items():
-            if type(amount) is not int or not 0 <= amount < LARGEST or meter in ENGINE_NAMES:
-                amounts[meter] = exact(check_amount(meter, amount))
-                self.has_fractions = True
-        return amounts
+    def check(self, meter: str, amount: Any) -> Exact:
+        """A stage's `amount` made exact, or `StageContractError`."""
+        checked = exact(check_amount(meter, amount))
+        self.has_fractions |= type(checked) is not int
+        return checked
 
     def plain(self, amounts: Mapping[str, Any]) -> Mapping[str, Amount]:
         """Exact amounts as ints and floats."""
@@ -99,9 +109,7 @@ class Budget:
 
     def spend(self, meter: str, amount: int) -> None:
         """Pay for work before it is done, or refuse it and bill nothing."""
-        account = self.accounts[meter]
-        if account.spent + amount > account.limit:
-            raise account.exceeded(account.spent + amount)
+        self.accounts[meter].require(amount)
         self.record({meter: amount})
 
     def record(self, amounts: Mapping[str, Amount]) -> None:
@@ -109,7 +117,7 @@ class Budget:
         for meter, amount in amounts.items():
             account = self.accounts[meter]
             account.spent += exact(amount)
-            account.claimed += exact(amount)
+            account.free -= exact(amount)
 
     def overdrawn(self) -> BudgetExceeded | None:
         over = (account for account in self.accounts.values() if account.spent > account.limit)
@@ -132,7 +140,8 @@ class Budget:
         if turn.done():
             return True
         try:
-            obstacle = hold.take()
+            if (obstacle := hold.admit()) is None:
+                hold.take()
         except BudgetExceeded:
             obstacle = None  # it wakes, asks again, and is refused in its own name
         if obstacle is None:
@@ -143,94 +152,87 @@ class Budget:
 
 
 class Hold(Struct, gc=False, eq=False):
-    """What one attempt at a stage has of the budget: a slot, a reservation and its charges."""
+    """What one attempt at a stage has of the budget: a slot, a reservation and its charges.
+
+    Nothing else runs until the attempt first gives up the loop, so it need not `take` what it was
+    admitted to before then. An attempt that never does has nothing to give back.
+    """
 
     budget: Budget
     reserved: Mapping[str, Exact]
-    charged: Mapping[str, Exact] | None = None
-    is_taken: bool = False
+    charged: Mapping[str, Exact] = NOTHING
+    held: dict[str, Exact] | None = None
+    """The part of the reservation that is not yet charged, from `take` until `release`."""
     has_slot: bool = False
 
-    def take(self) -> str | None:
-        """Take a slot and the reservation together, or neither and name what is in the way.
+    def admit(self) -> str | None:
+        """Let the attempt start, or name what it must wait for: a meter, or else a slot.
 
         Raises `BudgetExceeded` if no wait could help.
         """
-        budget = self.budget
-        fits = budget.running < budget.slots
-        if self.reserved and not self.is_taken:  # once taken, only the slot is ever given back
-            accounts = budget.accounts
+        budget, obstacle = self.budget, None
+        if self.held is None:  # once taken, only the slot is ever given back
             for meter, amount in self.reserved.items():
-                account = accounts[meter]
-                account.claimed += amount
-                if account.claimed > account.limit and amount:
-                    fits = False
-            if not fits:
-                return self._step_back()
-        elif not fits:
-            return SLOT
-        self.is_taken = self.has_slot = True
-        budget.running += 1
-        if budget.running > budget.peak_running:
-            budget.peak_running = budget.running
+                if amount > budget.accounts[meter].free and amount:
+                    budget.accounts[meter].require(amount)
+                    obstacle = meter
+        if obstacle is not None or budget.running >= budget.slots:
+            return obstacle or SLOT
+        if budget.running >= budget.peak_running:
+            budget.peak_running = budget.running + 1
         return None
 
-    def _step_back(self) -> str:
-        """Undo a claim that did not fit, and say why it did not."""
-        claims = [(self.budget.accounts[meter], amount) for meter, amount in self.reserved.items()]
-        obstacle = SLOT
-        for account, amount in claims:
-            if account.claimed > account.limit and amount:
-                obstacle = account.meter
-            account.claimed -= amount
-        for account, amount in claims:
-            if account.spent + amount > account.limit:
-                raise account.exceeded(account.spent + amount)
-        return obstacle
+    def take(self) -> None:
+        """Keep the slot and the reservation of an admitted attempt from all others."""
+        budget = self.budget
+        self.has_slot = True
+        budget.running += 1
+        if self.held is None:
+            self.held = held = {}
+            for meter, amount in self.reserved.items():
+                held[meter] = unused = max(0, amount - self.charged.get(meter, 0))
+                budget.accounts[meter].free -= unused
 
-    def charge(self, amounts: dict[str, Exact]) -> BudgetExceeded | None:
+    def charge(self, amounts: Mapping[str, Exact]) -> BudgetExceeded | None:
         """Bill `amounts` at once. Gives the first ceiling that is now passed."""
-        accounts, earlier, passed = self.budget.accounts, self.charged, None
+        accounts, held, passed = self.budget.accounts, self.held, None
         for meter, amount in amounts.items():
             account = accounts[meter]
             account.spent += amount
-            if account.spent > account.limit and passed is None:
-                passed = account.exceeded(account.spent)
-            total = amount
-            if earlier is not None and meter in earlier:
-                total = amounts[meter] = amount + earlier[meter]
-            if total > self.reserved.get(meter, 0):
-                account.claimed += min(amount, total - self.reserved.get(meter, 0))
-        self.charged = amounts if earlier is None else {**earlier, **amounts}
+            account.free -= amount
+            if account.spent > account.limit:
+                passed = passed or account.exceeded(account.spent)
+            if held and meter in held:
+                drawn = min(amount, held[meter])
+                held[meter] -= drawn
+                account.free += drawn
+        self.charged = _sum(self.charged, amounts) if self.charged else amounts
         return passed
 
     def remaining(self, meter: str) -> Amount | None:
         account = self.budget.accounts.get(meter)
         if account is None or account.limit is _NO_LIMIT:
             return None
-        claimed = self.budget.steps if meter == "steps" else account.claimed
-        unused = self.reserved.get(meter, 0) - (self.charged or NOTHING).get(meter, 0)
-        return plain_number(max(0, account.limit - claimed + max(0, unused)))
+        free = account.limit - self.budget.steps if meter == "steps" else account.free
+        return plain_number(max(0, free + (self.held or NOTHING).get(meter, 0)))
 
     def settle(self, started: bool) -> BudgetExceeded | None:
-        """Turn the reservation into its cost. Gives the first ceiling that this passes."""
-        if not self.is_taken:
-            return None
-        self.is_taken = False
-        accounts, charged, passed = self.budget.accounts, self.charged or NOTHING, None
-        for meter, amount in self.reserved.items():
-            if meter in charged:
-                if amount > charged[meter]:
-                    accounts[meter].claimed -= amount - charged[meter]
-            elif started:
-                # A call that timed out still went out, so an uncharged meter costs its reservation.
-                account = accounts[meter]
-                account.spent += amount
-                if account.spent > account.limit and passed is None:
-                    passed = account.exceeded(account.spent)
-            else:
-                accounts[meter].claimed -= amount
+        """Make `charged` the attempt's cost, and give the rest back. Gives a ceiling so passed."""
+        passed = None
+        if started and self.reserved and not self.reserved.keys() <= self.charged.keys():
+            # A call that timed out still went out, so an uncharged meter costs its reservation.
+            passed = self.charge(self._uncharged())
+        if self.held is not None:
+            for meter, unused in self.held.items():
+                self.budget.accounts[meter].free += unused
+            self.held = None
+            self.release_slot()
+        elif self.budget.queues:  # what was spent may leave a waiting hold no hope
+            self.budget.serve()
         return passed
+
+    def _uncharged(self) -> dict[str, Exact]:
+        return {meter: n for meter, n in self.reserved.items() if meter not in self.charged}
 
     def release_slot(self) -> None:
         """Give the slot back, and let whoever waits try again."""

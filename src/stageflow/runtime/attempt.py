@@ -12,6 +12,7 @@ from msgspec import Struct
 from stageflow import cel
 from stageflow.exceptions import BudgetExceeded, PolicyViolationError, StageContractError
 from stageflow.metering.budget import NOTHING, Hold
+from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.runtime.dialogue import Dialogue
 from stageflow.runtime.events import EMPTY
 from stageflow.runtime.frame import Frame
@@ -61,9 +62,10 @@ class Attempt(Struct, eq=False):
         elif run.budget.has_slots:
             hold = self.hold = Hold(run.budget, NOTHING)
         try:
-            if hold is not None and (obstacle := hold.take()) is not None:
+            if hold is not None and (obstacle := hold.admit()) is not None:
                 await self._queue(hold, obstacle)
             if run.journal is not None and not node.pure:
+                self.keep_hold()
                 reserved = NOTHING if hold is None else run.budget.plain(hold.reserved)
                 await run.journal.begin(road, visit, node.stage_name, reserved)
             self.started = True
@@ -100,11 +102,18 @@ class Attempt(Struct, eq=False):
                 turn: Future[None] = run.loop.create_future()
                 run.budget.enqueue(obstacle, hold, turn)
                 await self.road.stand(turn)
-                obstacle = None if hold.has_slot else hold.take()
+                obstacle = None if hold.has_slot else hold.admit()
+            self.keep_hold()
             if run.paused:
                 await self.road.attend()
 
+    def keep_hold(self) -> None:
+        """To be called before anything else can run."""
+        if self.hold is not None and self.hold.held is None:
+            self.hold.take()
+
     async def _supervise(self, steps: Generator[Any, Any, Any], signal: Any) -> None:
+        self.keep_hold()
         road, clock = self.road, self.road.run.clock
         supervisor = Supervisor(steps, signal, clock, 0 if self.node.threaded else GRACE)
         self.supervisor = road.busy_with = supervisor
@@ -177,7 +186,8 @@ class Attempt(Struct, eq=False):
         if self.settled:
             return
         self.settled = True
-        run, hold, cost = self.road.run, self.hold, NOTHING
+        run, hold = self.road.run, self.hold
+        cost = charged = NOTHING
         if self.supervisor is not None:
             run.forget(self)
             if run.scale is not None:
@@ -185,17 +195,16 @@ class Attempt(Struct, eq=False):
         if self.dialogue is not None:
             self.dialogue.close()
         if hold is not None:
+            if hold.held is not None:
+                run.lanes.poke()
+            charged = hold.charged
             exceeded = hold.settle(self.started)
-            if self.started and (hold.reserved or hold.charged):
-                cost = run.budget.plain({**hold.reserved, **(hold.charged or NOTHING)})
+            if hold.charged:
+                cost = run.budget.plain(hold.charged)
                 run.billed(self.visit, self.node.stage_name, cost)
             if exceeded is not None:
                 run.end(exceeded, self.visit)
-            hold.release_slot()
-            if run.lanes.hungry:
-                run.lanes.poke()
         if run.journal is not None and (cost or not self.node.pure):
-            charged = NOTHING if hold is None else hold.charged or NOTHING
             run.journal.settle(self.visit, self.node.stage_name, self.started, cost, charged)
 
     # What a stage can ask of its attempt.
@@ -211,7 +220,9 @@ class Attempt(Struct, eq=False):
         if self.settled:
             raise StageContractError(f"{self.node.name}: charge() came after the attempt ended")
         try:
-            run.budget.check(amounts)
+            for meter, amount in amounts.items():
+                if type(amount) is not int or amount >> 63 or meter in ENGINE_NAMES:
+                    amounts[meter] = run.budget.check(meter, amount)
         except StageContractError as error:
             raise StageContractError(f"{self.node.name}: charge: {error}") from None
         if self.hold is None:
@@ -221,7 +232,7 @@ class Attempt(Struct, eq=False):
             run.end(exceeded, self.visit)
         if run.journal is not None:
             run.journal.store.charged(run.id)
-        if isinstance(earlier, BudgetExceeded):
+        if earlier is not None and isinstance(earlier, BudgetExceeded):
             raise BudgetExceeded(*earlier.args)
         return None
 

@@ -109,6 +109,7 @@ class Dialogue:
             attempt.arm_timeout()
             run.clock.rest()
             if attempt.hold is not None:
+                attempt.keep_hold()
                 attempt.hold.release_slot()
             run.lanes.poke()
 
@@ -123,7 +124,9 @@ class Dialogue:
         """No code of the stage's runs without a slot, so a cancellation waits for one too."""
         attempt, hold, cancel = self._attempt, self._attempt.hold, None
         while hold is not None and not (hold.has_slot or self.waits or attempt.settled):
-            if (obstacle := hold.take()) is not None:
+            if (obstacle := hold.admit()) is None:
+                hold.take()
+            else:
                 turn = self._turn = self._run.loop.create_future()
                 self._run.budget.enqueue(obstacle, hold, turn)
                 self._step_aside()

@@ -5,7 +5,7 @@ more lanes are opened only when the loop gets a turn while passes remain and a s
 """
 
 from asyncio import Future
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import copy_context
 from typing import Literal
 
@@ -18,14 +18,14 @@ from stageflow.runtime.visits import Visit
 
 
 class Fanout:
-    """One visit's passes or branches. `work(road, index)` runs one of them."""
+    """One visit's passes or branches. `work(lane, indexes)` runs those that a lane is dealt."""
 
     def __init__(
         self,
         parent: Road,
         visit: Visit,
         count: int,
-        work: Callable[[Road, int], Awaitable[None]],
+        work: Callable[[Road, Iterator[int]], Awaitable[None]],
         cancel_on_error: bool,
         on_cancel: Callable[[list[int]], None],
     ) -> None:
@@ -97,29 +97,36 @@ class Fanout:
         return lane
 
     async def _drive(self, lane: Road, is_new: bool = False) -> None:
-        run, trail = lane.run, self.parent.trail
+        run, indexes = lane.run, self._deal(lane)
         try:
             if is_new and run.pace.waiting:  # so that it does not overtake earlier passes
                 await run.pace.breathe()
-            while self.started < self.count:
-                index = self.lanes[lane] = self.started
-                self.started += 1
-                if trail is not None:
-                    lane.follow(trail.spawn(self._visit, index))
+            while True:
                 try:
-                    await self._work(lane, index)
+                    return await self._work(lane, indexes)
                 except Failure as failure:
-                    self._fail(lane, index, failure)
+                    self._fail(lane, failure)
                 except Terminated as terminated:
                     self._decide(lane, terminated)
-                if lane.trail is not None:
-                    lane.trail.finish()
         except Halt:
             pass
         except BaseException as error:
             run.end(error, self._visit)
         finally:
             self._close(lane)
+
+    def _deal(self, lane: Road) -> Iterator[int]:
+        """The next index that no lane has taken, each time that `lane` is done with one."""
+        lanes, trail = self.lanes, self.parent.trail
+        while (index := self.started) < self.count:
+            lanes[lane] = index
+            self.started = index + 1
+            if trail is None:
+                yield index
+            else:
+                lane.follow(own := trail.spawn(self._visit, index))
+                yield index
+                own.finish()
 
     def _close(self, lane: Road) -> None:
         del self.lanes[lane]
@@ -130,7 +137,9 @@ class Fanout:
         else:  # the last lane's place on the clock goes back to the parent
             wake(self._joined)
 
-    def _fail(self, lane: Road, index: int, failure: Failure) -> None:
+    def _fail(self, lane: Road, failure: Failure) -> None:
+        index = self.lanes[lane]
+        assert index is not None
         if self._cancel_on_error:
             self._decide(lane, failure)
         elif index < self._failed_index and not self._decided:

@@ -14,33 +14,44 @@ class Frame(Mapping[str, Any]):
     Values are frozen. Writing `MISSING` removes a variable.
     """
 
-    __slots__ = ("own", "parent", "pinned", "scale", "size", "sizes", "written")
+    __slots__ = ("base", "inherited", "own", "parent", "pinned", "scale", "written")
 
-    size: int
-    """Bytes as JSON. Each variable brings its comma, so the braces count as one."""
-    sizes: dict[str, int]
-    """The bytes of each variable, own or inherited, that has been asked about; 0 if unset."""
+    # The rest exist only under a scale. Sizes are as JSON, and each variable brings its comma.
     written: dict[str, int]
-    """The same, for those that this frame wrote. Their sum, `pinned`, is live memory."""
+    """The bytes of each variable that this frame wrote; 0 if it removed it."""
+    pinned: int
+    """Their sum, which is live memory."""
+    base: int
+    """The bytes of the other variables, and one for the braces."""
+    inherited: "Sizes"
 
-    def __init__(self, scale: Scale | None, parent: "Frame | None", given: dict[str, Any]) -> None:
-        """`given` values, such as a pass's item, are held elsewhere and take no new memory."""
+    def __init__(
+        self,
+        scale: Scale | None,
+        parent: "Frame | None",
+        given: dict[str, Any],
+        inherited: "Sizes | None" = None,
+    ) -> None:
+        """`given` values, such as a pass's item, are held elsewhere and take no new memory.
+
+        Siblings may share their parent's sizes, as `inherited`.
+        """
         self.own = given
         self.parent = parent
         self.scale = scale
         if scale is not None:
-            self.sizes = sizes = {}
+            if inherited is None:
+                inherited = Sizes(parent)
+            self.inherited = inherited
             self.written = {}
             self.pinned = 0
-            total = 1 if parent is None else parent.size
+            base = inherited.total
             for name, value in given.items():
-                size = sizes[name] = json_size(value, scale.limit, scale.texts) + scale.names[name]
-                total += size
-                if parent is not None:
-                    total -= parent.sizes[name] if name in parent.sizes else parent.measure(name)
-            if total >= scale.peak:
-                scale.reach(total)
-            self.size = total
+                base += json_size(value, scale.limit, scale.texts) + scale.names[name]
+                base -= inherited[name]
+            if base >= scale.peak:
+                scale.reach(base)
+            self.base = base
 
     def get(self, name: str, default: Any = None) -> Any:
         frame: Frame | None = self
@@ -68,8 +79,9 @@ class Frame(Mapping[str, Any]):
 
     def flatten(self) -> dict[str, Any]:
         variables = {} if self.parent is None else self.parent.flatten()
-        variables.update(self.own)
-        for name, value in self.own.items():
+        own = self.own.copy()  # a host may ask from another thread
+        variables.update(own)
+        for name, value in own.items():
             if value is MISSING:
                 del variables[name]
         return variables
@@ -78,29 +90,36 @@ class Frame(Mapping[str, Any]):
         """Write all of `writes`. If they pass `frame_bytes`, none shows, and the frame is spent."""
         scale = self.scale
         if scale is not None:
-            sizes, written, total, grown = self.sizes, self.written, self.size, 0
+            written, pinned = self.written, self.pinned
             for name, value in writes.items():
+                if name in written:
+                    pinned -= written[name]
+                else:
+                    self.base -= self.measure(name) if name in self.own else self.inherited[name]
                 size = 0
                 if value is not MISSING:
                     size = json_size(value, scale.limit, scale.texts) + scale.names[name]
-                total += size - (sizes[name] if name in sizes else self.measure(name))
-                grown += size - written.get(name, 0)
-                sizes[name] = written[name] = size
-            if total > scale.peak:
-                scale.reach(total)
-            self.size = total
-            if grown:
-                scale.pin(grown)
-                self.pinned += grown
+                written[name] = size
+                pinned += size
+            if self.base + pinned > scale.peak:
+                scale.reach(self.base + pinned)
+            if pinned != self.pinned:
+                scale.pin(pinned - self.pinned)
+                self.pinned = pinned
         self.own.update(writes)  # `Deltas` sees a write only if it is made this way
 
     def measure(self, name: str) -> int:
-        """The bytes of a variable that this frame has not written."""
-        frame = self.parent
-        while frame is not None and name not in frame.sizes:
+        """The bytes of a variable as this frame has it; 0 if it is unset."""
+        frame: Frame | None = self
+        while frame is not None and frame.scale is not None:
+            if name in frame.written:
+                return frame.written[name]
+            if name in frame.own:
+                return json_size(frame.own[name], texts=frame.scale.texts) + frame.scale.names[name]
+            if name in frame.inherited:
+                return frame.inherited[name]
             frame = frame.parent
-        size = self.sizes[name] = 0 if frame is None else frame.sizes[name]
-        return size
+        return 0
 
     def try_write(self, writes: Mapping[str, Any]) -> None:
         """Write, or raise `BudgetExceeded` and leave the frame fit for use."""
@@ -122,3 +141,17 @@ class Frame(Mapping[str, Any]):
         """The frame's road has ended, and what it wrote is no longer live."""
         if self.scale is not None:
             self.scale.live -= self.pinned
+
+
+class Sizes(dict[str, int]):
+    """The bytes of a frame that stands still, and of each variable that has been asked about."""
+
+    __slots__ = ("frame", "total")
+
+    def __init__(self, frame: Frame | None) -> None:
+        self.frame = frame
+        self.total = 1 if frame is None else frame.base + frame.pinned
+
+    def __missing__(self, name: str) -> int:
+        size = self[name] = 0 if self.frame is None else self.frame.measure(name)
+        return size

@@ -53,6 +53,7 @@ async def in_thread(run: Callable[[], Any], attempt: "Attempt") -> None:
         with suppress(RuntimeError):  # the loop closed while the thread ran on
             loop.call_soon_threadsafe(done.set_result, outcome)
 
+    attempt.keep_hold()
     # Not the loop's pool: one run's stuck threads would starve every other run, and block exit.
     Thread(target=copy_context().run, args=(work,), daemon=True).start()
     while not done.done() and not attempt.settled:

@@ -9,7 +9,6 @@ from stageflow.cel.access import get
 from stageflow.cel.cost import BYTES_PER_UNIT, Evaluation, comparing, width
 from stageflow.cel.datatypes import (
     INT_MAX,
-    INT_MIN,
     Joined,
     checked_int,
     checked_uint,
@@ -30,13 +29,13 @@ ORDERINGS: Final = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=":
 @overload("+(int, int)", FLAT)
 def _add(a: int, b: int) -> int:
     total = a + b
-    return total if INT_MIN <= total <= INT_MAX else checked_int(total)
+    return total if total.bit_length() < 64 else checked_int(total)
 
 
 @overload("-(int, int)", FLAT)
 def _subtract(a: int, b: int) -> int:
     difference = a - b
-    return difference if INT_MIN <= difference <= INT_MAX else checked_int(difference)
+    return difference if difference.bit_length() < 64 else checked_int(difference)
 
 
 # A host's int may have any length, and these take quadratic time, so operands are checked too.

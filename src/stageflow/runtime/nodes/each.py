@@ -1,5 +1,6 @@
 """The `map` node."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -7,11 +8,10 @@ from msgspec import Struct
 from stageflow.exceptions import StageOutputError, TypeCheckError
 from stageflow.graph import document
 from stageflow.runtime.fanout import Fanout
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.frame import Frame, Sizes
 from stageflow.runtime.nodes.base import Block, Node
 from stageflow.runtime.nodes.formulas import Formula, evaluate_all
 from stageflow.runtime.road import Road
-from stageflow.runtime.run import Run
 from stageflow.runtime.visits import OPEN, Scope, Visit
 from stageflow.runtime.walker import walk
 from stageflow.values import MISSING, FrozenList, collected, json_size, type_name
@@ -42,7 +42,7 @@ class MapNode(Block):
             if spec.mode == "parallel":
                 road.report("map_cancelled", visit, {"items": in_flight})
 
-        passes = Passes(self, run, frame, visit, items)
+        passes = Passes(self, frame, visit, items)
         fanout = Fanout(road, visit, len(items), passes.run, spec.cancel_on_error, on_cancel)
         try:
             with run.pinning(built):
@@ -72,53 +72,57 @@ class Gathering(Struct):
 class Passes:
     """One visit's passes, and all that is kept of the finished ones."""
 
-    __slots__ = ("_frame", "_items", "_node", "_now", "_size", "_visit", "lists")
+    __slots__ = ("_frame", "_items", "_node", "_size", "_sizes", "_visit", "lists")
 
-    def __init__(
-        self, node: MapNode, run: Run, frame: Frame, visit: Visit, items: list[Any]
-    ) -> None:
+    def __init__(self, node: MapNode, frame: Frame, visit: Visit, items: list[Any]) -> None:
         self._node = node
-        self._now = run.now
         self._frame = frame
+        self._sizes = None if frame.scale is None else Sizes(frame)
         self._visit = visit
         self._items = items
         self.lists = [Gathering(name, {}) for name in node.collect]
         self._size = 0
 
-    async def run(self, lane: Road, index: int) -> None:
-        node, visit, now = self._node, self._visit, self._now
-        emit, scale, frame = lane.emit, self._frame.scale, None
-        payload = {"index": index}
-        emit(("map_item_started", visit, payload, now()))
-        try:
-            given = {node.item_var: self._items[index]}
-            if node.index_var is not None:
-                given[node.index_var] = index
-            if node.has_epilogue:
-                await node.routine.check(lane, given, node.name)
-            frame = Frame(scale, self._frame, given)
-            scope = Scope(visit, index, OPEN, visit.scope.level + 1, visit.scope.depth)
-            await walk(lane, frame, scope, node.body)
-            for gathering in self.lists:
-                value = gathering.values[index] = frame.get(gathering.name, MISSING)
-                if value is MISSING:
-                    problem = f"item {index} did not write '{gathering.name}'"
-                    raise StageOutputError(f"{node.name}: {problem}")
-                if scale is not None:
-                    size = json_size(value, scale.limit, scale.texts) + 1
-                    if self._size + size >= scale.limit:  # the lists are bound for one frame
-                        raise scale.exceeded(self._size + size + 1)
-                    scale.pin(size)
-                    self._size += size
-                    gathering.size += size
-        except Exception as error:
-            failure = lane.run.failure(error, visit)
-            lane.report("map_item_failed", visit, {**payload, **failure.summary()})
-            raise failure from None
-        finally:
-            if scale is not None and frame is not None:
-                frame.close()
-        emit(("map_item_completed", visit, payload, now()))
+    async def run(self, lane: Road, indexes: Iterator[int]) -> None:
+        node, visit, items, parent = self._node, self._visit, self._items, self._frame
+        now, scale = lane.run.now, parent.scale
+        level, depth = visit.scope.level + 1, visit.scope.depth
+        for index in indexes:
+            payload = {"index": index}
+            lane.emit(("map_item_started", visit, payload, now()))
+            try:
+                given = {node.item_var: items[index]}
+                if node.index_var is not None:
+                    given[node.index_var] = index
+                if node.has_epilogue:
+                    await node.routine.check(lane, given, node.name)
+                frame = Frame(scale, parent, given, self._sizes)
+                try:
+                    await walk(lane, frame, Scope(visit, index, OPEN, level, depth), node.body)
+                    self._gather(frame, index)
+                finally:
+                    if scale is not None:
+                        frame.close()
+            except Exception as error:
+                failure = lane.run.failure(error, visit)
+                lane.report("map_item_failed", visit, {**payload, **failure.summary()})
+                raise failure from None
+            lane.emit(("map_item_completed", visit, payload, now()))
+
+    def _gather(self, frame: Frame, index: int) -> None:
+        scale = frame.scale
+        for gathering in self.lists:
+            value = gathering.values[index] = frame.get(gathering.name, MISSING)
+            if value is MISSING:
+                problem = f"item {index} did not write '{gathering.name}'"
+                raise StageOutputError(f"{self._node.name}: {problem}")
+            if scale is not None:
+                size = json_size(value, scale.limit, scale.texts) + 1
+                if self._size + size >= scale.limit:  # the lists are bound for one frame
+                    raise scale.exceeded(self._size + size + 1)
+                scale.pin(size)
+                self._size += size
+                gathering.size += size
 
     def close(self) -> None:
         if self._frame.scale is not None:

@@ -1,5 +1,6 @@
 """The `parallel` node."""
 
+from collections.abc import Iterator
 from typing import Any, Final
 
 from stageflow.exceptions import BranchError
@@ -41,13 +42,17 @@ class ParallelNode(Block):
                 raise Failure(error, failure.origin, message) from None
             return None
 
+        async def run_branches(lane: Road, indexes: Iterator[int]) -> None:
+            for index in indexes:
+                await run_branch(lane, index)
+
         def on_cancel(in_flight: list[int]) -> None:
             given_up = [*in_flight, *range(fanout.started, len(self.branches))]
             names = [self.branches[index][0] for index in given_up]
             road.report("parallel_cancelled", visit, {"branches": names})
 
         fanout = Fanout(
-            road, visit, len(self.branches), run_branch, self.cancel_on_error, on_cancel
+            road, visit, len(self.branches), run_branches, self.cancel_on_error, on_cancel
         )
         try:
             await fanout.run("eager")

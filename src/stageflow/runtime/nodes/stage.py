@@ -50,7 +50,12 @@ class StageNode(Node):
             for name, source in expressions.items()
         }
         self.reserve = contract.reserve
-        self.estimates = [(m, p) for m, p in self.reserve.items() if isinstance(p, cel.Program)]
+        self.estimates = [
+            (meter, amount if isinstance(amount, cel.Program) else cel.compile(repr(amount)))
+            for meter, amount in self.reserve.items()
+            if type(amount) is not int
+        ]
+        """The amounts that have yet to be worked out or made exact."""
         self.outputs = Outputs(self, spec.outputs, f"stage '{spec.stage}'")
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
@@ -92,8 +97,10 @@ class StageNode(Node):
         amounts: dict[str, Any] = self.reserve.copy()
         try:
             for meter, program in self.estimates:
-                amounts[meter] = program.evaluate({"args": arguments}, run.allowance)
-            return run.budget.check(amounts)
+                amount = amounts[meter] = program.evaluate({"args": arguments}, run.allowance)
+                if type(amount) is not int or amount >> 63:
+                    amounts[meter] = run.budget.check(meter, amount)
+            return amounts
         except ExpressionError as error:
             raise StageContractError(f"{self.name}: reserve.{meter}: {error}") from None
         except StageContractError as error:
