@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -15,6 +16,7 @@ from stageflow import (
     Pipeline,
     Session,
     StageContractError,
+    cel,
     get_stages,
 )
 from stageflow.builtins import containers, text
@@ -332,3 +334,11 @@ def test_results_agree_with_plain_python_and_know_their_size_and_depth(items, sr
         if name != "Concat":
             assert result.depth == depth(expected)
             assert result.size in (0, len(compact(expected).encode()))
+
+
+def test_long_conditions_do_not_pile_up_in_the_process():
+    for number in range(40):
+        outputs("Assert", condition=f"{number} >= 0 // {'pile' * 100}")
+    gc.collect()
+    programs = [each for each in gc.get_objects() if type(each) is cel.Program]
+    assert sum("pilepile" in getattr(program, "source", "") for program in programs) <= 8

@@ -16,7 +16,8 @@ _Stage = TypeVar("_Stage", bound=type[BaseStage])
 MAX_CONDITION: Final = 10_000
 """Characters. A condition is compiled during the run, and nothing can interrupt that."""
 
-_compile = lru_cache(maxsize=128)(cel.compile)
+_compile = lru_cache(maxsize=8)(cel.compile)
+"""Few, because a long one takes megabytes that no run answers for. `cel` keeps the short ones."""
 
 
 def builtin(icon: str, en: str, ru: str, **fields: Any) -> Callable[[_Stage], _Stage]:
