@@ -239,3 +239,4 @@ async def test_a_waiting_run_can_be_stopped(host):
     result = await session.run()
     assert (result.status, bill(result.meters)) == ("stopped", {"steps": 2, "tokens": 7})
     assert [run.status for run in await host.store.runs()] == ["stopped"]
+    assert session.pending == []

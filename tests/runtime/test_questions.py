@@ -11,6 +11,7 @@ from tests.runtime.kit import (
     end,
     fail,
     guard,
+    nap,
     paths,
     play,
     run,
@@ -106,6 +107,34 @@ def test_a_wait_takes_its_timeout_road():
 def test_a_stages_question_times_out_as_none():
     result = run(graph(stage("a", "RtAsk", out="said")))
     assert result.context.vars == {"said": None} and paths(result, "input_timeout") == ["a"]
+
+
+def test_a_stage_may_wait_again_for_a_question_that_it_gave_up_on():
+    async def impatient(stage):
+        question = stage.start_wait_input("reply")
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(stage.finish_wait_input("reply", question, 2), 1)
+        return (await stage.finish_wait_input("reply", question))["payload"]
+
+    async def director(running):
+        await asyncio.sleep(10)
+        (request,) = running.pending
+        await running.input("reply", "late", request["id"])
+
+    running = session(graph(script("a", out="said")), a=impatient)
+    assert play(running, director).context.vars["said"] == "late"
+
+
+def test_a_task_that_outlives_its_stage_cannot_stop_the_clock_by_waiting():
+    tasks = []
+
+    def leave(stage):
+        waiting = stage.finish_wait_input("reply", stage.start_wait_input("reply"))
+        tasks.append(asyncio.ensure_future(waiting))
+
+    document = graph(script("a", "b"), script("b"))
+    assert stopped_by(run(document, plan(seconds=1), a=leave, b=nap(5))) == "seconds"
+    assert isinstance(tasks[0].exception(), stageflow.StageContractError)
 
 
 def test_a_stage_asks_only_what_it_declared():

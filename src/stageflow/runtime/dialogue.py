@@ -50,8 +50,7 @@ class Dialogue:
     def ask(self, type: str) -> Request:
         run, visit = self._run, self._attempt.visit
         schema = self._schema("input", type, self._node.cls.allowed_inputs)
-        if self._attempt.settled:
-            raise StageContractError(f"{self._node.name}: a question came after the attempt ended")
+        self._require_unsettled()
 
         def check(payload: Any) -> None:
             if problem := mismatch(schema, payload):
@@ -69,8 +68,11 @@ class Dialogue:
     async def answer(self, request: Request, timeout: float | None) -> dict[str, Any] | None:
         run = self._run
         if request.is_open:
-            if timeout is not None and timeout != inf:
-                request.deadline = run.unix_time() + timeout
+            self._require_unsettled()
+            request.deadline = (
+                None if timeout is None or timeout == inf else run.unix_time() + timeout
+            )
+            run.questions.open(request)  # an earlier wait that was cancelled took it off the list
             try:
                 await self._await_answer(request)
             except (Exception, CancelledError):
@@ -99,6 +101,10 @@ class Dialogue:
             self._turn.cancel()
         if self.waits:  # a task that the stage left behind
             self._run.clock.work()
+
+    def _require_unsettled(self) -> None:
+        if self._attempt.settled:
+            raise StageContractError(f"{self._node.name}: a question came after the attempt ended")
 
     def _step_aside(self) -> None:
         """A stage that waits for a person has no slot, and neither of its clocks runs."""

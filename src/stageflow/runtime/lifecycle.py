@@ -38,6 +38,8 @@ async def execute(run: Run, routine: Routine, context: Context) -> SessionResult
             await run.journal.close(verdict.status)
         except CheckpointError as error:
             verdict.fail(run.failure(error, RUN))
+        if verdict.status in ("stopped", "failed"):
+            run.questions.forget_all()
     verdict.log()
     if span is not None:
         span.end(verdict.status, verdict.describe_error(), run.meters())

@@ -143,6 +143,11 @@ class Questions:
             if request.origin.path.startswith(path_prefix):
                 self.withdraw(request)
 
+    def forget_all(self) -> None:
+        """The run is over for good, and the requests that were kept for resuming are too."""
+        for request in list(self.requests.values()):
+            self._remove(request)
+
     def _find(self, type: str, request_id: str | None, at: float) -> Request | None:
         of_type = self._by_type.get(type, OrderedDict())
         if request_id is None:
