@@ -5,13 +5,16 @@ That one idea gives isolation, constant-time passing and an incremental `frame_b
 """
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
+from itertools import islice
 from json.encoder import encode_basestring
 from math import inf, isfinite, log10
-from typing import Any, Final, NoReturn
+from typing import Any, Final, NoReturn, TypeVar
 
 from stageflow.exceptions import BudgetExceeded, NestingError
+
+_T = TypeVar("_T")
 
 MAX_DEPTH: Final = 200
 
@@ -189,7 +192,7 @@ def _key_text(key: Any) -> str:
     return key if isinstance(key, str) else str(to_json(key))
 
 
-def json_size(value: Any, limit: float = inf, texts: "TextSizes | None" = None) -> int:
+def json_size(value: Any, limit: float = inf, sizer: "Sizer | None" = None) -> int:
     """The UTF-8 length of a frozen value as compact JSON.
 
     Counting stops once it passes `limit`, so an answer above `limit` is a lower bound.
@@ -203,12 +206,12 @@ def json_size(value: Any, limit: float = inf, texts: "TextSizes | None" = None) 
     if kind is str:
         if len(value) > limit:
             return len(value) + 2
-        if texts is not None and len(value) > _LONG_TEXT:
-            return texts.size_of(value)
+        if sizer is not None and len(value) > _LONG_TEXT:
+            return sizer.size_of(value)
         text = encode_basestring(value)
         return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
     if kind in _CONTAINERS:
-        size: int = value.size or _container_size(value, limit, texts)
+        size: int = value.size or _container_size(value, limit, sizer)
         return size
     if value is None or value is True:
         return 4
@@ -224,14 +227,39 @@ def json_size(value: Any, limit: float = inf, texts: "TextSizes | None" = None) 
 
 
 _LONG_TEXT: Final = 2_000
+_STRIDE: Final = 4_096
 
 
-class TextSizes:
-    """The sizes of the last few long strings, which cannot remember theirs as containers do."""
+class Pulse:
+    """Lets a walk over a large value be cut short: it calls `interrupt`, which may raise."""
+
+    __slots__ = ("_interrupt", "_walked")
+
+    def __init__(self, interrupt: Callable[[], object] | None) -> None:
+        self._interrupt = interrupt
+        self._walked = 0
+
+    def over(self, members: Collection[_T]) -> Iterable[_T]:
+        self._walked += len(members)
+        if self._walked < _STRIDE or self._interrupt is None:
+            return members
+        self._walked = 0
+        return self._in_strides(iter(members), self._interrupt)
+
+    @staticmethod
+    def _in_strides(members: Iterator[_T], interrupt: Callable[[], object]) -> Iterator[_T]:
+        while stride := list(islice(members, _STRIDE)):
+            interrupt()
+            yield from stride
+
+
+class Sizer(Pulse):
+    """Also knows the last few long strings, which cannot remember their sizes as containers do."""
 
     __slots__ = ("_known",)
 
-    def __init__(self) -> None:
+    def __init__(self, interrupt: Callable[[], object] | None) -> None:
+        super().__init__(interrupt)
         self._known: dict[int, tuple[str, int]] = {}
 
     def size_of(self, text: str) -> int:
@@ -248,18 +276,18 @@ def _opaque(value: Any) -> Any:
     return to_json(value) if known else f"<{type(value).__name__}>"
 
 
-def _container_size(value: FrozenList | FrozenDict, limit: float, texts: TextSizes | None) -> int:
+def _container_size(value: FrozenList | FrozenDict, limit: float, sizer: Sizer | None) -> int:
     size = 1 + (len(value) or 1)  # the brackets and the commas
     if isinstance(value, dict):
         size += len(value)
-        for key, member in value.items():
+        for key, member in value.items() if sizer is None else sizer.over(value.items()):
             size += json_size(key if type(key) is str else _key_text(key), limit)
-            size += json_size(member, limit - size, texts)
+            size += json_size(member, limit - size, sizer)
             if size > limit:
                 return size
     else:
-        for member in value:
-            size += json_size(member, limit - size, texts)
+        for member in value if sizer is None else sizer.over(value):
+            size += json_size(member, limit - size, sizer)
             if size > limit:
                 return size
     value.size = size

@@ -18,6 +18,7 @@ from tests.runtime.kit import (
     run,
     script,
     session,
+    stage,
     stopped_by,
 )
 from tests.support.graphs import graph, plan
@@ -58,6 +59,32 @@ def test_a_run_that_overran_in_its_last_node_has_exceeded_the_deadline():
             asyncio.get_running_loop().time()
 
     assert stopped_by(run(graph(script("a")), plan(seconds=0.01), a=block)) == "seconds"
+
+
+ROWS = [[0]] * 500_000
+LOG = stage("a", "LogStage", "end", const={"message": "m"}, vars={"rows": "rows"})
+
+
+@pytest.mark.parametrize(
+    ("node", "limits", "frame"),
+    [
+        (put("a", "out", "1", "end"), {"frame_bytes": 10**7}, {"rows": ROWS}),
+        (script("a", "end", "out"), {"frame_bytes": 10**7}, {"a": lambda stage: ROWS}),
+        (put("a", "out", "[vars.rows]", "end"), {}, {"rows": ROWS}),
+        (LOG, {}, {"rows": ROWS}),
+    ],
+    ids=["starting frame", "output", "expression", "log"],
+)
+@pytest.mark.parametrize("secrets", [{}, {"key": "hunter2"}], ids=["", "secrets"])
+def test_the_deadline_cuts_short_a_walk_over_one_large_value(node, limits, frame, secrets):
+    running = session(
+        graph(node, end()), plan(seconds=0.05, **limits), {"secrets": secrets}, **frame
+    )
+    result = run_virtual(running.run(), tick=0.001)
+    assert result.result["meter"] == "seconds"
+    assert result.meters["seconds"] < 0.07
+    assert "out" not in result.context.vars
+    assert not payloads(result, "log")
 
 
 def test_a_stages_own_use_of_asyncio_is_undisturbed():

@@ -1,5 +1,6 @@
 """Handing a value out of an evaluation: frozen, and paid for at its expanded size."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from stageflow.cel.access import entries
@@ -7,29 +8,31 @@ from stageflow.cel.cost import BYTES_PER_UNIT, Evaluation
 from stageflow.cel.datatypes import DICTS, Duration, Joined, Optional, Timestamp, View, native
 from stageflow.cel.errors import Failure, ResultNestingError
 from stageflow.exceptions import NestingError
-from stageflow.values import FROZEN, MAX_DEPTH, concat, freeze, json_size
+from stageflow.values import FROZEN, MAX_DEPTH, Sizer, concat, freeze, json_size
 
 _CONTAINERS = (list, dict, tuple, Joined, View)
 
 
 def export(run: Evaluation, value: Any) -> Any:
     """`value`, which is not yet frozen, as the host gets it."""
+    exporter = _Exporter(run)
     try:
-        result = _Exporter(run).convert(value, 1)
+        result = exporter.convert(value, 1)
     except NestingError:
         raise ResultNestingError(f"the result nests more than {MAX_DEPTH} levels deep") from None
     if issubclass(type(value), _CONTAINERS):
         # `[x, x]` doubles a value for no work here, but whoever copies or stores it pays in full.
         room = (run.allowance.limit - run.spent + 1) * BYTES_PER_UNIT
-        run.charge(json_size(result, room) // BYTES_PER_UNIT)
+        run.charge(json_size(result, room, exporter.sizer) // BYTES_PER_UNIT)
     return result
 
 
 class _Exporter:
-    __slots__ = ("done", "run")
+    __slots__ = ("done", "run", "sizer")
 
     def __init__(self, run: Evaluation) -> None:
         self.run = run
+        self.sizer = Sizer(run.allowance.interrupt)
         # By identity. The original is kept too, so that its id is not used again.
         self.done: dict[int, tuple[Any, Any]] = {}
 
@@ -54,7 +57,8 @@ class _Exporter:
     def container(self, value: Any, level: int) -> Any:
         if type(value) is Joined:
             self.run.charge(30 + (len(value.head) + len(value.tail)) // 2)
-            json_size(value.head, self.run.allowance.limit * BYTES_PER_UNIT)  # for concat to keep
+            room = self.run.allowance.limit * BYTES_PER_UNIT
+            json_size(value.head, room, self.sizer)  # for concat to keep
             return concat(value.head, self.convert(value.tail, level))
         value = native(self.run, value)
         is_map = type(value) in DICTS
@@ -62,9 +66,13 @@ class _Exporter:
         copy = dict(entries(value)) if is_map else list(value)
         if len(copy) != len(value):
             raise Failure("a result cannot have both true and 1, or false and 0, as keys of a map")
-        for key, member in copy.items() if isinstance(copy, dict) else enumerate(copy):
+        for key, member in self._members(copy):
             if type(member) not in FROZEN:
                 copy[key] = self.convert(member, level + 1)
             elif type(member) is int and member.bit_length() > 64:
                 self.run.charge(member.bit_length() ** 2 // 50_000)  # to count its digits
         return freeze(copy)
+
+    def _members(self, copy: list[Any] | dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
+        over = self.sizer.over
+        return over(copy.items()) if isinstance(copy, dict) else enumerate(over(copy))

@@ -1,9 +1,10 @@
 """The `frame_bytes` gauge."""
 
+from collections.abc import Callable
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.values import TextSizes, json_size
+from stageflow.values import Sizer, json_size
 
 LIVE_FACTOR: Final = 64
 """How many times the limit all live passes and branches may hold together."""
@@ -20,19 +21,19 @@ class NameSizes(dict[str, int]):
 class Scale:
     """Weighs values against `frame_bytes`. A run without that limit has no scale."""
 
-    __slots__ = ("limit", "live", "max_live", "names", "peak", "texts")
+    __slots__ = ("limit", "live", "max_live", "names", "peak", "sizer")
 
-    def __init__(self, limit: float) -> None:
+    def __init__(self, limit: float, interrupt: Callable[[], object]) -> None:
         self.limit = limit
         self.peak = 0
         self.live = 0
         self.max_live = limit * LIVE_FACTOR
         self.names = NameSizes()
-        self.texts = TextSizes()
+        self.sizer = Sizer(interrupt)
 
     def weigh(self, value: Any) -> int:
         """The size of a value that a graph computed, which must fit by itself."""
-        size = json_size(value, self.limit, self.texts)
+        size = json_size(value, self.limit, self.sizer)
         if size > self.limit:
             raise self.exceeded(size)
         return size

@@ -43,9 +43,13 @@ class Dialogue:
         payload = freeze(dict(payload or {}), run.size_limit)
         if problem := mismatch(self._schema("event", type, self._node.cls.allowed_events), payload):
             raise PayloadValidationError(f"{name}: event '{type}': {problem}")
-        if not attempt.settled:
-            emit = attempt.road.emit if self._node.pure else None
-            run.events.emit_free((type, attempt.visit, payload, run.now()), emit)
+        if attempt.settled:
+            return
+        record = (type, attempt.visit, payload, run.now())
+        if self._node.pure:  # it has no charge to make, so it may be cut short here
+            run.events.emit_free(record, attempt.road.emit, run.heed_deadline)
+        else:
+            run.events.emit_free(record)
 
     def ask(self, type: str) -> Request:
         run, visit = self._run, self._attempt.visit

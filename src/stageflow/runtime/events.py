@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias, overload
 
 from stageflow.runtime.secrets import Secrets
 from stageflow.runtime.visits import Call, Place, Visit
-from stageflow.values import freeze, json_size, thaw, to_json
+from stageflow.values import Sizer, freeze, json_size, thaw, to_json
 
 MAX_EVENTS: Final = 10_000
 MAX_BYTES: Final = 8_000_000
@@ -136,11 +136,20 @@ class EventLog:
         self.emit: Callable[[Record], None] = self._deliver if handler else self._records.extend
         """For payloads that the engine made, which hold nothing secret."""
 
-    def emit_free(self, record: Record, emit: Callable[[Record], None] | None = None) -> None:
-        """Emit a payload that holds a stage's or a person's data, or an error's text."""
+    def emit_free(
+        self,
+        record: Record,
+        emit: Callable[[Record], None] | None = None,
+        interrupt: Callable[[], object] | None = None,
+    ) -> None:
+        """Emit a payload that holds a stage's or a person's data, or an error's text.
+
+        `interrupt` may raise while a large one is masked and weighed, and then none is emitted.
+        """
         type, origin, payload, moment = record
-        payload = freeze(self._secrets.mask_all(payload) if self._secrets else payload)
-        weight = json_size(payload, MAX_BYTES)
+        sizer = Sizer(interrupt)
+        payload = freeze(self._secrets.mask_all(payload, sizer) if self._secrets else payload)
+        weight = json_size(payload, MAX_BYTES, sizer)
         self._weights.append((self._dropped + len(self._records) // _WIDTH, weight))
         self._bytes += weight
         (emit or self.emit)((type, origin, payload, moment))

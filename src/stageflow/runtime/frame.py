@@ -47,7 +47,7 @@ class Frame(Mapping[str, Any]):
             self.pinned = 0
             base = inherited.total
             for name, value in given.items():
-                base += json_size(value, scale.limit, scale.texts) + scale.names[name]
+                base += json_size(value, scale.limit, scale.sizer) + scale.names[name]
                 base -= inherited[name]
             if base >= scale.peak:
                 scale.reach(base)
@@ -98,7 +98,7 @@ class Frame(Mapping[str, Any]):
                     self.base -= self.measure(name) if name in self.own else self.inherited[name]
                 size = 0
                 if value is not MISSING:
-                    size = json_size(value, scale.limit, scale.texts) + scale.names[name]
+                    size = json_size(value, scale.limit, scale.sizer) + scale.names[name]
                 written[name] = size
                 pinned += size
             if self.base + pinned > scale.peak:
@@ -115,7 +115,7 @@ class Frame(Mapping[str, Any]):
             if name in frame.written:
                 return frame.written[name]
             if name in frame.own:
-                return json_size(frame.own[name], texts=frame.scale.texts) + frame.scale.names[name]
+                return json_size(frame.own[name], sizer=frame.scale.sizer) + frame.scale.names[name]
             if name in frame.inherited:
                 return frame.inherited[name]
             frame = frame.parent

@@ -104,7 +104,7 @@ class Run:
         self.now = self.clock.now
         self.pace = Pace(self.clock, session.give_way)
         self.size_limit = gauges.get("frame_bytes", inf)
-        self.scale = None if self.size_limit == inf else Scale(self.size_limit)
+        self.scale = None if self.size_limit == inf else Scale(self.size_limit, self.heed_deadline)
         self.allowance = cel.Allowance(
             gauges.get("expression_cost", cel.DEFAULT_LIMIT), self._interrupt_evaluation
         )
@@ -177,6 +177,12 @@ class Run:
         """Take the first node that an ending from outside cut short as the place of that ending."""
         if self.ending is not None and self.ended_at is None:
             self.ended_at = visit
+
+    def heed_deadline(self) -> None:
+        """Leave off work that cannot await. Other endings let a stage that returned complete."""
+        if self.clock.seconds >= self.clock.limit:
+            self.clock.check()
+            raise Halt
 
     def _interrupt_evaluation(self) -> None:
         self.clock.check()

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Any, Final
 from urllib.parse import quote, quote_plus
 
 from stageflow.exceptions import StageContractError
-from stageflow.values import to_json
+from stageflow.values import Pulse, freeze, to_json
 
 MASK: Final = "***"
 
@@ -35,15 +36,16 @@ class Secrets:
             text = text.replace(spelling, MASK)
         return text
 
-    def mask_all(self, value: Any) -> Any:
-        """A copy of `value` with every string in it masked."""
+    def mask_all(self, value: Any, pulse: Pulse) -> Any:
+        """`value`, frozen, with every string in it masked."""
         if isinstance(value, str):
             return self.mask(value)
         if isinstance(value, Mapping):
-            keys, members = map(self.mask_all, value), map(self.mask_all, value.values())
-            return dict(zip(keys, members, strict=True))
+            keys = map(self.mask_all, pulse.over(value), repeat(pulse))
+            members = map(self.mask_all, value.values(), repeat(pulse))
+            return freeze(dict(zip(keys, members, strict=True)))
         if isinstance(value, (list, tuple)):
-            return list(map(self.mask_all, value))
+            return freeze([*map(self.mask_all, pulse.over(value), repeat(pulse))])
         if isinstance(value, bytes):
             return self.mask(value.decode(errors="surrogateescape")).encode(
                 errors="surrogateescape"

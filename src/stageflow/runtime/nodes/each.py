@@ -117,7 +117,7 @@ class Passes:
                 problem = f"item {index} did not write '{gathering.name}'"
                 raise StageOutputError(f"{self._node.name}: {problem}")
             if scale is not None:
-                size = json_size(value, scale.limit, scale.texts) + 1
+                size = json_size(value, scale.limit, scale.sizer) + 1
                 if self._size + size >= scale.limit:  # the lists are bound for one frame
                     raise scale.exceeded(self._size + size + 1)
                 scale.pin(size)
