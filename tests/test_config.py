@@ -165,6 +165,12 @@ def test_an_error_in_a_stage_file_names_its_line(read, tmp_path):
         read('stages = ["config_broken.py"]').load_stages()
 
 
+def test_a_stage_file_that_exits_is_an_error(read, tmp_path):
+    (tmp_path / "config_script.py").write_text("import sys\nsys.exit(0)")
+    with pytest.raises(ConfigError, match=r"SystemExit: 0 \(config_script.py, line 2\)"):
+        read('stages = ["config_script.py"]').load_stages()
+
+
 def test_a_missing_extra_is_one_line_that_says_what_to_install():
     require("sql", "json")
     with pytest.raises(MissingExtraError, match=r"^[^\n]*pip install '\.\[sql\]'[^\n]*$"):

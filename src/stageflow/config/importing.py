@@ -19,7 +19,7 @@ def import_stages(source: str, root: Path) -> None:
         sys.path.append(folder)  # last, so that a host's queue.py hides nothing of Python's
     try:
         _import_file(file) if file else import_module(source)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # an exit with 0 would pass for the command's own
         cause = f"{type(error).__name__}: {error}{_place(error, folder)}"
         raise ConfigError(f"cannot load stages from {source}: {cause}") from error
 
@@ -41,7 +41,7 @@ def _import_file(file: Path) -> None:
         raise
 
 
-def _place(error: Exception, folder: str) -> str:
+def _place(error: BaseException, folder: str) -> str:
     """The last line of the host's own code that `error` passed through."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename.startswith(folder) and "site-packages" not in frame.filename:
