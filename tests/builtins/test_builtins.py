@@ -6,7 +6,7 @@ from decimal import Decimal
 from math import inf, nan
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stageflow import (
@@ -303,7 +303,13 @@ def depth(value):
     return 1 + max(map(depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@settings(
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 @given(st.lists(JSON, min_size=1), st.dictionaries(KEYS, JSON), st.dictionaries(KEYS, JSON))
 def test_results_agree_with_plain_python_and_know_their_size_and_depth(items, src, dst):
     firsts = {}

@@ -6,14 +6,20 @@ from fractions import Fraction
 from math import trunc
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stageflow import cel
 from stageflow.exceptions import ExpressionError
 from stageflow.values import freeze, json_size
 
-quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+quick = settings(
+    max_examples=100,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 INTS = st.integers(-(2**63), 2**63 - 1) | st.sampled_from([-(2**63), -1, 0, 1, 2**63 - 1])
 WORDS = st.text("abя😀", max_size=6)
 JSON = st.recursive(
