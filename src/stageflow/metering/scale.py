@@ -45,11 +45,16 @@ class Scale:
             raise self.exceeded(size)
         self.peak = size
 
+    def require_room(self, size: int) -> None:
+        """Refuse `size` more live bytes if they would not fit."""
+        if self.live + size > self.max_live:
+            raise BudgetExceeded("frame_bytes", self.max_live, self.live + size)
+
     def pin(self, size: int) -> None:
         """Count `size` more bytes as live, until someone takes them off `live`."""
         live = self.live + size
         if live > self.max_live:
-            raise BudgetExceeded("frame_bytes", self.max_live, live)
+            self.require_room(size)
         self.live = live
 
     def exceeded(self, size: int) -> BudgetExceeded:

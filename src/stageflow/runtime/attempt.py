@@ -16,12 +16,14 @@ from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.runtime.dialogue import Dialogue
 from stageflow.runtime.events import EMPTY
 from stageflow.runtime.frame import Frame
+from stageflow.runtime.nodes.formulas import evaluate_all
 from stageflow.runtime.questions import Request
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Halt
 from stageflow.runtime.supervisor import DONE, GRACE, Supervisor
 from stageflow.runtime.threads import call_on_loop, in_thread
 from stageflow.runtime.visits import Visit, digest
+from stageflow.values import ReadOnlyDict
 
 if TYPE_CHECKING:
     from stageflow.runtime.nodes.stage import StageNode
@@ -49,11 +51,13 @@ class Attempt(Struct, eq=False):
         run = road.run
         if run.skip_requested and self._skip():
             return None
+        bound = node.bind(frame)
         if node.formulas:
-            arguments, self.computed = await node.compute(road, frame)
-            await self.breathe()
-        else:
-            arguments = node.bind(frame)
+            values, self.computed = await evaluate_all(road, node.formulas, {"vars": frame})
+            bound |= values
+            if run.now() >= run.pace.alarm:
+                await road.breathe()
+        arguments = ReadOnlyDict(bound)
         # A pure stage is run again on resuming, so its events must not be.
         emit = road.emit if node.pure else run.events.emit
         hold = None

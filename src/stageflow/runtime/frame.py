@@ -128,15 +128,6 @@ class Frame(Mapping[str, Any]):
         trial.close()
         self.write(writes)
 
-    def rewind(self, own: Mapping[str, Any]) -> None:
-        """Go back to when `self.own` equalled `own`."""
-        inherited: Mapping[str, Any] = {} if self.parent is None else self.parent
-        added = {name: inherited.get(name, MISSING) for name in self.own if name not in own}
-        changed = {name: value for name, value in own.items() if self.own[name] is not value}
-        self.write(added | changed)
-        for name in added:
-            del self.own[name]
-
     def close(self) -> None:
         """The frame's road has ended, and what it wrote is no longer live."""
         if self.scale is not None:

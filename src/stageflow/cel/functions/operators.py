@@ -41,6 +41,8 @@ def _subtract(a: int, b: int) -> int:
 # A host's int may have any length, and these take quadratic time, so operands are checked too.
 @overload("*(int, int)", FLAT)
 def _multiply(a: int, b: int) -> int:
+    if a.bit_length() + b.bit_length() < 64:
+        return a * b
     return checked_int(checked_int(a) * checked_int(b))
 
 

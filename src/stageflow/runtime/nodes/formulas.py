@@ -39,13 +39,9 @@ class Formula:
             raise ExpressionError(f"{self.where}: {error}") from None
 
     def value(self, run: Run, bindings: Mapping[str, Any]) -> Any:
-        """A frozen value that fits `frame_bytes`."""
+        """The expression's value, frozen."""
         value = self.evaluate(run.allowance, bindings)
-        if type(value) not in FROZEN:
-            value = freeze(value, run.size_limit)
-        if run.scale is not None:
-            run.scale.weigh(value)
-        return value
+        return value if type(value) in FROZEN else freeze(value, run.size_limit)
 
 
 async def evaluate_all(
@@ -59,8 +55,7 @@ async def evaluate_all(
         value = values[name] = formula.value(run, bindings)
         if run.scale is not None and formula.builds:
             built += run.scale.weigh(value)
-            run.scale.pin(built)  # only to see that there is room
-            run.scale.live -= built
+            run.scale.require_room(built)
     return values, built
 
 

@@ -11,14 +11,14 @@ from stageflow.metering.budget import Exact
 from stageflow.runtime.attempt import Attempt
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.nodes.formulas import Formula, Outputs, evaluate_all
+from stageflow.runtime.nodes.formulas import Formula, Outputs
 from stageflow.runtime.road import Road
 from stageflow.runtime.run import Run
 from stageflow.runtime.visits import Visit
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import find_stage
 from stageflow.stages.spec import spec_of
-from stageflow.values import MISSING, ReadOnlyDict, freeze
+from stageflow.values import MISSING, freeze
 
 
 class StageNode(Node):
@@ -76,7 +76,7 @@ class StageNode(Node):
         frame.write(writes)
         return self.next
 
-    def bind(self, frame: Frame) -> ReadOnlyDict:
+    def bind(self, frame: Frame) -> dict[str, Any]:
         """The arguments that need no evaluation."""
         arguments = self.constants.copy()
         for name, variable, fallback in self.variables:
@@ -85,13 +85,7 @@ class StageNode(Node):
                 problem = f"argument '{name}' is required, and variable '{variable}' is not set"
                 raise StageContractError(f"{self.name}: {problem}")
             arguments[name] = value
-        return ReadOnlyDict(arguments)
-
-    async def compute(self, road: Road, frame: Frame) -> tuple[ReadOnlyDict, int]:
-        """All the arguments, and the bytes that were built for them."""
-        bound = self.bind(frame)
-        values, built = await evaluate_all(road, self.formulas, {"vars": frame})
-        return ReadOnlyDict(bound, **values), built
+        return arguments
 
     def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Exact]:
         amounts: dict[str, Any] = self.reserve.copy()
