@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 import socket
 import subprocess
@@ -268,6 +269,21 @@ def test_a_cut_call_is_not_free_beside_another_in_the_same_stage(scripts):
     with model_server(*scripts) as server:
         result = asyncio.run(run_stage(Twice, services=server.services))
     assert result.meters == {"tokens": 42 + RESERVED, "llm_calls": 2}
+
+
+@pytest.mark.parametrize(("before", "after"), [({"tokens": 5}, {}), ({}, {"tokens": 5})])
+def test_a_cut_call_is_not_free_beside_the_stages_own_charge(before, after):
+    class Embedding(BaseStage):
+        """reserve: {tokens: 1000}"""
+
+        async def run(self):
+            self.charge(**before)
+            with contextlib.suppress(LlmUnavailable):
+                await chat(self, **HELLO)
+            self.charge(**after)
+
+    result, _ = ask([text("Hel"), DROP], {}, Embedding)
+    assert result.meters["tokens"] == RESERVED + 5
 
 
 def test_a_cut_call_is_not_free_in_a_stage_that_reserves_nothing():

@@ -13,7 +13,6 @@ from stageflow.llm.model import Model
 from stageflow.llm.stream import Stream
 from stageflow.metering.meters import is_number
 from stageflow.stages.base import BaseStage
-from stageflow.stages.spec import spec_of
 from stageflow.values import to_json, type_name
 
 CHARACTERS_PER_TOKEN: Final = 4
@@ -45,7 +44,6 @@ async def chat(
 
     With `stream`, the text also goes out piece by piece as `text` events.
     """
-    bill: _Bill = vars(stage).setdefault("_model_bill", _Bill(stage))
     try:
         request = _Request(prompt, system, max_tokens, schema)
         model = stage.services.get(service)
@@ -54,7 +52,7 @@ async def chat(
         _expect(f"services[{service}]", model, Model, "a stageflow.llm.Model")
         client = await model.client()
     except BaseException:
-        bill.charge(tokens=0, llm_calls=0)
+        stage.charge(tokens=0, llm_calls=0)
         raise
 
     stage.charge(llm_calls=1)
@@ -74,7 +72,7 @@ async def chat(
                 for piece in pieces if stream else ():
                     stage.emit("text", {"stream": True, "text": piece})
     finally:
-        bill.settle(request, received, refused)
+        _charge_tokens(stage, request, received, refused)
     return _reply(request, received)
 
 
@@ -117,32 +115,16 @@ def _expect(name: str, value: Any, kind: Any, wanted: str) -> None:
         raise StageContractError(f"'{name}' must be {wanted}, got {type_name(value)}")
 
 
-class _Bill:
-    """The tokens of all the calls that one attempt at a stage makes."""
-
-    def __init__(self, stage: BaseStage) -> None:
-        self._stage = stage
-        self._reservation_stands = "tokens" in spec_of(type(stage)).reserve
-        self._unknown = 0
-
-    def settle(self, request: _Request, received: Stream, refused: bool) -> None:
-        if refused:
-            self.charge(tokens=0)
-        elif received.tokens:
-            self.charge(tokens=received.tokens)
-        elif received.done:
-            characters = len(request.text()) + received.characters
-            self.charge(tokens=ceil(characters / CHARACTERS_PER_TOKEN))
-        else:
-            # A cut call costs the stage's reservation. Where another call's charge replaces
-            # that, sooner or later, it costs the most that it could have used.
-            self._unknown += request.most_tokens()
-            if not self._reservation_stands:
-                self.charge(tokens=0)
-
-    def charge(self, tokens: int, **more: int) -> None:
-        unknown, self._unknown, self._reservation_stands = self._unknown, 0, False
-        self._stage.charge(tokens=tokens + unknown, **more)
+def _charge_tokens(stage: BaseStage, request: _Request, received: Stream, refused: bool) -> None:
+    if refused:
+        stage.charge(tokens=0)
+    elif received.tokens:
+        stage.charge(tokens=received.tokens)
+    elif received.done:
+        characters = len(request.text()) + received.characters
+        stage.charge(tokens=ceil(characters / CHARACTERS_PER_TOKEN))
+    else:
+        stage._attempt.presume("tokens", request.most_tokens())
 
 
 def _reply(request: _Request, received: Stream) -> Reply:

@@ -164,6 +164,8 @@ class Hold(Struct, gc=False, eq=False):
     held: dict[str, Exact] | None = None
     """The part of the reservation that is not yet charged, from `take` until `release`."""
     has_slot: bool = False
+    presumed: Mapping[str, Exact] = NOTHING
+    """What work of unknown cost is to add, should a later charge replace the reservation."""
 
     def admit(self) -> str | None:
         """Let the attempt start, or name what it must wait for: a meter, or else a slot.
@@ -209,6 +211,9 @@ class Hold(Struct, gc=False, eq=False):
         self.charged = _sum(self.charged, amounts) if self.charged else amounts
         return passed
 
+    def presume(self, meter: str, most: Exact) -> None:
+        self.presumed = _sum(self.presumed, {meter: most})
+
     def remaining(self, meter: str) -> Amount | None:
         account = self.budget.accounts.get(meter)
         if account is None or account.limit is _NO_LIMIT:
@@ -219,9 +224,9 @@ class Hold(Struct, gc=False, eq=False):
     def settle(self, started: bool) -> BudgetExceeded | None:
         """Make `charged` the attempt's cost, and give the rest back. Gives a ceiling so passed."""
         passed = None
-        if started and self.reserved and not self.reserved.keys() <= self.charged.keys():
-            # A call that timed out still went out, so an uncharged meter costs its reservation.
-            passed = self.charge(self._uncharged())
+        reserved = self.reserved
+        if reserved and started and (self.presumed or not reserved.keys() <= self.charged.keys()):
+            passed = self.charge(self._unpaid())
         if self.held is not None:
             for meter, unused in self.held.items():
                 self.budget.accounts[meter].free += unused
@@ -231,8 +236,12 @@ class Hold(Struct, gc=False, eq=False):
             self.budget.serve()
         return passed
 
-    def _uncharged(self) -> dict[str, Exact]:
-        return {meter: n for meter, n in self.reserved.items() if meter not in self.charged}
+    def _unpaid(self) -> dict[str, Exact]:
+        # A call that timed out still went out, so an uncharged meter costs its reservation.
+        return {
+            meter: self.presumed.get(meter, 0) if meter in self.charged else amount
+            for meter, amount in self.reserved.items()
+        }
 
     def release_slot(self) -> None:
         """Give the slot back, and let whoever waits try again."""

@@ -240,6 +240,13 @@ class Attempt(Struct, eq=False):
             raise BudgetExceeded(*earlier.args)
         return None
 
+    def presume(self, meter: str, most: int) -> None:
+        hold = self.hold
+        if hold is None or meter in hold.charged or meter not in hold.reserved:
+            self.charge({meter: most})
+        else:
+            hold.presume(meter, most)
+
     def remaining(self, meter: str) -> float | None:
         run = self.road.run
         if meter == "seconds" and run.clock.limit != inf:

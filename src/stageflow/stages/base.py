@@ -21,6 +21,9 @@ class Attempt(Protocol):
     def ask(self, type: str) -> Any: ...
     async def answer(self, question: Any, timeout: float | None) -> dict[str, Any] | None: ...
 
+    def presume(self, meter: str, most: int) -> None:
+        """Work of unknown cost went out. It costs `most`, unless the reservation stands for it."""
+
     # The rest is for built-in stages, whose work a tenant decides and the engine must bound.
 
     @property
