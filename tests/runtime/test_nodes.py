@@ -243,13 +243,29 @@ def test_a_retried_try_starts_from_the_frame_that_it_was_given():
     document = graph(
         guard("g", "a", "h", errors=["KeyError"], retry=[retry(3)]),
         put("a", "n", "vars.n + 1", "b"),
-        fail("b"),
+        stage("b", "FailStage", const={"message.$": "string(vars.n)"}),
         end(id="h"),
     )
     running = session(document, plan(frame_bytes=99), n=0)
-    with pytest.raises(RuntimeError):
+    with pytest.raises(RuntimeError, match=r"^1\n"):
         run_virtual(running.run())
-    assert (running.context.vars, running.meters["steps"]) == ({"n": 1}, 9)
+    assert running.meters["steps"] == 9
+
+
+@pytest.mark.parametrize(("caught", "seen"), [("KeyError", 1), ("RuntimeError", 2)])
+def test_an_inner_try_that_fails_writes_nothing(caught, seen):
+    document = graph(
+        guard("outer", "a", "look", "end"),
+        put("a", "x", "1", "inner"),
+        guard("inner", "b", "again", "then", errors=[caught]),
+        put("b", "x", "2", "c"),
+        fail("c"),
+        put("again", "y", "0"),
+        fail("then"),
+        put("look", "seen", "vars.x"),
+        end("seen"),
+    )
+    assert run(document, plan(frame_bytes=999)).artifacts == {"seen": seen}
 
 
 def test_the_context_follows_a_retried_try_and_keeps_its_last_attempt():

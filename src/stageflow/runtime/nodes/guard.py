@@ -1,5 +1,8 @@
 """The `try` node."""
 
+from collections.abc import Coroutine
+from typing import Any
+
 from stageflow.graph import document
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Block, Node
@@ -15,8 +18,34 @@ class TryNode(Block):
         self.body = spec.body
         self.handlers = spec.except_
         self.next = self.routine.node(spec.next)
+        self.is_retried = bool(spec.retry)
 
-    async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+    def enter(self, road: Road, frame: Frame, visit: Visit) -> Coroutine[Any, Any, Node | None]:
+        # Like any node, one that fails writes nothing. Only a retry or an outer `try` could tell.
+        outlived = self.is_retried or visit.scope.fence.regions
+        return (self._on_trial if outlived else self._guard)(road, frame, visit)
+
+    async def _on_trial(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
+        run, draft = road.run, Frame(frame.scale, frame, {})
+        is_main, failed = run.frame is frame, False
+        if is_main:  # so that `session.context` follows the main road
+            run.frame = draft
+        try:
+            onward = await self._guard(road, draft, visit)
+        except Exception:
+            failed = True
+            raise
+        finally:
+            draft.close()
+            if is_main:
+                run.frame = frame
+            if not failed:
+                frame.write(draft.own)
+        if run.now() >= run.pace.alarm:  # each level of nesting hands on all that was written
+            await road.breathe()
+        return onward
+
+    async def _guard(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         if self.expose:
             await self.commit(road, frame, {})
         payload: dict[str, str | None] = {"body": self.body}

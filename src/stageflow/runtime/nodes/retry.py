@@ -1,8 +1,6 @@
 """Trying a node again."""
 
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
 from math import inf
 from typing import Any
 
@@ -10,33 +8,8 @@ from stageflow.graph import document
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node
 from stageflow.runtime.road import Road
-from stageflow.runtime.run import Run
 from stageflow.runtime.signals import Failure
 from stageflow.runtime.visits import Visit
-
-
-class _Drafts:
-    """A frame for each attempt, over the node's own, which gets the writes of only the last."""
-
-    def __init__(self, run: Run, frame: Frame) -> None:
-        self._run = run
-        self._frame = self._draft = frame
-
-    def begin(self) -> Frame:
-        self._move_to(Frame(self._frame.scale, self._frame, {}))
-        return self._draft
-
-    def close(self) -> None:
-        writes = self._draft.own
-        self._move_to(self._frame)
-        self._frame.write(writes)
-
-    def _move_to(self, frame: Frame) -> None:
-        if self._draft is not self._frame:
-            self._draft.close()
-        if self._run.frame is self._draft:  # so that `session.context` follows the main road
-            self._run.frame = frame
-        self._draft = frame
 
 
 class Retrying(Node):
@@ -51,16 +24,10 @@ class Retrying(Node):
         self.inner.link(spec)
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        if self.type != "try":  # only a `try` writes before it can fail
-            return await self._repeat(road, visit, lambda: frame)
-        with closing(_Drafts(road.run, frame)) as drafts:
-            return await self._repeat(road, visit, drafts.begin)
-
-    async def _repeat(self, road: Road, visit: Visit, frame: Callable[[], Frame]) -> Node | None:
         failures: Counter[int] = Counter()
         while True:
             try:
-                return await self.inner.run(road, frame(), visit)
+                return await self.inner.run(road, frame, visit)
             except Exception as error:
                 failure = road.run.failure(error, visit)
             index = self._first_match(failure)
