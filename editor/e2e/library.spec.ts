@@ -5,7 +5,8 @@ const withValue = (value: string) => chain([stage("a", "SetValueStage", { value 
 
 test("import and export lose nothing, and an edit keeps the rest", async ({ editor }) => {
   await editor.signIn("pro");
-  const metadata = '{"id":12345678901234567890,"ratio":1.0,"__proto__":{"x":1e400},"ru":"привет"}';
+  const metadata =
+    '{"id":12345678901234567890,"ratio":1.0,"__proto__":{"x":1e400},"10":"привет","2":0}';
   const text = `{"$schema":"x","metadata":${metadata},"nodes":[{"id":"start","type":"entry"}]}`;
   const squeezed = async () => (await editor.exportText()).replace(/\s/g, "");
   await editor.importText(`\ufeff${text.replaceAll(",", ",\r\n")}`);
@@ -13,6 +14,18 @@ test("import and export lose nothing, and an edit keeps the rest", async ({ edit
   expect(await squeezed()).toBe(text);
   await editor.button("Terminal", editor.palette).click();
   expect(await squeezed()).toContain(metadata);
+});
+
+test("a run sees a map's keys in the order of the file", async ({ editor, page }) => {
+  await editor.signIn("pro");
+  const variables = '{"sizes": {"b": 0, "10": 0, "2": 0}, "order.$": "vars.sizes.map(k, k)"}';
+  const start = `{"id": "start", "type": "entry", "variables": ${variables}, "next": "done"}`;
+  const done = '{"id": "done", "type": "terminal", "artifacts": ["order"]}';
+  await editor.importText(`{"nodes": [${start}, ${done}]}`);
+  await editor.opened("imported");
+  await page.reload();
+  await editor.run();
+  await expect(editor.region("Artifacts")).toContainText('["b","10","2"]');
 });
 
 test("a file that cannot be read says why, and replaces nothing", async ({ editor, page }) => {

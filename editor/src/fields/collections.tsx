@@ -114,7 +114,7 @@ export function PairsField({ label, path, sides, flows, keyNames, valueNames }: 
         label={label}
         list={keyList}
         isTaken={isTaken}
-        onAdd={(name) => replace(path, { ...mapping, [name]: name })}
+        onAdd={(name) => replace(path, setIn(mapping, [name], name))}
       />
     </>
   );

@@ -54,11 +54,7 @@ export function Assignments({ path, addLabel }: { path: Path; addLabel: string }
           </div>
         );
       })}
-      <Adder
-        label={addLabel}
-        isTaken={isTaken}
-        onAdd={(name) => replace(path, { ...mapping, [name]: null })}
-      />
+      <Adder label={addLabel} isTaken={isTaken} onAdd={(name) => replace([...path, name], null)} />
     </>
   );
 }

@@ -63,7 +63,7 @@ export function Outputs({ path, spec }: { path: Path; spec: StageField[] }) {
         <Adder
           label={t.inspector.addField}
           isTaken={(name) => fields.includes(name)}
-          onAdd={(name) => replace(path, { ...mapping, [name]: name })}
+          onAdd={(name) => replace(path, setIn(mapping, [name], name))}
         />
       )}
       <Adder

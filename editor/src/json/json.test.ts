@@ -1,12 +1,13 @@
 import { expect, test } from "vitest";
 import { syntaxError } from "./errors";
-import { parseJson, prettyJson, printJson } from "./json";
+import { asObject, parseJson, prettyJson, printJson } from "./json";
 import { fromPointer, getIn, renameKey, setIn, toPointer } from "./path";
 
 test.each([
   "[1.0,1e3,-0,12345678901234567890,0.1]",
   '{"__proto__":{"a":1},"constructor":2}',
   '{"isLosslessNumber":true,"value":"1"}',
+  '{"b":1,"10":{"2":"\\"1\\":","1":["\\\\",""]},"2":1.0,"":0,"__proto__":{"1":1,"0":0}}',
   '["\\ud800","\\n",[],{}]',
 ])("%s is written as it was read", (text) => {
   expect(printJson(parseJson(text))).toBe(text);
@@ -44,6 +45,16 @@ test("a key is never a property of Object", () => {
 
 test("a renamed key keeps its place", () => {
   expect(printJson(renameKey({ a: 1, b: 2 }, "a", "z"))).toBe('{"z":1,"b":2}');
+});
+
+test("keys that are whole numbers keep their places through edits", () => {
+  const read = parseJson('{"b":1,"\\u0031\\u0030":2,"2":3}');
+  expect(printJson(read)).toBe('{"b":1,"10":2,"2":3}');
+  expect(printJson(setIn(read, ["10"], 0))).toBe('{"b":1,"10":0,"2":3}');
+  expect(printJson(setIn(read, ["b"], undefined))).toBe('{"10":2,"2":3}');
+  expect(printJson(setIn({ a: 1 }, ["7"], 0))).toBe('{"a":1,"7":0}');
+  expect(printJson(renameKey(read, "2", "1"))).toBe('{"b":1,"10":2,"1":3}');
+  expect(printJson({ ...asObject(read), a: 4 })).toBe('{"b":1,"10":2,"2":3,"a":4}');
 });
 
 test("a pointer survives slashes and tildes", () => {

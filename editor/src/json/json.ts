@@ -4,13 +4,46 @@ import { LosslessNumber, parse } from "lossless-json";
 export type Json = null | boolean | number | LosslessNumber | string | Json[] | JsonObject;
 export interface JsonObject {
   [key: string]: Json | undefined;
+  [ORDER]?: ReadonlySet<string>;
+}
+
+/**
+ * JavaScript lists keys such as "10" first, and a graph can see the order of a map. An object that
+ * has such a key holds the true order under this symbol, which a spread copies.
+ */
+const ORDER = Symbol("order");
+
+/** `Object.fromEntries` that keeps the order. */
+export function objectOf(pairs: readonly (readonly [string, Json])[]): JsonObject {
+  const object: JsonObject = Object.fromEntries(pairs);
+  if (pairs.some(([key]) => /^\d+$/.test(key))) object[ORDER] = new Set(pairs.map(([key]) => key));
+  return object;
 }
 
 const parseNumber = (digits: string) =>
   String(Number(digits)) === digits ? Number(digits) : new LosslessNumber(digits);
 
 /** Throws a `SyntaxError` that ends in "at position N". A repeated key is an error. */
-export const parseJson = (source: string) => parse(source, null, { parseNumber }) as Json;
+export function parseJson(source: string): Json {
+  const value = read(source);
+  const mayHaveMoved = /"[\d\\u]+"\s*:/.test(source);
+  return mayHaveMoved ? unpadded(read(padded(source))) : value;
+}
+
+const read = (source: string) => parse(source, null, { parseNumber }) as Json;
+
+/** Valid JSON with a space at the start of each string, so that no key is a number. */
+function padded(source: string) {
+  let inString = false;
+  return source.replace(/\\.|"/g, (mark) => (mark === '"' && (inString = !inString) ? '" ' : mark));
+}
+
+function unpadded(value: Json): Json {
+  if (typeof value === "string") return value.slice(1);
+  if (Array.isArray(value)) return value.map(unpadded);
+  if (!isObject(value)) return value;
+  return objectOf(entries(value).map(([key, member]) => [key.slice(1), unpadded(member)]));
+}
 
 export function tryParseJson(source: string): Json | undefined {
   try {
@@ -58,7 +91,15 @@ export const asNumber = (value: Json | undefined) =>
     ? Number(value.toString())
     : undefined;
 
-export const entries = (value: Json | undefined) =>
-  Object.entries(asObject(value)).filter((pair): pair is [string, Json] => pair[1] !== undefined);
+export function keys(value: Json | undefined): string[] {
+  const object = asObject(value);
+  const order = object[ORDER];
+  return order ? [...new Set([...order, ...Object.keys(object)])] : Object.keys(object);
+}
 
-export const keys = (value: Json | undefined) => Object.keys(asObject(value));
+export function entries(value: Json | undefined) {
+  const object = asObject(value);
+  return keys(object)
+    .map((key) => [key, object[key]])
+    .filter((pair): pair is [string, Json] => pair[1] !== undefined);
+}

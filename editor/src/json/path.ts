@@ -1,4 +1,4 @@
-import { asList, asObject, entries, isObject, type Json } from "./json";
+import { asList, entries, isObject, objectOf, type Json } from "./json";
 
 export type Path = readonly (string | number)[];
 
@@ -23,13 +23,13 @@ function replaced(parent: Json | undefined, path: Path, value: Json | undefined)
   if (typeof key === "number") {
     return asList(parent).toSpliced(key, 1, ...(child === undefined ? [] : [child]));
   }
-  if (child !== undefined) return { ...asObject(parent), [key]: child };
-  return Object.fromEntries(entries(parent).filter(([name]) => name !== key));
+  if (child === undefined) return objectOf(entries(parent).filter(([name]) => name !== key));
+  return objectOf([...entries(parent), [key, child]]);
 }
 
 /** `object` with the key `from` turned into `to`, in the same place. */
 export const renameKey = (object: Json | undefined, from: string, to: string) =>
-  Object.fromEntries(entries(object).map(([key, value]) => [key === from ? to : key, value]));
+  objectOf(entries(object).map(([key, value]) => [key === from ? to : key, value]));
 
 export const toPointer = (path: Path) =>
   path.map((key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
