@@ -81,6 +81,16 @@ test("every node type is added, and has a form", async ({ editor }) => {
   expect(types).toEqual(Object.keys(forms).map((type) => type.toLowerCase()));
 });
 
+test("a new node follows the entry, and says what it still needs", async ({ editor }) => {
+  await editor.signIn("pro");
+  await editor.startAnew();
+  await editor.button("Map", editor.palette).click();
+  await expect(editor.link("start", "each")).toBeAttached();
+  await expect(editor.status).toHaveText("each: link 'body' to a node");
+  await editor.button("Stage", editor.palette).click();
+  await expect(editor.status).toHaveText("stage: fill in 'stage'");
+});
+
 test("move, rename, copy and delete are undone and redone", async ({ editor, page }) => {
   await editor.signIn("pro");
   await editor.import(three);

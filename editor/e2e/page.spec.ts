@@ -85,6 +85,31 @@ test("language and theme change, and are remembered", async ({ editor, page }) =
   await expect(page.locator("html")).toHaveCSS("color-scheme", "dark");
 });
 
+test.describe("in Russian", () => {
+  test.use({ locale: "ru" });
+
+  test("the server's problems and errors are worded by their codes", async ({ editor, page }) => {
+    editor.t = ru;
+    await editor.signIn("pro");
+    const broken = stage("a", "SetValueStage", { "value.$": "1 +" }, { other: "x" });
+    await editor.import({ nodes: [{ id: "start", type: "entry", next: "gone" }, broken] });
+    await editor.tab(ru.dock.problems);
+    const problems = page.getByRole("tabpanel", { name: ru.dock.problems });
+    await expect(problems).toContainText("start: в графе нет узла «gone»");
+    await expect(problems).toContainText("a: у этапа «SetValueStage» нет выхода «other»");
+    await expect(problems).toContainText("a: ошибка в выражении — a.arguments.const.value.$: ");
+    await editor.menu(ru.library.save);
+    await editor.button(ru.library.save, page.getByRole("dialog")).click();
+    await expect(page.getByRole("alert")).toContainText("Сервер не принимает граф с ошибками.");
+    await editor.button(ru.close).click();
+
+    await editor.import(chain([stage("a", "SetValueStage", { "value.$": "1 / 0" })]));
+    await editor.run(ru.phases.failed);
+    const standing = editor.region(ru.run.status);
+    await expect(standing).toContainText("Не удалось вычислить выражение.ExpressionError: ");
+  });
+});
+
 test("a run is followed through a restart of the server", async ({ editor, page, server }) => {
   await editor.signIn("pro");
   await editor.openExample("agent-review");

@@ -2,7 +2,7 @@
 import { en } from "../src/i18n/en";
 import { ru } from "../src/i18n/ru";
 import { expect, test } from "./support/fixtures";
-import { twoReplies } from "./support/graphs";
+import { chain, stage, twoReplies } from "./support/graphs";
 
 const LOOKS = [
   { t: en, colorScheme: "light" },
@@ -72,6 +72,21 @@ for (const { t, colorScheme } of LOOKS) {
       await page.keyboard.press("Escape");
       await editor.menu(t.library.open);
       await shoot("open");
+
+      await page.keyboard.press("Escape");
+      await editor.import(chain([stage("divide", "SetValueStage", { "value.$": "1 / 0" })]));
+      await editor.run(t.phases.failed);
+      await shoot("failed");
+      await editor.import(
+        chain([
+          stage("load", "LoadTicketStage", {}, { subjetc: "subject" }),
+          stage("count", "SetValueStage", { "value.$": "size(vars.subject) +* 1" }),
+          stage("send", "SendReplyStage", { "reply.$": "vars.answer" }),
+        ]),
+      );
+      await editor.tab(t.dock.problems);
+      await editor.select("count");
+      await shoot("problems");
 
       await page.evaluate(() => sessionStorage.clear());
       await editor.signIn("basic");

@@ -72,6 +72,19 @@ test("of two past runs, the one picked last opens", async ({ editor, page }) => 
   await expect(editor.region("Artifacts")).toContainText("older");
 });
 
+test("a late answer to Resume does not bring an ended run back", async ({ editor, page }) => {
+  await editor.signIn("pro");
+  await editor.import(withValue("one"));
+  await editor.radio("Pause before each node", "0.25 s").check();
+  await editor.button("Step").click();
+  await expect(editor.phase).toHaveText("Paused");
+  const resume = await holdAnswer(page, "POST", /\/control$/);
+  await editor.button("Resume").click();
+  await expect(editor.card("done")).toHaveAttribute("data-status", "visited");
+  await resume.release();
+  await expect(editor.phase).toHaveText("Completed");
+});
+
 test("an edit stays in its box on its way, and F10 sends one", async ({ editor, page }) => {
   await editor.signIn("basic");
   for (const next of ["start", "load"]) {

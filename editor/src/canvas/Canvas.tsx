@@ -98,6 +98,7 @@ export function Canvas() {
         <Breadcrumbs />
         <CanvasBar />
       </ReactFlow>
+      {graph.nodes.length < 2 && <p className="first-step">{t.canvas.firstStep}</p>}
     </main>
   );
 }

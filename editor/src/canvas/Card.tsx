@@ -6,10 +6,10 @@ import { openCalled } from "../document/commands";
 import type { GraphNode } from "../document/graph";
 import { useWords } from "../i18n";
 import { labelsPorts, portSpans } from "../layout/geometry";
-import { describe } from "../plan/findings";
 import { FindingIcon } from "../plan/Problems";
 import { usePlan } from "../plan/store";
 import { useReserve, useStage } from "../plan/useReserve";
+import { inFull } from "../plan/wording";
 import { toggleBreakpoint } from "../run/commands";
 import { useRun } from "../run/store";
 import { NodeIcon } from "../ui/NodeIcon";
@@ -129,7 +129,7 @@ function ProblemMark({ place }: Pick<Props, "place">) {
   const t = useWords();
   const finding = usePlan((plan) => plan.report?.byPlace.get(place)?.[0]);
   if (!finding) return null;
-  const text = describe(finding, t);
+  const text = inFull(finding, t);
   return (
     <span
       className="problem-mark"

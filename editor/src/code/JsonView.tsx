@@ -8,8 +8,8 @@ import { scopePath } from "../document/graph";
 import { documentOf, replaceDocument, selectedNode, useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { fromPointer } from "../json/path";
-import { describe } from "../plan/findings";
 import { usePlan } from "../plan/store";
+import { inFull } from "../plan/wording";
 import { Fault } from "../ui/Section";
 import { CodeEditor } from "./CodeEditor";
 import { rangeOf } from "./locate";
@@ -40,7 +40,7 @@ export default function JsonView() {
         : (findings ?? []).map((finding) => ({
             ...rangeOf(state, fromPointer(finding.pointer)),
             severity: finding.severity,
-            message: describe(finding, t),
+            message: inFull(finding, t),
           })),
     [fault, findings, t],
   );

@@ -2,12 +2,12 @@
 import { asText, keys, type JsonObject } from "../json/json";
 import { setIn } from "../json/path";
 import { arrange } from "../layout/arrange";
-import { cardSize, freeSpot, GAP, union } from "../layout/geometry";
+import { cardSize, freeSpot, GAP, REGION_PADDING, union } from "../layout/geometry";
 import { pinPositions, sceneOf } from "../layout/scene";
 import { excerpt, paste } from "./clipboard";
 import * as edits from "./edits";
 import { calledBy, keyOf, readGraph, scopePath, type GraphNode } from "./graph";
-import { portsOf } from "./ports";
+import { opensRegion, portsOf } from "./ports";
 import {
   documentOf,
   editGraph,
@@ -39,15 +39,19 @@ export function addNodeAt(template: JsonObject, at: edits.Point, link?: [GraphNo
 /** Adds a node under the selected one, linked from its first free port; or else near `centre`. */
 export function addNode(template: JsonObject, centre: edits.Point) {
   const { cards } = sceneOf(graphOf());
+  const { nodes } = graphOf();
   const size = cardSize(portsOf(template));
-  const from = selectedNode();
-  const above = from && cards.get(from.key);
-  const wanted = above
-    ? { x: above.x + (above.width - size.width) / 2, y: above.y + above.height + GAP.y }
-    : { x: centre.x - size.width / 2, y: centre.y - size.height / 2 };
+  // In a new graph there is only the entry to follow.
+  const from = nodes.length === 1 ? nodes[0] : selectedNode();
   const port = from?.ports.find(
     ({ target, kind }) => !target && (kind !== "spare" || from.type === "parallel"),
   );
+  const startsBody = port && (opensRegion(port) || port.kind === "spare");
+  const gap = GAP.y + (startsBody ? REGION_PADDING.top : 0);
+  const above = from && cards.get(from.key);
+  const wanted = above
+    ? { x: above.x + (above.width - size.width) / 2, y: above.y + above.height + gap }
+    : { x: centre.x - size.width / 2, y: centre.y - size.height / 2 };
   const linked = from && port && template.type !== "entry";
   const at = freeSpot({ ...wanted, ...size }, [...cards.values()]);
   addNodeAt(template, at, linked ? [from, port.id] : undefined);

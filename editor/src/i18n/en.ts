@@ -1,4 +1,5 @@
 import { formats } from "./formats";
+import { server } from "./server.en";
 
 const { number, money, moment, month, count } = formats("en");
 
@@ -8,6 +9,7 @@ export const en = {
   money,
   moment,
   month,
+  server,
   yes: "Yes",
   no: "No",
   cancel: "Cancel",
@@ -82,6 +84,7 @@ export const en = {
     zoomOut: "Zoom out",
     fit: "Show the whole graph",
     openSubpipeline: "Open the subpipeline",
+    firstStep: "Click a stage in the palette to add the next step, or drag one here.",
     erred: "Error",
     cases: (n: number) => count(n, { one: "case", other: "cases" }),
     branches: (n: number) => count(n, { one: "branch", other: "branches" }),
@@ -237,6 +240,7 @@ export const en = {
     variables: "Variables",
     editHint: "A change applies before the next node runs.",
     editRejected: (name: string, error: string) => `${name} was not changed: ${error}`,
+    failure: "The run ended with an error.",
     budgetStop: (meter: string, spent: number, limit: number, monthly: boolean) =>
       `${meter} would reach ${number(spent)}, and the plan allows ${number(limit)} ` +
       (monthly ? "a month." : "a run."),

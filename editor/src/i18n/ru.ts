@@ -1,5 +1,6 @@
 import type { Words } from "./en";
 import { formats } from "./formats";
+import { server } from "./server.ru";
 
 const { number, money, moment, month, count } = formats("ru");
 
@@ -12,6 +13,7 @@ export const ru: Words = {
   money,
   moment,
   month,
+  server,
   yes: "Да",
   no: "Нет",
   cancel: "Отмена",
@@ -86,6 +88,7 @@ export const ru: Words = {
     zoomOut: "Отдалить",
     fit: "Показать весь граф",
     openSubpipeline: "Открыть подграф",
+    firstStep: "Выберите этап в палитре, чтобы добавить следующий шаг, или перетащите его сюда.",
     erred: "Ошибка",
     cases: counted("вариант", "варианта", "вариантов"),
     branches: counted("ветвь", "ветви", "ветвей"),
@@ -232,6 +235,7 @@ export const ru: Words = {
     variables: "Переменные",
     editHint: "Изменение вступит в силу перед следующим узлом.",
     editRejected: (name, error) => `Переменная ${name} не изменена: ${error}`,
+    failure: "Запуск завершился ошибкой.",
     budgetStop: (meter, spent, limit, monthly) =>
       `Счётчик ${meter} дошёл бы до ${number(spent)}, а тариф разрешает ${number(limit)} ` +
       (monthly ? "в месяц." : "на запуск."),

@@ -2,8 +2,9 @@ import { CircleAlert, CircleCheck, Lock, TriangleAlert } from "lucide-react";
 import { reveal, select } from "../document/store";
 import { useWords } from "../i18n";
 import { show } from "../shell/panels";
-import { describe, isRefusal, type Finding } from "./findings";
+import { isRefusal, type Finding } from "./findings";
 import { usePlan } from "./store";
+import { describe } from "./wording";
 
 const ICONS = { refused: Lock, error: CircleAlert, warning: TriangleAlert };
 
@@ -20,13 +21,13 @@ export function goToFinding({ scope, about }: Finding) {
 
 export function FindingLine({ finding }: { finding: Finding }) {
   const t = useWords();
-  const text = describe(finding, t);
+  const { line, detail } = describe(finding, t);
   return (
     <span className="finding" data-severity={finding.severity}>
       <FindingIcon finding={finding} size={13} />
       <span>
-        {text}
-        {finding.hint && !text.includes(finding.hint) && <small> — {finding.hint}</small>}
+        {line}
+        {detail && <small> — {detail}</small>}
       </span>
     </span>
   );

@@ -1,14 +1,16 @@
 // The server's problems, tied to the nodes that they are about. Nothing is judged here.
 import type { Problem, Reserve, Verdict } from "../api/types";
 import { graphAt, keyOf, placeOf, type GraphNode, type Scope } from "../document/graph";
-import type { Words } from "../i18n/en";
-import { asText, type JsonObject } from "../json/json";
-import { fromPointer } from "../json/path";
+import type { Json, JsonObject } from "../json/json";
+import { fromPointer, getIn } from "../json/path";
 
 export interface Finding extends Problem {
   plan: string;
   scope: Scope;
   about: GraphNode | undefined;
+  /** The pointer from the top of the graph at `scope`, and what stood there when it was checked. */
+  path: string[];
+  value: Json | undefined;
 }
 
 export interface Report {
@@ -44,22 +46,12 @@ function locate(document: JsonObject, problem: Problem) {
   }
   const graph = graphAt(document, scope);
   const pointedAt = path[0] === "nodes" ? graph.nodes[Number(path[1])] : undefined;
-  return { scope, about: pointedAt ?? graph.byId.get(problem.node ?? "") };
+  const about = pointedAt ?? graph.byId.get(problem.node ?? "");
+  return { scope, about, path, value: getIn(graph.json, path) };
 }
 
 export const isRefusal = (finding: Finding) =>
   finding.severity === "error" && /_(not_allowed|exceeded)$/.test(finding.code);
-
-/** The finding as one line. A tenant knows of a plan, where the engine speaks of a policy. */
-export function describe(finding: Finding, t: Words): string {
-  const { about, code, plan, scope } = finding;
-  const prefix = `${scope.map((name) => `[${name}] `).join("")}${about?.id ?? ""}: `;
-  if (about && code === "node_type_not_allowed") return prefix + t.plan.lacksType(plan, about.type);
-  if (about && code === "stage_not_allowed") {
-    return prefix + t.plan.lacksStage(plan, asText(about.json.stage));
-  }
-  return finding.message;
-}
 
 /** The offset in `source` that a problem with that expression names, if it names one. */
 export function offsetIn(source: string, problem: Problem): number | undefined {

@@ -2,6 +2,7 @@ import { X } from "lucide-react";
 import type { RunState } from "../api/types";
 import { reveal } from "../document/store";
 import { useWords } from "../i18n";
+import { lookUp, splitError } from "../i18n/server";
 import { entries, keys, type JsonObject } from "../json/json";
 import { Meter } from "../plan/Meter";
 import { amountOf } from "../plan/store";
@@ -88,7 +89,7 @@ function Standing({ run, pipeline }: { run: RunState; pipeline: JsonObject }) {
         )}
         <IconButton icon={X} label={t.run.close} onClick={closeRun} />
       </div>
-      {run.error && <p className="callout">{run.error}</p>}
+      {run.error && <Failure error={run.error} />}
       {phase === "completed" && keys(run.result).length > 0 && (
         <Values values={entries(run.result)} />
       )}
@@ -102,6 +103,16 @@ function Standing({ run, pipeline }: { run: RunState; pipeline: JsonObject }) {
         </div>
       )}
     </section>
+  );
+}
+
+function Failure({ error }: { error: string }) {
+  const t = useWords();
+  return (
+    <div className="callout stack">
+      <p>{lookUp(t.server.errors, splitError(error).name) ?? t.run.failure}</p>
+      <p className="mono">{error}</p>
+    </div>
   );
 }
 

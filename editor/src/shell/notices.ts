@@ -1,6 +1,7 @@
 import { create } from "zustand";
 import { ApiError, ConnectionError } from "../api/client";
 import { words } from "../i18n";
+import { lookUp, splitError } from "../i18n/server";
 
 export interface Notice {
   text: string;
@@ -20,7 +21,17 @@ export function notify(text: string, tone: Notice["tone"] = "info") {
 
 export function explain(error: unknown): string {
   if (error instanceof ConnectionError) return words().connection.unreachable;
+  if (error instanceof ApiError) return refusal(error);
   return error instanceof Error ? error.message : String(error);
+}
+
+/** The server's words, under a heading in the page's language where there is one. */
+function refusal({ status, message: said }: ApiError) {
+  const { errors } = words().server;
+  const { name, message } = splitError(said);
+  const byClass = lookUp(errors, name);
+  const lines = byClass ? [byClass, message] : [lookUp(errors, String(status)), said];
+  return lines.filter(Boolean).join("\n");
 }
 
 /** Starts what the user asked for, and tells them if it fails. */

@@ -24,6 +24,9 @@ export function start() {
   // The connection may come back while the first entry is under way, and only one may open a document.
   const entries = queue();
   useDocument.subscribe((now, before) => {
+    if (now.source !== before.source) {
+      document.title = [now.source.name, "StageFlow"].filter(Boolean).join(" · ");
+    }
     if (now.opened !== before.opened) {
       usePlan.setState({ report: null });
       checkDocument(0);
