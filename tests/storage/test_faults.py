@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
 from stageflow.storage import SQLiteStore, SQLStore
-from tests.support.database_faults import execute, full_disk, locked
+from tests.support.database_faults import execute, full_disk, full_postgres_disk, locked
 from tests.support.stores import entry
 
 
@@ -32,6 +32,16 @@ def test_a_full_disk_refuses_an_entry_that_can_be_stored_later(tmp_path):
             assert asyncio.run(store.read("a")) == ["[0]"]
         asyncio.run(store.append(large))
         assert asyncio.run(store.read("a")) == ["[0]", large.data]
+
+
+def test_a_full_postgres_disk_does_the_same(postgres_url):
+    with SQLStore(postgres_url) as store:
+        asyncio.run(store.append(entry("a", 0)))
+        with full_postgres_disk(postgres_url):
+            assert refusal(store.append(entry("a", 1))).endswith("No space left on device")
+            assert asyncio.run(store.read("a")) == ["[0]"]
+        asyncio.run(store.append(entry("a", 1)))
+        assert asyncio.run(store.read("a")) == ["[0]", "[1]"]
 
 
 def test_a_lock_is_given_up_on_and_does_not_keep_readers_out(database_url):

@@ -33,6 +33,7 @@ class Backend(ABC):
             connect_args=connect_args,
             hide_parameters=True,
             pool_size=10,
+            pool_use_lifo=True,  # the last one used has the statements prepared
             pool_timeout=timeout,
         )
         sa.event.listen(self.engine, "connect", lambda driver, _: self.configure(driver))
@@ -79,6 +80,8 @@ class SQLite(Backend):
         # Without `fullfsync`, macOS reports a write as done while the drive still caches it.
         for setting in ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON"):
             driver.execute(f"PRAGMA {setting}")
+        # In KB. A connection's cache is void once another has written, so a large one is waste.
+        driver.execute("PRAGMA cache_size = -256")
 
     def begin_writing(self, connection: sa.Connection) -> None:
         # A transaction that takes the lock only at its first write fails instead of waiting.
@@ -120,10 +123,11 @@ class Postgres(Backend):
             "postgresql", url.username, None, url.host, url.port, url.database
         ).render_as_string()
         # A server that vanished without closing its connections must not be waited for forever.
+        silence = max(ceil(timeout), 5)  # less would take a busy one for gone
         defaults = {
-            "connect_timeout": ceil(timeout),
-            "keepalives_idle": ceil(timeout),
-            "tcp_user_timeout": ceil(timeout * 1000),
+            "connect_timeout": silence,
+            "keepalives_idle": silence,
+            "tcp_user_timeout": silence * 1000,
             "client_encoding": "utf8",
         }
         options = {name: value for name, value in defaults.items() if name not in url.query}

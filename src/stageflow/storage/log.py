@@ -9,47 +9,46 @@ import sqlalchemy as sa
 
 from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary
 from stageflow.storage.backends import Unusable
+from stageflow.storage.statements import Statement
 from stageflow.storage.tables import entries, runs
 
 # What Postgres can index, held to on SQLite too so that the two behave alike.
 is_storable_id = re.compile(r"[^\x00\ud800-\udfff]{0,500}").fullmatch
 
-# Both databases read this as it stands, where SQLAlchemy spells ON CONFLICT once for each.
-_ADD_RUN = sa.text(
+# Both databases read these as they stand, where SQLAlchemy spells ON CONFLICT once for each.
+_ADD_RUN = Statement(
     "INSERT INTO stageflow_runs (id, status, deadline, updated, details)"
-    " VALUES (:run_id, :status, :deadline, :updated, :details) ON CONFLICT DO NOTHING"
+    " VALUES (:id, :status, :deadline, :updated, :details) ON CONFLICT DO NOTHING"
 )
-# Every durable stage runs this one, so it is spelt for each driver and skips compilation.
-_ADD_NEXT_ENTRY = {
-    style: (
-        "INSERT INTO stageflow_entries (run_id, sequence, checksum, data)"
-        f" SELECT run_id, sequence + 1, {mark}, {mark} FROM stageflow_entries"
-        f" WHERE run_id = {mark} AND sequence = {mark} ON CONFLICT DO NOTHING"
-    )
-    for style, mark in {"qmark": "?", "pyformat": "%s"}.items()
-}
-_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run_id"))
+_UPDATE_RUN = Statement(
+    "UPDATE stageflow_runs SET status = :status, deadline = :deadline, updated = :updated,"
+    " details = :details WHERE id = :id"
+)
+_ADD_FIRST_ENTRY = Statement(entries.insert())
+_ADD_NEXT_ENTRY = Statement(
+    "INSERT INTO stageflow_entries (run_id, sequence, checksum, data)"
+    " SELECT run_id, sequence + 1, :checksum, :data FROM stageflow_entries"
+    " WHERE run_id = :run_id AND sequence = :sequence - 1 ON CONFLICT DO NOTHING"
+)
+_DELETE_RUN = Statement(runs.delete().where(runs.c.id == sa.bindparam("id")))
 
 
 def append(connection: sa.Connection, commit: Commit) -> bool:
     """Add an entry. Changes nothing, and returns False, unless it is its log's next."""
     if commit.sequence == 0:
         return _add_run(connection, commit)
-    statement = _ADD_NEXT_ENTRY[connection.dialect.paramstyle]
-    values = _checksum(commit.data), commit.data, commit.run_id, commit.sequence - 1
-    if not connection.exec_driver_sql(statement, values).rowcount:
+    if not _ADD_NEXT_ENTRY.execute(connection, **_to_entry(commit)).rowcount:
         return False
     if commit.summary:
-        connection.execute(_UPDATE_RUN, _to_row(commit.summary))
+        _UPDATE_RUN.execute(connection, **_to_row(commit.summary))
     return True
 
 
 def _add_run(connection: sa.Connection, commit: Commit) -> bool:
     assert commit.summary, "a run's first entry comes with its summary"
-    if not connection.execute(_ADD_RUN, _to_row(commit.summary)).rowcount:
+    if not _ADD_RUN.execute(connection, **_to_row(commit.summary)).rowcount:
         return False
-    entry = {"run_id": commit.run_id, "sequence": 0, "data": commit.data}
-    connection.execute(entries.insert(), {**entry, "checksum": _checksum(commit.data)})
+    _ADD_FIRST_ENTRY.execute(connection, **_to_entry(commit))
     return True
 
 
@@ -79,17 +78,22 @@ def due(connection: sa.Connection, now: float) -> list[str]:
 
 def delete(connection: sa.Connection, run_id: str) -> None:
     if is_storable_id(run_id):
-        connection.execute(runs.delete().where(runs.c.id == run_id))
+        _DELETE_RUN.execute(connection, id=run_id)
 
 
 def _checksum(data: str) -> int:
     return crc32(data.encode())
 
 
+def _to_entry(commit: Commit) -> dict[str, Any]:
+    place = {"run_id": commit.run_id, "sequence": commit.sequence}
+    return {**place, "checksum": _checksum(commit.data), "data": commit.data}
+
+
 def _to_row(run: RunSummary) -> dict[str, Any]:
     details = {"meters": dict(run.meters), "node": run.node, "input": run.input}
     return {
-        "run_id": run.id,
+        "id": run.id,
         "status": run.status,
         "deadline": run.deadline,
         "updated": run.updated,

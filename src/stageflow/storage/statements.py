@@ -1,0 +1,106 @@
+"""Statements that every run or stage executes.
+
+SQLAlchemy spells them for each database, once, and then they go straight to the driver: its own
+execution costs several times what the driver's does.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, Final
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+Values = Mapping[str, Any]
+
+_DIALECTS: Final = {
+    "sqlite": sqlite.dialect(paramstyle="named"),
+    "postgresql": postgresql.psycopg.dialect(),  # type: ignore[no-untyped-call]
+}
+
+
+class Statement:
+    """Values go in and come out as the driver has them, with no column type in between."""
+
+    def __init__(self, clause: sa.ClauseElement | str) -> None:
+        self._clause = sa.text(clause) if isinstance(clause, str) else clause
+        self._spelt: dict[tuple[str, int], tuple[str, Values]] = {}
+
+    def execute(self, connection: sa.Connection, ids: Sequence[str] = (), /, **values: Any) -> Any:
+        """Returns the driver's cursor. `ids` are what `among_ids` looks for."""
+        # Each connection keeps each statement that it has seen, so lists come in few lengths.
+        length = 1 << (len(ids) - 1).bit_length() if ids else 0
+        sql, constants = self._spell(connection, length)
+        listed = {f"ids_{place + 1}": ids[place % len(ids)] for place in range(length)}
+        return _execute(connection, sql, [{**constants, **listed, **values}])
+
+    def first(self, connection: sa.Connection, /, **values: Any) -> Any:
+        """The row of a query that finds at most one, or `None`."""
+        # Read to its end, because until then SQLite would keep this connection in the past.
+        return next(iter(self.execute(connection, **values).fetchall()), None)
+
+    def for_each(self, connection: sa.Connection, rows: Sequence[Values]) -> int:
+        """Execute once for each of `rows`. Returns how many of the table's rows changed."""
+        sql, constants = self._spell(connection, 0)
+        filled = [{**constants, **row} for row in rows]
+        return _execute(connection, sql, filled).rowcount if rows else 0
+
+    def _spell(self, connection: sa.Connection, ids: int) -> tuple[str, Values]:
+        key = connection.dialect.name, ids
+        if key not in self._spelt:
+            compiled: Any = self._clause.compile(dialect=_DIALECTS[key[0]])
+            unknown = {name: None for bind, name in compiled.bind_names.items() if bind.required}
+            expanded = compiled.construct_expanded_state({**unknown, "ids": [None] * ids})
+            constants = {k: v for k, v in expanded.parameters.items() if v is not None}
+            self._spelt[key] = expanded.statement, constants
+        return self._spelt[key]
+
+
+def among_ids(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    return column.in_(sa.bindparam("ids", expanding=True))
+
+
+class Insert:
+    """Adds rows that give every column but a serial number. `then` is the SQL that follows."""
+
+    def __init__(self, table: sa.Table, then: str = "") -> None:
+        names = [column.name for column in table.c if column is not table.autoincrement_column]
+        columns = ", ".join(f'"{name}"' for name in names)
+        head = f"INSERT INTO {table.name} ({columns})"
+        self.one_row = f"{head} VALUES ({', '.join(f':{name}' for name in names)}) {then}"
+        self.from_json = (
+            f"{head} SELECT {columns} FROM json_populate_recordset(NULL::{table.name}, %s) {then}"
+        )
+
+
+Additions = Mapping[Insert, Sequence[Values]]
+
+
+def insert(connection: sa.Connection, additions: Additions) -> None:
+    """Add rows to any number of tables. Postgres gets one statement, since it is a round trip."""
+    additions = {statement: rows for statement, rows in additions.items() if rows}
+    if connection.dialect.name == "sqlite":
+        for statement, rows in additions.items():
+            _execute(connection, statement.one_row, rows)
+    elif additions:
+        texts = [msgspec.json.encode(rows).decode() for rows in additions.values()]
+        _execute(connection, _as_one(*additions), [texts])
+
+
+@cache
+def _as_one(*inserts: Insert) -> str:
+    parts = (f"part{place} AS ({each.from_json})" for place, each in enumerate(inserts))
+    return f"WITH {', '.join(parts)} SELECT"
+
+
+def _execute(connection: sa.Connection, sql: str, rows: Sequence[Any]) -> Any:
+    driver: Any = connection.connection.driver_connection
+    try:
+        cursor = driver.cursor()
+        cursor.execute(sql, rows[0]) if len(rows) == 1 else cursor.executemany(sql, rows)
+    except connection.dialect.loaded_dbapi.Error as error:
+        if connection.dialect.is_disconnect(error, driver, None):
+            connection.exec_driver_sql("SELECT 1")  # SQLAlchemy must see it, to renew its pool
+        raise sa.exc.DBAPIError(sql, None, error) from error
+    return cursor
