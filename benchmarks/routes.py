@@ -9,6 +9,7 @@ from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, p
 from benchmarks.server import KINDS, database
 from benchmarks.timing import Prepared
 from stageflow.server.records import ledger, pipelines, runs
+from stageflow.storage.statements import insert
 from tests.server.deployment import Deployment
 from tests.server.graphs import chain, spend
 
@@ -23,7 +24,7 @@ def bill(records, tenant: str, rows: int) -> None:
     entries = [
         ("run", ledger.Entry(f"n{n}", "Spend", f"meter{n % 3}", 7, True)) for n in range(rows)
     ]
-    records.database.write(lambda connection: ledger.record(connection, tenant, entries))
+    records.database.write(lambda connection: insert(connection, ledger.additions(tenant, entries)))
 
 
 class Tenant:

@@ -85,8 +85,9 @@ class Deployment:
         config.write_text(
             f"database = {json.dumps(database)}\n{settings}\n{config.read_text()}{plans}"
         )
-        lines = ["from stageflow.server.records import events"]
-        lines += ["from stageflow.server.worker import chores, liveness, stretch, worker"]
+        lines = ["from stageflow.server.records import events, offers"]
+        lines += ["from stageflow.server.worker import chores, liveness, stranded, stretch"]
+        lines += ["from stageflow.server.worker import worker"]
         lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]
         (folder / "tuning.py").write_text("\n".join(lines))
         self.records = Records(database)
@@ -104,6 +105,11 @@ class Deployment:
         self.records.close()
         for process in self.processes if failure else ():
             print(process.output)
+
+    def remove_plan(self, name):
+        """Processes that start from now on do not have it."""
+        config = self.folder / "stageflow.toml"
+        config.write_text(config.read_text().replace(f"[plans.{name}]", f"[plans.not-{name}]"))
 
     def launch(self, *words):
         self.processes.append(Process(self.folder, *words))
@@ -130,10 +136,19 @@ class Deployment:
 
     def command(self, *words):
         line = [sys.executable, "-m", "stageflow", *words]
-        return subprocess.run(line, cwd=self.folder, capture_output=True, text=True, timeout=60)
+        options = {"capture_output": True, "text": True, "timeout": PATIENCE}
+        return subprocess.run(line, cwd=self.folder, **options)
 
     def rows(self, query, **values):
         return self.records.database.read(lambda c: c.execute(sa.text(query), values).all())
+
+    def change(self, statement):
+        self.records.database.write(lambda connection: connection.execute(sa.text(statement)))
+
+    def unfinished_stretches(self):
+        is_postgres = self.records.database.engine.dialect.name == "postgresql"
+        queue = "dbos.workflow_status" if is_postgres else "workflow_status"
+        return self.rows(f"SELECT workflow_uuid FROM {queue} WHERE status != 'SUCCESS'")
 
     def every_row(self):
         """The whole database, the queue's tables too."""

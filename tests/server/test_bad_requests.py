@@ -37,6 +37,11 @@ BODIES = {
     "delay": (run_with('"delay": -1'), "$.delay"),
     "huge delay": (run_with(f'"delay": {"9" * 400}'), "$.delay"),
     "vars": (run_with('"vars": [1]'), "$.vars"),
+    "many variables": (
+        run_with(f'"vars": {json.dumps({f"v{n}": 0 for n in range(20_001)})}'),
+        "at most 20,000",
+    ),
+    "large frame": (run_with(f'"vars": {{"a": "{"é" * 2_000_000}"}}'), "frame_bytes, 4,000,000"),
     "name": (r'{"name": "a\u0000"}', "$.name"),
     "version": ('{"name": "a", "version": 99999999999999999999}', "$.version"),
 }
@@ -46,6 +51,11 @@ BODIES = {
 def test_a_bad_body(one_process, case):
     body, cause = BODIES[case]
     assert cause in one_process.client().ok("POST", "/api/run", 400, content=body)["error"]
+
+
+def test_a_frame_that_just_fits_is_run(one_process):
+    text = "x" * (4_000_000 - len('{"a":""}'))
+    assert one_process.client().run(chain(), vars={"a": text})["outcome"] == "completed"
 
 
 def test_a_body_as_an_editor_on_windows_saves_it(one_process):
@@ -81,6 +91,8 @@ def test_bad_parameters_and_commands(client):
         ("control", {"action": "step", "count": 0}, "$.count"),
         ("control", {"action": "delay", "delay": 11}, "$.delay"),
         ("vars", {"drop": "a"}, "$.drop"),
+        ("vars", {"drop": ["a"] * 1001}, "length <= 1000"),
+        ("vars", {"set": {f"v{n}": 0 for n in range(1000)}, "drop": ["a"]}, "at most 1,000"),
         ("input", {"payload": {}}, "`type`"),
         ("input", {"type": "approval", "payload": 5}, "PayloadValidationError"),
     ]:

@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
+import sqlalchemy as sa
 
 from stageflow.server.records import ledger, runs, workers
 from stageflow.server.records.database import Records
 from stageflow.server.records.ledger import Bid, Hold
 from stageflow.server.records.runs import Run, Source, State, Superseded
+from stageflow.storage.statements import insert
 
 
 @pytest.fixture
@@ -81,6 +83,27 @@ def test_a_fenced_run_and_a_repeated_write_do_not_pass_with_their_neighbours(rec
     records.database.write(lambda connection: runs.store(connection, takeover, changes[2]))
     outcomes = together(records, lambda c, _, some: [runs.store(c, *some)] * len(some), changes)
     assert (outcomes[0], type(outcomes[1]), outcomes[2]) == (True, Superseded, False)
+
+
+def test_lists_of_any_length_leave_few_statements_in_a_connection(postgres_url):
+    ids = [f"run {number}" for number in range(40)]
+
+    lists = "WHERE position('revision' IN statement) > 0"
+
+    def ask(connection):
+        for length in [*range(1, 41)] * 6:  # the driver prepares one on its sixth use
+            assert runs.revisions(connection, ids[:length]) == dict.fromkeys(ids[:length], 0)
+        return connection.scalar(sa.text(f"SELECT count(*) FROM pg_prepared_statements {lists}"))
+
+    with Records(postgres_url) as records:
+        stored_runs(records, *ids)
+        assert records.database.read(ask) == len([1, 2, 4, 8, 16, 32, 64])
+
+
+def test_meters_that_are_stored_under_one_name_add_up(records):
+    entries = [("run", ledger.Entry("n1", "S", "m" * 500 + end, 2, True)) for end in "ab"]
+    records.database.write(lambda c: insert(c, ledger.additions("acme", entries)))
+    assert records.database.read(lambda c: ledger.balance(c, "acme")).spent == {"m" * 500: 4}
 
 
 def test_holds_of_one_transaction_count_against_each_other(records):

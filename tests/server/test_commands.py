@@ -3,7 +3,7 @@
 import csv
 
 from stageflow.config import load_config
-from tests.server.deployment import Client, Deployment
+from tests.server.deployment import Client, Deployment, at_once
 from tests.server.graphs import chain, spend, wait
 
 
@@ -30,6 +30,29 @@ def test_usage_is_priced_and_no_cell_starts_a_formula(server):
     assert (rows["tokens"]["amount"], rows["tokens"]["cost"]) == ("1234567", "2.469134")
     assert (rows["steps"]["amount"], rows["steps"]["cost"]) == ("3", "")
     assert "1,234,567" in server.command("usage").stdout
+
+
+def test_usage_lines_up_whatever_the_names_are(deployment):
+    rows = "('2020-01', '東京', 'tokens', 1500000), ('2020-01', 'acme', 'a\x1bb', 0.5)"
+    deployment.change(f"INSERT INTO stageflow_totals VALUES {rows}")
+    assert deployment.command("usage", "--month", "2020-01").stdout.splitlines() == [
+        "Usage in 2020-01",
+        "  tenant  meter      amount     price  cost",
+        r"  acme    a\x1bb        0.5",
+        "  acme    total                        0.00",
+        "  東京    tokens  1,500,000  0.000002  3.00",
+        "  東京    total                        3.00",
+    ]
+
+
+def test_tokens_can_be_made_while_a_server_sets_up_a_new_database(deployment):
+    server = deployment.launch("serve", "--port", "0")
+    words = ("token", "create", "--plan", "pro", "--tenant")
+    made = at_once(3, lambda number: deployment.command(*words, f"t{number}"))
+    assert [(done.returncode, done.stderr) for done in made] == [(0, "")] * 3
+    for number, done in enumerate(made):
+        with Client(server.ready().url, done.stdout.strip()) as client:
+            assert client.ok("GET", "/api/meta")["tenant"] == f"t{number}"
 
 
 def test_a_mistake_gets_one_line(one_process):

@@ -1,17 +1,19 @@
 """The server as an ASGI app, and the parts of it that need no process."""
 
 import asyncio
+from unittest.mock import Mock
 
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from fastapi.testclient import TestClient
 
-from stageflow.config import Config
-from stageflow.server import create_app
+from stageflow import Limits, Policy
+from stageflow.config import Config, Plan
+from stageflow.server import create_app, graphs
 from stageflow.server.records import tables
 from stageflow.server.records.database import Records
 from stageflow.server.turns import Turns
-from tests.server.graphs import chain, put
+from tests.server.graphs import chain, loop, put
 
 
 def test_create_app_runs_graphs_and_can_be_made_again(tmp_path):
@@ -20,6 +22,21 @@ def test_create_app_runs_graphs_and_can_be_made_again(tmp_path):
             run_id = client.post("/api/run", json={"pipeline": chain(put("a", "1"))}).json()["id"]
             assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
             assert len(client.get("/api/runs").json()["runs"]) == started
+
+
+def test_polling_a_run_that_can_continue_checks_its_graph_once(tmp_path, monkeypatch):
+    def served(steps):
+        plans = {"any": Plan(Policy(allow_cycles=True, limits=Limits(counters={"steps": steps})))}
+        app = create_app(Config(root=tmp_path, plans=plans, open_plan="any"))
+        return TestClient(app, "http://localhost")
+
+    with served(steps=10) as client:
+        run_id = client.post("/api/run", json={"pipeline": loop(100)}).json()["id"]
+        assert "budget_exceeded" in client.get(f"/api/run/{run_id}/events").text
+    monkeypatch.setattr(graphs, "validate", validate := Mock(wraps=graphs.validate))
+    with served(steps=1000) as client:
+        assert all(client.get(f"/api/run/{run_id}").json()["can_continue"] for _ in range(3))
+    assert validate.call_count == 1
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes(database_url):

@@ -3,13 +3,15 @@
 import signal
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
 from tests.server.deployment import Deployment, counters, eventually
-from tests.server.graphs import chain, put, spend, wait
+from tests.server.graphs import chain, put, spend, stage, wait
 from tests.support.cluster import Cluster
+from tests.support.database_faults import full_postgres_disk
 
 
 def assert_whole(deployment, client, ids):
@@ -24,9 +26,7 @@ def assert_whole(deployment, client, ids):
         charged = [event["payload"] for event in events if event["type"] == "stage_charged"]
         assert sum(payload["tokens"] for payload in charged) == state["meters"]["tokens"]
     assert deployment.rows("SELECT * FROM stageflow_holds") == []
-    is_postgres = deployment.records.database.engine.dialect.name == "postgresql"
-    queue = "dbos.workflow_status" if is_postgres else "workflow_status"
-    eventually(lambda: not deployment.rows(f"SELECT 1 FROM {queue} WHERE status != 'SUCCESS'"))
+    eventually(lambda: not deployment.unfinished_stretches())
 
 
 def test_a_killed_workers_runs_go_on_elsewhere_within_30_seconds(deployment):
@@ -121,6 +121,29 @@ def test_streams_and_waits_outlive_a_restart(tmp_path, database_url, ending):
         assert_whole(deployment, client, [working, asked, timed])
 
 
+def test_a_stages_question_stays_open_while_its_run_changes_workers(tmp_path, sqlite_url):
+    with Deployment(tmp_path, sqlite_url, worker__GRACE_SECONDS=0.1) as deployment:
+        (leaving,) = deployment.split(workers=1)
+        client = deployment.client()
+        run_id = client.start(chain(stage("Ask", {"text": "t"})))
+        requests = eventually(lambda: client.state(run_id)["requests"])
+        leaving.end()
+        refusal = client.answer(run_id, "reply", {"text": "too soon"})
+        assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
+
+        (hold := tmp_path / f"hold-{run_id}").touch()
+        deployment.launch("worker")
+        assert any(event["type"] == "session_restored" for event in client.follow(run_id))
+        assert client.state(run_id)["requests"] == requests
+        with ThreadPoolExecutor(1) as thread:
+            answer = thread.submit(client.answer, run_id, "reply", {"text": "kept"})
+            eventually(lambda: answer.done() or deployment.rows("SELECT 1 FROM stageflow_commands"))
+            client.control(run_id, "delay", delay=0)  # so the worker has seen the answer too
+            hold.unlink()
+        assert answer.result().status_code == 200
+        assert client.settled(run_id)["vars"] == {"t": "kept"}
+
+
 def test_a_postgres_restart_loses_nothing(tmp_path):
     with Cluster() as cluster, Deployment(tmp_path, cluster.url) as deployment:
         deployment.split()
@@ -142,6 +165,24 @@ def test_a_postgres_restart_loses_nothing(tmp_path):
         assert_whole(deployment, client, [asked, *ids])
         assert list(deployment.starts(*ids).values()) == [1] * 90
         assert client.usage()["tokens"]["spent"] == 90 * 3 + 1
+
+
+def test_a_full_postgres_disk_loses_nothing(tmp_path, postgres_url):
+    with Deployment(tmp_path, postgres_url) as deployment:
+        server = deployment.serve()
+        client, (gate, open_gate) = deployment.client("large"), deployment.gate()
+        ids = [client.start(chain(spend(reserve=5, gate=gate), spend(reserve=1))) for _ in range(8)]
+        eventually(lambda: len(deployment.starts(*ids)) == 6)
+        with full_postgres_disk(postgres_url):
+            open_gate()
+            eventually(lambda: len(deployment.trace("end", *ids)) == 6)
+            client.ok("POST", "/api/run", 503, json={"pipeline": chain()})
+            assert "No space left on device" in server.output
+            assert {client.state(run_id)["status"] for run_id in ids} == {"running"}
+            assert len(deployment.starts(*ids)) == 6  # no stage starts that could not be billed
+        assert_whole(deployment, client, ids)
+        assert list(deployment.starts(*ids).values()) == [1] * 16
+        assert len(client.ok("GET", "/api/runs")["runs"]) == 8
 
 
 def test_a_run_that_kills_its_workers_is_failed_and_billed(tmp_path, sqlite_url):

@@ -3,31 +3,38 @@
 from collections import Counter
 
 import pytest
-import sqlalchemy as sa
 
 from tests.server.deployment import at_once, counters, eventually
 from tests.server.graphs import chain, each, loop, spend, wait
 
 
+def twenty_at_a_gate(server, then):
+    """A tenant, its runs and what lets them go on to the node `then`. Both workers have some."""
+    client, (gate, open_gate), ids = server.client("monthly"), server.gate(), []
+    for _ in range(20):
+        ids.append(client.start(chain(spend(gate=gate), then)))
+        eventually(lambda: server.starts(ids[-1]))
+    if len({pid for *_, pid in server.trace("start", *ids)}) == 2:
+        return client, ids, open_gate
+    open_gate()
+    return None
+
+
 @pytest.mark.parametrize("where", ["split_on_sqlite", "split_on_postgres"])
 def test_of_twenty_runs_racing_for_room_for_seven_exactly_seven_start(request, where):
-    server = request.getfixturevalue(where)
-    for _ in range(10):  # until both workers have had a part in one race
-        client, graph = server.client("monthly"), chain(spend(reserve=100, seconds=0.3))
-        ids = at_once(20, lambda _: client.start(graph))  # noqa: B023
-        states = [client.settled(run_id) for run_id in ids]
+    server, paid = request.getfixturevalue(where), spend(reserve=100, seconds=0.3)
+    client, ids, open_gate = eventually(lambda: twenty_at_a_gate(server, paid), 300)
+    open_gate()
+    states = [client.settled(run_id) for run_id in ids]
 
-        assert len(server.trace("start", *ids)) == 7
-        assert Counter(s["outcome"] for s in states) == {"completed": 7, "budget_exceeded": 13}
-        assert {s["result"].get("scope") for s in states} == {None, "month"}
-        total = sum((Counter(counters(state)) for state in states), Counter())
-        assert sum((Counter(server.billed(i)) for i in ids), Counter()) == pytest.approx(total)
-        usage = client.usage()
-        assert {meter: line["spent"] for meter, line in usage.items()} == pytest.approx(total)
-        assert (usage["tokens"]["spent"], usage["tokens"]["held"]) == (700, 0)
-        if len({pid for *_, pid in server.trace("start", *ids)}) == 2:
-            return
-    pytest.fail("one worker took every run")
+    assert len(server.trace("start", *ids)) == 20 + 7
+    assert Counter(s["outcome"] for s in states) == {"completed": 7, "budget_exceeded": 13}
+    assert {s["result"].get("scope") for s in states} == {None, "month"}
+    total = sum((Counter(counters(state)) for state in states), Counter())
+    assert sum((Counter(server.billed(i)) for i in ids), Counter()) == pytest.approx(total)
+    usage = client.usage()
+    assert {meter: line["spent"] for meter, line in usage.items()} == pytest.approx(total)
+    assert (usage["tokens"]["spent"], usage["tokens"]["held"]) == (700, 0)
 
 
 def test_no_reservation_is_refused_while_the_month_has_room(server):
@@ -71,6 +78,18 @@ def test_a_charge_that_crosses_the_month_ends_the_run_and_bars_the_rest(server):
     assert upgraded.state(waiting)["vars"] == {"approved": True}
 
 
+def test_an_answer_goes_on_under_the_plan_of_whoever_gave_it(server):
+    pro = server.client()
+    run_id = pro.run(chain(wait(), spend(reserve=701)))["id"]
+    refusal = server.client("basic", pro.tenant).answer(run_id, "approval", {"ok": True})
+    assert refusal.status_code == 400 and "'wait' is not allowed" in refusal.text
+    downgraded = server.client("monthly", pro.tenant)
+    assert downgraded.answer(run_id, "approval", {"ok": True}).status_code == 200
+    state = downgraded.settled(run_id)
+    assert (state["plan"], state["result"]["scope"]) == ("monthly", "month")
+    assert not server.starts(run_id)
+
+
 def test_the_stage_whose_charge_crossed_the_month_is_the_runs_node(server):
     state = server.client("monthly").run(chain(spend(charge=1), spend(charge=700), spend()))
     assert (state["result"]["scope"], state["node"], state["path"]) == ("month", "n2", "n2")
@@ -86,7 +105,7 @@ def test_a_built_in_counter_can_have_a_quota(server):
 def test_another_months_spend_does_not_count(server):
     client = server.client("monthly")
     row = f"INSERT INTO stageflow_totals VALUES ('2020-01', '{client.tenant}', 'tokens', 700)"
-    server.records.database.write(lambda connection: connection.execute(sa.text(row)))
+    server.change(row)
     assert client.run(chain(spend(reserve=700)))["outcome"] == "completed"
     assert client.ok("GET", "/api/usage", params={"month": "2020-01"})["total"] == "0.0014"
 

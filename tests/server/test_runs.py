@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.server.deployment import CANARY, at_once, counters
+from tests.server.deployment import CANARY, at_once, counters, eventually
 from tests.server.graphs import chain, each, put, spend, stage
 
 
@@ -133,6 +133,7 @@ def test_runs_past_the_cap_queue_and_then_are_refused(server):
     assert {r.headers["Retry-After"] for r in responses if r.status_code == 429} == {"1"}
     assert server.client("basic").run(chain())["outcome"] == "completed"
 
+    eventually(lambda: server.starts(*(r.json()["id"] for r in responses if r.is_success)))
     runs = client.ok("GET", "/api/runs", params={"status": "running"})["runs"]
     assert sorted(run["queued"] for run in runs) == [False, True, True]
     stopped = next(run["id"] for run in runs if run["queued"])
@@ -143,6 +144,16 @@ def test_runs_past_the_cap_queue_and_then_are_refused(server):
     assert client.run(chain())["outcome"] == "completed"
     assert not server.starts(stopped)
     assert [event["type"] for event in client.events(stopped)] == ["session_stopped", "finished"]
+
+
+def test_continuing_a_run_needs_room_in_the_queue_too(server):
+    client, (gate, open_gate) = server.client("basic"), server.gate()
+    short = client.run(chain(spend(reserve=101)))["id"]
+    ids = [client.start(chain(spend(gate=gate))) for _ in range(3)]
+    client.ok("POST", f"/api/run/{short}/control", 429, json={"action": "continue"})
+    open_gate()
+    client.settled(ids[0])
+    client.control(short, "continue")
 
 
 def test_runs_are_listed_newest_first_in_pages(client):

@@ -163,10 +163,11 @@ def test_a_waiting_run_holds_no_slot_and_its_answer_outlasts_the_queue(server):
     client, (gate, open_gate) = server.client("single"), server.gate()
     graph = chain(wait(timeout=4, on_timeout="end"))
     waiting = client.run(graph)
+    past_deadline = time.time() + 4.1
     blocker = client.start(chain(spend(gate=gate)))
     eventually(lambda: server.starts(blocker))
     response = client.answer(waiting["id"], "approval", {"ok": True})
-    time.sleep(max(0, waiting["waiting_for"]["deadline"] - time.time()) + 0.1)
+    time.sleep(max(0, past_deadline - time.time()))
     open_gate()
     # On a machine so slow that the answer was itself late, it must have been refused.
     expected = {"approved": True} if response.status_code == 200 else {}

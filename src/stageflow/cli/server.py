@@ -6,15 +6,17 @@ import csv
 import re
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import starmap
+from math import inf
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stageflow.cli.errors import Misuse
 from stageflow.cli.options import ConfigOption
-from stageflow.cli.terminal import amount, err, out, plain, printable, say, table
+from stageflow.cli.terminal import amount, err, printable, say
 from stageflow.config import Config, load_config
 from stageflow.extras import require
 
@@ -79,17 +81,11 @@ def list_tokens(config: ConfigOption = None) -> None:
     _require_server()
     from stageflow.server.records import tokens
 
-    grid = table("id", "tenant", "plan", "created", "revoked")
-    for token in _transact(load_config(config), tokens.listing):
-        row = (
-            token.id,
-            token.tenant,
-            token.plan,
-            _utc_minute(token.created),
-            _utc_minute(token.revoked),
-        )
-        grid.add_row(*map(plain, row))
-    out().print(grid)
+    rows = [
+        (token.id, token.tenant, token.plan, _utc_minute(token.created), _utc_minute(token.revoked))
+        for token in _transact(load_config(config), tokens.listing)
+    ]
+    _print_columns(("id", "tenant", "plan", "created", "revoked"), rows)
 
 
 def revoke_token(
@@ -130,15 +126,34 @@ def usage(
             for line in lines
         )
         return
-    grid = table("tenant", "meter", "amount", "price", "cost", right=("amount", "price", "cost"))
+    say(f"Usage in {month}" if bills else f"No usage in {month}")
+    rows = []
     for name, lines in bills.items():
         for line in lines:
-            row = (name, line.meter, amount(line.spent), money(line.price, 2), money(line.cost, 2))
-            grid.add_row(*(plain(cell or "") for cell in row))
-        grid.add_row(*map(plain, (name, "total", "", "", money(total(lines), 2))), style="bold")
-    say(f"Usage in {month}" if bills else f"No usage in {month}")
-    if bills:
-        out().print(grid)
+            rows.append(
+                (name, line.meter, amount(line.spent), money(line.price, 2), money(line.cost, 2))
+            )
+        rows.append((name, "total", "", "", money(total(lines), 2)))
+    if rows:
+        _print_columns(("tenant", "meter", "amount", "price", "cost"), rows, numbers_from=2)
+
+
+def _print_columns(
+    headers: Sequence[str], rows: Iterable[Sequence[str | None]], numbers_from: float = inf
+) -> None:
+    """As `table` looks. Rich takes half a millisecond for a row, and there can be thousands."""
+    from rich.cells import cell_len
+
+    cells = [headers, *([printable(cell or "") for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(place: int, cell: str) -> str:
+        space = " " * (widths[place] - cell_len(cell))
+        return f"  {space}{cell}" if place >= numbers_from else f"  {cell}{space}"
+
+    head, *body = ("".join(starmap(padded, enumerate(row))).rstrip() for row in cells)
+    say((head, "dim"))
+    sys.stdout.writelines(f"{line}\n" for line in body)
 
 
 def _print_csv(rows: Iterable[Iterable[object]]) -> None:

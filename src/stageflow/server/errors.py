@@ -1,8 +1,11 @@
 """What the server tells a caller whom it will not serve."""
 
 from collections.abc import Iterable
+from typing import Final
 
 from stageflow.exceptions import Problem
+
+RETRY_SOON: Final = {"Retry-After": "1"}
 
 
 class Refusal(Exception):

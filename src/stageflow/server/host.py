@@ -1,14 +1,18 @@
 """What the API and the worker of one process share."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from stageflow.config import Config
-from stageflow.server.plans import served_plans, with_a_plan
+from stageflow.server.plans import ServedPlan, served_plans, with_a_plan, withdrawn_plan
 from stageflow.server.queue import Queue
-from stageflow.server.records.database import Records, logger
+from stageflow.server.records import offers
+from stageflow.server.records.database import Records, logger, patiently
+from stageflow.server.records.runs import Run
 from stageflow.server.turns import Turns
 from stageflow.server.watch import Watch
 
@@ -27,6 +31,11 @@ class Host:
         self.commands_sent = asyncio.Event()
         """Spares this process's own worker the wait for its next poll."""
         self.is_closing = False
+        self.allowed_graphs: OrderedDict[tuple[str, str], bool] = OrderedDict()
+        """Whether a run's graph is valid on a plan, for the runs that were asked about last."""
+
+    def plan_of(self, run: Run) -> ServedPlan:
+        return self.plans.get(run.plan) or withdrawn_plan(run.plan)
 
     def prepare(self) -> None:
         """Create or migrate the tables. Blocks."""
@@ -37,11 +46,20 @@ class Host:
         await asyncio.to_thread(self.prepare)
         await asyncio.to_thread(self.queue.open)
         try:
-            async with background(self.watch.poll()):
+            await self._offer_plans()
+            async with background(self.watch.poll(), self._keep_offering()):
                 yield
         finally:
             self.queue.close()
             self.records.close()
+
+    async def _offer_plans(self) -> None:
+        await patiently(self.records.write, partial(offers.renew, plans=self.plans))
+
+    async def _keep_offering(self) -> None:
+        while True:
+            await asyncio.sleep(offers.RENEW_SECONDS)
+            await self._offer_plans()
 
     def begin_closing(self) -> None:
         """Tell the requests that wait on a run to give up, so that the process can end."""

@@ -32,6 +32,11 @@ class ServedPlan:
         return {**limits.counters, **{f"peak_{name}": n for name, n in limits.gauges.items()}}
 
 
+def withdrawn_plan(name: str) -> ServedPlan:
+    """Stands in for a plan that is no longer offered, while one of its runs is ended."""
+    return ServedPlan(name, Policy(allow_cycles=True), 0, 0, {})
+
+
 class Caller(NamedTuple):
     tenant: str
     plan: ServedPlan

@@ -48,6 +48,8 @@ def serve(
         access_log=False,
         server_header=False,
         timeout_graceful_shutdown=3,
+        # Longer than clients and proxies keep an idle connection, or a request could cross its end.
+        timeout_keep_alive=75,
     )
     # uvicorn raises the signal again when it is done, and a clean end is not a failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
@@ -112,3 +114,4 @@ def _prepare(host: Host) -> None:
     sys.setswitchinterval(0.0005)
     host.prepare()  # here, so that a wrong database is one line and not a traceback
     gc.freeze()  # or each full collection would walk every imported module, for tens of ms
+    gc.set_threshold(5_000, 2, 5)  # the default spends its time on runs that are about to end

@@ -6,6 +6,7 @@ has no DBOS steps, because the run's own journal says where to go on.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final
 
@@ -16,6 +17,7 @@ from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
 from stageflow.server.records.runs import Run
 from stageflow.storage.database import Database
+from stageflow.storage.statements import Statement
 
 _APPLICATION: Final = "stageflow"
 _WORKFLOW: Final = "stretch"
@@ -23,8 +25,13 @@ _WORKFLOW: Final = "stretch"
 _VERSION: Final = "1"
 # Only a fallback for `wake`, since each poll of each plan costs DBOS about a millisecond.
 _POLL_SECONDS: Final = 1.0
+# DBOS retries on a lost connection, so a ping before each statement buys nothing.
+_POOL: Final = {"pool_size": 10, "pool_pre_ping": False, "pool_use_lifo": True}
+# DBOS's statements differ with the number of workflows, and SQLite keeps 128 of them compiled in
+# each connection: tens of megabytes, slowly reached. More connections would only poll for the lock.
+_SQLITE_POOL: Final = {**_POOL, "pool_size": 3, "connect_args": {"cached_statements": 24}}
 # DBOS's SQL interface, which only Postgres has. Its client takes two round trips for each run.
-_ENQUEUE_ALL = sa.text(
+_ENQUEUE_ALL = Statement(
     f"SELECT dbos.enqueue_workflow('{_WORKFLOW}', queue, arguments, workflow_id => id,"
     f" queue_partition_key => tenant, app_version => '{_VERSION}',"
     f" application_name => '{_APPLICATION}')"
@@ -37,14 +44,16 @@ class Queue:
     """Methods block unless they say otherwise."""
 
     def __init__(self, database: Database, plans: Mapping[str, ServedPlan]) -> None:
+        self._engine = database.engine
         self._url = database.engine.url.render_as_string(hide_password=False)
         self._plans = plans
+        self._pool = _SQLITE_POOL if database.backend.has_one_writer else _POOL
         self._is_consuming = False
 
     def open(self) -> None:
         DBOS.migrate(self._url)
         self._client = DBOSClient(
-            system_database_url=self._url,
+            system_database_engine=self._engine,
             serializer=DBOSPortableJSONSerializer(),
             application_name=_APPLICATION,
             retry_connection_errors=False,
@@ -63,7 +72,7 @@ class Queue:
         """Queue each run's present stretch, if and when the transaction commits."""
         stretches = [
             {
-                "id": f"{run.id}:{run.stretch}",
+                "id": _workflow_id(run),
                 "queue": _name(run.plan),
                 "tenant": run.tenant,
                 "arguments": [run.tenant, run.id, run.stretch, run.plan],
@@ -71,7 +80,7 @@ class Queue:
             for run in runs
         ]
         if connection.dialect.name == "postgresql":
-            connection.execute(_ENQUEUE_ALL, {"stretches": dump(stretches)})
+            _ENQUEUE_ALL.execute(connection, stretches=dump(stretches))
         else:
             for stretch in stretches:
                 self._put_one(connection, stretch)
@@ -98,7 +107,7 @@ class Queue:
         """Start calling `perform(tenant, run_id, stretch)` on the running event loop."""
 
         # The worker counts crashes itself: DBOS would give up on a run without ending it.
-        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
+        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None, validate_args=_as_given)
         async def stretch(tenant: str, run_id: str, number: int, plan: str) -> None:
             task = asyncio.current_task()
             assert task
@@ -115,7 +124,7 @@ class Queue:
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
                 "max_executor_threads": 64,
-                "sys_db_pool_size": 10,
+                "db_engine_kwargs": deepcopy(self._pool),
                 "log_level": "ERROR",
             }
         )
@@ -138,6 +147,10 @@ class Queue:
         taken = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
         return {workflow.executor_id for workflow in taken if workflow.executor_id}
 
+    def forget(self, run: Run) -> None:
+        """Delete a stretch that no worker will ever take."""
+        self._client.delete_workflows([_workflow_id(run)])
+
     def forget_finished(self, limit: int) -> int:
         """Delete some records of stretches that are long over. Returns how many."""
         old = self._client.list_workflows(
@@ -150,6 +163,17 @@ class Queue:
         if old:
             self._client.delete_workflows([workflow.workflow_id for workflow in old])
         return len(old)
+
+
+def _as_given(
+    args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Without this, DBOS reads the workflow's type hints at each call, in search of dates."""
+    return args, kwargs
+
+
+def _workflow_id(run: Run) -> str:
+    return f"{run.id}:{run.stretch}"
 
 
 def _name(plan: str) -> str:

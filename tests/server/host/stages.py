@@ -47,8 +47,11 @@ class Spend(BaseStage):
 @register_stage("Ask")
 class Ask(BaseStage):
     allowed_inputs = (InputSpec("reply", payload_schema={"text": str}),)
+    timeout = None
 
     async def run(self):
+        while (HERE / f"hold-{self.session.id}").exists():
+            await asyncio.sleep(0.02)
         answer = await self.wait_input("reply")
         self.set_outputs(answer["payload"])
 

@@ -13,15 +13,16 @@ from stageflow.server import graphs
 from stageflow.server.api import views
 from stageflow.server.api.exchange import Call
 from stageflow.server.api.shapes import RunBody
-from stageflow.server.errors import Refusal, describe
+from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.jsontext import dump
-from stageflow.server.plans import Caller
+from stageflow.server.plans import Caller, ServedPlan
 from stageflow.server.queue import Queue
 from stageflow.server.records import pipelines, runs
 from stageflow.server.records.database import lock_tenant
 from stageflow.server.records.runs import Idempotency, Run, Source, State
+from stageflow.values import freeze, json_size
 
-_RETRY_AFTER: Final = {"Retry-After": "1"}
+MAX_VARIABLES: Final = 20_000
 
 
 class _Applicant(NamedTuple):
@@ -47,12 +48,23 @@ async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
         _admit, (host.queue, call.caller), applicant, size
     )
     if run_id is None:
-        room = f"{plan.max_running} running and {plan.max_queued} queued"
-        raise Refusal(429, f"the queue is full: plan {plan.name!r} allows {room}", (), _RETRY_AFTER)
+        raise queue_full(plan)
     if run_id != run.id:
         return await views.current_state(call, run_id)
     host.queue.wake(plan.name)
     return views.state(run, body.vars or {})
+
+
+def lock_room(connection: sa.Connection, caller: Caller) -> int:
+    """How many more runs a tenant may queue. That stays true until the transaction ends."""
+    tenant, plan = caller
+    lock_tenant(connection, tenant)
+    return plan.max_running + plan.max_queued - runs.count_running(connection, tenant)
+
+
+def queue_full(plan: ServedPlan) -> Refusal:
+    room = f"{plan.max_running} running and {plan.max_queued} queued"
+    return Refusal(429, f"the queue is full: plan {plan.name!r} allows {room}", (), RETRY_SOON)
 
 
 def _check(body: RunBody, plan: str) -> None:
@@ -81,7 +93,7 @@ async def _source(call: Call, body: RunBody, run: Run) -> Source:
     def check() -> Source:
         document = saved or dump(body.pipeline)
         graphs.validate(document, call.caller.plan)
-        check_variables(body.vars or {})
+        _check_frame(body.vars or {}, call.caller.plan)
         try:
             graphs.check_types(document, call.caller.plan, body.vars or {})
         except TypeCheckError as error:
@@ -91,9 +103,18 @@ async def _source(call: Call, body: RunBody, run: Run) -> Source:
     return await call.compute(check, len(saved))
 
 
-def check_variables(values: dict[str, Any]) -> None:
+def _check_frame(values: dict[str, Any], plan: ServedPlan) -> None:
+    """A frame that could never start is not stored, nor sent with each read of the run."""
+    if len(values) > MAX_VARIABLES:
+        raise Refusal(400, f"vars: a run starts with at most {MAX_VARIABLES:,} variables")
+    limit = plan.policy.limits.gauges["frame_bytes"]
+    if json_size(freeze({**check_variables(values).vars}), limit) > limit:
+        raise Refusal(400, f"vars: larger than the plan's frame_bytes, {limit:,.0f}")
+
+
+def check_variables(values: dict[str, Any]) -> Context:
     try:
-        Context(vars=values)
+        return Context(vars=values)
     except ValueError as error:
         raise Refusal(400, f"vars: {error}") from None
 
@@ -113,9 +134,8 @@ def _admit(
     connection: sa.Connection, line: tuple[Queue, Caller], applicants: list[_Applicant]
 ) -> list[str | None]:
     """For each, the id of its run or of an earlier one with its key. `None` if there is no room."""
-    queue, (tenant, plan) = line
-    lock_tenant(connection, tenant)
-    room = plan.max_running + plan.max_queued - runs.count_running(connection, tenant)
+    queue, caller = line
+    room = lock_room(connection, caller)
     admitted: list[_Applicant] = []
     run_ids: list[str | None] = []
     for applicant in applicants:

@@ -16,7 +16,7 @@ from stageflow.server.api import openapi, pipeline_routes, plan_routes, run_rout
 from stageflow.server.api.editor import add_editor
 from stageflow.server.api.exchange import answer
 from stageflow.server.api.guard import Guard
-from stageflow.server.errors import Refusal, describe
+from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.host import Host
 from stageflow.server.records.database import logger
 from stageflow.server.worker.worker import Worker
@@ -88,4 +88,4 @@ def _as_refusal(error: Exception) -> Refusal:
         case ClientDisconnect():
             return Refusal(400, "the body was cut short")
     logger.warning("%s", error)  # it says where the database is, which is not for tenants
-    return Refusal(503, "the database cannot be reached", headers={"Retry-After": "1"})
+    return Refusal(503, "the database cannot be reached", headers=RETRY_SOON)

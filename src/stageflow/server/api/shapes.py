@@ -8,6 +8,8 @@ from stageflow.server.records.runs import Status
 
 NAME_PATTERN = r"^[^\W_][\w .-]{0,99}$"
 LARGEST_INT = 2**31 - 1
+MAX_EDITS = 1000
+"""The most variables that may change before one node: they are applied without a pause."""
 
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Delay = Annotated[float, Meta(ge=0, le=10)]
@@ -48,8 +50,8 @@ class ControlBody(Struct):
 
 
 class VarsBody(Struct):
-    values: Object | None = field(default=None, name="set")
-    drop: list[str] | None = None
+    values: Annotated[Object, Meta(max_length=MAX_EDITS)] | None = field(default=None, name="set")
+    drop: Annotated[list[str], Meta(max_length=MAX_EDITS)] | None = None
 
 
 class InputBody(Struct):

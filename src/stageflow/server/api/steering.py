@@ -8,15 +8,17 @@ import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError, PayloadValidationError
 from stageflow.server import graphs, lifecycle
-from stageflow.server.api import views
+from stageflow.server.api import admission, views
 from stageflow.server.api.exchange import MAX_BODY_BYTES, Call, too_large
-from stageflow.server.errors import Refusal, describe
+from stageflow.server.api.shapes import MAX_EDITS
+from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
 from stageflow.server.records import commands, events, runs
 from stageflow.server.records.runs import NO_SUCH_REQUEST, Run
 from stageflow.server.watch import heard
 from stageflow.storage import log as journal
+from stageflow.storage.statements import insert
 
 _PATIENCE_SECONDS: Final = 30
 """Long enough for a dead worker's run to be taken over."""
@@ -60,6 +62,8 @@ def _dispatch(
     if action == "continue":
         if run.brief.outcome != "budget_exceeded":
             raise Refusal(409, "only a run that met a limit can be continued")
+        if admission.lock_room(connection, call.caller) <= 0:
+            raise admission.queue_full(call.caller.plan)
         lifecycle.requeue(connection, call.host.queue, run, call.caller.plan)
         return run
     request_id = _open_request(run, command) if action == "input" else None
@@ -89,6 +93,8 @@ def _open_request(run: Run, answer: dict[str, Any]) -> str:
 def _check_edit(run: Run, edit: dict[str, Any]) -> None:
     if run.has_ended:
         raise Refusal(409, "the run has ended, and its variables cannot change")
+    if len({*run.state.edits, *run.state.drops, *edit["set"], *edit["drop"]}) > MAX_EDITS:
+        raise Refusal(400, f"at most {MAX_EDITS:,} variables can change before the next node")
     if len(dump([{**run.state.edits, **edit["set"]}, run.state.drops])) > MAX_BODY_BYTES:
         raise too_large("the sum of the edits that wait for the next node")
 
@@ -96,11 +102,18 @@ def _check_edit(run: Run, edit: dict[str, Any]) -> None:
 async def _fits(call: Call, run: Run, request_id: str, answer: dict[str, Any]) -> bool:
     """Try the answer on a copy of the run that is never stored. False if the run has moved on."""
     host, plan = call.host, _plan_of(call, run)
+    if plan.name != run.plan:
+        await views.check_graph(call, run.id)
     document = (await call.query(lambda c: runs.read_source(c, run.id))).pipeline
     pipeline = await call.compute(partial(graphs.compiled, document, plan), len(document))
     try:
         kind = host.turns.session_class(run.tenant)
         copy = await kind.restore(host.records, run.id, policy=plan.policy, pipeline=pipeline)
+        if run.status == "running" and not runs.open_request(
+            copy.pending, answer["type"], request_id
+        ):
+            # A stage's own request is not in the journal: the stage must first be run again.
+            raise Refusal(503, "the run is waiting for a worker to ask again", (), RETRY_SOON)
         await copy.input(answer["type"], answer["payload"], request_id, at=answer["at"])
     except PayloadValidationError as error:
         raise Refusal(400, describe(error)) from None
@@ -115,15 +128,15 @@ async def _fits(call: Call, run: Run, request_id: str, answer: dict[str, Any]) -
 
 
 def _plan_of(call: Call, run: Run) -> ServedPlan:
-    """A run keeps its plan, for as long as that is offered."""
-    return call.host.plans.get(run.plan, call.caller.plan)
+    """An answer starts a stretch on the caller's plan, unless one is queued already."""
+    return call.caller.plan if run.status == "waiting" else call.host.plan_of(run)
 
 
 def _accept_answer(connection: sa.Connection, call: Call, run: Run, answer: dict[str, Any]) -> None:
     run.state.requests = [r for r in run.state.requests if r["id"] != answer["request_id"]]
     commands.send(connection, run, answer)
     if run.status == "waiting":
-        lifecycle.requeue(connection, call.host.queue, run, _plan_of(call, run))
+        lifecycle.requeue(connection, call.host.queue, run, call.caller.plan)
     else:
         runs.store(connection, runs.next_revision(run))
 
@@ -133,7 +146,7 @@ def _stop(connection: sa.Connection, run: Run) -> None:
     run.state.frame, run.state.frame_base = log.slots(views.frame_of(connection, run)), None
     log.add({"type": "session_stopped", "node": None, "session": run.id, "path": "", "payload": {}})
     lifecycle.finish(run, log, "stopped", {"result": "stopped"}, {})
-    events.store(connection, [log.cut()])
+    insert(connection, events.additions([log.cut()]))
     commands.withdraw_open(connection, [run.id])
     journal.delete(connection, run.id)
 

@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 import sqlalchemy as sa
 
@@ -13,6 +13,8 @@ from stageflow.server.errors import not_found
 from stageflow.server.plans import Caller
 from stageflow.server.records import events, ledger, runs
 from stageflow.server.records.runs import Run
+
+_MOST_VERDICTS: Final = 10_000
 
 
 def own_run(connection: sa.Connection, caller: Caller, run_id: str, *, lock: bool = False) -> Run:
@@ -53,12 +55,22 @@ async def check_graph(call: Call, run_id: str) -> None:
 
 async def current_state(call: Call, run_id: str) -> dict[str, Any]:
     found = await call.query(partial(_read_state, caller=call.caller, run_id=run_id))
-    if found["can_continue"]:
+    found["can_continue"] = found["can_continue"] and await _is_allowed(call, run_id)
+    return found
+
+
+async def _is_allowed(call: Call, run_id: str) -> bool:
+    """Clients poll a run's state, and neither its graph nor a plan ever changes."""
+    known, key = call.host.allowed_graphs, (run_id, call.caller.plan.name)
+    if key not in known:
         try:
             await check_graph(call, run_id)
+            known[key] = True
         except (PipelineDefinitionError, PipelineValidationError):
-            found["can_continue"] = False
-    return found
+            known[key] = False
+        if len(known) > _MOST_VERDICTS:
+            known.popitem(last=False)
+    return known[key]
 
 
 def _read_state(connection: sa.Connection, caller: Caller, run_id: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Doing one kind of work for many callers at once.
 
 A statement costs far more than a row. So what arrives while one transaction is on its way goes
-into the next, together. Nothing waits for company: a lone item starts at once.
+into the next, together, and a burst is let finish arriving. A lone item starts at once.
 """
 
 import asyncio
@@ -23,6 +23,8 @@ BatchWork = Callable[[sa.Connection, Key, list[Item]], Sequence[T]]
 
 _MOST_ITEMS: Final = 32
 _MOST_BYTES: Final = 1_000_000
+_LULL_SECONDS: Final = 0.002
+_MOST_LULLS: Final = 5
 
 
 class _Waiter(NamedTuple):
@@ -62,6 +64,7 @@ class Batches:
             await self._settle(line, batch)
             for _ in batch:
                 waiters.popleft()
+            await _gather(waiters)
         del self._lines[line]
 
     def _close(self, line: _Line, waiters: deque[_Waiter], task: asyncio.Task[None]) -> None:
@@ -94,6 +97,16 @@ class Batches:
         else:
             for waiter, result in zip(batch, results, strict=True):
                 waiter.future.set_result(result)
+
+
+async def _gather(waiters: deque[_Waiter]) -> None:
+    """If several are waiting, more are likely on their way: wait while they keep coming."""
+    seen = 1
+    for _ in range(_MOST_LULLS):
+        if not seen < len(waiters) < _MOST_ITEMS:
+            return
+        seen = len(waiters)
+        await asyncio.sleep(_LULL_SECONDS)
 
 
 def _front(waiters: deque[_Waiter]) -> list[_Waiter]:

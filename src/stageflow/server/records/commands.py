@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from stageflow.server.jsontext import dump
 from stageflow.server.records.runs import Run
 from stageflow.server.records.tables import commands
+from stageflow.storage.statements import Statement, among_ids
 
 
 class Command(NamedTuple):
@@ -27,13 +28,17 @@ class Reply(NamedTuple):
 
 _OF_RUN = commands.c.run_id == sa.bindparam("run")
 _THIS = _OF_RUN & (commands.c.id == sa.bindparam("command"))
-_OPEN = commands.select().where(commands.c.reply.is_(None)).order_by(commands.c.position)
-_OPEN_FOR_RUN = _OPEN.where(_OF_RUN)
-_OPEN_FOR_WORKER = _OPEN.where(commands.c.worker == sa.bindparam("worker"))
-_WITHDRAW_OPEN = commands.delete().where(
-    commands.c.run_id.in_(sa.bindparam("runs", expanding=True)), commands.c.reply.is_(None)
+_IS_OPEN = commands.c.reply.is_(None)
+_OPEN = (
+    sa.select(commands.c.run_id, commands.c.id, commands.c.body, commands.c.worker)
+    .where(_IS_OPEN)
+    .order_by(commands.c.position)
 )
-_WITHDRAW_AWAITED = _WITHDRAW_OPEN.where(commands.c.worker.is_not(None))
+_OPEN_FOR_RUN = Statement(_OPEN.where(_OF_RUN))
+_OPEN_FOR_WORKER = Statement(_OPEN.where(commands.c.worker == sa.bindparam("worker")))
+_WITHDRAW = commands.delete().where(among_ids(commands.c.run_id), _IS_OPEN)
+_WITHDRAW_OPEN = Statement(_WITHDRAW)
+_WITHDRAW_AWAITED = Statement(_WITHDRAW.where(commands.c.worker.is_not(None)))
 
 
 def send(connection: sa.Connection, run: Run, body: dict[str, Any]) -> str:
@@ -47,11 +52,13 @@ def send(connection: sa.Connection, run: Run, body: dict[str, Any]) -> str:
 
 
 def open_for_run(connection: sa.Connection, run_id: str) -> list[Command]:
-    return [_command(row) for row in connection.execute(_OPEN_FOR_RUN, {"run": run_id})]
+    return [_command(*row) for row in _OPEN_FOR_RUN.execute(connection, run=run_id).fetchall()]
 
 
 def open_for_worker(connection: sa.Connection, worker: str) -> list[Command]:
-    return [_command(row) for row in connection.execute(_OPEN_FOR_WORKER, {"worker": worker})]
+    return [
+        _command(*row) for row in _OPEN_FOR_WORKER.execute(connection, worker=worker).fetchall()
+    ]
 
 
 def reply(connection: sa.Connection, run_id: str, replies: Mapping[str, Reply]) -> None:
@@ -76,8 +83,8 @@ def withdraw_open(
 ) -> None:
     """Drop what a worker leaves undone. Each sender notices, and looks at the run afresh."""
     if run_ids:
-        connection.execute(_WITHDRAW_AWAITED if keep_answers else _WITHDRAW_OPEN, {"runs": run_ids})
+        (_WITHDRAW_AWAITED if keep_answers else _WITHDRAW_OPEN).execute(connection, run_ids)
 
 
-def _command(row: Any) -> Command:
-    return Command(row.run_id, row.id, json.loads(row.body), row.worker is not None)
+def _command(run_id: str, command_id: str, body: str, worker: str | None) -> Command:
+    return Command(run_id, command_id, json.loads(body), worker is not None)

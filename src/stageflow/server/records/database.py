@@ -12,13 +12,14 @@ from stageflow.exceptions import CheckpointError
 from stageflow.server.records.batches import Batches
 from stageflow.storage import Schema, SQLStore
 from stageflow.storage.database import T, Work
+from stageflow.storage.statements import Statement
 
 Given = TypeVar("Given")
 
 logger = logging.getLogger("stageflow.server")
 
 _SCHEMA = Schema("stageflow_server_version", Path(__file__).with_name("migrations"))
-_LOCK_TENANT = sa.text("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, 0))")
+_LOCK_TENANT = Statement("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, 0))")
 
 
 class Records(SQLStore):
@@ -53,4 +54,4 @@ async def patiently(attempt: Callable[[Given], Awaitable[T]], work: Given) -> T:
 def lock_tenant(connection: sa.Connection, tenant: str) -> None:
     """Let one transaction at a time decide what a tenant has room for."""
     if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
-        connection.execute(_LOCK_TENANT, {"tenant": tenant})
+        _LOCK_TENANT.execute(connection, tenant=tenant)

@@ -18,6 +18,7 @@ from stageflow.server.errors import not_found
 from stageflow.server.jsontext import dump
 from stageflow.server.records.runs import Run
 from stageflow.server.records.tables import events, values
+from stageflow.storage.statements import Additions, Insert, Statement
 
 MAX_EVENTS: Final = 100_000
 MAX_BYTES: Final = 32_000_000
@@ -25,9 +26,9 @@ _LONGEST_SLOT: Final = 200
 _REMEMBERED_BYTES: Final = 8_000_000
 _ROWS_PER_READ: Final = 50
 
-_ADD_LINES = events.insert()
-_ADD_VALUE = values.insert()
-_READ_LINES = (
+_ADD_LINES = Insert(events)
+_ADD_VALUES = Insert(values)
+_READ_LINES = Statement(
     sa.select(events.c.last, events.c.lines)
     .where(events.c.run_id == sa.bindparam("run_id"), events.c.last >= sa.bindparam("first"))
     .order_by(events.c.last)
@@ -48,7 +49,7 @@ class Batch(NamedTuple):
     values: dict[str, str]
 
 
-def store(connection: sa.Connection, batches: Sequence[Batch]) -> None:
+def additions(batches: Sequence[Batch]) -> Additions:
     lines = [
         {"run_id": batch.run_id, "last": batch.last, "lines": "\n".join(batch.lines)}
         for batch in batches
@@ -59,10 +60,7 @@ def store(connection: sa.Connection, batches: Sequence[Batch]) -> None:
         for batch in batches
         for slot, data in batch.values.items()
     ]
-    if lines:
-        connection.execute(_ADD_LINES, lines)
-    if long_values:
-        connection.execute(_ADD_VALUE, long_values)
+    return {_ADD_LINES: lines, _ADD_VALUES: long_values}
 
 
 class LogWriter:
@@ -165,10 +163,9 @@ class LogReader:
 
     def read(self, connection: sa.Connection) -> list[Any]:
         """Some of the lines from `position` on, for `render`."""
-        rows = connection.execute(_READ_LINES, {"run_id": self._run_id, "first": self.position})
-        found = rows.all()
+        found = _READ_LINES.execute(connection, run_id=self._run_id, first=self.position).fetchall()
         self.is_behind = len(found) == _ROWS_PER_READ
-        lines = (line for row in found for line in row.lines.split("\n"))
+        lines = (line for _, text in found for line in text.split("\n"))
         parsed = [json.loads(line) if line[0] == "[" else line for line in lines]
         slots = {slot for line in parsed if type(line) is list for slot in line[1].values()}
         self._values.update(read_values(connection, self._run_id, slots - self._values.keys()))

@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.meters import plain_number
 from stageflow.server.records.database import lock_tenant
-from stageflow.server.records.tables import TenantText, holds, ledger, totals
+from stageflow.server.records.tables import holds, ledger, totals
+from stageflow.storage.statements import Additions, Insert, Statement, insert
 
 MONTH_PATTERN: Final = r"^[0-9]{4}-(0[1-9]|1[0-2])$"
 
@@ -46,23 +47,24 @@ class Balance(NamedTuple):
     held: dict[str, float]
 
 
-_ADD_ENTRY = ledger.insert()
-_ADD_TO_TOTAL = sa.text(
-    "INSERT INTO stageflow_totals (month, tenant, meter, amount)"
-    " VALUES (:month, :tenant, :meter, :amount) ON CONFLICT (month, tenant, meter)"
-    " DO UPDATE SET amount = stageflow_totals.amount + excluded.amount"
-).bindparams(sa.bindparam("meter", type_=TenantText))
+_ADD_ENTRIES = Insert(ledger)
+_ADD_TO_TOTALS = Insert(
+    totals,
+    "ON CONFLICT (month, tenant, meter)"
+    " DO UPDATE SET amount = stageflow_totals.amount + excluded.amount",
+)
 # One statement, so that an amount on its way from held to spent is seen exactly once.
-_BALANCE = sa.text(
+_BALANCE = Statement(
     "SELECT 0, meter, amount FROM stageflow_totals WHERE month = :month AND tenant = :tenant"
     " UNION ALL"
     " SELECT 1, meter, sum(amount) FROM stageflow_holds WHERE tenant = :tenant GROUP BY meter"
 )
-_ADD_HOLD = holds.insert()
-_RELEASE_RUN = holds.delete().where(holds.c.run_id == sa.bindparam("run_id"))
-_RELEASE_EARLIER = _RELEASE_RUN.where(holds.c.claim < sa.bindparam("claim"))
-_RELEASE = _RELEASE_RUN.where(
-    holds.c.claim == sa.bindparam("claim"), holds.c.number == sa.bindparam("number")
+_ADD_HOLDS = Insert(holds)
+_RELEASE_EARLIER = Statement(
+    "DELETE FROM stageflow_holds WHERE run_id = :run_id AND claim < :claim"
+)
+_RELEASE = Statement(
+    "DELETE FROM stageflow_holds WHERE run_id = :run_id AND claim = :claim AND number = :number"
 )
 
 
@@ -75,25 +77,30 @@ def tidy(amount: float) -> float:
     return plain_number(round(amount, 9))
 
 
-def record(connection: sa.Connection, tenant: str, entries: Iterable[tuple[str, Entry]]) -> None:
-    """Add entries, each given with the id of its run."""
+def additions(tenant: str, entries: Iterable[tuple[str, Entry]]) -> Additions:
+    """The rows that record entries, each of which is given with the id of its run."""
     now = time.time()
     shared = {"tenant": tenant, "time": now}
     rows, sums = [], defaultdict[str, float](float)
     for run_id, entry in entries:
-        rows.append({**entry._asdict(), **shared, "run_id": run_id, "amount": float(entry.amount)})
-        sums[entry.meter] += entry.amount
-    if rows:
-        connection.execute(_ADD_ENTRY, rows)
-        month = {"month": month_of(now), "tenant": tenant}
-        # Sorted, so that two runs lock their tenant's totals in the same order.
-        added = [{**month, "meter": meter, "amount": sums[meter]} for meter in sorted(sums)]
-        connection.execute(_ADD_TO_TOTAL, added)
+        meter, amount = _storable(entry.meter), float(entry.amount)
+        named = {"run_id": run_id, "path": entry.path and _storable(entry.path), "meter": meter}
+        rows.append({**entry._asdict(), **shared, **named, "amount": amount})
+        sums[meter] += amount
+    month = {"month": month_of(now), "tenant": tenant}
+    # Sorted, so that two runs lock their tenant's totals in the same order.
+    added = [{**month, "meter": meter, "amount": sums[meter]} for meter in sorted(sums)]
+    return {_ADD_ENTRIES: rows, _ADD_TO_TOTALS: added}
+
+
+def _storable(text: str) -> str:
+    """Text that a graph's author chose, cut short and with nothing that a database refuses."""
+    return text[:500].encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
 def balance(connection: sa.Connection, tenant: str, month: str | None = None) -> Balance:
     found = Balance({}, {})
-    rows = connection.execute(_BALANCE, {"month": month or month_of(), "tenant": tenant})
+    rows = _BALANCE.execute(connection, month=month or month_of(), tenant=tenant).fetchall()
     for is_held, meter, amount in rows:
         (found.held if is_held else found.spent)[meter] = tidy(amount)
     return found
@@ -138,16 +145,14 @@ def try_to_hold(
         for meter, n in amounts.items() if fits else ():
             held[meter] = held.get(meter, 0) + n
             rows.append({**hold._asdict(), "tenant": tenant, "meter": meter, "amount": float(n)})
-    if rows:
-        connection.execute(_ADD_HOLD, rows)
+    insert(connection, {_ADD_HOLDS: rows})
     return outcomes
 
 
 def release(connection: sa.Connection, ended: Collection[Hold]) -> None:
-    if ended:
-        connection.execute(_RELEASE, [hold._asdict() for hold in ended])
+    _RELEASE.for_each(connection, [hold._asdict() for hold in ended])
 
 
 def release_before(connection: sa.Connection, run_id: str, claim: int) -> None:
     """Drop all that a run's earlier owners held."""
-    connection.execute(_RELEASE_EARLIER, {"run_id": run_id, "claim": claim})
+    _RELEASE_EARLIER.execute(connection, run_id=run_id, claim=claim)

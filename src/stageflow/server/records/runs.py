@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -12,6 +13,8 @@ import sqlalchemy as sa
 from stageflow.server.jsontext import dump
 from stageflow.server.records.tables import runs, sources
 from stageflow.storage import log as journal
+from stageflow.storage import statements
+from stageflow.storage.statements import Insert, Statement, among_ids
 
 Status = Literal["running", "waiting", "finished", "failed", "stopped"]
 ENDED: tuple[Status, ...] = ("finished", "failed", "stopped")
@@ -96,6 +99,11 @@ class Run:
     def has_ended(self) -> bool:
         return self.status in ENDED
 
+    @property
+    def is_due(self) -> bool:
+        """Whether it waits, and one of its requests has timed out."""
+        return self.status == "waiting" and (self.deadline or inf) <= time.time()
+
     def to_row(self) -> dict[str, Any]:
         return {**vars(self), "state": dump(vars(self.state)), "brief": dump(vars(self.brief))}
 
@@ -117,41 +125,40 @@ class Superseded(Exception):
     """Another worker has taken the run."""
 
 
-_ID = runs.c.id == sa.bindparam("run_id")
-_READ = runs.select().where(_ID)
-_LOCK = _READ.with_for_update(key_share=True)
-_PROGRESS = _READ.with_only_columns(runs.c.status, runs.c.events)
-_INSERT = runs.insert()
-_UPDATE = runs.update().where(
-    _ID, runs.c.revision == sa.bindparam("seen"), runs.c.claim <= sa.bindparam("claimed")
-)
-_FIXED = {"id", "tenant", "created", "name", "version"}
 _COLUMNS = [column.name for column in runs.c]
-_CHANGING = [name for name in _COLUMNS if name not in _FIXED]
-_COUNT_RUNNING = sa.select(sa.func.count()).where(
-    runs.c.tenant == sa.bindparam("tenant"), runs.c.status == "running"
+_CHANGING = [n for n in _COLUMNS if n not in {"id", "tenant", "created", "name", "version"}]
+_ID = runs.c.id == sa.bindparam("run_id")
+_READ = Statement(runs.select().where(_ID))
+_LOCK = Statement(runs.select().where(_ID).with_for_update(key_share=True))
+_PROGRESS = Statement(sa.select(runs.c.status, runs.c.events).where(_ID))
+_ADD_RUNS = Insert(runs)
+_UPDATE = Statement(
+    runs.update()
+    .where(_ID, runs.c.revision == sa.bindparam("seen"), runs.c.claim <= sa.bindparam("claimed"))
+    .values({name: sa.bindparam(name) for name in _CHANGING})
 )
-_INSERT_SOURCE = sources.insert()
+_COUNT_RUNNING = Statement(
+    "SELECT count(*) FROM stageflow_tenant_runs WHERE tenant = :tenant AND status = 'running'"
+)
+_ADD_SOURCES = Insert(sources)
 _READ_SOURCE = sa.select(sources.c.pipeline, sources.c.vars).where(
     sources.c.run_id == sa.bindparam("run_id")
 )
 # Rows are locked in the order of their ids, here and in `store`, so no two batches deadlock.
 _LOCK_MANY = (
     runs.select()
-    .where(runs.c.id.in_(sa.bindparam("ids", expanding=True)))
+    .where(among_ids(runs.c.id))
     .order_by(runs.c.id)
     .with_for_update(key_share=True, of=runs)
 )
-_LOCK_OWNERS = _LOCK_MANY.with_only_columns(runs.c.id, runs.c.claim, runs.c.revision)
-_LOCK_WITH_SOURCES = _LOCK_MANY.add_columns(sources.c.pipeline, sources.c.vars).join(sources)
-_REVISIONS = sa.select(runs.c.id, runs.c.revision).where(
-    runs.c.id.in_(sa.bindparam("ids", expanding=True))
+_LOCK_OWNERS = Statement(_LOCK_MANY.with_only_columns(runs.c.id, runs.c.claim, runs.c.revision))
+_LOCK_WITH_SOURCES = Statement(
+    _LOCK_MANY.add_columns(sources.c.pipeline, sources.c.vars).join(sources)
 )
-_QUEUED_PLANS = (
-    sa.select(runs.c.plan)
-    .where(runs.c.status == "running", runs.c.worker.is_(None))
-    .where(runs.c.updated > sa.bindparam("since"))
-    .distinct()
+_REVISIONS = Statement(sa.select(runs.c.id, runs.c.revision).where(among_ids(runs.c.id)))
+_QUEUED_PLANS = Statement(
+    "SELECT DISTINCT plan FROM stageflow_tenant_runs"
+    " WHERE status = 'running' AND worker IS NULL AND updated > :since"
 )
 _DUE = (
     sa.select(runs.c.id)
@@ -178,34 +185,34 @@ def open_request(
 def insert(
     connection: sa.Connection, new: Sequence[tuple[Run, Source, Idempotency | None]]
 ) -> None:
-    connection.execute(_INSERT, [run.to_row() for run, _, _ in new])
     rows = []
     for run, source, once in new:
         key, request_hash = once or (None, None)
         keyed = {"run_id": run.id, "idempotency_key": key, "request_hash": request_hash}
         rows.append({**keyed, **source._asdict()})
-    connection.execute(_INSERT_SOURCE, rows)
+    statements.insert(connection, {_ADD_RUNS: [n[0].to_row() for n in new], _ADD_SOURCES: rows})
 
 
 def read(connection: sa.Connection, run_id: str, *, lock: bool = False) -> Run | None:
-    row = connection.execute(_LOCK if lock else _READ, {"run_id": run_id}).first()
+    row = (_LOCK if lock else _READ).first(connection, run_id=run_id)
     return None if row is None else _from_row(row)
 
 
 def lock_with_sources(
     connection: sa.Connection, run_ids: list[str]
 ) -> list[tuple[Run, Source] | None]:
-    rows = {row.id: row for row in connection.execute(_LOCK_WITH_SOURCES, {"ids": run_ids})}
+    rows = {row[0]: row for row in _LOCK_WITH_SOURCES.execute(connection, run_ids).fetchall()}
     return [
-        None if row is None else (_from_row(row), Source(row.pipeline, row.vars))
+        None if row is None else (_from_row(row[:-2]), Source(*row[-2:]))
         for row in map(rows.get, run_ids)
     ]
 
 
-def _from_row(row: Any) -> Run:
-    parts = {"state": State(**json.loads(row.state)), "brief": Brief(**json.loads(row.brief))}
-    columns: dict[str, Any] = dict(zip(_COLUMNS, row, strict=False))
-    return Run(**{**columns, **parts})
+def _from_row(row: Sequence[Any]) -> Run:
+    columns = dict(zip(_COLUMNS, row, strict=True))
+    columns["state"] = State(**json.loads(columns["state"]))
+    columns["brief"] = Brief(**json.loads(columns["brief"]))
+    return Run(**columns)
 
 
 def read_source(connection: sa.Connection, run_id: str) -> Source:
@@ -234,7 +241,7 @@ def store(connection: sa.Connection, *changes: dict[str, Any]) -> bool:
     Of several, all must be new: otherwise this raises, and each is to be tried alone.
     """
     ordered = sorted(changes, key=lambda change: change["run_id"])
-    if connection.execute(_UPDATE, ordered).rowcount == len(changes):
+    if _UPDATE.for_each(connection, ordered) == len(changes):
         return True
     change, *others = changes
     if others:
@@ -246,38 +253,43 @@ def store(connection: sa.Connection, *changes: dict[str, Any]) -> bool:
 
 def require_owners(connection: sa.Connection, claims: Sequence[tuple[str, int]]) -> dict[str, int]:
     """Lock the runs, each given with its owner's claim, and return their revisions."""
-    rows = connection.execute(_LOCK_OWNERS, {"ids": [run_id for run_id, _ in claims]}).all()
-    if lost := set(claims) - {(row.id, row.claim) for row in rows}:
+    rows = _LOCK_OWNERS.execute(connection, [run_id for run_id, _ in claims]).fetchall()
+    if lost := set(claims) - {(run_id, claim) for run_id, claim, _ in rows}:
         raise Superseded(*(run_id for run_id, _ in lost))
-    return {row.id: row.revision for row in rows}
+    return {run_id: revision for run_id, _, revision in rows}
 
 
 def closed_at(connection: sa.Connection, run_id: str) -> int | None:
     """The length of a run's log, unless the run is still adding to it."""
-    row = connection.execute(_PROGRESS, {"run_id": run_id}).first()
-    return 0 if row is None else None if row.status == "running" else row.events
+    status, events = _PROGRESS.first(connection, run_id=run_id) or ("deleted", 0)
+    return None if status == "running" else events
 
 
 def count_running(connection: sa.Connection, tenant: str) -> int:
     """A tenant's runs that have a worker or wait for one."""
-    count: int = connection.execute(_COUNT_RUNNING, {"tenant": tenant}).scalar_one()
+    count: int = _COUNT_RUNNING.first(connection, tenant=tenant)[0]
     return count
 
 
 def revisions(connection: sa.Connection, run_ids: list[str]) -> dict[str, int]:
     found: dict[str, int] = {}
-    for start in range(0, len(run_ids), 1000):
-        rows = connection.execute(_REVISIONS, {"ids": run_ids[start : start + 1000]})
-        found.update((row.id, row.revision) for row in rows)
+    for start in range(0, len(run_ids), 512):
+        found.update(_REVISIONS.execute(connection, run_ids[start : start + 512]).fetchall())
     return found
 
 
 def plans_queued_since(connection: sa.Connection, since: float) -> list[str]:
-    return list(connection.scalars(_QUEUED_PLANS, {"since": since}))
+    return [plan for (plan,) in _QUEUED_PLANS.execute(connection, since=since).fetchall()]
 
 
 def due(connection: sa.Connection, plans: list[str]) -> list[str]:
     return list(connection.scalars(_DUE, {"now": time.time(), "plans": plans}))
+
+
+def stranded(connection: sa.Connection, plans: list[str]) -> list[str]:
+    """Some of the runs that wait for a worker with one of `plans`, or for its timer."""
+    query = sa.select(runs.c.id).where(runs.c.status == "running", runs.c.plan.in_(plans))
+    return [*connection.scalars(query.limit(500)), *due(connection, plans)]
 
 
 def listing(

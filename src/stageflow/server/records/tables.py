@@ -7,18 +7,6 @@ import sqlalchemy as sa
 metadata = sa.MetaData()
 
 
-class TenantText(sa.TypeDecorator[str]):
-    """Text that a graph's author chose. It is cut short, and holds nothing a database refuses."""
-
-    impl = sa.Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        if value is None:
-            return None
-        return value[:500].encode(errors="backslashreplace").decode().replace("\0", r"\x00")
-
-
 def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False)
 
@@ -102,9 +90,9 @@ ledger = sa.Table(
     sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
     _required("tenant"),
     _required("run_id"),
-    sa.Column("path", TenantText),
+    sa.Column("path", sa.Text),
     sa.Column("stage", sa.Text),
-    _required("meter", TenantText),
+    _required("meter"),
     _required("amount", sa.Double),
     _required("charged", sa.Boolean),
     _required("time", sa.Double),
@@ -117,7 +105,7 @@ totals = sa.Table(
     metadata,
     _key("month"),
     _key("tenant"),
-    _key("meter", TenantText),
+    _key("meter"),
     _required("amount", sa.Double),
 )
 
@@ -141,5 +129,7 @@ pipelines = sa.Table(
     _required("updated", sa.Double),
     _required("document"),
 )
+
+offers = sa.Table("stageflow_offers", metadata, _key("plan"), _required("mark"))
 
 workers = sa.Table("stageflow_workers", metadata, _key("id"), sa.Column("beat", sa.BigInteger))

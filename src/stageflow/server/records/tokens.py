@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from stageflow.server.records.tables import tokens
+from stageflow.storage.statements import Statement
 
 
 class Token(NamedTuple):
@@ -20,7 +21,7 @@ class Token(NamedTuple):
 
 
 _ALL = sa.select(*(tokens.c[field] for field in Token._fields))
-_VALID = _ALL.where(tokens.c.hash == sa.bindparam("hash"), tokens.c.revoked.is_(None))
+_VALID = Statement(_ALL.where(tokens.c.hash == sa.bindparam("hash"), tokens.c.revoked.is_(None)))
 
 
 def create(connection: sa.Connection, tenant: str, plan: str) -> str:
@@ -32,7 +33,7 @@ def create(connection: sa.Connection, tenant: str, plan: str) -> str:
 
 
 def find(connection: sa.Connection, text: str) -> Token | None:
-    row = connection.execute(_VALID, {"hash": _hash(text)}).first()
+    row = _VALID.first(connection, hash=_hash(text))
     return None if row is None else Token(*row)
 
 

@@ -18,6 +18,7 @@ from stageflow.server.records.ledger import Entry, Hold
 from stageflow.server.records.runs import Run, Superseded, next_revision, store
 from stageflow.server.worker.quota import Quota
 from stageflow.storage import log as journal
+from stageflow.storage.statements import insert
 
 
 @dataclass
@@ -53,11 +54,12 @@ def _write_pages(
     if store(connection, *(page.change for page in pages)):
         for page in pages:
             page.write_own_rows(connection)
-        events.store(connection, [page.events for page in pages])
         _withdraw_commands(connection, [page for page in pages if page.change["worker"] is None])
         ledger.release(connection, [hold for page in pages for hold in page.released])
-        # Last, because it locks rows that all of the tenant's runs write.
-        ledger.record(connection, tenant, ((p.run_id, e) for p in pages for e in p.entries))
+        logged = events.additions([page.events for page in pages])
+        billed = ledger.additions(tenant, ((p.run_id, e) for p in pages for e in p.entries))
+        # Last, because the ledger locks rows that all of the tenant's runs write.
+        insert(connection, {**logged, **billed})
     is_wanted = any(page.wants_balance for page in pages)
     balance = ledger.balance(connection, tenant) if is_wanted else None
     return [balance if page.wants_balance else None for page in pages]
@@ -89,6 +91,7 @@ class Books(Store):
         self._refresh = refresh
         self._check_month = check_month
         self._commits: list[Commit] = []
+        self._has_written = False
         self.replies: dict[str, commands.Reply] = {}
         """To commands. Each is stored with the commit that shows its effect."""
 
@@ -162,7 +165,10 @@ class Books(Store):
         write = partial(self._host.records.batched_writes.do, _write_pages, run.tenant)
         self._host.turns.serving(run.tenant)
         balance = await patiently(write, page)
-        self._host.watch.ring(run.id)
+        # Mere progress is left to the watch's poll, or every stream would read after every stage.
+        if page.replies or run.state.held or run.worker is None or not self._has_written:
+            self._host.watch.ring(run.id)
+        self._has_written = True
         if balance:
             self._quota.learn(balance.spent, billed)
             self._check_month()

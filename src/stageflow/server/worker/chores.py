@@ -30,7 +30,7 @@ async def time_out_waits(host: Host) -> None:
 
 def _wake(host: Host, run_id: str, connection: sa.Connection) -> str | None:
     run = runs.read(connection, run_id, lock=True)
-    if run is None or run.status != "waiting" or not run.deadline or run.deadline > time.time():
+    if run is None or not run.is_due or run.plan not in host.plans:
         return None
     lifecycle.requeue(connection, host.queue, run, host.plans[run.plan])
     return run.plan

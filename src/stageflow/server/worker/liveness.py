@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -13,6 +12,7 @@ from stageflow.exceptions import CheckpointError
 from stageflow.server.host import Host
 from stageflow.server.records import workers
 from stageflow.server.records.database import Records, logger
+from stageflow.server.worker.silence import Silence
 
 SILENCE_SECONDS = 15.0
 """How long a worker's heartbeat may stand still before the others take its runs."""
@@ -67,30 +67,18 @@ class _Lookout:
 
     def start_over(self) -> None:
         """Silence counts only while the database can be reached: in an outage all are silent."""
-        self._heard: dict[str, tuple[int | None, float]] = {}
+        self._silence = Silence(SILENCE_SECONDS)
         self._unlisted: set[str] = set()
-        self._looked = time.monotonic()
 
     def look(self, audit: bool) -> None:
         beats = self._host.records.database.read(workers.beats)
-        now = time.monotonic()
-        if now - self._looked > SILENCE_SECONDS / 2:
-            self.start_over()
-        self._looked = now
         if audit:  # finds a worker that was given up for dead, took a run, and then did die
             self._unlisted = self._host.queue.busy_workers() - beats.keys()
         beats = {**dict.fromkeys(self._unlisted, -1), **beats}
         beats.pop(self._me, None)
-        before = self._heard
-        self._heard = {
-            worker: before[worker]
-            if worker in before and before[worker][0] == beat
-            else (beat, now)
-            for worker, beat in beats.items()
-        }
-        for worker, (beat, since) in self._heard.items():
-            if beat is None or now - since > SILENCE_SECONDS:
-                self._replace(worker)
+        left = [worker for worker, beat in beats.items() if beat is None]
+        for worker in {*left, *self._silence.among(beats)}:
+            self._replace(worker)
 
     def _replace(self, worker: str) -> None:
         if recovered := self._host.queue.recover(worker):

@@ -10,7 +10,7 @@ from typing import Any, Final, NamedTuple
 import sqlalchemy as sa
 
 from stageflow import Context, Event, Pipeline, Session, SessionResult, StepDebugger
-from stageflow.exceptions import CheckpointError, PayloadValidationError
+from stageflow.exceptions import CheckpointError, PayloadValidationError, PolicyViolationError
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.server import graphs, lifecycle
 from stageflow.server.errors import describe
@@ -27,6 +27,7 @@ IDLE_SECONDS = 600.0
 """How long the debugger may hold a run that nobody steers."""
 MAX_CRASHES: Final = 5
 _GATHER_SECONDS: Final = 0.025
+_STAGE_ENDINGS: Final = ("stage_completed", "stage_failed", "stage_timeout")
 
 
 class Claim(NamedTuple):
@@ -47,7 +48,7 @@ def claim(
     def take(number: int, run: Run, source: Source) -> Claim | None:
         if run.stretch != number or run.status != "running":
             return None
-        plan = host.plans[run.plan]
+        plan = host.plan_of(run)
         sent = commands.open_for_run(connection, run.id) if run.claim else []
         stored_values = events.stored_hashes(connection, run)
         run.state.crashes += run.worker is not None
@@ -66,7 +67,8 @@ class Stretch:
         self._host = host
         self._source = taken.source
         self._run = run = taken.run
-        self._plan = host.plans[run.plan]
+        self._plan = host.plan_of(run)
+        self._doom = _doom(host, run)
         self._log = events.LogWriter(run, taken.stored_values)
         self._recorder = Recorder(run, self._log)
         self._quota = Quota(host.records, run, self._plan.monthly, taken.spent)
@@ -78,6 +80,10 @@ class Stretch:
         self._session: Session
         self._is_open = False
         self._inbox = taken.commands
+        self._unasked: dict[str, dict[str, Any]] = {}
+        """The requests of stages that were cut off, each until its stage is back at it."""
+        self._early: list[Command] = []
+        """The answers to those."""
         self._received = {command.id for command in taken.commands}
         self._news = asyncio.Event()
         self._active_at = time.monotonic()
@@ -99,7 +105,7 @@ class Stretch:
         try:
             await self._open()
         except Exception as error:
-            lifecycle.fail(self._run, self._log, describe(error))
+            lifecycle.fail(self._run, self._log, describe(self._doom or error))
         else:
             walk = asyncio.create_task(self._session.run())
             async with background(self._attend(walk)):
@@ -109,8 +115,9 @@ class Stretch:
 
     async def _open(self) -> None:
         host, run, state, source = self._host, self._run, self._run.state, self._source
-        if state.crashes > MAX_CRASHES + 1:  # even restoring it, to settle its bill, was fatal
-            raise _too_many_crashes()
+        # A doomed run is restored only to bill what a crash cut off, unless even that was fatal.
+        if self._doom and (not state.crashes or state.crashes > MAX_CRASHES + 1):
+            raise self._doom
         options: dict[str, Any] = {
             "event_handler": self._on_engine_event,
             "debugger": self._debugger,
@@ -126,6 +133,7 @@ class Stretch:
         else:
             session = kind(context=context, **options)
         self._session = session
+        self._unasked = {request["id"]: request for request in state.requests}
         self._debugger.set_breakpoints(state.breakpoints)
         if state.steps:
             self._debugger.step(state.steps)
@@ -133,8 +141,9 @@ class Stretch:
         if state.edits or state.drops:
             self._debugger.set_vars(state.edits, state.drops)
         self._is_open = True
+        state.requests = self._requests()
         await self._obey()
-        if state.crashes > MAX_CRASHES:
+        if self._doom:
             session.stop()
         elif not state.crashes and (stop := self._quota.used_up()):
             session.exceed(stop)
@@ -146,7 +155,7 @@ class Stretch:
         """While the run walks: carry out commands, and commit what clients have not yet seen."""
         session, run = self._session, self._run
         while self._leave_by is None:
-            has_news = await heard(self._news, 1)
+            has_news = await heard(self._news, _GATHER_SECONDS if self._early else 1)
             if has_news and not self._inbox and not self._debugger.waiting:
                 await asyncio.sleep(_GATHER_SECONDS)
             await self._obey()
@@ -156,7 +165,7 @@ class Stretch:
             elif time.monotonic() - self._active_at > IDLE_SECONDS:
                 session.stop()
             is_behind = self._log.is_behind or self._debugger.waiting != run.state.held
-            is_behind |= not has_news and session.meters != run.brief.meters
+            is_behind |= not (has_news or self._early) and session.meters != run.brief.meters
             if is_behind or self._books.replies:
                 with suppress(CheckpointError):  # `run` raises it too
                     await session.flush()
@@ -165,7 +174,15 @@ class Stretch:
             await asyncio.sleep(0.02)
         walk.cancel()
 
+    def _requests(self) -> list[dict[str, Any]]:
+        """The open requests, as clients know them."""
+        asked = self._session.pending
+        for request in asked if self._unasked else ():
+            self._unasked.pop(request["id"], None)
+        return [*self._unasked.values(), *asked]
+
     async def _obey(self) -> None:
+        self._inbox, self._early = self._early + self._inbox, []
         while self._inbox:
             command = self._inbox.pop(0)
             self._active_at = time.monotonic()
@@ -197,7 +214,10 @@ class Stretch:
 
     async def _answer(self, command: Command) -> None:
         body, replies = command.body, self._books.replies if command.is_awaited else {}
-        request = runs.open_request(self._session.pending, body["type"], body["request_id"])
+        request = runs.open_request(self._requests(), body["type"], body["request_id"])
+        if request and request["id"] in self._unasked:
+            self._early.append(command)
+            return
         # Set beforehand, to be stored with the answer and not after it.
         replies[command.id] = Reply()
         try:
@@ -213,6 +233,8 @@ class Stretch:
 
     def _on_engine_event(self, event: Event) -> None:
         self._recorder.engine_event(event)
+        if self._unasked and event.type in _STAGE_ENDINGS:  # this time it did not ask
+            self._unasked = {k: r for k, r in self._unasked.items() if r["path"] != event.path}
         self._news.set()
 
     def _on_debugger_event(self, event: dict[str, Any]) -> None:
@@ -232,7 +254,7 @@ class Stretch:
         state, debugger = self._run.state, self._debugger
         state.mode, state.delay = debugger.mode, debugger.delay
         state.held = debugger.waiting
-        state.requests = self._session.pending
+        state.requests = self._requests()
         self._run.brief.meters = dict(self._session.meters)
         self._recorder.keep_frame()
 
@@ -245,8 +267,8 @@ class Stretch:
         try:
             self._refresh()
             self._recorder.blame(session.failed_node)
-            if run.state.crashes > MAX_CRASHES:
-                raise _too_many_crashes()
+            if self._doom:
+                raise self._doom
             result = walk.result()
             if result.waiting:
                 lifecycle.suspend(run, self._log, result.waiting["requests"])
@@ -257,5 +279,10 @@ class Stretch:
             lifecycle.fail(run, self._log, session.mask(describe(error)))
 
 
-def _too_many_crashes() -> CheckpointError:
-    return CheckpointError(f"more than {MAX_CRASHES} workers in a row died while running this")
+def _doom(host: Host, run: Run) -> Exception | None:
+    """Why a run cannot go on, if it cannot."""
+    if run.plan not in host.plans:
+        return PolicyViolationError(f"the run's plan {run.plan!r} is no longer offered")
+    if run.state.crashes > MAX_CRASHES:
+        return CheckpointError(f"more than {MAX_CRASHES} workers in a row died while running this")
+    return None

@@ -19,7 +19,7 @@ from stageflow.server.records import commands, runs
 from stageflow.server.records.database import logger, patiently
 from stageflow.server.records.runs import Superseded
 from stageflow.server.watch import POLL_SECONDS, heard
-from stageflow.server.worker import chores, liveness
+from stageflow.server.worker import chores, liveness, stranded
 from stageflow.server.worker.stretch import Claim, Stretch, claim
 
 GRACE_SECONDS: Final = 10
@@ -49,6 +49,7 @@ class Worker:
                 async with background(
                     self._listen(),
                     liveness.replace_the_dead(host, self.id),
+                    stranded.end_stranded_runs(host, self._take),
                     chores.time_out_waits(host),
                     chores.delete_old_runs(host),
                 ):

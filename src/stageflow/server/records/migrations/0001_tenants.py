@@ -1,4 +1,4 @@
-"""Tokens, tenants' runs and their events, the ledger, saved pipelines and workers."""
+"""Tokens, tenants' runs and their events, the ledger, saved pipelines, plans and workers."""
 
 from typing import Any
 
@@ -111,4 +111,5 @@ def upgrade() -> None:
         _required("updated", sa.Double),
         _required("document"),
     )
+    op.create_table("stageflow_offers", _key("plan"), _required("mark"))
     op.create_table("stageflow_workers", _key("id"), sa.Column("beat", sa.BigInteger))
