@@ -177,3 +177,17 @@ def test_short_passes_ask_in_item_order_wherever_the_runs_slice_ends():
 
     for ticks in range(0, 200, 3):
         assert run_virtual(order(ticks), tick=1e-5) == [f"m[{i}]/w" for i in range(20)]
+
+
+def test_an_answer_too_deep_for_its_event_is_refused_before_it_is_taken():
+    payload = []
+    for _ in range(199):
+        payload = [payload]
+    running = session(graph(node("w", "wait", input="go")))
+
+    async def director(running):
+        with pytest.raises(stageflow.PayloadValidationError, match="200 levels"):
+            await running.input("go", payload)
+        await running.input("go", payload[0])
+
+    assert play(running, director).status == "completed"

@@ -15,7 +15,12 @@ from threading import get_ident
 from types import NoneType
 from typing import Any, Final, NoReturn, Self
 
-from stageflow.exceptions import BudgetExceeded, CheckpointError, PayloadValidationError
+from stageflow.exceptions import (
+    BudgetExceeded,
+    CheckpointError,
+    NestingError,
+    PayloadValidationError,
+)
 from stageflow.graph import Pipeline
 from stageflow.metering.meters import Amount
 from stageflow.policy import Limits, Policy
@@ -241,13 +246,13 @@ class Session:
         """
         run = self._run
         if run.thread not in (None, get_ident()) and run.ending is None:
-            answering = self.input(type, freeze(payload), request_id, at=at)
+            answering = self.input(type, _answer_of(payload), request_id, at=at)
             return await wrap_future(run_coroutine_threadsafe(answering, run.loop))
         if type == "command" and request_id is None and not self.is_waiting_for(type):
             return self._command(payload)
         if run.ending is None:
             at = run.unix_time() if at is None else at
-            run.questions.answer(type, freeze(payload), request_id, at)
+            run.questions.answer(type, _answer_of(payload), request_id, at)
             await self.flush()
         elif run.journal is not None:
             raise CheckpointError(f"run {self.id!r} has left this session; restore it to answer")
@@ -269,6 +274,13 @@ class Session:
     async def give_way(self) -> None:
         """How a busy run yields to its event loop. Override it to share a loop by priority."""
         await sleep(0)
+
+
+def _answer_of(payload: Any) -> Any:
+    try:
+        return freeze([payload])[0]  # its event holds it one level down
+    except NestingError as error:
+        raise PayloadValidationError(f"the answer: {error}") from None
 
 
 def _refuse_types(given: tuple[object, ...]) -> None:
