@@ -85,7 +85,7 @@ class Deployment:
         config.write_text(
             f"database = {json.dumps(database)}\n{settings}\n{config.read_text()}{plans}"
         )
-        lines = ["from stageflow.server.records import events, offers"]
+        lines = ["from stageflow.server.records import events, offers, pipelines"]
         lines += ["from stageflow.server.worker import chores, liveness, stranded, stretch"]
         lines += ["from stageflow.server.worker import worker"]
         lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]

@@ -41,7 +41,6 @@ BODIES = {
         run_with(f'"vars": {json.dumps({f"v{n}": 0 for n in range(20_001)})}'),
         "at most 20,000",
     ),
-    "large frame": (run_with(f'"vars": {{"a": "{"é" * 2_000_000}"}}'), "frame_bytes, 4,000,000"),
     "name": (r'{"name": "a\u0000"}', "$.name"),
     "version": ('{"name": "a", "version": 99999999999999999999}', "$.version"),
 }
@@ -53,9 +52,10 @@ def test_a_bad_body(one_process, case):
     assert cause in one_process.client().ok("POST", "/api/run", 400, content=body)["error"]
 
 
-def test_a_frame_that_just_fits_is_run(one_process):
-    text = "x" * (4_000_000 - len('{"a":""}'))
-    assert one_process.client().run(chain(), vars={"a": text})["outcome"] == "completed"
+@pytest.mark.parametrize(("over", "outcome"), [(0, "completed"), (1, "budget_exceeded")])
+def test_a_starting_frame_meets_its_limit_as_any_other_does(one_process, over, outcome):
+    text = "x" * (4_000_000 - len('{"a":""}') + over)
+    assert one_process.client().run(chain(), vars={"a": text})["outcome"] == outcome
 
 
 def test_a_body_as_an_editor_on_windows_saves_it(one_process):

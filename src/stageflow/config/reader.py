@@ -107,7 +107,7 @@ def _config(top: _Table, file: Path) -> Config:
 
 
 def _plan(table: _Table) -> Plan:
-    table.only(*_POLICY_KEYS, "max_running", "max_queued", "monthly")
+    table.only(*_POLICY_KEYS, "max_running", "max_queued", "monthly", "max_journal_bytes")
     try:
         policy = Policy.from_dict({k: v for k, v in table.values.items() if k in _POLICY_KEYS})
     except (TypeError, ValueError) as error:
@@ -117,6 +117,7 @@ def _plan(table: _Table) -> Plan:
         max_running=table.number("max_running", 1, whole=True),
         max_queued=table.number("max_queued", 0, whole=True),
         monthly=_quotas(table.table("monthly")),
+        max_journal_bytes=table.number("max_journal_bytes", 1, whole=True),
     )
 
 

@@ -28,6 +28,8 @@ class Plan:
     """A tenant's runs in the queue; more are refused."""
     monthly: Mapping[str, float] = field(default_factory=dict)
     """A tenant's quota on each counter, for a UTC month."""
+    max_journal_bytes: int | None = None
+    """What one run may store so as to go on after a wait or a crash."""
 
 
 @dataclass(frozen=True)

@@ -56,9 +56,8 @@ def _close(run: Run, status: runs.Status, outcome: str) -> None:
     run.worker = run.deadline = None
     state = run.state
     state.held, state.crashes, state.requests = False, 0, []
-    if status != "waiting":
-        state.edits, state.drops = {}, {}
-    state.has_journal &= outcome in ("waiting", "budget_exceeded")
+    if outcome not in ("waiting", "budget_exceeded"):  # it can never go on
+        state.edits, state.drops, state.has_journal = {}, {}, False
 
 
 def _event(kind: str, run: Run) -> dict[str, Any]:

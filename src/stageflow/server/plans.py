@@ -12,6 +12,8 @@ DEFAULT_COUNTERS: Final = {"seconds": 300, "steps": 100_000}
 DEFAULT_GAUGES: Final = {"concurrency": 16, "frame_bytes": 4_000_000, "expression_cost": 200_000}
 DEFAULT_MAX_RUNNING: Final = 8
 DEFAULT_MAX_QUEUED: Final = 1_000
+DEFAULT_MAX_JOURNAL_BYTES: Final = 64_000_000
+JOURNAL_BYTES: Final = "journal_bytes"
 
 OPEN_TENANT: Final = "(open)"
 """Whoever calls an open server without a token. No token can be made for this name."""
@@ -24,6 +26,7 @@ class ServedPlan:
     max_running: int
     max_queued: int
     monthly: Mapping[str, float]
+    max_journal_bytes: int
 
     @cached_property
     def flat_limits(self) -> dict[str, float]:
@@ -34,7 +37,7 @@ class ServedPlan:
 
 def withdrawn_plan(name: str) -> ServedPlan:
     """Stands in for a plan that is no longer offered, while one of its runs is ended."""
-    return ServedPlan(name, Policy(allow_cycles=True), 0, 0, {})
+    return ServedPlan(name, Policy(allow_cycles=True), 0, 0, {}, DEFAULT_MAX_JOURNAL_BYTES)
 
 
 class Caller(NamedTuple):
@@ -67,4 +70,5 @@ def _bounded(name: str, plan: Plan) -> ServedPlan:
         plan.max_running or DEFAULT_MAX_RUNNING,
         DEFAULT_MAX_QUEUED if plan.max_queued is None else plan.max_queued,
         plan.monthly,
+        plan.max_journal_bytes or DEFAULT_MAX_JOURNAL_BYTES,
     )

@@ -71,7 +71,7 @@ class Turns:
             await asyncio.sleep(_REST_SECONDS if is_needed else 0)
 
     def session_class(self, tenant: str) -> type[Session]:
-        """A `Session` that takes the tenant's turns, also while it is being restored."""
+        """A `Session` that takes the tenant's turns."""
         if tenant not in self._sessions:
             give_way = staticmethod(partial(self.give_way, tenant))
             self._sessions[tenant] = type("TenantSession", (Session,), {"give_way": give_way})
@@ -79,8 +79,7 @@ class Turns:
 
     async def compute(self, tenant: str, size: int, work: Callable[[], T]) -> T:
         """Run `work`, which never yields and costs in proportion to `size` bytes of input."""
-        # One at a time for each tenant, who so has at most one of the threads.
-        async with self._share(tenant).desk:
+        async with self.desk(tenant):
             if size >= _LARGE_INPUT:
                 return await asyncio.get_running_loop().run_in_executor(self._threads, work)
             began = time.thread_time()
@@ -93,6 +92,10 @@ class Turns:
         """Take the turns that work would have taken, had it been able to yield."""
         for _ in range(int(seconds / SLICE)):
             await self.give_way(tenant)
+
+    def desk(self, tenant: str) -> asyncio.Lock:
+        """Held around heavy work, of which a tenant so has one piece, and one thread, at a time."""
+        return self._share(tenant).desk
 
     def reading(self, tenant: str) -> asyncio.Semaphore:
         """Held around a request's query, so that a flood of them leaves threads for the others."""

@@ -13,6 +13,7 @@ from typing import Any, Final, NamedTuple
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
 from stageflow.metering.meters import Amount
+from stageflow.metering.pace import SLICE
 from stageflow.runtime.durable.codec import decode
 from stageflow.runtime.durable.snapshots import Snapshots
 from stageflow.runtime.durable.store import Commit, Store
@@ -156,6 +157,7 @@ async def read_label(store: Store, run_id: str) -> str | None:
 async def _read_on(past: Past, store: Store, run_id: str) -> None:
     """Fold in the entries that `past` lacks, and refuse a run that is over."""
     entries = await store.read(run_id)
+    until = time.perf_counter() + SLICE
     for number in range(past.length, len(entries)):
         try:
             past.read(entries[number])
@@ -163,8 +165,9 @@ async def _read_on(past: Past, store: Store, run_id: str) -> None:
             raise CheckpointError(
                 f"run {run_id!r}: entry {number} of its log is damaged"
             ) from error
-        if number % 200 == 199:
+        if time.perf_counter() > until:
             await sleep(0)  # a long log must not hold up the loop
+            until = time.perf_counter() + SLICE
     if past.status in ("completed", "stopped", "failed"):
         raise CheckpointError(f"run {run_id!r} has ended ({past.status}) and cannot go on")
 

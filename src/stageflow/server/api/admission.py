@@ -20,9 +20,9 @@ from stageflow.server.queue import Queue
 from stageflow.server.records import pipelines, runs
 from stageflow.server.records.database import lock_tenant
 from stageflow.server.records.runs import Idempotency, Run, Source, State
-from stageflow.values import freeze, json_size
 
 MAX_VARIABLES: Final = 20_000
+"""Each is stored and shown by itself, which nothing can interrupt."""
 
 
 class _Applicant(NamedTuple):
@@ -70,6 +70,8 @@ def queue_full(plan: ServedPlan) -> Refusal:
 def _check(body: RunBody, plan: str) -> None:
     if body.plan not in (None, plan):
         raise Refusal(403, f"plan: this caller's runs are on the plan {plan!r}, and no other")
+    if len(body.vars or ()) > MAX_VARIABLES:
+        raise Refusal(400, f"vars: a run starts with at most {MAX_VARIABLES:,} variables")
     for name in body.secrets.names if body.secrets else ():
         if name in (body.vars or ()):
             raise Refusal(400, f"vars: {name[:100]!r} is a secret, and variables are stored")
@@ -93,7 +95,7 @@ async def _source(call: Call, body: RunBody, run: Run) -> Source:
     def check() -> Source:
         document = saved or dump(body.pipeline)
         graphs.validate(document, call.caller.plan)
-        _check_frame(body.vars or {}, call.caller.plan)
+        check_variables(body.vars or {})
         try:
             graphs.check_types(document, call.caller.plan, body.vars or {})
         except TypeCheckError as error:
@@ -103,18 +105,9 @@ async def _source(call: Call, body: RunBody, run: Run) -> Source:
     return await call.compute(check, len(saved))
 
 
-def _check_frame(values: dict[str, Any], plan: ServedPlan) -> None:
-    """A frame that could never start is not stored, nor sent with each read of the run."""
-    if len(values) > MAX_VARIABLES:
-        raise Refusal(400, f"vars: a run starts with at most {MAX_VARIABLES:,} variables")
-    limit = plan.policy.limits.gauges["frame_bytes"]
-    if json_size(freeze({**check_variables(values).vars}), limit) > limit:
-        raise Refusal(400, f"vars: larger than the plan's frame_bytes, {limit:,.0f}")
-
-
-def check_variables(values: dict[str, Any]) -> Context:
+def check_variables(values: dict[str, Any]) -> None:
     try:
-        return Context(vars=values)
+        Context(vars=values)
     except ValueError as error:
         raise Refusal(400, f"vars: {error}") from None
 

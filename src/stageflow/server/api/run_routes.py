@@ -80,7 +80,8 @@ async def edit_variables(call: Identified, id: str) -> Response:
 @router.post("/run/{id}/input", **documented(shapes.RunState, shapes.InputBody))
 async def answer_request(call: Identified, id: str) -> Response:
     body = await call.body(shapes.InputBody)
-    await call.compute(partial(admission.check_variables, {"payload": body.payload}))
+    # In a list, since its event holds it one level down.
+    await call.compute(partial(admission.check_variables, {"payload": [body.payload]}))
     given = {"type": body.type, "payload": body.payload, "request_id": body.request_id}
     return await _steered(call, id, "input", {**given, "at": time.time()})
 

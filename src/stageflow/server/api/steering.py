@@ -6,6 +6,7 @@ from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
+from stageflow import Session
 from stageflow.exceptions import CheckpointError, PayloadValidationError
 from stageflow.server import graphs, lifecycle
 from stageflow.server.api import admission, views
@@ -102,29 +103,30 @@ def _check_edit(run: Run, edit: dict[str, Any]) -> None:
 async def _fits(call: Call, run: Run, request_id: str, answer: dict[str, Any]) -> bool:
     """Try the answer on a copy of the run that is never stored. False if the run has moved on."""
     host, plan = call.host, _plan_of(call, run)
-    if plan.name != run.plan:
-        await views.check_graph(call, run.id)
     document = (await call.query(lambda c: runs.read_source(c, run.id))).pipeline
+    if plan.name != run.plan:
+        await call.compute(partial(graphs.validate, document, plan), len(document))
     pipeline = await call.compute(partial(graphs.compiled, document, plan), len(document))
     try:
-        kind = host.turns.session_class(run.tenant)
-        copy = await kind.restore(host.records, run.id, policy=plan.policy, pipeline=pipeline)
-        if run.status == "running" and not runs.open_request(
-            copy.pending, answer["type"], request_id
-        ):
-            # A stage's own request is not in the journal: the stage must first be run again.
-            raise Refusal(503, "the run is waiting for a worker to ask again", (), RETRY_SOON)
-        await copy.input(answer["type"], answer["payload"], request_id, at=answer["at"])
+        async with host.turns.desk(run.tenant):  # so that a tenant has one journal in memory
+            copy = await Session.restore(
+                host.records, run.id, policy=plan.policy, pipeline=pipeline
+            )
+            if any(request["id"] == request_id for request in copy.pending):
+                await copy.input(answer["type"], answer["payload"], request_id, at=answer["at"])
+                return True
+        # No journal keeps a stage's question.
+        problem: Exception = Refusal(503, "the stage that asked waits for a worker", (), RETRY_SOON)
     except PayloadValidationError as error:
         raise Refusal(400, describe(error)) from None
     except LookupError:
         raise Refusal(409, NO_SUCH_REQUEST) from None
-    except CheckpointError:
-        now = await call.query(partial(runs.revisions, run_ids=[run.id]))
-        if now.get(run.id) == run.revision:
-            raise
-        return False
-    return True
+    except CheckpointError as error:
+        problem = error
+    now = await call.query(partial(runs.revisions, run_ids=[run.id]))
+    if now.get(run.id) == run.revision:
+        raise problem
+    return False
 
 
 def _plan_of(call: Call, run: Run) -> ServedPlan:

@@ -10,7 +10,7 @@ from stageflow.exceptions import PipelineDefinitionError, PipelineValidationErro
 from stageflow.server import graphs
 from stageflow.server.api.exchange import Call
 from stageflow.server.errors import not_found
-from stageflow.server.plans import Caller
+from stageflow.server.plans import JOURNAL_BYTES, Caller
 from stageflow.server.records import events, ledger, runs
 from stageflow.server.records.runs import Run
 
@@ -115,6 +115,7 @@ def _has_room(connection: sa.Connection, caller: Caller, run: Run) -> bool:
         return False
     if stop.get("scope") != "month":
         limits = {**plan.policy.limits.counters, **plan.policy.limits.gauges}
+        limits[JOURNAL_BYTES] = plan.max_journal_bytes
     elif ledger.month_of(run.updated) == ledger.month_of():
         limits = dict(plan.monthly)
     else:

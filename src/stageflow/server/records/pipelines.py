@@ -14,6 +14,9 @@ from stageflow.server.records.database import lock_tenant
 from stageflow.server.records.tables import pipelines
 
 ANY_VERSION = -1
+MAX_BYTES = 100_000_000
+"""For all the versions that a tenant keeps."""
+_ROW_BYTES = 1_000
 
 _IS_KEPT = pipelines.c.document != ""
 _NEWEST_FIRST = pipelines.c.version.desc()
@@ -37,6 +40,7 @@ def save(
     lock_tenant(connection, tenant)
     latest = _latest(connection, _named(tenant, name))
     _require(latest, expected)
+    _require_room(connection, tenant, len(document))
     version = (latest or _latest(connection, _ever_named(tenant, name))) + 1
     saved = {"name": name, "version": version, "updated": time.time()}
     connection.execute(pipelines.insert(), {**saved, "tenant": tenant, "document": document})
@@ -85,6 +89,14 @@ def _named(tenant: str, name: str) -> sa.ColumnElement[bool]:
 
 def _latest(connection: sa.Connection, rows: sa.ColumnElement[bool]) -> int:
     return connection.scalar(sa.select(sa.func.max(pipelines.c.version)).where(rows)) or 0
+
+
+def _require_room(connection: sa.Connection, tenant: str, size: int) -> None:
+    weight = sa.func.sum(sa.func.length(pipelines.c.document) + _ROW_BYTES)
+    kept = connection.scalar(sa.select(weight).where(pipelines.c.tenant == tenant, _IS_KEPT)) or 0
+    if kept + size > MAX_BYTES:
+        room = f"{MAX_BYTES / 1e6:g} MB"
+        raise Refusal(413, f"the saved pipelines and their versions would pass {room}; delete some")
 
 
 def _require(latest: int, expected: int | None) -> None:

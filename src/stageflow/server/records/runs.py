@@ -61,6 +61,7 @@ class State:
     log_bytes: int = 0
     log_is_full: bool = False
     has_journal: bool = False
+    journal_bytes: int = 0
     crashes: int = 0
     """Workers that died under this stretch."""
 
@@ -160,13 +161,15 @@ _QUEUED_PLANS = Statement(
     "SELECT DISTINCT plan FROM stageflow_tenant_runs"
     " WHERE status = 'running' AND worker IS NULL AND updated > :since"
 )
-_DUE = (
-    sa.select(runs.c.id)
+_TURN = sa.func.row_number().over(partition_by=runs.c.tenant, order_by=runs.c.deadline)
+_OVERDUE = (
+    sa.select(runs.c.id, _TURN.label("turn"))
     .where(runs.c.status == "waiting", runs.c.deadline <= sa.bindparam("now"))
     .where(runs.c.plan.in_(sa.bindparam("plans", expanding=True)))
-    .order_by(runs.c.deadline)
-    .limit(500)
+    .subquery()
 )
+# Tenants take turns, so that one's thousand timeouts do not make another's late.
+_DUE = sa.select(_OVERDUE.c.id).order_by(_OVERDUE.c.turn).limit(50)
 
 
 def new_id() -> str:

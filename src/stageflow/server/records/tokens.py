@@ -37,6 +37,12 @@ def find(connection: sa.Connection, text: str) -> Token | None:
     return None if row is None else Token(*row)
 
 
+def plans_of(connection: sa.Connection, tenant: str) -> list[str]:
+    """The plans of a tenant's valid tokens, newest first."""
+    valid = sa.select(tokens.c.plan).where(tokens.c.tenant == tenant, tokens.c.revoked.is_(None))
+    return list(connection.scalars(valid.order_by(tokens.c.created.desc())))
+
+
 def listing(connection: sa.Connection) -> list[Token]:
     return [Token(*row) for row in connection.execute(_ALL.order_by(tokens.c.created))]
 

@@ -98,6 +98,7 @@ class Books(Store):
     async def append(self, commit: Commit) -> None:
         self._commits.append(commit)
         self._run.state.has_journal = True
+        self._run.state.journal_bytes += len(commit.data)
         # The first commit only claims the run, which is ours already, so it rides with the next.
         # A last commit waits for `close`: were it stored alone, a crash before the result was
         # would leave a run that can neither go on nor say how it ended. So does any that a late

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from stageflow.server import lifecycle
 from stageflow.server.host import Host
-from stageflow.server.records import runs
+from stageflow.server.records import runs, tokens
 from stageflow.server.records.database import logger, patiently
 
 SWEEP_SECONDS = 60.0
@@ -21,8 +21,10 @@ async def time_out_waits(host: Host) -> None:
     """Queue each waiting run that is past a deadline. Walking it takes `on_timeout`."""
     due = partial(runs.due, plans=list(host.plans))
     while True:
-        await asyncio.sleep(_DUE_SECONDS)
-        for run_id in await patiently(host.records.query, due):
+        run_ids = await patiently(host.records.query, due)
+        if not run_ids:
+            await asyncio.sleep(_DUE_SECONDS)
+        for run_id in run_ids:
             if plan := await patiently(host.records.write, partial(_wake, host, run_id)):
                 host.queue.wake(plan)
                 host.watch.ring(run_id)
@@ -32,7 +34,10 @@ def _wake(host: Host, run_id: str, connection: sa.Connection) -> str | None:
     run = runs.read(connection, run_id, lock=True)
     if run is None or not run.is_due or run.plan not in host.plans:
         return None
-    lifecycle.requeue(connection, host.queue, run, host.plans[run.plan])
+    # A tenant that has been moved to another plan takes its waiting runs along.
+    held = [plan for plan in tokens.plans_of(connection, run.tenant) if plan in host.plans]
+    plan = held[0] if held and run.plan not in held else run.plan
+    lifecycle.requeue(connection, host.queue, run, host.plans[plan])
     return run.plan
 
 

@@ -10,6 +10,8 @@ from stageflow.values import MISSING
 
 _WIDE: Final = 100
 """A frame of more variables is stored apart, and not with every revision of the run."""
+_LOGGED_REQUESTS: Final = 10
+"""Each answer is followed by a list of those still open. In full, the log would be quadratic."""
 
 
 class Recorder:
@@ -34,6 +36,8 @@ class Recorder:
             self._failed = event
         elif event.type == "stage_charged" and self.crossed_meter in event.payload:
             self._crossing = self._crossing or event
+        elif event.type == "session_suspended":
+            del event.payload["requests"][_LOGGED_REQUESTS:]
         if not self._run.state.log_is_full:
             self._log.add(
                 {

@@ -10,11 +10,17 @@ from typing import Any, Final, NamedTuple
 import sqlalchemy as sa
 
 from stageflow import Context, Event, Pipeline, Session, SessionResult, StepDebugger
-from stageflow.exceptions import CheckpointError, PayloadValidationError, PolicyViolationError
+from stageflow.exceptions import (
+    BudgetExceeded,
+    CheckpointError,
+    PayloadValidationError,
+    PolicyViolationError,
+)
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.server import graphs, lifecycle
 from stageflow.server.errors import describe
-from stageflow.server.host import Host, background
+from stageflow.server.host import Host
+from stageflow.server.plans import JOURNAL_BYTES
 from stageflow.server.records import commands, events, ledger, runs
 from stageflow.server.records.commands import Command, Reply
 from stageflow.server.records.runs import Run, Source
@@ -22,12 +28,12 @@ from stageflow.server.watch import heard
 from stageflow.server.worker.books import Books
 from stageflow.server.worker.quota import Quota
 from stageflow.server.worker.recorder import Recorder
+from stageflow.server.worker.requests import Requests
 
 IDLE_SECONDS = 600.0
 """How long the debugger may hold a run that nobody steers."""
 MAX_CRASHES: Final = 5
 _GATHER_SECONDS: Final = 0.025
-_STAGE_ENDINGS: Final = ("stage_completed", "stage_failed", "stage_timeout")
 
 
 class Claim(NamedTuple):
@@ -78,12 +84,11 @@ class Stretch:
             run.state.mode, run.state.delay, self._on_debugger_event, frames="delta"
         )
         self._session: Session
+        self._requests: Requests
         self._is_open = False
         self._inbox = taken.commands
-        self._unasked: dict[str, dict[str, Any]] = {}
-        """The requests of stages that were cut off, each until its stage is back at it."""
         self._early: list[Command] = []
-        """The answers to those."""
+        """Answers to stages that have yet to ask again."""
         self._received = {command.id for command in taken.commands}
         self._news = asyncio.Event()
         self._active_at = time.monotonic()
@@ -107,11 +112,21 @@ class Stretch:
         except Exception as error:
             lifecycle.fail(self._run, self._log, describe(self._doom or error))
         else:
-            walk = asyncio.create_task(self._session.run())
-            async with background(self._attend(walk)):
-                await asyncio.wait([walk])
-            self._conclude(walk)
+            self._conclude(await self._walk())
         await self._books.close()
+
+    async def _walk(self) -> asyncio.Task[SessionResult]:
+        walk = asyncio.create_task(self._session.run())
+        attending = asyncio.create_task(self._attend())
+        try:
+            await asyncio.wait([walk, attending], return_when=asyncio.FIRST_COMPLETED)
+        finally:  # a run that nobody attends could not be stopped
+            attending.cancel()
+            walk.cancel()
+            await asyncio.wait([walk, attending])
+        if not attending.cancelled():
+            attending.result()
+        return walk
 
     async def _open(self) -> None:
         host, run, state, source = self._host, self._run, self._run.state, self._source
@@ -132,8 +147,7 @@ class Stretch:
             session = await kind.restore(takeover=True, **options)
         else:
             session = kind(context=context, **options)
-        self._session = session
-        self._unasked = {request["id"]: request for request in state.requests}
+        self._session, self._requests = session, Requests(session, state.requests)
         self._debugger.set_breakpoints(state.breakpoints)
         if state.steps:
             self._debugger.step(state.steps)
@@ -141,7 +155,6 @@ class Stretch:
         if state.edits or state.drops:
             self._debugger.set_vars(state.edits, state.drops)
         self._is_open = True
-        state.requests = self._requests()
         await self._obey()
         if self._doom:
             session.stop()
@@ -151,11 +164,14 @@ class Stretch:
     def _read(self, source: Source) -> tuple[Pipeline, Context]:
         return graphs.compiled(source.pipeline, self._plan), Context(json.loads(source.vars))
 
-    async def _attend(self, walk: asyncio.Task[SessionResult]) -> None:
-        """While the run walks: carry out commands, and commit what clients have not yet seen."""
+    async def _attend(self) -> None:
+        """While the run walks: carry out commands, and commit what clients have not yet seen.
+
+        Returns when the run is ready to be handed over.
+        """
         session, run = self._session, self._run
         while self._leave_by is None:
-            has_news = await heard(self._news, _GATHER_SECONDS if self._early else 1)
+            has_news = await heard(self._news, 1)
             if has_news and not self._inbox and not self._debugger.waiting:
                 await asyncio.sleep(_GATHER_SECONDS)
             await self._obey()
@@ -172,17 +188,9 @@ class Stretch:
         session.pause()
         while session.stages_running and time.monotonic() < self._leave_by:
             await asyncio.sleep(0.02)
-        walk.cancel()
-
-    def _requests(self) -> list[dict[str, Any]]:
-        """The open requests, as clients know them."""
-        asked = self._session.pending
-        for request in asked if self._unasked else ():
-            self._unasked.pop(request["id"], None)
-        return [*self._unasked.values(), *asked]
 
     async def _obey(self) -> None:
-        self._inbox, self._early = self._early + self._inbox, []
+        self._inbox[:0], self._early = self._early, []
         while self._inbox:
             command = self._inbox.pop(0)
             self._active_at = time.monotonic()
@@ -214,8 +222,8 @@ class Stretch:
 
     async def _answer(self, command: Command) -> None:
         body, replies = command.body, self._books.replies if command.is_awaited else {}
-        request = runs.open_request(self._requests(), body["type"], body["request_id"])
-        if request and request["id"] in self._unasked:
+        request = runs.open_request(self._requests.listed(), body["type"], body["request_id"])
+        if request is not None and self._requests.is_due(request):
             self._early.append(command)
             return
         # Set beforehand, to be stored with the answer and not after it.
@@ -233,8 +241,7 @@ class Stretch:
 
     def _on_engine_event(self, event: Event) -> None:
         self._recorder.engine_event(event)
-        if self._unasked and event.type in _STAGE_ENDINGS:  # this time it did not ask
-            self._unasked = {k: r for k, r in self._unasked.items() if r["path"] != event.path}
+        self._requests.note(event)
         self._news.set()
 
     def _on_debugger_event(self, event: dict[str, Any]) -> None:
@@ -254,9 +261,12 @@ class Stretch:
         state, debugger = self._run.state, self._debugger
         state.mode, state.delay = debugger.mode, debugger.delay
         state.held = debugger.waiting
-        state.requests = self._requests()
+        state.requests = self._requests.listed()
         self._run.brief.meters = dict(self._session.meters)
         self._recorder.keep_frame()
+        # Going on from a wait reads all of it into memory.
+        if state.journal_bytes > (most := self._plan.max_journal_bytes):
+            self._session.exceed(BudgetExceeded(JOURNAL_BYTES, most, state.journal_bytes))
 
     def _conclude(self, walk: asyncio.Task[SessionResult]) -> None:
         run, session = self._run, self._session
