@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from tests.server.deployment import Deployment, counters, eventually
+from tests.server.deployment import Deployment, at_once, counters, eventually
 from tests.server.graphs import chain, put, spend, stage, wait
 from tests.support.cluster import Cluster
 from tests.support.database_faults import full_postgres_disk
@@ -119,6 +119,20 @@ def test_streams_and_waits_outlive_a_restart(tmp_path, database_url, ending):
         assert "wait_timed_out" in [event["type"] for event in client.events(timed)]
         assert client.answer(asked, "approval", {"ok": True}).status_code == 200
         assert_whole(deployment, client, [working, asked, timed])
+
+
+def test_sigterm_among_short_runs_fails_none_and_logs_no_error(tmp_path, sqlite_url):
+    graph = chain(*[put("a", "1")] * 30)
+    with Deployment(tmp_path, sqlite_url) as deployment:
+        for _ in range(2):
+            server, client = deployment.serve(), deployment.client()
+            at_once(40, lambda _, client=client: client.start(graph))
+            assert server.end() == 0
+            assert "ERROR" not in server.output
+        deployment.serve()
+        ended = "SELECT status FROM stageflow_tenant_runs WHERE status != 'running'"
+        eventually(lambda: len(deployment.rows(ended)) == 2 * 40)
+        assert set(deployment.rows(ended)) == {("finished",)}
 
 
 def test_a_stages_question_stays_open_while_its_run_changes_workers(tmp_path, sqlite_url):

@@ -225,6 +225,10 @@ class Session:
         """End the run on a limit that the host keeps itself, such as a monthly quota."""
         post(self._run, self._run.end, exceeded)
 
+    def interrupt(self) -> None:
+        """As cancelling `run()` does, except that a run which has just ended keeps its result."""
+        post(self._run, self._run.end, "interrupted")
+
     def pause(self) -> None:
         """Start no node until `resume`. Stages in flight finish."""
         post(self._run, self._run.set_paused, True)

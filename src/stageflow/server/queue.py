@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
+from threading import Lock
 from typing import Any, Final
 
 import sqlalchemy as sa
@@ -49,6 +50,7 @@ class Queue:
         self._plans = plans
         self._pool = _SQLITE_POOL if database.backend.has_one_writer else _POOL
         self._is_consuming = False
+        self._recovering = Lock()
 
     def open(self) -> None:
         DBOS.migrate(self._url)
@@ -134,11 +136,17 @@ class Queue:
 
     def stop_consuming(self) -> None:
         self._is_consuming = False
+        # Let a recovery finish, unless it is waiting for a database that is down.
+        if self._recovering.acquire(timeout=2):
+            self._recovering.release()
         DBOS.destroy(destroy_registry=True)
 
     def recover(self, worker: str) -> int:
         """Queue again what a worker that is gone had taken. Returns how many."""
-        count = len(DBOS.recover_workflows([worker]))
+        with self._recovering:
+            if not self._is_consuming:
+                raise RuntimeError("this worker is leaving")
+            count = len(DBOS.recover_workflows([worker]))
         for plan in self._plans if count else ():
             self.wake(plan)
         return count

@@ -122,7 +122,7 @@ class Stretch:
             await asyncio.wait([walk, attending], return_when=asyncio.FIRST_COMPLETED)
         finally:  # a run that nobody attends could not be stopped
             attending.cancel()
-            walk.cancel()
+            self._session.interrupt()  # cancelling it could lose a result that the journal has
             await asyncio.wait([walk, attending])
         if not attending.cancelled():
             attending.result()
