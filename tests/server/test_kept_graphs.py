@@ -7,7 +7,7 @@ from stageflow.server.graphs import compiled
 from stageflow.server.plans import ServedPlan
 from tests.server.graphs import chain
 
-PLAN = ServedPlan("any", Policy(), 1, 1, {})
+PLAN = ServedPlan("any", Policy(), 1, 1, {}, 1)
 
 
 def ready(name, size):
