@@ -183,18 +183,25 @@ def test_nested_branches_open_no_faster_than_steps_are_paid():
         branches = [{"id": f"b{index}", "entry": f"n{level + 1}"} for index in range(200)]
         return node(f"n{level}", "parallel", branches=branches)
 
-    async def main():
-        def count(loop, coroutine, **options):
-            opened.append(None)
-            return asyncio.Task(coroutine, loop=loop, **options)
+    opened = set()
+    options = {"event_handler": lambda event: opened.update(asyncio.all_tasks())}
+    result = run(graph(fan(0), fan(1), fan(2), wait("n3")), plan(steps=300), options)
+    assert stopped_by(result) == "steps"
+    assert 200 < len(opened) < 3000
 
-        asyncio.get_running_loop().set_task_factory(count)
-        document = graph(fan(0), fan(1), fan(2), wait("n3"))
-        return await session(document, plan(steps=300)).run()
 
-    opened = []
-    assert stopped_by(run_virtual(main())) == "steps"
-    assert len(opened) < 3000
+@pytest.mark.parametrize("key", ["a{}", "a{}.$"])
+def test_many_arguments_cannot_multiply_one_variable(key):
+    def naming_it(times):
+        source = "vars.rows" if key.endswith("$") else "rows"
+        names = {key.format(index): source for index in range(times)}
+        document = graph(stage("a", "RtScript", vars={"do": "do", **names}))
+        return run(document, plan(frame_bytes=200_000), rows=ROWS, do=copies.append)
+
+    copies = []
+    result = naming_it(300)
+    assert (stopped_by(result), result.result["limit"], copies) == ("frame_bytes", 1_600_000, [])
+    assert naming_it(10).status == "completed"
 
 
 def test_a_history_weighs_payloads_that_the_document_makes_long():

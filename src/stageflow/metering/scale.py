@@ -8,6 +8,8 @@ from stageflow.values import Sizer, json_size
 
 LIVE_FACTOR: Final = 64
 """How many times the limit all live passes and branches may hold together."""
+ARGUMENTS_FACTOR: Final = 8
+"""How many times the limit one stage's arguments may weigh together. The stage may copy each."""
 
 
 class NameSizes(dict[str, int]):

@@ -57,6 +57,8 @@ class Attempt(Struct, eq=False):
             bound |= values
             if run.now() >= run.pace.alarm:
                 await road.breathe()
+        if node.weighed and run.scale is not None:
+            await node.weigh(road, run.scale, bound)
         arguments = ReadOnlyDict(bound)
         # A pure stage is run again on resuming, so its events must not be.
         emit = road.emit if node.pure else run.events.emit

@@ -5,9 +5,10 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 from stageflow import cel
-from stageflow.exceptions import ExpressionError, StageContractError
+from stageflow.exceptions import BudgetExceeded, ExpressionError, StageContractError
 from stageflow.graph import document
 from stageflow.metering.budget import Exact
+from stageflow.metering.scale import ARGUMENTS_FACTOR, Scale
 from stageflow.runtime.attempt import Attempt
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node
@@ -18,7 +19,7 @@ from stageflow.runtime.visits import Visit
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import find_stage
 from stageflow.stages.spec import spec_of
-from stageflow.values import MISSING, freeze
+from stageflow.values import MISSING, freeze, json_size
 
 
 class StageNode(Node):
@@ -49,6 +50,9 @@ class StageNode(Node):
             name: Formula.of(self, f"arguments.{name}", source)
             for name, source in expressions.items()
         }
+        from_frame = [*variables, *expressions]
+        self.weighed = from_frame if len(from_frame) > ARGUMENTS_FACTOR else []
+        """The arguments to add up. Each fits the limit by itself, so a few need no sum."""
         self.reserve = contract.reserve
         self.estimates = [
             (meter, amount if isinstance(amount, cel.Program) else cel.compile(repr(amount)))
@@ -86,6 +90,16 @@ class StageNode(Node):
                 raise StageContractError(f"{self.name}: {problem}")
             arguments[name] = value
         return arguments
+
+    async def weigh(self, road: Road, scale: Scale, arguments: Mapping[str, Any]) -> None:
+        """Refuse arguments that multiply the frame, by naming one variable again and again."""
+        size, most = 0, scale.limit * ARGUMENTS_FACTOR
+        for name in self.weighed:
+            size += json_size(arguments[name], most, scale.sizer)
+            if size > most:
+                raise BudgetExceeded("frame_bytes", most, size)
+            if road.run.now() >= road.run.pace.alarm:
+                await road.breathe()
 
     def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Exact]:
         amounts: dict[str, Any] = self.reserve.copy()
