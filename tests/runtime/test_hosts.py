@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 import pytest
 
-from stageflow import BaseStage, StageOutputError, get_stage, register_stage
+from stageflow import BaseStage, MemoryStore, StageOutputError, get_stage, register_stage
 from tests.runtime.kit import end, guard, nap, payloads, play, put, run, script, session, stage
 from tests.support.graphs import graph, node, plan
 from tests.support.virtual_time import run_virtual
@@ -16,6 +16,14 @@ from tests.support.virtual_time import run_virtual
 @dataclass(frozen=True)
 class FrozenError(Exception):
     code: int
+
+
+@register_stage("RtNap")
+class Nap(BaseStage):
+    """reserve: {tokens: args.hold}"""
+
+    async def run(self):
+        await asyncio.sleep(1)
 
 
 def test_a_pause_holds_stages_that_were_waiting_for_a_slot():
@@ -163,3 +171,24 @@ def test_a_stage_that_returns_its_outputs_is_told_to_set_them():
 
     with pytest.raises(StageOutputError, match="never called set_outputs"):
         run(graph(stage("a", "RtReturns", out="x")))
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_an_eager_task_factory_changes_nothing(is_stored):
+    def unfit(loop, coroutine, **options):
+        raise AssertionError("the engine asked the host's factory for a task")
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_task_factory(getattr(asyncio, "eager_task_factory", unfit))  # new in Python 3.12
+        try:
+            return await running.run()
+        finally:
+            loop.set_task_factory(None)
+
+    branches = [stage(id, "RtNap", const={"hold": 5}) for id in "abc"]
+    document = graph(node("fan", "parallel", branches=[*"abc"]), *branches)
+    options = {"store": MemoryStore()} if is_stored else {}
+    running = session(document, plan(concurrency=2, tokens=15), options)
+    meters = run_virtual(main()).meters
+    assert (meters["tokens"], meters["peak_concurrency"]) == (15, 2)

@@ -19,6 +19,16 @@ _KEPT_ALIVE: Final[set[Task[None]]] = set()
 """The loop holds its tasks only weakly, and a stage may outlive its run."""
 
 
+def start_task(
+    loop: AbstractEventLoop, work: Coroutine[Any, Any, _T], context: Context | None = None
+) -> Task[_T]:
+    """A task that takes its first step on a later turn of the loop.
+
+    Not `loop.create_task`: a host's eager task factory would run it in the middle of its caller.
+    """
+    return Task(work, loop=loop, context=context)
+
+
 class _Handover(NamedTuple):
     rest: Coroutine[Any, Any, None]
 
@@ -52,7 +62,7 @@ class Carrier(Generic[_T]):
                 await self.outcome
 
     def _start(self) -> None:
-        self._task = self.outcome.get_loop().create_task(self._run(), context=self._context)
+        self._task = start_task(self.outcome.get_loop(), self._run(), self._context)
         self._task.add_done_callback(self._give_up)  # it may be cancelled before its first step
 
     def _give_up(self, _: object) -> None:

@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 from stageflow.exceptions import BudgetExceeded, CheckpointError, StageInterruptedError
 from stageflow.metering.budget import NOTHING
 from stageflow.metering.meters import Amount
+from stageflow.runtime.carrier import start_task
 from stageflow.runtime.context import Context
 from stageflow.runtime.durable import codec, patches
 from stageflow.runtime.durable.codec import encode, encode_place, encode_variables, freeze_each
@@ -175,7 +176,7 @@ class Journal:
 
     async def _admit(self, road: Road, path: str, reserved: Mapping[str, Amount]) -> None:
         self._admitted.add(path)
-        admitting = self._run.loop.create_task(self.store.admit(self._run.id, path, reserved))
+        admitting = start_task(self._run.loop, self.store.admit(self._run.id, path, reserved))
         try:
             await road.outlast(admitting)
         finally:

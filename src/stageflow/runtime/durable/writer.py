@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Final
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.metering.pace import wake
+from stageflow.runtime.carrier import start_task
 from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary, Settlement, Store
 from stageflow.runtime.durable.trail import Trails
 
@@ -59,7 +60,7 @@ class Writer:
         """Have a commit cut on the loop's next turn, or when the one on its way is in."""
         self._wanted = True
         if self._task is None and self.is_open and self._error is None:
-            self._task = self._run.loop.create_task(self._write())
+            self._task = start_task(self._run.loop, self._write())
 
     def committed(self) -> Future[None]:
         """Resolves when all that was noted is stored, or when the run has ended for want of it."""
