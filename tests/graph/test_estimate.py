@@ -115,3 +115,18 @@ def test_to_dict_is_json_with_each_nodes_reservation():
             },
         ],
     }
+
+
+@pytest.mark.parametrize(("sizes", "total"), [((0.05, 0.35), 0.8), ((0.05, 0.05, 0.05), 0.3)])
+def test_fractions_add_up_as_they_do_on_the_bill(sizes, total):
+    branches = [paid(f"n{index}", size=size) for index, size in enumerate(sizes)]
+    document = graph(fan("p", [branch["id"] for branch in branches]), *branches)
+    assert tokens(document) == (total, total, None, None)
+
+
+@pytest.mark.parametrize("last", [paid("z", size=0.05), paid("z", arguments={"vars": ["size"]})])
+def test_a_total_that_no_float_holds_has_no_bound(last):
+    twice = {f"s{n}": graph(call("a", f"s{n + 1}", "b"), call("b", f"s{n + 1}")) for n in range(90)}
+    children = {**twice, "s90": graph(paid("a", size=1e289))}
+    estimate = tokens(graph(call("c", "s0", "z"), last, subpipelines=children))
+    assert (estimate.at_least, estimate.at_most) == (10**290, None)

@@ -134,11 +134,7 @@ def the_estimate_contains_the_run(trace):
         assert set(+reserved) <= set(estimate)
         for meter, (least, most, *_) in estimate.items():
             most = inf if most is None else most
-            assert least - 1e-9 <= reserved[meter] <= most + 1e-9, (
-                meter,
-                reserved,
-                estimate[meter],
-            )
+            assert least <= float(reserved[meter]) <= most, (meter, reserved, estimate[meter])
 
 
 ONE_RUN = (

@@ -1,6 +1,5 @@
 """`Pipeline.estimate`: the least and the most that a finished run reserves."""
 
-from math import inf
 from typing import Any, Final, NamedTuple
 
 from stageflow.exceptions import NestingError
@@ -8,12 +7,12 @@ from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.known import Known
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
-from stageflow.graph.cost.span import FREE, Span, unbounded
+from stageflow.graph.cost.span import FREE, TOO_LARGE, Span, unbounded
 from stageflow.graph.document import MapNode, Node, StageNode, most_attempts
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import quote
 from stageflow.graph.walks import depth_first, reverse
-from stageflow.metering.meters import Amount, plain_number
+from stageflow.metering.meters import LARGEST, Amount, plain_number
 from stageflow.policy import Policy
 
 _ONE: Final = Span(1, 1)
@@ -91,11 +90,11 @@ class _Tally:
             span = unbounded(root.start, "no run of this graph can finish")
         # All those maps share the one limit, however they nest and however often they are reached.
         span = span.plus(self.dearest_pass.times(0, int(self.iterations or 0), root.start))
-        least, most = span.least, span.most
+        least, most = min(span.least, LARGEST), span.most
         if self.name == "iterations" and self.iterations is not None:
             most = max(least, min(most, int(self.iterations)))
-        if most == inf and span.cause:
-            return MeterEstimate(plain_number(least), None, *span.cause)
+        if most > LARGEST:
+            return MeterEstimate(plain_number(least), None, *span.cause or (root.start, TOO_LARGE))
         return MeterEstimate(plain_number(least), plain_number(most))
 
     def attempt(self, graph: Graph, node: Node) -> tuple[Span, Span]:
@@ -120,7 +119,10 @@ class _Tally:
         amount = self.known.reservation(graph, node).get(self.name, 0)
         if amount is None:
             return unbounded(node.id, f"the data decides what {quote(node.stage)} reserves")
-        return Span(0 if self.known.catalog[node.stage].skipable else amount, amount)
+        from stageflow.metering.budget import exact  # here, since that module loads asyncio
+
+        most = exact(amount)
+        return Span(0 if self.known.catalog[node.stage].skipable else most, most)
 
     def passes(self, graph: Graph, node: MapNode, each: Span) -> Span:
         length = self.known.length(graph, node)

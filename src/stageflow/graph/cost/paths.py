@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from heapq import heappop, heappush
 
-from stageflow.graph.cost.span import FREE, Span, unbounded
+from stageflow.graph.cost.span import FREE, Span, Total, unbounded
 from stageflow.graph.walks import components
-from stageflow.metering.meters import Amount
 
 Moves = Mapping[str, Mapping[str, Span]]
 """What it costs to go from each node to each of its targets. A target need not be a key."""
@@ -17,9 +16,9 @@ def spans_from(start: str, moves: Moves) -> dict[str, Span]:
     return {name: span.at_least(least[name]) for name, span in _dearest(start, moves).items()}
 
 
-def _cheapest(start: str, moves: Moves) -> dict[str, Amount]:
-    least: dict[str, Amount] = {}
-    queue: list[tuple[Amount, str]] = [(0, start)]
+def _cheapest(start: str, moves: Moves) -> dict[str, Total]:
+    least: dict[str, Total] = {}
+    queue: list[tuple[Total, str]] = [(0, start)]
     while queue:
         cost, node = heappop(queue)
         if node not in least:
@@ -46,5 +45,5 @@ def _dearest(start: str, moves: Moves) -> dict[str, Span]:
     return {name: span for name, span in most.items() if name not in moves}
 
 
-def _most(span: Span) -> Amount:
+def _most(span: Span) -> Total:
     return span.most

@@ -1,9 +1,18 @@
 """The least and the most that something can cost."""
 
 from math import inf
-from typing import Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 
-from stageflow.metering.meters import LARGEST, Amount
+from stageflow.metering.meters import LARGEST
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+Total: TypeAlias = "Fraction | float"
+"""Exact, as on the bill. The only float is infinity."""
+
+
+TOO_LARGE: Final = "the bound is too large to count"
 
 
 class Cause(NamedTuple):
@@ -14,29 +23,30 @@ class Cause(NamedTuple):
 
 
 class Span(NamedTuple):
-    least: Amount
-    most: Amount
+    least: Total
+    most: Total
     cause: Cause | None = None
     """Set if `most` is infinite."""
 
     def plus(self, other: "Span") -> "Span":
-        return Span(self.least + other.least, self.most + other.most, self.cause or other.cause)
+        cause = self.cause or other.cause  # a large int cannot be added to infinity
+        return Span(self.least + other.least, inf if cause else self.most + other.most, cause)
 
     def either(self, other: "Span") -> "Span":
         least, most = min(self.least, other.least), max(self.most, other.most)
         return Span(least, most, self.cause or other.cause)
 
-    def at_least(self, least: Amount) -> "Span":
+    def at_least(self, least: Total) -> "Span":
         return Span(least, self.most, self.cause)
 
-    def times(self, fewest: Amount, most: Amount, node: str) -> "Span":
+    def times(self, fewest: int, most: int, node: str) -> "Span":
         """Repeated between `fewest` and `most` times by `node`. Past `LARGEST` it has no bound."""
         least = min(self.least * fewest, LARGEST)
         if not most or not self.most:
             return Span(least, 0)
-        if self.most < LARGEST // max(int(most), 1):
+        if self.most < LARGEST // most:
             return Span(least, self.most * most)
-        return Span(least, inf, self.cause or Cause(node, "the bound is too large to count"))
+        return Span(least, inf, self.cause or Cause(node, TOO_LARGE))
 
 
 FREE: Final = Span(0, 0)

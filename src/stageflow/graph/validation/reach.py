@@ -6,7 +6,7 @@ from stageflow.exceptions import NestingError
 from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
-from stageflow.graph.cost.span import FREE, Span
+from stageflow.graph.cost.span import FREE, Span, Total
 from stageflow.graph.document import MapNode, Node, ParallelNode, SubpipelineNode, TryNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
@@ -63,5 +63,5 @@ def _check_depth(calls: Calls, limits: Limits, report: Report) -> None:
         report.add("depth_exceeded", graph.locate(call, "subpipeline_id"), text, label="")
 
 
-def _count(number: float, noun: str) -> str:
+def _count(number: Total, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
