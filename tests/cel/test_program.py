@@ -1,7 +1,7 @@
 import inspect
 import pickle
 import sys
-from collections import OrderedDict, defaultdict, namedtuple
+from collections import OrderedDict, UserDict, defaultdict, namedtuple
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
@@ -231,3 +231,15 @@ def test_length_is_limited():
     assert len(evaluate("'" + "a" * 99_998 + "'")) == 99_998
     with pytest.raises(cel.CompileError, match="longer than 100,000 characters"):
         cel.compile("1" + " " * 100_000)
+
+
+def test_a_binding_that_is_used_whole_is_listed_once():
+    class Counting(UserDict):
+        def __iter__(self):
+            listings.append(None)
+            return super().__iter__()
+
+    listings = []
+    program = cel.compile("vars.xs.map(x, size(vars))")
+    assert program.evaluate({"vars": Counting(xs=[1, 2, 3])}) == [1, 1, 1]
+    assert len(listings) == 1

@@ -36,7 +36,7 @@ class Allowance:
 class Evaluation:
     """The state of one evaluation. `Program.evaluate` fills it in: `__init__` would cost a call."""
 
-    __slots__ = ("allowance", "bindings", "checkpoint", "locals", "patterns", "spent")
+    __slots__ = ("allowance", "bindings", "checkpoint", "copies", "locals", "patterns", "spent")
     allowance: Allowance
     bindings: Mapping[str, Any]
     spent: int
@@ -46,6 +46,8 @@ class Evaluation:
     """The variables of macros. Set only if the program has any."""
     patterns: dict[str, Any]
     """The regular expressions that this evaluation has paid to compile. Set at the first."""
+    copies: dict[int, tuple[object, dict[Any, Any]]]
+    """By identity, each binding that was used whole, and its copy. Set at the first."""
 
     def charge(self, units: int) -> None:
         """Pay for work that is about to be done."""

@@ -170,13 +170,23 @@ def native(run: Evaluation, value: Any) -> Any:
             value.members = [*value.head, *value.tail]
         return value.members
     if cls is View:
-        run.charge(6 * len(value.mapping))
-        return dict(value.mapping)
+        return _copy_of(run, value.mapping)
     if issubclass(cls, datetime):
         return _timestamp(value)
     if issubclass(cls, timedelta):
         return Duration(timedelta.__floordiv__(value, _MICROSECOND) * 1000)
     return _as_base_class(run, value)
+
+
+def _copy_of(run: Evaluation, binding: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Made once: a frame with many removed or hidden variables is slower to list than its size."""
+    if not hasattr(run, "copies"):
+        run.copies = {}
+    known = run.copies.get(id(binding))
+    run.charge(6 * len(binding if known is None else known[1]))
+    if known is None:
+        known = run.copies[id(binding)] = binding, dict(binding)
+    return known[1]
 
 
 def _timestamp(moment: datetime) -> Timestamp:
