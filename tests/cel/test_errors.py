@@ -39,6 +39,7 @@ def test_a_compile_error_shows_the_place():
         ("[1 2]", 3, "expected ',' or ']' but found '2'"),
         ("size(1,)", 7, "expected a value but found ')'"),
         ("a = 1", 2, "unexpected character '=' (did you mean '=='?)"),
+        ("a.я", 2, "unexpected character 'я' (a name that is not ASCII goes in brackets"),
         ("a and b", 2, "expected an operator but found 'and' (did you mean '&&'?)"),
         ("a ? b ? 1 : 2 : 3", 6, "expected ':' but found '?'"),
         ("1 + 'abc", 4, "the string is not closed"),

@@ -55,6 +55,8 @@ def tokenize(source: str) -> list[Token]:
 def _stray(source: str, offset: int) -> CompileError:
     character = source[offset]
     meant = f" (did you mean '{_MEANT[character]}'?)" if character in _MEANT else ""
+    if character.isalpha():
+        meant = " (a name that is not ASCII goes in brackets, as in vars['größe'])"
     return CompileError(f"unexpected character {echo(character)}{meant}", source, offset)
 
 
