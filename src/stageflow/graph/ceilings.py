@@ -17,6 +17,12 @@ MAX_NAME: Final = 200
 MAX_CHOICES: Final = 64
 """Kinds of list, or of object, that a union may offer for one value."""
 
+MAX_TRIAL_STEPS: Final = 500
+"""How far values are held to their types ahead of a run, in steps of about a millisecond.
+
+Such a trial cannot yield. What it does not reach, the run checks under its deadline.
+"""
+
 MAX_PROBLEMS: Final = 100
 
 MAX_WAIT_SECONDS: Final = 100 * 365 * 86_400

@@ -16,6 +16,8 @@ _T = TypeVar("_T")
 _COMPARISONS: Final = 100
 _CONTAINERS_PER_PAUSE: Final = 512
 _MEMBERS_PER_PAUSE: Final = 8192
+_MEMBERS_PER_RETRY: Final = _MEMBERS_PER_PAUSE // _CONTAINERS_PER_PAUSE
+"""A union's next choice costs as much as another container, however small the value."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -108,14 +110,20 @@ class Type:
         fields = self.members.fields.values() if isinstance(self.members, Structure) else ()
         return [*self.parts, *fields, *(one for one in held if isinstance(one, Type))]
 
-    def mismatch(self, value: Any) -> str | None:
-        """None if `value` fits; else what follows its name, as `.qty: expected int, got str`."""
+    def mismatch(self, value: Any, turns: Iterable[object] = repeat(None)) -> str | None:
+        """None if `value` fits; else what follows its name, as `.qty: expected int, got str`.
+
+        Each step uses up one of `turns`. If they run out, the value is taken to fit.
+        """
+        if self.plainly_fits(value):
+            return None
         steps = self.examine(value)
         try:
-            while True:
+            for _ in turns:
                 next(steps)
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
+        return None
 
     def plainly_fits(self, value: Any) -> bool:
         choices = self.choices
@@ -221,7 +229,7 @@ class _Checker:
             if nearest is not None and self.credit < 0:
                 return _TOO_MANY_TRIES
             self.credit -= len(value) + 1
-            self.unpaused += len(value) + 1
+            self.unpaused += len(value) + (1 if nearest is None else _MEMBERS_PER_RETRY)
             if self.unpaused > _MEMBERS_PER_PAUSE:
                 self.unpaused = 0
                 yield None

@@ -1,10 +1,12 @@
 """From a checked document to nodes that are ready to run. Done once for each pipeline."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, Final
 
 from stageflow.exceptions import TypeCheckError
 from stageflow.graph import Pipeline
+from stageflow.graph.ceilings import MAX_TRIAL_STEPS
 from stageflow.graph.graph import Graph
 from stageflow.policy import Policy
 from stageflow.runtime.nodes.base import Kind, Node
@@ -103,6 +105,6 @@ def program_of(pipeline: Pipeline) -> Program:
 
 
 def check_starting_frame(pipeline: Pipeline, variables: Mapping[str, Any]) -> None:
-    """Raise the `TypeCheckError` that a run would start with, if any. Never yields."""
-    for _ in program_of(pipeline).main.examine(variables, "the starting frame"):
-        pass
+    """Raise the `TypeCheckError` that a run would start with, if a short trial finds one."""
+    steps = program_of(pipeline).main.examine(variables, "the starting frame")
+    list(islice(steps, MAX_TRIAL_STEPS))

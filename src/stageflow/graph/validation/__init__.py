@@ -2,6 +2,7 @@
 
 from stageflow.exceptions import Problem
 from stageflow.graph.catalog import Catalog
+from stageflow.graph.ceilings import MAX_TRIAL_STEPS
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
@@ -21,11 +22,11 @@ def find_problems(root: Graph, policy: Policy, *, plan: bool, warnings: bool) ->
     flows = [Dataflow(graph, catalog, report) for graph in root.family()]
     for flow in flows:
         check_structure(flow.graph, report)
-    sound = not report.problems
+    sound, turns = not report.problems, iter(range(MAX_TRIAL_STEPS))
     for flow in flows:
         graph = flow.graph
         flow.check()
-        check_types(graph, catalog, report)
+        check_types(graph, catalog, report, turns)
         if not policy.allow_cycles:
             check_cycles(graph, report)
         if plan:

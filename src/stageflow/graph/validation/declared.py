@@ -1,6 +1,6 @@
 """The rules about declared types: that they make sense, and that the graph agrees with them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.ceilings import MAX_CHOICES
@@ -13,11 +13,12 @@ from stageflow.graph.walks import depth_first
 from stageflow.stages.spec import Field
 
 
-def check_types(graph: Graph, catalog: Catalog, report: Report) -> None:
+def check_types(graph: Graph, catalog: Catalog, report: Report, turns: Iterator[int]) -> None:
+    """`turns` are the steps that the whole document has left for checking its literals."""
     _check_names(graph, report)
     _check_aliases(graph, report)
     if _check_unions(graph, report) and graph.variable_types:
-        _Agreement(graph, report).check(catalog)
+        _Agreement(graph, report, turns).check(catalog)
 
 
 def _check_names(graph: Graph, report: Report) -> None:
@@ -76,8 +77,9 @@ def _check_unions(graph: Graph, report: Report) -> bool:
 
 
 class _Agreement:
-    def __init__(self, graph: Graph, report: Report) -> None:
+    def __init__(self, graph: Graph, report: Report, turns: Iterator[int]) -> None:
         self.graph = graph
+        self.turns = turns
         self.types = graph.variable_types
         self.report = report
         self.conflicts: dict[tuple[Type, Type], bool] = {}
@@ -96,7 +98,7 @@ class _Agreement:
 
     def literals(self, entry: EntryNode) -> None:
         for name, value in entry.variables.items():
-            if name in self.types and (mismatch := self.types[name].mismatch(value)):
+            if name in self.types and (mismatch := self.types[name].mismatch(value, self.turns)):
                 place = self.graph.locate(entry, "variables", name)
                 self.report.add("type_mismatch", place, f"vars.{clip(name)}{clip(mismatch, 300)}")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 from stageflow import cel
 from stageflow.exceptions import (
@@ -15,6 +15,7 @@ from stageflow.exceptions import (
     TypeCheckError,
 )
 from stageflow.graph import document
+from stageflow.graph.ceilings import MAX_TRIAL_STEPS
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.base import Node, only
 from stageflow.runtime.nodes.formulas import Outputs
@@ -24,9 +25,6 @@ from stageflow.runtime.run import Run
 from stageflow.runtime.signals import Halt
 from stageflow.runtime.visits import Place, Visit
 from stageflow.values import freeze, type_name
-
-_TRIAL_STEPS: Final = 500
-"""How far an answer's types are checked on its arrival: about as long as one evaluation."""
 
 
 class _Asking(NamedTuple):
@@ -107,7 +105,7 @@ class WaitNode(Node):
             writes = self.outputs.copy(payload, run)
             with run.clock.busy():
                 self._try_formulas(run, {"vars": variables, "output": payload}, writes)
-                list(islice(self.routine.examine(writes, self.name), _TRIAL_STEPS))
+                list(islice(self.routine.examine(writes, self.name), MAX_TRIAL_STEPS))
         except (StageOutputError, ExpressionError, TypeCheckError) as error:
             run.clock.check()
             raise PayloadValidationError(str(error)) from None
