@@ -227,3 +227,22 @@ def test_a_list_that_fitted_is_refused_once_it_grows_wrong(declared, problem):
     grow = stage("a", "AppendListStage", const={"value": "x"}, vars={"list": "y"})
     with pytest.raises(TypeCheckError, match=problem):
         run(graph({**grow, "outputs": {"list": "y"}}, variables={"y": declared}), y=[1, 2])
+
+
+@pytest.mark.parametrize(
+    "branch",
+    [
+        stage(
+            "a", "CopyValueStage", const={f"a{index}.$": "vars.text + '!'" for index in range(9)}
+        ),
+        stage("a", "CopyValueStage", const={"value.$": "vars.text + '!'"}),
+        stage("a", "CopyValueStage", outputs={"y.$": "[[1]]", "z.$": "vars.text + '!'"}),
+    ],
+)
+def test_what_a_branch_holds_while_it_yields_is_live(branch):
+    fan = node("fan", "parallel", branches=[{"id": f"b{n}", "entry": "a"} for n in range(300)])
+    branch = {**branch, "consume": ["y", "z"]}  # so that nothing is ever written
+    document = graph(fan, branch, variables=TYPED)
+    running = session(document, plan(frame_bytes=10_000), text="x" * 8000)
+    result = run_virtual(running.run(), tick=0.003)  # each look at the clock ends a slice
+    assert (stopped_by(result), result.result["limit"]) == ("frame_bytes", 640_000)

@@ -56,9 +56,9 @@ class Attempt(Struct, eq=False):
             values, self.computed = await evaluate_all(road, node.formulas, {"vars": frame})
             bound |= values
             if run.now() >= run.pace.alarm:
-                await road.breathe()
+                await road.breathe_holding(self.computed)
         if node.weighed and run.scale is not None:
-            await node.weigh(road, run.scale, bound)
+            await node.weigh(road, run.scale, bound, self.computed)
         arguments = ReadOnlyDict(bound)
         # A pure stage is run again on resuming, so its events must not be.
         emit = road.emit if node.pure else run.events.emit

@@ -1,6 +1,6 @@
 """From a checked document to nodes that are ready to run. Done once for each pipeline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Final
 
@@ -22,7 +22,7 @@ from stageflow.runtime.nodes.terminal import TerminalNode
 from stageflow.runtime.nodes.wait import WaitNode
 from stageflow.runtime.road import Road
 from stageflow.stages.registry import generation
-from stageflow.values import MISSING
+from stageflow.values import MISSING, json_size
 
 _CLASSES: Final[dict[str, type[Node]]] = {
     "entry": EntryNode,
@@ -63,11 +63,19 @@ class Routine:
     def callee(self, name: str) -> "Routine":
         return self._program.routines[self.graph.subpipeline(name).place.path]
 
-    async def check(self, road: Road, writes: Mapping[str, Any], where: str) -> None:
-        """Hold each value to its variable's declared type."""
+    async def check(
+        self, road: Road, writes: Mapping[str, Any], where: str, in_hand: Iterable[Any] = ()
+    ) -> None:
+        """Hold each value to its variable's declared type.
+
+        `in_hand` are the values that no frame has yet. They count as live while the road yields.
+        """
+        run, size = road.run, 0
         for _ in self.examine(writes, where):
-            if road.run.now() >= road.run.pace.until:
-                await road.breathe()
+            if run.now() >= run.pace.until:
+                if (scale := run.scale) is not None and not size:
+                    size = sum(json_size(value, scale.limit, scale.sizer) for value in in_hand)
+                await road.breathe_holding(size)
 
     def examine(self, writes: Mapping[str, Any], where: str) -> Iterator[None]:
         """The work of `check`, in short steps."""

@@ -97,6 +97,11 @@ class Road:
             raise Halt
         run.pace.set_alarm()
 
+    async def breathe_holding(self, size: int) -> None:
+        """`breathe`, with `size` bytes in hand that no frame has. Other roads build meanwhile."""
+        with self.run.pinning(size):
+            await self.breathe()
+
     def halt(self) -> None:
         if not self.halted:
             self.halted = True

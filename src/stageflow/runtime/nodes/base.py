@@ -57,7 +57,7 @@ class Node(ABC):
 
     async def add_epilogue(self, road: Road, frame: Frame, writes: dict[str, Any]) -> None:
         """Check the types of `writes`, and add to them what is consumed and exposed."""
-        await self.routine.check(road, writes, self.name)
+        await self.routine.check(road, writes, self.name, writes.values())
         for name in self.consume:
             writes[name] = MISSING
         if self.expose:
@@ -65,7 +65,7 @@ class Node(ABC):
                 value = writes[source] if source in writes else frame.get(source)
                 writes[destination] = None if value is MISSING else value
             exposed = {name: writes[name] for name in self.expose.values()}
-            await self.routine.check(road, exposed, self.name)
+            await self.routine.check(road, exposed, self.name, writes.values())
 
     def fixed_payload(self, **fields: Any) -> Mapping[str, Any]:
         """A payload that is the same on each visit, for `tell`."""

@@ -51,7 +51,7 @@ async def evaluate_all(
     run, values, built = road.run, {}, 0
     for name, formula in formulas.items():
         if run.now() >= run.pace.alarm:
-            await road.breathe()
+            await road.breathe_holding(built)
         value = values[name] = formula.value(run, bindings)
         if run.scale is not None and formula.builds:
             built += run.scale.weigh(value)

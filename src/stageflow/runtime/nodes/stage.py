@@ -91,7 +91,9 @@ class StageNode(Node):
             arguments[name] = value
         return arguments
 
-    async def weigh(self, road: Road, scale: Scale, arguments: Mapping[str, Any]) -> None:
+    async def weigh(
+        self, road: Road, scale: Scale, arguments: Mapping[str, Any], built: int
+    ) -> None:
         """Refuse arguments that multiply the frame, by naming one variable again and again."""
         size, most = 0, scale.limit * ARGUMENTS_FACTOR
         for name in self.weighed:
@@ -99,7 +101,7 @@ class StageNode(Node):
             if size > most:
                 raise BudgetExceeded("frame_bytes", most, size)
             if road.run.now() >= road.run.pace.alarm:
-                await road.breathe()
+                await road.breathe_holding(built)
 
     def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Exact]:
         amounts: dict[str, Any] = self.reserve.copy()
