@@ -50,11 +50,12 @@ class Batches:
         """The result for `item`, from a transaction that starts after this call."""
         line, waiter = _Line(work, key), _Waiter(item, size, Uncancellable())
         if line not in self._lines:
-            waiters = self._lines[line] = deque[_Waiter]()
+            waiters = self._lines[line] = deque([waiter])
             task = asyncio.create_task(self._serve(line, waiters), context=contextvars.Context())
             self._serving.add(task)
             task.add_done_callback(partial(self._close, line, waiters))
-        self._lines[line].append(waiter)
+        else:
+            self._lines[line].append(waiter)
         result: T = await waiter.future.outcome()
         return result
 
