@@ -10,14 +10,10 @@ from typing import Any, Final
 
 import msgspec
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 Values = Mapping[str, Any]
 
-_DIALECTS: Final = {
-    "sqlite": sqlite.dialect(paramstyle="named"),
-    "postgresql": postgresql.psycopg.dialect(),  # type: ignore[no-untyped-call]
-}
+_BY_NAME: Final = {"sqlite": "named", "postgresql": "pyformat"}
 
 
 class Statement:
@@ -49,7 +45,8 @@ class Statement:
     def _spell(self, connection: sa.Connection, ids: int) -> tuple[str, Values]:
         key = connection.dialect.name, ids
         if key not in self._spelt:
-            compiled: Any = self._clause.compile(dialect=_DIALECTS[key[0]])
+            dialect: Any = type(connection.dialect)
+            compiled: Any = self._clause.compile(dialect=dialect(paramstyle=_BY_NAME[key[0]]))
             unknown = {name: None for bind, name in compiled.bind_names.items() if bind.required}
             expanded = compiled.construct_expanded_state({**unknown, "ids": [None] * ids})
             constants = {k: v for k, v in expanded.parameters.items() if v is not None}
