@@ -158,6 +158,31 @@ def test_a_stages_question_stays_open_while_its_run_changes_workers(tmp_path, sq
         assert client.settled(run_id)["vars"] == {"t": "kept"}
 
 
+def test_a_question_is_closed_if_its_branch_is_given_up_before_it_asks_again(tmp_path, sqlite_url):
+    with Deployment(tmp_path, sqlite_url, worker__GRACE_SECONDS=0.1) as deployment:
+        deployment.serve()
+        client, (gate, open_gate) = deployment.client(), deployment.gate()
+        handler = {"error_equals": ["*"], "next": "again"}
+        graph = chain({"type": "try", "body": "both", "except": [handler]})
+        graph["nodes"] += [
+            {"id": "both", "type": "parallel", "branches": ["ask", "work"]},
+            {"id": "ask", **stage("Ask")},
+            {"id": "work", **spend(gate=gate, fail=True)},
+            {"id": "again", **stage("Ask", {"text": "t"})},
+        ]
+        run_id = client.start(graph)
+        eventually(lambda: client.state(run_id)["requests"])
+        deployment.server.end()
+        (hold := tmp_path / f"hold-{run_id}").touch()
+        open_gate()
+        deployment.serve()
+        assert client.until(run_id, node="again")["requests"] == []
+        hold.unlink()
+        eventually(lambda: client.state(run_id)["requests"])
+        assert client.answer(run_id, "reply", {"text": "second"}).status_code == 200
+        assert client.settled(run_id)["vars"] == {"t": "second"}
+
+
 def test_a_postgres_restart_loses_nothing(tmp_path):
     with Cluster() as cluster, Deployment(tmp_path, cluster.url) as deployment:
         deployment.split()

@@ -5,6 +5,7 @@ from typing import Any, Final
 from stageflow import Event, Session
 
 _ATTEMPT_ENDINGS: Final = ("stage_completed", "stage_failed", "stage_timeout")
+_BLOCK_CANCELLATIONS: Final = ("parallel_cancelled", "map_cancelled")
 
 
 class Requests:
@@ -31,3 +32,6 @@ class Requests:
             self._due.pop(event.payload["request_id"], None)
         elif self._due and event.type in _ATTEMPT_ENDINGS:
             self._due = {id: r for id, r in self._due.items() if r["path"] != event.path}
+        elif self._due and event.type in _BLOCK_CANCELLATIONS:  # their stages report no ending
+            inside = f"{event.path}["
+            self._due = {id: r for id, r in self._due.items() if not r["path"].startswith(inside)}
