@@ -19,6 +19,8 @@ def test_they_fail_with_the_reason_and_an_exact_bill(tmp_path, database_url):
         old, (gate, _) = deployment.client("large"), deployment.gate()
         asking = old.run(chain(wait()))["id"]
         timed = old.run(chain(wait(timeout=3600, on_timeout="end"), spend()))["id"]
+        # The queue notes the end of a stretch a moment after the run does.
+        eventually(lambda: not deployment.unfinished_stretches())
         cut_off = old.start(chain(spend(reserve=3), spend(reserve=10, gate=gate)))
         eventually(lambda: len(deployment.starts(cut_off)) == 2)
         deployment.server.kill()
