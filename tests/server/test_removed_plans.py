@@ -19,6 +19,9 @@ def test_they_fail_with_the_reason_and_an_exact_bill(tmp_path, database_url):
         old, (gate, _) = deployment.client("large"), deployment.gate()
         asking = old.run(chain(wait()))["id"]
         timed = old.run(chain(wait(timeout=3600, on_timeout="end"), spend()))["id"]
+        mover = deployment.client("large")
+        moved = mover.run(chain(wait(timeout=3600, on_timeout="end")))["id"]
+        mover = deployment.client("pro", mover.tenant)
         # The queue notes the end of a stretch a moment after the run does.
         eventually(lambda: not deployment.unfinished_stretches())
         cut_off = old.start(chain(spend(reserve=3), spend(reserve=10, gate=gate)))
@@ -31,7 +34,10 @@ def test_they_fail_with_the_reason_and_an_exact_bill(tmp_path, database_url):
 
         deployment.remove_plan("large")
         deployment.serve()
-        client = deployment.client("pro", old.tenant)
+        mover.until(moved, status="waiting", plan="pro")  # by its journal, it has an hour left
+        failed = "SELECT 1 FROM stageflow_tenant_runs WHERE status = 'failed'"
+        eventually(lambda: len(deployment.rows(failed)) == 3)
+        client = deployment.client("pro", old.tenant)  # only now, or it would take `timed` along
         for run_id in (timed, cut_off, queued):
             state = client.until(run_id, status="failed", error=GONE, plan="large")
             assert client.events(run_id)[-1]["error"] == GONE

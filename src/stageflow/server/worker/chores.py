@@ -34,11 +34,15 @@ def _wake(host: Host, run_id: str, connection: sa.Connection) -> str | None:
     run = runs.read(connection, run_id, lock=True)
     if run is None or not run.is_due or run.plan not in host.plans:
         return None
-    # A tenant that has been moved to another plan takes its waiting runs along.
-    held = [plan for plan in tokens.plans_of(connection, run.tenant) if plan in host.plans]
-    plan = held[0] if held and run.plan not in held else run.plan
-    lifecycle.requeue(connection, host.queue, run, host.plans[plan])
+    time_out(connection, host, run)
     return run.plan
+
+
+def time_out(connection: sa.Connection, host: Host, run: runs.Run) -> None:
+    """Queue a run that is due. A tenant that has been moved to another plan takes it along."""
+    held = [plan for plan in tokens.plans_of(connection, run.tenant) if plan in host.plans]
+    plan = host.plans[held[0]] if held and run.plan not in held else host.plan_of(run)
+    lifecycle.requeue(connection, host.queue, run, plan)
 
 
 async def delete_old_runs(host: Host) -> None:

@@ -6,11 +6,11 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from stageflow.server import lifecycle
 from stageflow.server.host import Host
 from stageflow.server.records import offers, runs, workers
 from stageflow.server.records.database import logger, patiently
 from stageflow.server.records.runs import Run
+from stageflow.server.worker.chores import time_out
 from stageflow.server.worker.silence import Silence
 
 ABSENCE_SECONDS = 60.0
@@ -47,5 +47,5 @@ def _queued(host: Host, run_id: str, gone: list[str], connection: sa.Connection)
     if run is None or run.plan not in gone or run.worker in workers.beats(connection):
         return None
     if run.is_due:
-        lifecycle.requeue(connection, host.queue, run, host.plan_of(run))
-    return run if run.status == "running" else None
+        time_out(connection, host, run)
+    return run if run.status == "running" and run.plan in gone else None
