@@ -49,6 +49,7 @@ class Attempt(Struct, eq=False):
         """The stage's outputs, or `None` if it was skipped."""
         road, visit, node = self.road, self.visit, self.node
         run = road.run
+        now, build = run.now, node.build  # Python 3.11 is slow to call what is no method
         if run.skip_requested and self._skip():
             return None
         bound = node.bind(frame)
@@ -75,8 +76,8 @@ class Attempt(Struct, eq=False):
                 reserved = NOTHING if hold is None else run.budget.plain(hold.reserved)
                 await run.journal.begin(road, visit, node.stage_name, reserved)
             self.started = True
-            emit(("stage_started", visit, node.payload, began := run.now()))
-            stage = node.build(node.id, arguments, run.session)
+            emit(("stage_started", visit, node.payload, began := now()))
+            stage = build(node.id, arguments, run.session)
             stage._attempt = self
             steps = (in_thread(stage.run, self) if node.threaded else stage.run()).__await__()
             if (signal := next(steps, DONE)) is not DONE:
@@ -89,7 +90,7 @@ class Attempt(Struct, eq=False):
             self.settle()
         else:  # it took nothing, and there is nobody to tell
             self.settled = True
-        emit(("stage_completed", visit, node.payload, run.now()))
+        emit(("stage_completed", visit, node.payload, now()))
         return stage._outputs or EMPTY
 
     def _skip(self) -> bool:

@@ -60,6 +60,9 @@ class _Services(ReadOnlyDict):
         raise KeyError(f"the host gave this run no service {name!r}")
 
 
+_NO_SERVICES: Final = _Services()
+
+
 class Session:
     """One run of a pipeline under a policy. `limits`, if given, replaces the policy's.
 
@@ -92,7 +95,7 @@ class Session:
         self.limits = self.policy.limits if limits is None else limits
         if event_handler is not None and inspect.iscoroutinefunction(event_handler):
             raise TypeError("event_handler must be a plain function; hand slow work to a queue")
-        self.services: Mapping[str, Any] = _Services(services or ())
+        self.services: Mapping[str, Any] = _Services(services) if services else _NO_SERVICES
 
         pipeline.require_runnable(policy)
         self._program = program_of(pipeline)

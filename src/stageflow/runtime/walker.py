@@ -10,7 +10,7 @@ from stageflow.runtime.visits import OPEN, Scope, Visit
 
 async def walk(road: Road, frame: Frame, scope: Scope, node: Node | None) -> Node | None:
     """Run nodes until the road ends. If it leaves the scope instead, gives the node it reached."""
-    run, fence = road.run, scope.fence
+    run, fence, now = road.run, scope.fence, road.run.now
     turns: dict[Node, int] | None = None
     while node is not None and (fence is OPEN or fence.holds(node)):
         visit = Visit(scope, node)
@@ -18,7 +18,7 @@ async def walk(road: Road, frame: Frame, scope: Scope, node: Node | None) -> Nod
             turns = turns or {}
             visit.turn = turns[node] = turns.get(node, 0) + 1
         try:
-            if run.now() >= run.pace.alarm:
+            if now() >= run.pace.alarm:
                 await road.attend()
             if run.observer is None:
                 road.enter(visit)
