@@ -39,16 +39,22 @@ def hand_over(rest: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
     yield _Handover(rest)
 
 
+@coroutine
+def _pause() -> Generator[None, None, None]:
+    yield
+
+
 class Carrier(Generic[_T]):
     """Runs `work` as a task would, and lets it `hand_over`."""
 
-    __slots__ = ("_context", "_is_over", "_task", "_work", "outcome")
+    __slots__ = ("_context", "_is_over", "_loop", "_task", "_work", "outcome")
 
     def __init__(
         self, loop: AbstractEventLoop, work: Coroutine[Any, Any, _T], context: Context
     ) -> None:
         self.outcome: Future[_T] = loop.create_future()
         """Cancelling it does not stop the work."""
+        self._loop = loop
         self._work = work
         self._context = context
         self._is_over = False
@@ -57,26 +63,24 @@ class Carrier(Generic[_T]):
     async def outlast(self) -> None:
         """Wait for the work to end, through any number of cancellations."""
         while not self._is_over:
-            self.outcome = self.outcome.get_loop().create_future()
+            self.outcome = self._loop.create_future()
             with suppress(CancelledError):
                 await self.outcome
 
     def _start(self) -> None:
-        self._task = start_task(self.outcome.get_loop(), self._run(), self._context)
-        self._task.add_done_callback(self._give_up)  # it may be cancelled before its first step
-
-    def _give_up(self, _: object) -> None:
-        self._is_over = True
-        self.outcome.cancel()
-        self._work.close()
+        carrying = self._run()
+        carrying.send(None)  # into its `try`: the task may be cancelled before its first step
+        self._task = start_task(self._loop, carrying, self._context)
 
     async def _run(self) -> None:
-        task = self._task
-        task.remove_done_callback(self._give_up)
         try:
+            await _pause()
+            task = self._task
             returned = await _relay(self._work, call)
         except CancelledError:
-            self._give_up(task)
+            self._is_over = True
+            self.outcome.cancel()
+            self._work.close()
             raise
         except GeneratorExit:  # its loop is gone
             raise

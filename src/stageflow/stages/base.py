@@ -68,6 +68,7 @@ class BaseStage:
         self.arguments = arguments
         """Read-only, at any depth."""
         self.session = session
+        self._outputs = None
 
     def run(self) -> Any:
         """Do the work. Write it as `async def`; a plain `def` runs in a thread."""
