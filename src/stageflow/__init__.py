@@ -27,7 +27,6 @@ from stageflow.exceptions import (
     TypeCheckError,
     TypeDeclarationError,
 )
-from stageflow.graph import Pipeline, check, pipeline_schema
 from stageflow.policy import Limits, Policy
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import get_stage, get_stages, get_stages_by_category, register_stage
@@ -35,6 +34,7 @@ from stageflow.stages.spec import EventSpec, InputSpec
 from stageflow.version import __version__
 
 if TYPE_CHECKING:
+    from stageflow.graph import Pipeline, check, pipeline_schema
     from stageflow.runtime.context import Context
     from stageflow.runtime.debugger import StepDebugger
     from stageflow.runtime.durable.store import MemoryStore, Store
@@ -89,17 +89,20 @@ __all__ = [
     "register_stage",
 ]
 
-# Loaded on first use: code that only declares stages or checks graphs has no need of asyncio.
+# Loaded on first use: declaring a stage needs no graph, and checking a graph needs no asyncio.
 _LATE = {
     "Context": "runtime.context",
     "Event": "runtime.events",
     "MemoryStore": "runtime.durable.store",
+    "Pipeline": "graph",
     "SQLStore": "storage",
     "SQLiteStore": "storage",
     "Session": "runtime.session",
     "SessionResult": "runtime.result",
     "StepDebugger": "runtime.debugger",
     "Store": "runtime.durable.store",
+    "check": "graph",
+    "pipeline_schema": "graph",
 }
 
 if not TYPE_CHECKING:

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Final
 
-from stageflow.cel.compiler import Compiler
 from stageflow.cel.cost import Allowance, Code, Evaluation
 from stageflow.cel.errors import CompileError, Failure
-from stageflow.cel.parser import parse
 from stageflow.cel.results import export
 from stageflow.exceptions import ExpressionError
 from stageflow.values import FROZEN
@@ -22,6 +20,10 @@ class Program:
     __slots__ = ("_code", "_cost", "_reads", "names", "source", "unknown_functions")
 
     def __init__(self, source: str) -> None:
+        # Here, so that a program with no expression never builds the table of functions.
+        from stageflow.cel.compiler import Compiler
+        from stageflow.cel.parser import parse
+
         compiler = Compiler(source)
         try:
             code = compiler.compile(parse(source))
