@@ -101,14 +101,18 @@ def test_a_run_goes_on_under_its_last_plan_and_not_the_default(host):
     assert host.json(*RESUME, *stages, "--no-plan")["meters"]["tokens"] == 1200
 
 
-def test_a_run_that_was_started_from_python_needs_a_plan_named(host):
+def test_a_run_that_was_started_from_python_needs_a_plan_named_or_a_default(host):
     pipeline = Pipeline.from_file(
         host.folder / host.chain({"id": "w", "type": "wait", "input": "go"})
     )
     with SQLiteStore(host.folder / "runs.db") as store:
         asyncio.run(Session("r1", pipeline, store=store).run())
     assert "names no plan: give --plan (one of small, large)" in host.refusal(*RESUME)
-    host.run(*RESUME, "--plan", "small", "--answer", "{}")
+    plans = (host.folder / "stageflow.toml").read_text()
+    host.write("stageflow.toml", f'default_plan = "small"\n{plans}')
+    host.run(*RESUME, "--answer", "{}")
+    with SQLiteStore(host.folder / "runs.db") as store:
+        assert [run.status for run in asyncio.run(store.runs())] == ["completed"]
 
 
 def test_a_stages_question_with_nobody_to_answer_prints_a_command_that_asks_again(host):

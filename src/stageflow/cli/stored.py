@@ -118,10 +118,12 @@ def resume(
 
 
 def _last_plan(store: Store, run_id: str, config: Config) -> str | None:
-    """Never the default plan, which may be a larger one than the run was given."""
+    """The default plan may be a larger one, so it is only for a run that names none."""
     name = asyncio.run(Session.stored_label(store, run_id))
     if name == "" or name in config.plans:
         return name or None
+    if name is None and (config.default_plan or not config.plans):
+        return config.default_plan
     known = "names no plan" if name is None else f"was under plan {name!r}, which is not configured"
     plans = f"--plan (one of {', '.join(config.plans)})" if config.plans else "--config"
     raise Misuse(f"run {run_id!r} {known}: give {plans}, or --no-plan to go on with no limits")
