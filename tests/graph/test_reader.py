@@ -252,3 +252,8 @@ def test_bad_json_names_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "p.json").write_bytes(content)
     with pytest.raises(PipelineDefinitionError, match=rf"p\.json: .*{cause}"):
         Pipeline.from_file(tmp_path / "p.json")
+
+
+def test_a_version_too_long_to_print_is_one_of_our_errors():
+    with pytest.raises(PipelineDefinitionError, match="version: expected"):
+        Pipeline.from_dict({"nodes": [{"id": "a", "type": "entry"}], "version": 10**5000})

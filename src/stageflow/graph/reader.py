@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from msgspec import Struct, ValidationError, convert, structs
+from msgspec import Struct, convert, structs
 
 from stageflow.exceptions import NestingError, PipelineDefinitionError
 from stageflow.graph.ceilings import MAX_NAME, MAX_NESTING, MAX_NODES
@@ -77,7 +77,7 @@ class Reader:
     def _convert(self, raw: Any, place: Place) -> Document | None:
         try:
             return convert(raw, Document)
-        except (ValidationError, UnicodeError) as error:
+        except ValueError as error:  # also from quoting half a surrogate pair, or a huge int
             from stageflow.graph.shape import explain
 
             before = len(self._report.problems)

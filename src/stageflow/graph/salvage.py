@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from msgspec import ValidationError, convert
+from msgspec import convert
 
 from stageflow.exceptions import PipelineDefinitionError, Problem
 from stageflow.graph.ceilings import MAX_PROBLEMS
@@ -43,7 +43,7 @@ def _readable(raw: Any, place: Place, stand_ins: list[str]) -> dict[str, Any]:
     for index, node in enumerate(nodes):
         try:
             convert(node, Node)
-        except (ValidationError, UnicodeError):
+        except ValueError:
             nodes[index] = _stand_in(node if isinstance(node, Mapping) else {}, index)
             stand_ins.append(place.at("nodes", index).pointer + "/")
     subpipelines = {
