@@ -162,7 +162,7 @@ class Hold(Struct, gc=False, eq=False):
     reserved: Mapping[str, Exact]
     charged: Mapping[str, Exact] = NOTHING
     held: dict[str, Exact] | None = None
-    """The part of the reservation that is not yet charged, from `take` until `release`."""
+    """The part of the reservation that is not yet charged, from `take` until `settle`."""
     has_slot: bool = False
     presumed: Mapping[str, Exact] = NOTHING
     """What work of unknown cost is to add, should a later charge replace the reservation."""

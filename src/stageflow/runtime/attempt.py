@@ -239,7 +239,7 @@ class Attempt(Struct, eq=False):
             run.end(exceeded, self.visit)
         if run.journal is not None:
             run.journal.store.charged(run.id)
-        if earlier is not None and isinstance(earlier, BudgetExceeded):
+        if isinstance(earlier, BudgetExceeded):
             raise BudgetExceeded(*earlier.args)
         return None
 

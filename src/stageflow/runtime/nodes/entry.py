@@ -30,9 +30,7 @@ class EntryNode(Node):
                 del writes[name]
         if self.formulas:
             writes |= await road.compute(visit, "variables", self._compute(road, frame, writes))
-        if self.has_epilogue:
-            await self.add_epilogue(road, frame, writes)
-        frame.write(writes)
+        await self.commit(road, frame, writes)
         self.tell(road, "entry_seeded", visit, self.payload)
         return self.next
 
