@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from stageflow.config.errors import ConfigError, near_miss, no_such_plan
+from stageflow.config.models import MODEL_KEYS, Models
 from stageflow.config.settings import FILE_NAME, Config, Plan
 from stageflow.metering.meters import GAUGES
 from stageflow.policy import Policy
 
-_HOST_KEYS = ("stages", "secrets", "model", "plans", "default_plan", "pipelines")
+_HOST_KEYS = ("stages", "secrets", *MODEL_KEYS, "plans", "default_plan", "pipelines")
 _SERVER_KEYS = ("open_plan", "database", "allow_origins", "retention_days", "prices")
-_POLICY_KEYS = ("stages", "node_types", "allow_cycles", "limits")
+_POLICY_KEYS = ("stages", "node_types", "models", "allow_cycles", "limits")
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
@@ -88,15 +89,15 @@ def _config(top: _Table, file: Path) -> Config:
     listed, prices = top.table("plans"), top.table("prices")
     plans = {name: _plan(listed.table(name)) for name in listed.values}
     retention_days = top.number("retention_days", 0)
-    model_secret = top.table("model").text("secret")
+    models = Models.read(top.values, file)
     return Config(
         path=file,
         root=root,
         stages=top.texts("stages"),
-        secret_names=top.texts("secrets") + ((model_secret,) if model_secret else ()),
+        secret_names=top.texts("secrets") + models.secret_names,
         plans=plans,
         default_plan=_plan_name(top, "default_plan", plans),
-        model=top.get("model", (dict,), "a table"),
+        models=models,
         open_plan=_plan_name(top, "open_plan", plans),
         database=_database(top),
         allow_origins=_origins(top),

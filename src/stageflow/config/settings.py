@@ -9,6 +9,7 @@ from typing import Any
 
 from stageflow.config.errors import ConfigError, near_miss, no_such_plan
 from stageflow.config.importing import import_stages
+from stageflow.config.models import Models
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.policy import Policy
 from stageflow.stages.registry import get_stages
@@ -44,7 +45,7 @@ class Config:
     secret_names: tuple[str, ...] = ()
     plans: Mapping[str, Plan] = field(default_factory=dict)
     default_plan: str | None = None
-    model: Mapping[str, Any] | None = None
+    models: Models = field(default_factory=Models)
     open_plan: str | None = None
     database: str = ""
     """Always a URL: `postgresql://...`, or `sqlite:///` and an absolute path."""
@@ -67,28 +68,20 @@ class Config:
     def load_stages(self, more: Iterable[str] = ()) -> None:
         """Import the host's stages, and `more` from the current folder, and check them against
         the meters named here. A second call imports nothing."""
-        if self.model is not None:
-            self._check_model(self.model)
+        self.models.load({name: plan.policy for name, plan in self.plans.items()})
         for source in self.stages:
             import_stages(source, self.root)
         for source in more:
             import_stages(source, Path.cwd())
         self._refuse_misspelt_meters()
 
-    def _check_model(self, table: Mapping[str, Any]) -> None:
-        from stageflow.llm.model import check_table  # which also registers ChatStage
-
-        try:
-            check_table(table)
-        except ValueError as error:
-            raise ConfigError(f"{self.path}: {error}") from None
-
     def _refuse_misspelt_meters(self) -> None:
         """A limit on `page` would leave `pages` unlimited, and a price would leave it free.
 
         A stage may charge a meter that it never reserves, so only a near miss is refused.
         """
-        known = BUILTIN_COUNTERS.union(*(spec_of(cls).reserve for cls in get_stages().values()))
+        reserved = (spec_of(cls).reserve for cls in get_stages().values())
+        known = BUILTIN_COUNTERS.union(self.models.meters, *reserved)
         tables: dict[str, Mapping[str, object]] = {"prices": self.prices}
         for name, plan in self.plans.items():
             tables[f"plans.{name}.limits.counters"] = plan.policy.limits.counters
@@ -106,13 +99,8 @@ class Config:
         return {name: os.environ[name] for name in self.secret_names if os.environ.get(name)}
 
     def services(self) -> dict[str, Any]:
-        """New services for `Session`: the model, if one is declared."""
-        if self.model is None:
-            return {}
-        from stageflow.llm import Model
-
-        self._check_model(self.model)
-        return {"model": Model.from_config(self.model, self.secrets())}
+        """New services for `Session`: the models that are declared."""
+        return self.models.services(self.secrets())
 
 
 def _database_url(location: str, root: Path) -> str:
