@@ -27,7 +27,7 @@ from benchmarks.server import KINDS, database
 from benchmarks.timing import Prepared, best_of, figure, print_table
 from stageflow import Context, Pipeline, Session, SQLiteStore, SQLStore, check
 from stageflow.runtime.durable.store import Commit, RunSummary
-from stageflow.server.records.database import Records
+from stageflow.server.db.database import Records
 from stageflow.storage import log
 
 LINES = (30, 300, 3000)

@@ -8,7 +8,7 @@ from itertools import count
 from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, pricing
 from benchmarks.server import KINDS, database
 from benchmarks.timing import Prepared
-from stageflow.server.records import ledger, pipelines, runs
+from stageflow.server.db import ledger, pipelines, runs
 from stageflow.storage.statements import insert
 from tests.server.deployment import Deployment
 from tests.server.graphs import chain, spend

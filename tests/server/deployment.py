@@ -17,8 +17,8 @@ from uuid import uuid4
 import httpx
 import sqlalchemy as sa
 
-from stageflow.server.records import tokens
-from stageflow.server.records.database import Records
+from stageflow.server.db import tokens
+from stageflow.server.db.database import Records
 
 CANARY = "canary-7f3a9c1e5b"
 PATIENCE = 90
@@ -85,7 +85,7 @@ class Deployment:
         config.write_text(
             f"database = {json.dumps(database)}\n{settings}\n{config.read_text()}{plans}"
         )
-        lines = ["from stageflow.server.records import events, offers, pipelines"]
+        lines = ["from stageflow.server.db import events, offers, pipelines"]
         lines += ["from stageflow.server.worker import chores, liveness, stranded, stretch"]
         lines += ["from stageflow.server.worker import worker"]
         lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from stageflow.server.records import ledger, runs, workers
-from stageflow.server.records.database import Records
-from stageflow.server.records.ledger import Bid, Hold
-from stageflow.server.records.runs import Run, Source, State, Superseded
+from stageflow.server.db import ledger, runs, workers
+from stageflow.server.db.database import Records
+from stageflow.server.db.ledger import Bid, Hold
+from stageflow.server.db.runs import Run, Source, State, Superseded
 from stageflow.storage.statements import insert
 
 

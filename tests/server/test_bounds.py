@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from stageflow.server.records import runs, tokens
+from stageflow.server.db import runs, tokens
 from tests.server.deployment import Deployment, eventually
 from tests.server.graphs import chain, each, put, spend, stage, wait
 

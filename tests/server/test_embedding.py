@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 from stageflow import Limits, Policy
 from stageflow.config import Config, Plan
 from stageflow.server import create_app, graphs
-from stageflow.server.records import tables
-from stageflow.server.records.database import Records
+from stageflow.server.db import tables
+from stageflow.server.db.database import Records
 from stageflow.server.turns import Turns
 from tests.server.graphs import chain, loop, put
 

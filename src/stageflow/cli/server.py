@@ -64,8 +64,8 @@ def create_token(
 ) -> None:
     """Print a new token. It cannot be shown again."""
     _require_server()
+    from stageflow.server.db import tokens
     from stageflow.server.plans import with_a_plan
-    from stageflow.server.records import tokens
 
     settings = with_a_plan(load_config(config))
     if not (tenant.isprintable() and re.fullmatch(r"[^\s(](.{0,98}\S)?", tenant)):
@@ -79,7 +79,7 @@ def create_token(
 def list_tokens(config: ConfigOption = None) -> None:
     """List the tokens by id."""
     _require_server()
-    from stageflow.server.records import tokens
+    from stageflow.server.db import tokens
 
     rows = [
         (token.id, token.tenant, token.plan, _utc_minute(token.created), _utc_minute(token.revoked))
@@ -94,7 +94,7 @@ def revoke_token(
 ) -> None:
     """Refuse a token from now on. Runs that it started go on."""
     _require_server()
-    from stageflow.server.records import tokens
+    from stageflow.server.db import tokens
 
     if not _transact(load_config(config), partial(tokens.revoke, id_or_token=printable(token))):
         raise Misuse("no such token; `stageflow token list` shows their ids")
@@ -111,7 +111,7 @@ def usage(
 ) -> None:
     """Show what each tenant used in a month, and what it costs."""
     _require_server()
-    from stageflow.server.records import ledger
+    from stageflow.server.db import ledger
     from stageflow.server.usage import money, priced, total
 
     settings, month = load_config(config), month or ledger.month_of()
@@ -175,7 +175,7 @@ def _utc_minute(moment: float | None) -> str:
 
 
 def _transact(config: Config, work: Work[T]) -> T:
-    from stageflow.server.records.database import Records
+    from stageflow.server.db.database import Records
 
     with Records(config.database) as records:
         return records.database.write(work)

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from stageflow.config import Config
+from stageflow.server.db import offers
+from stageflow.server.db.database import Records, logger, patiently
+from stageflow.server.db.runs import Run
 from stageflow.server.plans import ServedPlan, served_plans, with_a_plan, withdrawn_plan
 from stageflow.server.queue import Queue
-from stageflow.server.records import offers
-from stageflow.server.records.database import Records, logger, patiently
-from stageflow.server.records.runs import Run
 from stageflow.server.turns import Turns
 from stageflow.server.watch import Watch
 

@@ -5,11 +5,11 @@ from typing import Any, Final
 
 import sqlalchemy as sa
 
+from stageflow.server.db import runs
+from stageflow.server.db.events import LogWriter
+from stageflow.server.db.runs import Run
 from stageflow.server.plans import ServedPlan
 from stageflow.server.queue import Queue
-from stageflow.server.records import runs
-from stageflow.server.records.events import LogWriter
-from stageflow.server.records.runs import Run
 
 _LONGEST_ERROR: Final = 10_000
 

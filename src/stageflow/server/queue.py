@@ -14,9 +14,9 @@ from typing import Any, Final
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
+from stageflow.server.db.runs import Run
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
-from stageflow.server.records.runs import Run
 from stageflow.storage.database import Database
 from stageflow.storage.statements import Statement
 

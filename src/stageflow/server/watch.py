@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Final
 
-from stageflow.server.records import runs
-from stageflow.server.records.database import Records, patiently
+from stageflow.server.db import runs
+from stageflow.server.db.database import Records, patiently
 
 POLL_SECONDS: Final = 0.04
 

@@ -13,13 +13,13 @@ from stageflow.server import graphs
 from stageflow.server.api import views
 from stageflow.server.api.exchange import Call
 from stageflow.server.api.shapes import RunBody
+from stageflow.server.db import pipelines, runs
+from stageflow.server.db.database import lock_tenant
+from stageflow.server.db.runs import Idempotency, Run, Source, State
 from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import Caller, ServedPlan
 from stageflow.server.queue import Queue
-from stageflow.server.records import pipelines, runs
-from stageflow.server.records.database import lock_tenant
-from stageflow.server.records.runs import Idempotency, Run, Source, State
 
 MAX_VARIABLES: Final = 20_000
 """Each is stored and shown by itself, which nothing can interrupt."""

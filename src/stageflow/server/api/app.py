@@ -16,9 +16,9 @@ from stageflow.server.api import openapi, pipeline_routes, plan_routes, run_rout
 from stageflow.server.api.editor import add_editor
 from stageflow.server.api.exchange import answer
 from stageflow.server.api.guard import Guard
+from stageflow.server.db.database import logger
 from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.host import Host
-from stageflow.server.records.database import logger
 from stageflow.server.worker.worker import Worker
 from stageflow.version import __version__
 

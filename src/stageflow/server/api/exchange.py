@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from fastapi import Depends, Query, Request, Response
 
 from stageflow.graph.files import parse_json
+from stageflow.server.db import tokens
 from stageflow.server.errors import Refusal
 from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import OPEN_TENANT, Caller, ServedPlan
-from stageflow.server.records import tokens
 from stageflow.storage.database import Work
 
 MAX_BODY_BYTES: Final = 10_000_000

@@ -9,9 +9,9 @@ from stageflow.server import graphs
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Identified, PageSize, answer, page
 from stageflow.server.api.openapi import documented
+from stageflow.server.db import pipelines
 from stageflow.server.errors import Refusal
 from stageflow.server.jsontext import dump
-from stageflow.server.records import pipelines
 
 router = APIRouter(prefix="/api/pipelines")
 

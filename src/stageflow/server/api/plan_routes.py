@@ -15,10 +15,10 @@ from stageflow.server import usage
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Identified, answer
 from stageflow.server.api.openapi import documented
+from stageflow.server.db import ledger
+from stageflow.server.db.database import logger
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import OPEN_TENANT, ServedPlan
-from stageflow.server.records import ledger
-from stageflow.server.records.database import logger
 
 router = APIRouter(prefix="/api")
 

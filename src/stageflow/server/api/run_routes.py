@@ -11,7 +11,7 @@ from stageflow.server.api.exchange import Call, Identified, PageSize, answer, pa
 from stageflow.server.api.openapi import documented, documented_stream
 from stageflow.server.api.steering import steer
 from stageflow.server.api.stream import EventStream
-from stageflow.server.records import runs
+from stageflow.server.db import runs
 
 router = APIRouter(prefix="/api")
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from msgspec import Meta, Struct, field
 
-from stageflow.server.records.runs import Status
+from stageflow.server.db.runs import Status
 
 NAME_PATTERN = r"^[^\W_][\w .-]{0,99}$"
 LARGEST_INT = 2**31 - 1

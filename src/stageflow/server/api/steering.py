@@ -12,11 +12,11 @@ from stageflow.server import graphs, lifecycle
 from stageflow.server.api import admission, views
 from stageflow.server.api.exchange import MAX_BODY_BYTES, Call, too_large
 from stageflow.server.api.shapes import MAX_EDITS
+from stageflow.server.db import commands, events, runs
+from stageflow.server.db.runs import NO_SUCH_REQUEST, Run
 from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
-from stageflow.server.records import commands, events, runs
-from stageflow.server.records.runs import NO_SUCH_REQUEST, Run
 from stageflow.server.watch import heard
 from stageflow.storage import log as journal
 from stageflow.storage.statements import insert

@@ -8,9 +8,9 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from stageflow.server.api.exchange import Call
-from stageflow.server.records import runs
-from stageflow.server.records.database import patiently
-from stageflow.server.records.events import LogReader
+from stageflow.server.db import runs
+from stageflow.server.db.database import patiently
+from stageflow.server.db.events import LogReader
 from stageflow.server.watch import heard
 
 _KEEPALIVE_SECONDS: Final = 15

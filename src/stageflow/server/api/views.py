@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError
 from stageflow.server import graphs
 from stageflow.server.api.exchange import Call
+from stageflow.server.db import events, ledger, runs
+from stageflow.server.db.runs import Run
 from stageflow.server.errors import not_found
 from stageflow.server.plans import JOURNAL_BYTES, Caller
-from stageflow.server.records import events, ledger, runs
-from stageflow.server.records.runs import Run
 
 _MOST_VERDICTS: Final = 10_000
 

@@ -10,12 +10,12 @@ import sqlalchemy as sa
 
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary, Store, taken
+from stageflow.server.db import commands, events, ledger
+from stageflow.server.db.database import patiently
+from stageflow.server.db.events import Batch, LogWriter
+from stageflow.server.db.ledger import Entry, Hold
+from stageflow.server.db.runs import Run, Superseded, next_revision, store
 from stageflow.server.host import Host
-from stageflow.server.records import commands, events, ledger
-from stageflow.server.records.database import patiently
-from stageflow.server.records.events import Batch, LogWriter
-from stageflow.server.records.ledger import Entry, Hold
-from stageflow.server.records.runs import Run, Superseded, next_revision, store
 from stageflow.server.worker.quota import Quota
 from stageflow.storage import log as journal
 from stageflow.storage.statements import insert

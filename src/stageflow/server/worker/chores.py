@@ -8,9 +8,9 @@ from typing import Final
 import sqlalchemy as sa
 
 from stageflow.server import lifecycle
+from stageflow.server.db import runs, tokens
+from stageflow.server.db.database import logger, patiently
 from stageflow.server.host import Host
-from stageflow.server.records import runs, tokens
-from stageflow.server.records.database import logger, patiently
 
 SWEEP_SECONDS = 60.0
 _DUE_SECONDS: Final = 0.25

@@ -9,9 +9,9 @@ from itertools import count
 from typing import Final
 
 from stageflow.exceptions import CheckpointError
+from stageflow.server.db import workers
+from stageflow.server.db.database import Records, logger
 from stageflow.server.host import Host
-from stageflow.server.records import workers
-from stageflow.server.records.database import Records, logger
 from stageflow.server.worker.silence import Silence
 
 SILENCE_SECONDS = 15.0

@@ -9,10 +9,10 @@ from typing import Final
 import sqlalchemy as sa
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.server.records import ledger, runs
-from stageflow.server.records.database import Records, patiently
-from stageflow.server.records.ledger import Bid, Hold
-from stageflow.server.records.runs import Run
+from stageflow.server.db import ledger, runs
+from stageflow.server.db.database import Records, patiently
+from stageflow.server.db.ledger import Bid, Hold
+from stageflow.server.db.runs import Run
 
 _LONGEST_PAUSE: Final = 0.25
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from stageflow import Event
-from stageflow.server.records.events import LogWriter
-from stageflow.server.records.runs import Run
+from stageflow.server.db.events import LogWriter
+from stageflow.server.db.runs import Run
 from stageflow.values import MISSING
 
 _WIDE: Final = 100

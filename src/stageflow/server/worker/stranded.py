@@ -6,10 +6,10 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from stageflow.server.db import offers, runs, workers
+from stageflow.server.db.database import logger, patiently
+from stageflow.server.db.runs import Run
 from stageflow.server.host import Host
-from stageflow.server.records import offers, runs, workers
-from stageflow.server.records.database import logger, patiently
-from stageflow.server.records.runs import Run
 from stageflow.server.worker.chores import time_out
 from stageflow.server.worker.silence import Silence
 

@@ -18,12 +18,12 @@ from stageflow.exceptions import (
 )
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.server import graphs, lifecycle
+from stageflow.server.db import commands, events, ledger, runs
+from stageflow.server.db.commands import Command, Reply
+from stageflow.server.db.runs import Run, Source
 from stageflow.server.errors import describe
 from stageflow.server.host import Host
 from stageflow.server.plans import JOURNAL_BYTES
-from stageflow.server.records import commands, events, ledger, runs
-from stageflow.server.records.commands import Command, Reply
-from stageflow.server.records.runs import Run, Source
 from stageflow.server.watch import heard
 from stageflow.server.worker.books import Books
 from stageflow.server.worker.quota import Quota

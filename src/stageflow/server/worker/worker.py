@@ -14,10 +14,10 @@ from typing import Any, Final
 
 import sqlalchemy as sa
 
+from stageflow.server.db import commands, runs
+from stageflow.server.db.database import logger, patiently
+from stageflow.server.db.runs import Superseded
 from stageflow.server.host import Host, background
-from stageflow.server.records import commands, runs
-from stageflow.server.records.database import logger, patiently
-from stageflow.server.records.runs import Superseded
 from stageflow.server.watch import POLL_SECONDS, heard
 from stageflow.server.worker import chores, liveness, stranded
 from stageflow.server.worker.stretch import Claim, Stretch, claim

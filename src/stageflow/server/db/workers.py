@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from stageflow.server.records.tables import workers
+from stageflow.server.db.tables import workers
 
 _BEAT = sa.text(
     "INSERT INTO stageflow_workers (id, beat) VALUES (:id, :beat)"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from stageflow.server.records.tables import offers
+from stageflow.server.db.tables import offers
 from stageflow.storage.statements import Insert, insert
 
 RENEW_SECONDS = 5.0

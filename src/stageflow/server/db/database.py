@@ -9,7 +9,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError
-from stageflow.server.records.batches import Batches
+from stageflow.server.db.batches import Batches
 from stageflow.storage import Schema, SQLStore
 from stageflow.storage.database import T, Work
 from stageflow.storage.statements import Statement

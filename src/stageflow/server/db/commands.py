@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from stageflow.server.db.runs import Run
+from stageflow.server.db.tables import commands
 from stageflow.server.jsontext import dump
-from stageflow.server.records.runs import Run
-from stageflow.server.records.tables import commands
 from stageflow.storage.statements import Statement, among_ids
 
 

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from stageflow.server.db.tables import runs, sources
 from stageflow.server.jsontext import dump
-from stageflow.server.records.tables import runs, sources
 from stageflow.storage import log as journal
 from stageflow.storage import statements
 from stageflow.storage.statements import Insert, Statement, among_ids

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.meters import plain_number
-from stageflow.server.records.database import lock_tenant
-from stageflow.server.records.tables import holds, ledger, totals
+from stageflow.server.db.database import lock_tenant
+from stageflow.server.db.tables import holds, ledger, totals
 from stageflow.storage.statements import Additions, Insert, Statement, insert
 
 MONTH_PATTERN: Final = r"^[0-9]{4}-(0[1-9]|1[0-2])$"

@@ -14,10 +14,10 @@ from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
+from stageflow.server.db.runs import Run
+from stageflow.server.db.tables import events, values
 from stageflow.server.errors import not_found
 from stageflow.server.jsontext import dump
-from stageflow.server.records.runs import Run
-from stageflow.server.records.tables import events, values
 from stageflow.storage.statements import Additions, Insert, Statement
 
 MAX_EVENTS: Final = 100_000

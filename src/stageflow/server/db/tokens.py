@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow.server.records.tables import tokens
+from stageflow.server.db.tables import tokens
 from stageflow.storage.statements import Statement
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from stageflow.server.db.database import lock_tenant
+from stageflow.server.db.tables import pipelines
 from stageflow.server.errors import Refusal, not_found
-from stageflow.server.records.database import lock_tenant
-from stageflow.server.records.tables import pipelines
 
 ANY_VERSION = -1
 MAX_BYTES = 100_000_000

@@ -1,0 +1,1 @@
+"""What the server does for a tenant. No request is in sight, so that a timer can call it too."""
