@@ -22,6 +22,14 @@ GATE = "gate"
 SAVED = chain(spend(reserve=10, charge=7), put("copy", "vars.text"), artifacts=["copy"])
 
 
+def load(name, folder):
+    """Make a database in `folder` from a fixture, and return its URL."""
+    with closing(sqlite3.connect(folder / "stageflow.db")) as database:
+        script = gzip.decompress((FIXTURES / name).read_bytes()).decode()
+        database.executescript(f"PRAGMA synchronous = OFF; {script}")
+    return f"sqlite:///{folder}/stageflow.db"
+
+
 def start(client, key, **body):
     """Start a run under an idempotency key, by which a test can find it again."""
     return client.ok("POST", "/api/run", 201, json=body, headers={"Idempotency-Key": key})["id"]

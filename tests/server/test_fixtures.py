@@ -1,23 +1,16 @@
 """A server's database from any release is served, and its runs go on."""
 
-import gzip
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from tests.server.deployment import Deployment, counters
-from tests.server.make_fixture import FIXTURES, GATE, SAVED, TENANT, TEXT, start_done
+from tests.server.make_fixture import FIXTURES, GATE, SAVED, TENANT, TEXT, load, start_done
 
 
-@pytest.fixture(scope="module", params=sorted(path.name for path in FIXTURES.glob("*.sql.gz")))
+@pytest.fixture(scope="module", params=sorted(path.name for path in FIXTURES.glob("server-*.gz")))
 def old(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("old")
-    with closing(sqlite3.connect(folder / "stageflow.db")) as database:
-        script = gzip.decompress((FIXTURES / request.param).read_bytes()).decode()
-        database.executescript(f"PRAGMA synchronous = OFF; {script}")
     (folder / GATE).touch()
-    url, keep = f"sqlite:///{folder}/stageflow.db", "retention_days = 36_500"
+    url, keep = load(request.param, folder), "retention_days = 36_500"
     with Deployment(folder, url, keep, liveness__SILENCE_SECONDS=2) as deployment:
         deployment.serve()
         yield deployment
