@@ -1,12 +1,22 @@
 """A store written by any release opens, and its runs go on."""
 
+import gzip
+import json
 import shutil
 
 import pytest
 
-from stageflow import SQLiteStore
+from stageflow import MemoryStore, SQLiteStore
+from stageflow.runtime.durable.store import Commit
 from tests.durable.kit import Host, bill
 from tests.durable.make_fixture import FIXTURES, GIVEN
+from tests.durable.make_logs import finish
+
+LOGS = {
+    f"{path.name}: {name}": case
+    for path in sorted(FIXTURES.glob("logs-*.json.gz"))
+    for name, case in json.loads(gzip.decompress(path.read_bytes())).items()
+}
 
 
 @pytest.fixture(params=sorted(path.name for path in FIXTURES.glob("*.db")))
@@ -17,6 +27,19 @@ def old(request, tmp_path):
 
 def test_the_first_release_is_kept():
     assert (FIXTURES / "store-0.1.0.db").exists()
+    assert (FIXTURES / "logs-0.1.0.json.gz").exists()
+
+
+async def holding(log):
+    store = MemoryStore()
+    for sequence, data in enumerate(log):
+        await store.append(Commit("r", sequence, data, None))
+    return store
+
+
+@pytest.mark.parametrize("name", LOGS)
+async def test_a_run_ends_as_its_release_would_have_ended_it(name):
+    assert await finish(await holding(LOGS[name]["log"])) == LOGS[name]["ending"]
 
 
 async def test_the_runs_are_listed(old):
