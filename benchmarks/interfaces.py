@@ -26,7 +26,7 @@ from benchmarks.orders import NODES, PAID, PLAN, PLAN_TOML, approval, order, pri
 from benchmarks.server import KINDS, database
 from benchmarks.timing import Prepared, best_of, figure, print_table
 from stageflow import Context, Pipeline, Session, SQLiteStore, SQLStore, check
-from stageflow.runtime.durable.store import Commit, RunSummary
+from stageflow.runtime.replay.store import Commit, RunSummary
 from stageflow.server.db.database import Records
 from stageflow.storage import log
 

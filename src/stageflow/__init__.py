@@ -31,14 +31,15 @@ from stageflow.policy import Limits, Policy
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import get_stage, get_stages, get_stages_by_category, register_stage
 from stageflow.stages.spec import EventSpec, InputSpec
+from stageflow.tenant import Tenant
 from stageflow.version import __version__
 
 if TYPE_CHECKING:
     from stageflow.graph import Pipeline, check, pipeline_schema
     from stageflow.runtime.context import Context
     from stageflow.runtime.debugger import StepDebugger
-    from stageflow.runtime.durable.store import MemoryStore, Store
     from stageflow.runtime.events import Event
+    from stageflow.runtime.replay.store import MemoryStore, Store
     from stageflow.runtime.result import SessionResult
     from stageflow.runtime.session import Session
     from stageflow.storage import SQLiteStore as SQLiteStore
@@ -76,6 +77,7 @@ __all__ = [
     "StageOutputError",
     "StepDebugger",
     "Store",
+    "Tenant",
     "TypeCheckError",
     "TypeDeclarationError",
     "__version__",
@@ -93,14 +95,14 @@ __all__ = [
 _LATE = {
     "Context": "runtime.context",
     "Event": "runtime.events",
-    "MemoryStore": "runtime.durable.store",
+    "MemoryStore": "runtime.replay.store",
     "Pipeline": "graph",
     "SQLStore": "storage",
     "SQLiteStore": "storage",
     "Session": "runtime.session",
     "SessionResult": "runtime.result",
     "StepDebugger": "runtime.debugger",
-    "Store": "runtime.durable.store",
+    "Store": "runtime.replay.store",
     "check": "graph",
     "pipeline_schema": "graph",
 }

@@ -6,7 +6,7 @@ from collections import Counter
 
 from stageflow import BaseStage, Context, Pipeline, Policy, Session, register_stage
 from stageflow.exceptions import CheckpointError
-from stageflow.runtime.durable.store import Store
+from stageflow.runtime.replay.store import Store
 
 OPEN = Policy(allow_cycles=True)
 

@@ -10,7 +10,7 @@ import sys
 
 from stageflow import SQLStore
 from stageflow.exceptions import CheckpointConflict
-from stageflow.runtime.durable import writer
+from stageflow.runtime.replay import writer
 from tests.durable.kit import Host, each, end, job
 from tests.support.graphs import graph, plan
 

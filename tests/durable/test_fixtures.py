@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from stageflow import MemoryStore, SQLiteStore
-from stageflow.runtime.durable.store import Commit
+from stageflow.runtime.replay.store import Commit
 from tests.durable.kit import Host, bill
 from tests.durable.make_fixture import FIXTURES, GIVEN
 from tests.durable.make_logs import finish

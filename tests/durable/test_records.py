@@ -9,7 +9,7 @@ import pytest
 
 from stageflow import BaseStage, MemoryStore, SQLiteStore, SQLStore, get_stage
 from stageflow.exceptions import CheckpointError, PayloadValidationError
-from stageflow.runtime.durable import journal
+from stageflow.runtime.replay import journal
 from stageflow.testing import isolated_stages
 from tests.durable.kit import Host, Link, each, end, fan, guard, job, until, wait
 from tests.support.database_faults import execute, full_disk, locked

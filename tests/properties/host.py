@@ -17,7 +17,7 @@ from stageflow import (
     Session,
     StepDebugger,
 )
-from stageflow.runtime.durable import journal
+from stageflow.runtime.replay import journal
 from tests.properties import internals, stages  # noqa: F401 - registers the stages
 from tests.properties.tape import dice
 from tests.properties.trace import Ending, Trace, Write, host_meters

@@ -6,10 +6,10 @@ from stageflow.graph.cost import estimate
 from stageflow.metering.budget import Budget, Hold
 from stageflow.metering.clock import BusyClock
 from stageflow.runtime.attempt import Attempt
-from stageflow.runtime.durable.journal import Journal
-from stageflow.runtime.durable.past import Past
 from stageflow.runtime.fanout import Fanout
 from stageflow.runtime.frame import Frame
+from stageflow.runtime.replay.journal import Journal
+from stageflow.runtime.replay.past import Past
 from stageflow.runtime.run import Run
 from tests.properties import laws, proofs, recovery
 from tests.properties.search import search

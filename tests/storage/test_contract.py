@@ -89,3 +89,17 @@ def test_due_lists_overdue_waits_longest_overdue_first(store):
     asyncio.run(store.append(entry("busy", 0, status="running", deadline=5)))
     assert asyncio.run(store.due(20)) == ["c", "b"]
     assert asyncio.run(store.due()) == ["c", "b", "a"]
+
+
+def test_a_checkpoint_replaces_what_lies_before_it_and_still_fences(store):
+    async def check():
+        await store.append(entry("r", 0))
+        for sequence in range(1, 7):
+            await store.append(entry("r", sequence)._replace(checkpoint=sequence in (2, 5)))
+        first = (await store.read("r"))[0]
+        assert await store.read_tail("r") == (first, 5, ["[5]", "[6]"])
+        assert await store.read("r") == [first, "", "", "", "", "[5]", "[6]"]
+        with pytest.raises(CheckpointConflict):
+            await store.append(entry("r", 3))
+
+    asyncio.run(check())

@@ -16,7 +16,7 @@ from tests.support.stores import entry
 
 PRELUDE = """
 import asyncio, os, sys
-from stageflow.runtime.durable.store import Commit, RunSummary
+from stageflow.runtime.replay.store import Commit, RunSummary
 from stageflow.storage import SQLStore
 store = SQLStore(sys.argv[1])
 def start(run_id):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from stageflow.runtime.durable.store import Commit, MemoryStore, RunSummary, Store
+from stageflow.runtime.replay.store import Commit, MemoryStore, RunSummary, Store
 from stageflow.storage import SQLStore
 
 

@@ -24,7 +24,7 @@ from stageflow.cli.questions import Asker, Request, answer, is_interactive, mome
 from stageflow.cli.stores import DEFAULT_STORE, open_store
 from stageflow.cli.terminal import amount, plain, print_json, say, show, table
 from stageflow.config import Config, load_config
-from stageflow.runtime.durable.store import RunStatus, RunSummary
+from stageflow.runtime.replay.store import RunStatus, RunSummary
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

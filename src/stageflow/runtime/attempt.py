@@ -64,7 +64,7 @@ class Attempt(Struct, eq=False):
         # A pure stage is run again on resuming, so its events must not be.
         emit = road.emit if node.pure else run.events.emit
         hold = None
-        if node.reserve:
+        if node.reserve or node.adjusts:
             hold = self.hold = Hold(run.budget, node.reservation(run, arguments))
         elif run.budget.has_slots:
             hold = self.hold = Hold(run.budget, NOTHING)

@@ -9,9 +9,9 @@ from typing import Any, Final
 from stageflow.exceptions import BudgetExceeded, CheckpointError
 from stageflow.runtime.compiler import Routine
 from stageflow.runtime.context import Context
-from stageflow.runtime.durable.store import RunStatus
 from stageflow.runtime.events import EMPTY, logger
 from stageflow.runtime.frame import Frame
+from stageflow.runtime.replay.store import RunStatus
 from stageflow.runtime.result import SessionResult, Status, waiting_on
 from stageflow.runtime.run import Run
 from stageflow.runtime.signals import Failure, Halt, Terminated

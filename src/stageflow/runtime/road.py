@@ -12,9 +12,9 @@ from stageflow.runtime.signals import Halt
 from stageflow.runtime.visits import Visit
 
 if TYPE_CHECKING:
-    from stageflow.runtime.durable.trail import Trail
     from stageflow.runtime.fanout import Fanout
     from stageflow.runtime.frame import Frame
+    from stageflow.runtime.replay.trail import Trail
     from stageflow.runtime.run import Run
 
 _T = TypeVar("_T")

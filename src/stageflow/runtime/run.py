@@ -27,9 +27,9 @@ from stageflow.runtime.visits import RUN, Place, Visit
 
 if TYPE_CHECKING:
     from stageflow.runtime.attempt import Attempt
-    from stageflow.runtime.durable.journal import Journal
     from stageflow.runtime.nodes.base import Kind
     from stageflow.runtime.observer import Observer
+    from stageflow.runtime.replay.journal import Journal
     from stageflow.runtime.session import Session
 
 

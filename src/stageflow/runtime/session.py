@@ -23,22 +23,24 @@ from stageflow.exceptions import (
 )
 from stageflow.graph import Pipeline
 from stageflow.metering.meters import Amount
+from stageflow.metering.share import Share
 from stageflow.policy import Limits, Policy
 from stageflow.runtime import tracing
 from stageflow.runtime.carrier import Carrier
 from stageflow.runtime.compiler import program_of
 from stageflow.runtime.context import Context
 from stageflow.runtime.debugger import StepDebugger
-from stageflow.runtime.durable.journal import Journal
-from stageflow.runtime.durable.past import read_label, read_past
-from stageflow.runtime.durable.store import Store
 from stageflow.runtime.events import Event, EventLog, History
 from stageflow.runtime.lifecycle import execute
 from stageflow.runtime.observer import Observer
+from stageflow.runtime.replay.journal import Journal
+from stageflow.runtime.replay.past import read_label, read_past
+from stageflow.runtime.replay.store import Store
 from stageflow.runtime.result import SessionResult
 from stageflow.runtime.run import Run
 from stageflow.runtime.secrets import NO_SECRETS, Secrets
 from stageflow.runtime.threads import post
+from stageflow.tenant import Tenant
 from stageflow.values import ReadOnlyDict, freeze, type_name
 
 _OPEN_POLICY: Final = Policy()
@@ -83,7 +85,11 @@ class Session:
         secrets: Mapping[str, str] | None = None,
         store: Store | None = None,
         label: str | None = None,
+        tenant: Tenant | None = None,
+        share: Share | None = None,
     ) -> None:
+        self.tenant = tenant
+        self.share = share or Share()
         self.id = id
         self.pipeline = pipeline
         self.debugger = debugger
@@ -280,7 +286,7 @@ class Session:
 
     async def give_way(self) -> None:
         """How a busy run yields to its event loop. Override it to share a loop by priority."""
-        await sleep(0)
+        await self.share.give_way()
 
 
 def _answer_of(payload: Any) -> Any:

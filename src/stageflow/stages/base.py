@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from stageflow.stages.spec import EventSpec, InputSpec, describe
+from stageflow.tenant import Tenant
 from stageflow.values import thaw
 
 if TYPE_CHECKING:
@@ -79,6 +80,16 @@ class BaseStage:
         """The stage's spec as JSON, with its prose in `locale`."""
         return describe(cls, locale)
 
+    @classmethod
+    def reservation(
+        cls, declared: Mapping[str, Any], arguments: Mapping[str, Any], session: Any
+    ) -> Mapping[str, Any]:
+        """What an attempt reserves, given what the spec's `reserve` came to.
+
+        Override it where that depends on the host's services. The estimate sees only the spec.
+        """
+        return declared
+
     def get_arguments(self) -> dict[str, Any]:
         """A private copy of the arguments, free to change."""
         arguments: dict[str, Any] = thaw(self.arguments)
@@ -130,6 +141,12 @@ class BaseStage:
         """What the host gave the session."""
         services: Mapping[str, Any] = self.session.services
         return services
+
+    @property
+    def tenant(self) -> Tenant | None:
+        """Whose run this is, if the host said."""
+        tenant: Tenant | None = self.session.tenant
+        return tenant
 
     def secret(self, name: str) -> str:
         """A secret that the host gave the session; `StageContractError` if it gave none."""

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import sqlalchemy as sa
 
-from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary
+from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary, Tail
 from stageflow.storage.backends import Unusable
 from stageflow.storage.statements import Statement
 from stageflow.storage.tables import entries, runs
@@ -30,6 +30,21 @@ _ADD_NEXT_ENTRY = Statement(
     " SELECT run_id, sequence + 1, :checksum, :data FROM stageflow_entries"
     " WHERE run_id = :run_id AND sequence = :sequence - 1 ON CONFLICT DO NOTHING"
 )
+# Emptied and not deleted: a former owner must still find its next place taken.
+_TAIL_START = (
+    "coalesce((SELECT sequence FROM stageflow_entries WHERE run_id = :run_id AND data = ''"
+    " ORDER BY sequence DESC LIMIT 1), 0) + 1"
+)
+_EMPTY_REPLACED = Statement(
+    "UPDATE stageflow_entries SET data = '', checksum = 0"
+    f" WHERE run_id = :run_id AND sequence >= {_TAIL_START} AND sequence < :sequence"
+)
+_ENTRIES = "SELECT sequence, checksum, data FROM stageflow_entries WHERE run_id = :run_id"
+_READ = Statement(f"{_ENTRIES} ORDER BY sequence")
+_READ_TAIL = Statement(
+    f"{_ENTRIES} AND sequence = 0"
+    f" UNION ALL {_ENTRIES} AND sequence >= {_TAIL_START} - 1 AND sequence > 0 ORDER BY sequence"
+)
 _DELETE_RUN = Statement(runs.delete().where(runs.c.id == sa.bindparam("id")))
 
 
@@ -39,6 +54,8 @@ def append(connection: sa.Connection, commit: Commit) -> bool:
         return _add_run(connection, commit)
     if not _ADD_NEXT_ENTRY.execute(connection, **_to_entry(commit)).rowcount:
         return False
+    if commit.checkpoint:
+        _EMPTY_REPLACED.execute(connection, run_id=commit.run_id, sequence=commit.sequence)
     if commit.summary:
         _UPDATE_RUN.execute(connection, **_to_row(commit.summary))
     return True
@@ -53,11 +70,27 @@ def _add_run(connection: sa.Connection, commit: Commit) -> bool:
 
 
 def read(connection: sa.Connection, run_id: str) -> list[str]:
-    if not is_storable_id(run_id):
-        return []
-    query = sa.select(entries.c.sequence, entries.c.checksum, entries.c.data)
-    rows = connection.execute(query.where(entries.c.run_id == run_id).order_by("sequence")).all()
-    for place, (sequence, checksum, data) in enumerate(rows):
+    return _checked(run_id, _rows(_READ, connection, run_id), 0)
+
+
+def read_tail(connection: sa.Connection, run_id: str) -> Tail | None:
+    rows = _rows(_READ_TAIL, connection, run_id)
+    if not rows:
+        return None
+    [first] = _checked(run_id, rows[:1], 0)
+    # The last emptied entry comes too, as proof that none is missing after it.
+    if len(rows) > 1 and rows[1][2] == "":
+        start = rows[1][0] + 1
+        return Tail(first, start, _checked(run_id, rows[1:], start - 1)[1:])
+    return Tail(first, 1, _checked(run_id, rows[1:], 1))
+
+
+def _rows(query: Statement, connection: sa.Connection, run_id: str) -> list[Any]:
+    return query.execute(connection, run_id=run_id).fetchall() if is_storable_id(run_id) else []
+
+
+def _checked(run_id: str, rows: list[Any], start: int) -> list[str]:
+    for place, (sequence, checksum, data) in enumerate(rows, start):
         if sequence != place or not isinstance(data, str) or checksum != _checksum(data):
             raise Unusable(f"entry {place} of run {run_id!r} is damaged or missing")
     return [data for _, _, data in rows]

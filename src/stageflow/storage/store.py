@@ -7,7 +7,15 @@ from typing import ClassVar, Self
 import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError
-from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary, Store, taken, unknown
+from stageflow.runtime.replay.store import (
+    Commit,
+    RunStatus,
+    RunSummary,
+    Store,
+    Tail,
+    taken,
+    unknown,
+)
 from stageflow.storage import log
 from stageflow.storage.database import Database, T, Work
 from stageflow.storage.schema import RUNS, Schema
@@ -57,6 +65,12 @@ class SQLStore(Store):
         if not entries:
             raise unknown(run_id)
         return entries
+
+    async def read_tail(self, run_id: str) -> Tail:
+        tail = await self.query(lambda connection: log.read_tail(connection, run_id))
+        if tail is None:
+            raise unknown(run_id)
+        return tail
 
     async def runs(
         self, status: RunStatus | None = None, limit: int | None = None

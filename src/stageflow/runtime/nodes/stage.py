@@ -34,7 +34,10 @@ class StageNode(Node):
         self.cls = cls
         self.build = _builder(cls)
         self.threaded = not iscoroutinefunction(cls.run)
-        self.pure = cls.pure and not contract.reserve
+        self.adjusts = any(
+            "reservation" in vars(base) for base in cls.__mro__ if base is not BaseStage
+        )
+        self.pure = cls.pure and not (contract.reserve or self.adjusts)
         self.payload = {"stage": spec.stage}
         self.constants = contract.defaults | {k: freeze(v) for k, v in constants.items()}
         self.variables = tuple(
@@ -110,6 +113,9 @@ class StageNode(Node):
                 amount = amounts[meter] = program.evaluate({"args": arguments}, run.allowance)
                 if type(amount) is not int or amount >> 63:
                     amounts[meter] = run.budget.check(meter, amount)
+            if self.adjusts:
+                asked = self.cls.reservation(run.budget.plain(amounts), arguments, run.session)
+                amounts = {meter: run.budget.check(meter, asked[meter]) for meter in asked}
             return amounts
         except ExpressionError as error:
             raise StageContractError(f"{self.name}: reserve.{meter}: {error}") from None

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from stageflow.metering.meters import BUILTIN_COUNTERS
-from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary, Store, taken
+from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary, Store, taken
 from stageflow.server.db import commands, events, ledger
 from stageflow.server.db.database import patiently
 from stageflow.server.db.events import Batch, LogWriter

@@ -54,6 +54,17 @@ class Commit(NamedTuple):
     """For a ledger that is kept in the same transaction. Each appears in exactly one commit."""
     released: Sequence[str] = ()
     """The paths given to `Store.admit` whose attempts have ended, started or not."""
+    checkpoint: bool = False
+    """Whether it replaces the entries between the first and itself. A store may empty those."""
+
+
+class Tail(NamedTuple):
+    """All of a log that a run needs to go on."""
+
+    first: str
+    start: int
+    entries: list[str]
+    """From the place `start`, which is not after the last checkpoint, to the end."""
 
 
 class Store(ABC):
@@ -76,6 +87,11 @@ class Store(ABC):
     @abstractmethod
     async def delete(self, run_id: str) -> None:
         """Forget a run, if it is there."""
+
+    async def read_tail(self, run_id: str) -> Tail:
+        """As `read`. Override it to leave out what a checkpoint has replaced."""
+        first, *rest = await self.read(run_id)
+        return Tail(first, 1, rest)
 
     async def due(self, now: float | None = None) -> list[str]:
         """The ids of the waiting runs that are past a deadline, longest overdue first."""
@@ -109,11 +125,17 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._logs: dict[str, list[str]] = {}
         self._summaries: dict[str, RunSummary] = {}
+        self._starts: dict[str, int] = {}
 
     async def append(self, commit: Commit) -> None:
         if commit.sequence != len(self._logs.get(commit.run_id, ())):
             raise taken(commit)
-        self._logs.setdefault(commit.run_id, []).append(commit.data)
+        log = self._logs.setdefault(commit.run_id, [])
+        if commit.checkpoint:
+            start = self._starts.get(commit.run_id, 1)
+            log[start:] = [""] * (len(log) - start)
+            self._starts[commit.run_id] = len(log)
+        log.append(commit.data)
         if commit.summary:
             self._summaries[commit.run_id] = commit.summary
 
@@ -121,6 +143,12 @@ class MemoryStore(Store):
         if run_id not in self._logs:
             raise unknown(run_id)
         return list(self._logs[run_id])
+
+    async def read_tail(self, run_id: str) -> Tail:
+        if run_id not in self._logs:
+            raise unknown(run_id)
+        log, start = self._logs[run_id], self._starts.get(run_id, 1)
+        return Tail(log[0], start, log[start:])
 
     async def runs(
         self, status: RunStatus | None = None, limit: int | None = None
@@ -131,3 +159,4 @@ class MemoryStore(Store):
     async def delete(self, run_id: str) -> None:
         self._logs.pop(run_id, None)
         self._summaries.pop(run_id, None)
+        self._starts.pop(run_id, None)

@@ -16,15 +16,15 @@ from stageflow.metering.budget import NOTHING
 from stageflow.metering.meters import Amount
 from stageflow.runtime.carrier import start_task
 from stageflow.runtime.context import Context
-from stageflow.runtime.durable import codec, patches
-from stageflow.runtime.durable.codec import encode, encode_place, encode_variables, freeze_each
-from stageflow.runtime.durable.past import FORMAT, Past
-from stageflow.runtime.durable.store import RunStatus, Settlement, Store
-from stageflow.runtime.durable.trail import Trails
-from stageflow.runtime.durable.writer import Writer
 from stageflow.runtime.frame import Frame
 from stageflow.runtime.nodes.wait import WaitNode
 from stageflow.runtime.questions import Request
+from stageflow.runtime.replay import codec, patches
+from stageflow.runtime.replay.codec import encode, encode_place, encode_variables, freeze_each
+from stageflow.runtime.replay.past import FORMAT, Past
+from stageflow.runtime.replay.store import RunStatus, Settlement, Store
+from stageflow.runtime.replay.trail import Trails
+from stageflow.runtime.replay.writer import Writer
 from stageflow.runtime.road import Road
 from stageflow.runtime.signals import Failure, Halt, Terminated
 from stageflow.runtime.visits import Place, Visit

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from stageflow.runtime.durable.codec import decode, encode
+from stageflow.runtime.replay.codec import decode, encode
 from stageflow.values import freeze
 
 Change = tuple[int, str]

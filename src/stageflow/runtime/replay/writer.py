@@ -8,8 +8,8 @@ from stageflow.exceptions import CheckpointError
 from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.metering.pace import wake
 from stageflow.runtime.carrier import start_task
-from stageflow.runtime.durable.store import Commit, RunStatus, RunSummary, Settlement, Store
-from stageflow.runtime.durable.trail import Trails
+from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary, Settlement, Store
+from stageflow.runtime.replay.trail import Trails
 
 if TYPE_CHECKING:
     from stageflow.runtime.run import Run
