@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from math import inf
-from typing import Any, Final, Self
+from typing import Any, Self
 
 from stageflow.metering.meters import (
     BUILTIN_COUNTERS,
@@ -14,11 +14,6 @@ from stageflow.metering.meters import (
     plain_number,
 )
 from stageflow.values import ReadOnlyDict, type_name
-
-NODE_TYPES: Final = frozenset(
-    {"entry", "stage", "condition", "switch", "terminal"}
-    | {"parallel", "map", "try", "subpipeline", "wait"}
-)
 
 
 @dataclass(frozen=True, init=False)
@@ -105,10 +100,12 @@ class Policy:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """Read a plan as a file holds it. A misspelt key or node type is a `ValueError`."""
+        from stageflow.document import NODE_CLASSES  # here, since that module loads msgspec
+
         _require_known("policy", "key", _mapping("a policy", data), [f.name for f in fields(cls)])
         limits = data.get("limits")
         policy = cls(**{**data, "limits": None if limits is None else Limits.from_dict(limits)})
-        _require_known("node_types", "node type", sorted(policy.node_types or ()), NODE_TYPES)
+        _require_known("node_types", "node type", sorted(policy.node_types or ()), NODE_CLASSES)
         return policy
 
     def to_dict(self) -> dict[str, Any]:

@@ -243,3 +243,27 @@ def test_a_binding_that_is_used_whole_is_listed_once():
     program = cel.compile("vars.xs.map(x, size(vars))")
     assert program.evaluate({"vars": Counting(xs=[1, 2, 3])}) == [1, 1, 1]
     assert len(listings) == 1
+
+
+def test_now_is_the_time_that_the_caller_binds():
+    program = cel.compile("[now() + duration('1h'), now().getFullYear(), now() == now()]")
+    moment = datetime(2030, 12, 31, 23, 30, tzinfo=UTC)
+    assert program.evaluate({cel.NOW: moment}) == [moment + timedelta(hours=1), 2030, True]
+    assert program.reads_time
+    assert not program.names
+    assert not cel.compile("vars.now").reads_time
+
+
+def test_now_is_a_clear_error_where_no_time_is_bound():
+    with pytest.raises(ExpressionError, match=r"now\(\) is not available here"):
+        cel.compile("now()").evaluate({"now": 1})
+    with pytest.raises(cel.CompileError, match=r"now is called as now\(\)"):
+        cel.compile("now(1)")
+
+
+def test_an_allowance_adds_up_its_evaluations():
+    allowance, program = cel.Allowance(), cel.compile("6 / x")
+    program.evaluate({"x": 2}, allowance)
+    with pytest.raises(ExpressionError):
+        program.evaluate({"x": 0}, allowance)
+    assert allowance.total == 2 * allowance.peak > 0

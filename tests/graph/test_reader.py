@@ -6,9 +6,8 @@ from datetime import timedelta
 import pytest
 
 from stageflow import Pipeline, PipelineDefinitionError, Policy, check
+from stageflow.document import Retrier
 from stageflow.graph.ceilings import MAX_NESTING, MAX_NODES
-from stageflow.graph.document import NODE_CLASSES, Retrier
-from stageflow.policy import NODE_TYPES
 from tests.graph.builders import (
     call,
     each,
@@ -61,10 +60,6 @@ def nested(levels):
     for _ in range(levels):
         value = [value]
     return value
-
-
-def test_the_format_and_the_policy_know_the_same_node_types():
-    assert set(NODE_CLASSES) == NODE_TYPES
 
 
 def test_to_dict_gives_the_document_as_it_was_written():

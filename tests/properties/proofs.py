@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stageflow import Limits, Pipeline, Policy
-from stageflow.policy import NODE_TYPES
+from stageflow.document import NODE_CLASSES
 from tests.properties import graphs, laws, recovery
 from tests.properties.host import play, resume
 from tests.properties.tape import Tape
@@ -111,7 +111,7 @@ def limits_hold(trial):
         max_retries=tape.pick(None, None, 1, 2), max_delay_seconds=tape.pick(None, 0.01)
     )
     meddling = [trial.meddling(*actions) for actions in (STOPS, NUDGES) if tape.chance(30)]
-    allowed = NODE_TYPES - {tape.pick(*sorted(NODE_TYPES))} if tape.chance(5) else None
+    allowed = set(NODE_CLASSES) - {tape.pick(*sorted(NODE_CLASSES))} if tape.chance(5) else None
     setting = trial.setting(limits, stored=tape.chance(20), meddling=meddling, node_types=allowed)
     obey(trial.play(setting), *laws.ONE_RUN, *laws.FORECASTS)
 

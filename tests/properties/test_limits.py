@@ -1,11 +1,11 @@
 """The limits' promises, on generated graphs. docs/guarantees.md says what each one is."""
 
-from stageflow.policy import NODE_TYPES
+from stageflow.document import NODE_CLASSES
 from tests.properties import proofs
 from tests.properties.search import GRAPHS, search
 
 COMMON = (
-    *(f"node: {type}" for type in NODE_TYPES),
+    *(f"node: {type}" for type in NODE_CLASSES),
     *("completed", "failed", "ran out of tokens", "ran out of seconds", "ran out of steps"),
     *("a retry", "a caught error", "a cycle turned", "three blocks deep", "a fractional bill"),
     *("stages side by side", "siblings cancelled", "a stage timed out", "a stage asked"),

@@ -4,9 +4,18 @@
 and `functions` holds every operator and function beside the rule for what it costs.
 """
 
-from stageflow.cel.cost import DEFAULT_LIMIT, Allowance
+from stageflow.cel.cost import DEFAULT_LIMIT, NOW, Allowance
 from stageflow.cel.datatypes import Type, UInt
 from stageflow.cel.errors import CompileError
 from stageflow.cel.program import Program, compile
 
-__all__ = ["DEFAULT_LIMIT", "Allowance", "CompileError", "Program", "Type", "UInt", "compile"]
+__all__ = [
+    "DEFAULT_LIMIT",
+    "NOW",
+    "Allowance",
+    "CompileError",
+    "Program",
+    "Type",
+    "UInt",
+    "compile",
+]

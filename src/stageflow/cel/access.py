@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from stageflow.cel.cost import Code, Evaluation, comparing
+from stageflow.cel.cost import NOW, Code, Evaluation, comparing
 from stageflow.cel.datatypes import (
     BIT_KEYS,
     BOOL_KEYS,
@@ -54,6 +54,13 @@ def variable(name: str, steps: Sequence[Step]) -> Code:
         return value
 
     return read
+
+
+def now(run: Evaluation) -> Any:
+    """`now()`. The caller reads the clock, so that it can give a resumed run the same time."""
+    if NOW not in run.bindings:
+        raise Failure("now() is not available here")
+    return native(run, run.bindings[NOW])
 
 
 def path(target: Code, steps: Sequence[Step]) -> Code:

@@ -31,6 +31,7 @@ class Compiler:
         self.reads: dict[str, set[str | None]] = {}
         """For each free variable, the keys read from it. `None` stands for any other use."""
         self.unknown_functions: set[str] = set()
+        self.reads_time = False
 
     def compile(self, node: Node) -> Code:
         if type(node) is not Call:
@@ -169,6 +170,12 @@ class Compiler:
             access.index_optional(run, target(run), field, where).value is not MISSING
         )
 
+    def now(self, node: Call) -> Code:
+        self.arguments(node, 0)
+        self.cost += 4
+        self.reads_time = True
+        return access.now
+
     def extreme(self, node: Call) -> Code:
         """`math.least` and `math.greatest`, whose arguments are a list if there are several."""
         if len(node.arguments) < 2:
@@ -263,6 +270,7 @@ _MACROS: Final[dict[tuple[str, bool], Callable[[Compiler, Call], Code]]] = {
     ("&&", False): Compiler.logical,
     ("?", False): Compiler.conditional,
     ("has", False): Compiler.has,
+    ("now", False): Compiler.now,
     ("cel.bind", False): Compiler.bind,
     ("math.least", False): Compiler.extreme,
     ("math.greatest", False): Compiler.extreme,
@@ -274,6 +282,7 @@ _MACROS: Final[dict[tuple[str, bool], Callable[[Compiler, Call], Code]]] = {
 }
 _MACRO_USAGE: Final = {
     "has": "has(map.field)",
+    "now": "now()",
     "cel.bind": "cel.bind(x, value, expression)",
     "or": "optional.or(optional)",
     "orValue": "optional.orValue(value)",

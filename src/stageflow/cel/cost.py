@@ -13,6 +13,9 @@ DEFAULT_LIMIT: Final = 10_000_000
 BYTES_PER_UNIT: Final = 16
 INTERRUPT_EVERY: Final = 50_000
 
+NOW: Final = "now()"
+"""The key of the binding that `now()` gives. No name in an expression can spell it."""
+
 ABSORBED_ERROR: Final = 60
 """Raising and catching an error, which `||`, `&&`, `all` and `exists` may do many times."""
 
@@ -20,7 +23,7 @@ ABSORBED_ERROR: Final = 60
 class Allowance:
     """The cost that each of any number of evaluations may reach."""
 
-    __slots__ = ("checkpoint", "interrupt", "limit", "peak")
+    __slots__ = ("checkpoint", "interrupt", "limit", "peak", "total")
 
     def __init__(
         self, limit: float = DEFAULT_LIMIT, interrupt: Callable[[], object] | None = None
@@ -30,6 +33,8 @@ class Allowance:
         """Called every few milliseconds of a long evaluation. It may raise to end it."""
         self.peak = 0
         """The cost of the dearest evaluation so far. Refused work is not counted."""
+        self.total = 0
+        """The cost of all its evaluations so far, those that failed included."""
         self.checkpoint: Final = min(limit, INTERRUPT_EVERY)
 
 

@@ -17,7 +17,7 @@ _DEFAULT: Final = Allowance()
 class Program:
     """An expression that is ready to run, any number of times and from any thread."""
 
-    __slots__ = ("_code", "_cost", "_reads", "names", "source", "unknown_functions")
+    __slots__ = ("_code", "_cost", "_reads", "names", "reads_time", "source", "unknown_functions")
 
     def __init__(self, source: str) -> None:
         # Here, so that a program with no expression never builds the table of functions.
@@ -37,6 +37,8 @@ class Program:
         """The variables that the expression expects among its bindings."""
         self.unknown_functions: Final = frozenset(compiler.unknown_functions)
         """The functions that it calls and that do not exist. Each fails when it is reached."""
+        self.reads_time: Final = compiler.reads_time
+        """Whether it calls `now()`, which gives the `datetime` bound to the key `NOW`."""
 
     def __repr__(self) -> str:
         return f"cel.compile({self.source!r})"
@@ -73,8 +75,10 @@ class Program:
         except RecursionError:
             raise ExpressionError(_NO_STACK) from None
         finally:
-            if run.spent > allowance.peak:
-                allowance.peak = run.spent
+            spent = run.spent
+            allowance.total += spent
+            if spent > allowance.peak:
+                allowance.peak = spent
 
 
 def _with_locals(code: Code, slots: int) -> Code:

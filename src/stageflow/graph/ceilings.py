@@ -11,9 +11,6 @@ MAX_NESTING: Final = 100
 TOO_DEEP: Final = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
 """What validation and a run both say of it."""
 
-MAX_NAME: Final = 200
-"""Characters in a node id or a name."""
-
 MAX_CHOICES: Final = 64
 """Kinds of list, or of object, that a union may offer for one value."""
 
@@ -24,9 +21,6 @@ Such a trial cannot yield. What it does not reach, the run checks under its dead
 """
 
 MAX_PROBLEMS: Final = 100
-
-MAX_WAIT_SECONDS: Final = 100 * 365 * 86_400
-"""Keeps every deadline a date that Python and a database can hold."""
 
 MAX_REGION_WORK: Final = 2_000_000
 """Links followed to find the bodies of a document's blocks. Ordinary graphs need a few a node."""

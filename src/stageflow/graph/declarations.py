@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
+from stageflow.document import Document
 from stageflow.exceptions import TypeDeclarationError
-from stageflow.graph.document import Document
 from stageflow.graph.problems import Place, Report, dotted
 from stageflow.graph.type_syntax import ANY, parse_hint, parse_type
 from stageflow.graph.types import Type

@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from stageflow import cel
-from stageflow.graph.declarations import Declarations
-from stageflow.graph.document import (
+from stageflow.document import (
     EXPRESSION,
     BaseNode,
     Document,
@@ -17,6 +16,7 @@ from stageflow.graph.document import (
     StageNode,
     TryNode,
 )
+from stageflow.graph.declarations import Declarations
 from stageflow.graph.problems import Place, Report
 from stageflow.graph.regions import Effort, Regions
 from stageflow.graph.walks import Walk, depth_first, reverse

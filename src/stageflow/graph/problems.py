@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable
 from typing import Final, Literal, NamedTuple
 
+from stageflow.document import Path
+from stageflow.document.base import MAX_NAME
 from stageflow.exceptions import Problem
-from stageflow.graph.ceilings import MAX_NAME, MAX_PROBLEMS
-from stageflow.graph.document import Path
+from stageflow.graph.ceilings import MAX_PROBLEMS
 from stageflow.values import type_name
 from stageflow.wording import closest, shorten
 

@@ -5,10 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, convert, structs
 
-from stageflow.exceptions import NestingError, PipelineDefinitionError
-from stageflow.graph.ceilings import MAX_NAME, MAX_NESTING, MAX_NODES
-from stageflow.graph.document import (
-    NO_KEYS,
+from stageflow.document import (
     Document,
     EntryNode,
     Node,
@@ -16,6 +13,9 @@ from stageflow.graph.document import (
     TerminalNode,
     TryNode,
 )
+from stageflow.document.base import MAX_NAME, NO_KEYS
+from stageflow.exceptions import NestingError, PipelineDefinitionError
+from stageflow.graph.ceilings import MAX_NESTING, MAX_NODES
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Place, Report, clip, dotted
 from stageflow.values import freeze, thaw

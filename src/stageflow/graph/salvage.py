@@ -5,9 +5,10 @@ from typing import Any, Final
 
 from msgspec import convert
 
+from stageflow.document import Node
+from stageflow.document.base import is_name
 from stageflow.exceptions import PipelineDefinitionError, Problem
 from stageflow.graph.ceilings import MAX_PROBLEMS
-from stageflow.graph.document import Node, is_name
 from stageflow.graph.problems import Place
 from stageflow.graph.reader import Reader
 from stageflow.graph.validation import find_problems

@@ -5,8 +5,8 @@ import re
 from sys import float_info
 from typing import Any, Final
 
+from stageflow.document import NODE_CLASSES, Document
 from stageflow.graph.catalog import Catalog
-from stageflow.graph.document import NODE_CLASSES, Document
 from stageflow.policy import Limits, Policy
 from stageflow.stages.registry import get_stage
 from stageflow.stages.spec import LOCALES

@@ -11,7 +11,8 @@ from typing import Any, Final
 
 from msgspec import inspect as spec
 
-from stageflow.graph.document import NODE_CLASSES, Document, Path, is_name
+from stageflow.document import NODE_CLASSES, Document, Path
+from stageflow.document.base import is_name
 from stageflow.graph.problems import Place, Report, dotted, quote
 
 _KINDS: Final[dict[type[spec.Type], tuple[str, Any]]] = {

@@ -1,6 +1,6 @@
 """Which subpipelines a run can reach, and how deep."""
 
-from stageflow.graph.document import SubpipelineNode
+from stageflow.document import SubpipelineNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.walks import depth_first
 

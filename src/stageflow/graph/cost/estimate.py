@@ -2,13 +2,13 @@
 
 from typing import Any, Final, NamedTuple
 
+from stageflow.document import MapNode, Node, StageNode, most_attempts
 from stageflow.exceptions import NestingError
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.known import Known
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
 from stageflow.graph.cost.span import FREE, TOO_LARGE, Span, unbounded
-from stageflow.graph.document import MapNode, Node, StageNode, most_attempts
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import quote
 from stageflow.graph.walks import depth_first, reverse

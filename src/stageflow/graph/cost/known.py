@@ -6,9 +6,9 @@ from typing import Any, Final
 from stageflow import cel
 from stageflow.cel.parser import parse
 from stageflow.cel.syntax import ListOf
+from stageflow.document import MapNode, StageNode
 from stageflow.exceptions import BudgetExceeded, StageFlowError
 from stageflow.graph.catalog import Catalog
-from stageflow.graph.document import MapNode, StageNode
 from stageflow.graph.graph import Graph
 from stageflow.metering.meters import Amount, check_amount
 from stageflow.values import MISSING
@@ -74,7 +74,7 @@ class Known:
             program = graph.program(source)
         except StageFlowError:
             return MISSING
-        return MISSING if program.names else self._evaluate(program, {})
+        return MISSING if program.names or program.reads_time else self._evaluate(program, {})
 
     def _evaluate(self, program: cel.Program, bindings: Mapping[str, Any]) -> Any:
         allowance = cel.Allowance(max(min(self._units, _EACH_EXPRESSION), 0))

@@ -8,10 +8,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Final, NamedTuple, Protocol
 
-from stageflow.graph.ceilings import MAX_NESTING
-from stageflow.graph.cost.paths import spans_from
-from stageflow.graph.cost.span import FREE, Span
-from stageflow.graph.document import (
+from stageflow.document import (
     MapNode,
     Node,
     ParallelNode,
@@ -20,6 +17,9 @@ from stageflow.graph.document import (
     TryNode,
     WaitNode,
 )
+from stageflow.graph.ceilings import MAX_NESTING
+from stageflow.graph.cost.paths import spans_from
+from stageflow.graph.cost.span import FREE, Span
 from stageflow.graph.graph import Graph
 
 # How a road ends, if not at a node behind its fence. No id can be one of these.

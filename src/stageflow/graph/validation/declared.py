@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from stageflow.document import EXPRESSION, EntryNode, Node, Path, StageNode
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.ceilings import MAX_CHOICES
-from stageflow.graph.document import EXPRESSION, EntryNode, Node, Path, StageNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, clip, dotted, quote
 from stageflow.graph.type_syntax import BUILT_IN

@@ -2,8 +2,8 @@
 
 from math import inf
 
+from stageflow.document import NODE_CLASSES, Node, StageNode, live_retriers, most_attempts
 from stageflow.graph.catalog import Catalog
-from stageflow.graph.document import NODE_CLASSES, Node, StageNode, live_retriers, most_attempts
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, printable
 from stageflow.policy import Limits

@@ -2,12 +2,12 @@
 
 from typing import Final
 
+from stageflow.document import MapNode, Node, ParallelNode, SubpipelineNode, TryNode
 from stageflow.exceptions import NestingError
 from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
 from stageflow.graph.cost.span import FREE, Span, Total
-from stageflow.graph.document import MapNode, Node, ParallelNode, SubpipelineNode, TryNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
 from stageflow.policy import Limits

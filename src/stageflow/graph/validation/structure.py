@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import chain
 
+from stageflow.document import EntryNode, MapNode, ParallelNode, SubpipelineNode, TryNode
 from stageflow.exceptions import NestingError
-from stageflow.graph.document import EntryNode, MapNode, ParallelNode, SubpipelineNode, TryNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, clip, dotted, printable, quote
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
+from stageflow.document import EXPRESSION, Node, Path, StageNode, SubpipelineNode, WaitNode
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.known import Known
-from stageflow.graph.document import EXPRESSION, Node, Path, StageNode, SubpipelineNode, WaitNode
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, dotted, quote
 from stageflow.graph.validation.dataflow import Dataflow
@@ -47,8 +47,8 @@ def _unreachable(graph: Graph, report: Report) -> None:
 def _unwritten(flow: Dataflow, inputs: set[str], report: Report) -> None:
     graph = flow.graph
     read: dict[str, tuple[Node, Path]] = dict(flow.read)
-    for node, path, source in flow.expressions:
-        for name in sorted(graph.program(source).fields("vars") or ()):
+    for node, path, program, *_ in flow.expressions:
+        for name in sorted(program.fields("vars") or ()):
             read.setdefault(name, (node, path))
     # Declaring a variable of the main graph says that the host supplies it.
     given = inputs if graph.name else graph.variable_types.keys()
@@ -62,8 +62,7 @@ def _unwritten(flow: Dataflow, inputs: set[str], report: Report) -> None:
 
 
 def _unknown_names(flow: Dataflow, report: Report) -> None:
-    for node, path, source in flow.expressions:
-        program = flow.graph.program(source)
+    for node, path, program, *_ in flow.expressions:
         names = program.names - ({"vars", "output"} if path[0] == "outputs" else {"vars"})
         for kind, unknown in (("name", names), ("function", program.unknown_functions)):
             if unknown:
@@ -78,8 +77,8 @@ def _untyped_answers(flow: Dataflow, report: Report) -> None:
     """With no type, an answer of "yes" is taken, and then fails the run for good."""
     graph = flow.graph
     tests = {
-        source.lstrip("! ").rstrip()
-        for _, path, source in flow.expressions
+        program.source.lstrip("! ").rstrip()
+        for _, path, program, *_ in flow.expressions
         if path[0] in ("condition", "cases")
     }
     for node in graph.of_type(WaitNode):

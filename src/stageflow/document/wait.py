@@ -1,0 +1,46 @@
+"""The `wait` node."""
+
+from typing import ClassVar
+
+from stageflow.document.base import (
+    NO_ITEMS,
+    NO_KEYS,
+    BaseNode,
+    Link,
+    Name,
+    Retrier,
+    Uses,
+    declare_outputs,
+)
+from stageflow.document.durations import Duration, declare_duration, duration_seconds
+
+
+class WaitNode(BaseNode, frozen=True, kw_only=True, tag="wait"):
+    """Waits for an answer of the type `input`, and maps its payload as a stage's `outputs` are.
+
+    `timeout` is seconds, or text such as "15m" or "7d", and comes with `on_timeout`.
+    """
+
+    type: ClassVar[str] = "wait"
+    link_fields: ClassVar[tuple[str, ...]] = ("next", "on_timeout")
+    retry: ClassVar[list[Retrier]] = NO_ITEMS
+
+    input: Name
+    outputs: dict[Name, str] = NO_KEYS
+    timeout: Duration | None = None
+    on_timeout: Link = None
+    next: Link = None
+
+    def seconds(self) -> float | None:
+        return None if self.timeout is None else duration_seconds(self.timeout)
+
+    def declare(self, uses: Uses) -> None:
+        declare_outputs(uses, self.outputs)
+        if self.timeout is None:
+            if self.on_timeout is not None:
+                uses.refuse("invalid_timeout", "on_timeout needs a timeout", "timeout")
+        elif self.on_timeout is None:
+            text = "timeout needs on_timeout, the node to go to"
+            uses.refuse("invalid_timeout", text, "on_timeout")
+        else:
+            declare_duration(uses, self.timeout, "invalid_timeout", "timeout")
