@@ -36,9 +36,9 @@ from stageflow.version import __version__
 
 if TYPE_CHECKING:
     from stageflow.graph import Pipeline, check, pipeline_schema
-    from stageflow.runtime.context import Context
-    from stageflow.runtime.debugger import StepDebugger
-    from stageflow.runtime.events import Event
+    from stageflow.runtime.core.context import Context
+    from stageflow.runtime.core.events import Event
+    from stageflow.runtime.observe.debugger import StepDebugger
     from stageflow.runtime.replay.store import MemoryStore, Store
     from stageflow.runtime.result import SessionResult
     from stageflow.runtime.session import Session
@@ -93,15 +93,15 @@ __all__ = [
 
 # Loaded on first use: declaring a stage needs no graph, and checking a graph needs no asyncio.
 _LATE = {
-    "Context": "runtime.context",
-    "Event": "runtime.events",
+    "Context": "runtime.core.context",
+    "Event": "runtime.core.events",
     "MemoryStore": "runtime.replay.store",
     "Pipeline": "graph",
     "SQLStore": "storage",
     "SQLiteStore": "storage",
     "Session": "runtime.session",
     "SessionResult": "runtime.result",
-    "StepDebugger": "runtime.debugger",
+    "StepDebugger": "runtime.observe.debugger",
     "Store": "runtime.replay.store",
     "check": "graph",
     "pipeline_schema": "graph",

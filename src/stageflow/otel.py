@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from stageflow.extras import require
 from stageflow.metering.meters import BUILTIN_COUNTERS
-from stageflow.runtime import tracing
+from stageflow.runtime.observe import tracing
 from stageflow.version import __version__
 
 require("otel", "opentelemetry")

@@ -12,8 +12,8 @@ from stageflow.graph import Pipeline
 from stageflow.graph.type_syntax import parse_hint
 from stageflow.metering.meters import ENGINE_NAMES, Amount
 from stageflow.policy import Limits
-from stageflow.runtime.context import Context
-from stageflow.runtime.events import RESERVED_TYPES, Event
+from stageflow.runtime.core.context import Context
+from stageflow.runtime.core.events import RESERVED_TYPES, Event
 from stageflow.runtime.result import SessionResult
 from stageflow.runtime.session import Session
 from stageflow.stages import registry

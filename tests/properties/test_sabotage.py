@@ -5,12 +5,12 @@ import pytest
 from stageflow.graph.cost import estimate
 from stageflow.metering.budget import Budget, Hold
 from stageflow.metering.clock import BusyClock
-from stageflow.runtime.attempt import Attempt
-from stageflow.runtime.fanout import Fanout
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.calls.attempt import Attempt
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.run import Run
 from stageflow.runtime.replay.journal import Journal
-from stageflow.runtime.replay.past import Past
-from stageflow.runtime.run import Run
+from stageflow.runtime.replay.records import Past
+from stageflow.runtime.tasks.fanout import Fanout
 from tests.properties import laws, proofs, recovery
 from tests.properties.search import search
 from tests.support.virtual_time import Deadlock

@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
-from stageflow.runtime.compiler import Routine
-from stageflow.runtime.context import Context
-from stageflow.runtime.events import EMPTY, logger
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.context import Context
+from stageflow.runtime.core.events import EMPTY, logger
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.run import Run
+from stageflow.runtime.core.signals import Failure, Halt, Terminated
+from stageflow.runtime.core.visits import OPEN, RUN, Scope
+from stageflow.runtime.core.walker import walk
+from stageflow.runtime.nodes.compiler import Routine
 from stageflow.runtime.replay.store import RunStatus
 from stageflow.runtime.result import SessionResult, Status, waiting_on
-from stageflow.runtime.run import Run
-from stageflow.runtime.signals import Failure, Halt, Terminated
-from stageflow.runtime.visits import OPEN, RUN, Scope
-from stageflow.runtime.walker import walk
 from stageflow.values import thaw
 
 _LAST_CALL: Final = 0.25

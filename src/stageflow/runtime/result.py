@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from stageflow.metering.meters import Amount
-from stageflow.runtime.context import Context
-from stageflow.runtime.events import History
+from stageflow.runtime.core.context import Context
+from stageflow.runtime.core.events import History
 from stageflow.values import to_json
 
 Status: TypeAlias = Literal["completed", "stopped", "budget_exceeded", "waiting"]

@@ -25,21 +25,21 @@ from stageflow.graph import Pipeline
 from stageflow.metering.meters import Amount
 from stageflow.metering.share import Share
 from stageflow.policy import Limits, Policy
-from stageflow.runtime import tracing
-from stageflow.runtime.carrier import Carrier
-from stageflow.runtime.compiler import program_of
-from stageflow.runtime.context import Context
-from stageflow.runtime.debugger import StepDebugger
-from stageflow.runtime.events import Event, EventLog, History
+from stageflow.runtime.core.context import Context
+from stageflow.runtime.core.events import Event, EventLog, History
+from stageflow.runtime.core.run import Run
+from stageflow.runtime.core.secrets import NO_SECRETS, Secrets
 from stageflow.runtime.lifecycle import execute
-from stageflow.runtime.observer import Observer
+from stageflow.runtime.nodes.compiler import program_of
+from stageflow.runtime.observe import tracing
+from stageflow.runtime.observe.debugger import StepDebugger
+from stageflow.runtime.observe.observer import Observer
 from stageflow.runtime.replay.journal import Journal
-from stageflow.runtime.replay.past import read_label, read_past
+from stageflow.runtime.replay.records import read_label, read_past
 from stageflow.runtime.replay.store import Store
 from stageflow.runtime.result import SessionResult
-from stageflow.runtime.run import Run
-from stageflow.runtime.secrets import NO_SECRETS, Secrets
-from stageflow.runtime.threads import post
+from stageflow.runtime.tasks.movable import Carrier
+from stageflow.runtime.tasks.threads import post
 from stageflow.tenant import Tenant
 from stageflow.values import ReadOnlyDict, freeze, type_name
 

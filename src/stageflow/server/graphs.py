@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from stageflow import Pipeline, PipelineValidationError, Session, check
 from stageflow.exceptions import Problem
-from stageflow.runtime.compiler import check_starting_frame
+from stageflow.runtime.nodes.compiler import check_starting_frame
 from stageflow.server.plans import ServedPlan
 
 _ROOM: Final = 6_400_000

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Final, TypeVar
 
 from stageflow import Session
-from stageflow.metering.pace import SLICE
+from stageflow.metering.slicer import SLICE
 
 T = TypeVar("T")
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from stageflow.exceptions import NestingError
 from stageflow.graph import document
 from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
-from stageflow.runtime.carrier import Carrier
-from stageflow.runtime.frame import Frame
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Halt
-from stageflow.runtime.visits import Visit
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Halt
+from stageflow.runtime.core.visits import Visit
+from stageflow.runtime.tasks.movable import Carrier
 from stageflow.values import MISSING, freeze, json_size
 
 if TYPE_CHECKING:
-    from stageflow.runtime.compiler import Routine
+    from stageflow.runtime.nodes.compiler import Routine
 
 Kind: TypeAlias = tuple[str, str | None]
 """A node's type and its stage: all that a policy judges it by."""

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 from stageflow.exceptions import TypeCheckError
 from stageflow.graph import document
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.calls.formulas import Formula
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.nodes.formulas import Formula
-from stageflow.runtime.road import Road
-from stageflow.runtime.visits import Visit
 from stageflow.values import type_name
 
 

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from stageflow.exceptions import StageOutputError, TypeCheckError
 from stageflow.graph import document
-from stageflow.runtime.fanout import Fanout
-from stageflow.runtime.frame import Frame, Sizes
+from stageflow.runtime.calls.formulas import Formula, evaluate_all
+from stageflow.runtime.core.frame import Frame, Sizes
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.visits import OPEN, Scope, Visit
+from stageflow.runtime.core.walker import walk
 from stageflow.runtime.nodes.base import Block, Node
-from stageflow.runtime.nodes.formulas import Formula, evaluate_all
-from stageflow.runtime.road import Road
-from stageflow.runtime.visits import OPEN, Scope, Visit
-from stageflow.runtime.walker import walk
+from stageflow.runtime.tasks.fanout import Fanout
 from stageflow.values import MISSING, FrozenList, collected, json_size, type_name
 
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from stageflow.graph import document
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.calls.formulas import Formula
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.nodes.formulas import Formula
-from stageflow.runtime.road import Road
-from stageflow.runtime.visits import Visit
 
 
 class EntryNode(Node):

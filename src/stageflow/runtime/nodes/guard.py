@@ -4,12 +4,12 @@ from collections.abc import Coroutine
 from typing import Any
 
 from stageflow.graph import document
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Failure
+from stageflow.runtime.core.visits import Fence, Visit
+from stageflow.runtime.core.walker import walk
 from stageflow.runtime.nodes.base import Block, Node
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Failure
-from stageflow.runtime.visits import Fence, Visit
-from stageflow.runtime.walker import walk
 from stageflow.values import freeze
 
 

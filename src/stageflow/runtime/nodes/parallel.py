@@ -5,13 +5,13 @@ from typing import Any, Final
 
 from stageflow.exceptions import BranchError
 from stageflow.graph import document
-from stageflow.runtime.fanout import Fanout
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Failure
+from stageflow.runtime.core.visits import Fence, Visit
+from stageflow.runtime.core.walker import walk
 from stageflow.runtime.nodes.base import Block, Node
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Failure
-from stageflow.runtime.visits import Fence, Visit
-from stageflow.runtime.walker import walk
+from stageflow.runtime.tasks.fanout import Fanout
 from stageflow.values import MISSING
 
 _QUOTED: Final = 10_000

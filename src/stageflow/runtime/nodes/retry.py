@@ -5,11 +5,11 @@ from math import inf
 from typing import Any
 
 from stageflow.graph import document
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Failure
+from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Failure
-from stageflow.runtime.visits import Visit
 
 
 class Retrying(Node):

@@ -8,14 +8,14 @@ from stageflow import cel
 from stageflow.exceptions import BudgetExceeded, ExpressionError, StageContractError
 from stageflow.graph import document
 from stageflow.metering.budget import Exact
-from stageflow.metering.scale import ARGUMENTS_FACTOR, Scale
-from stageflow.runtime.attempt import Attempt
-from stageflow.runtime.frame import Frame
+from stageflow.metering.memory import ARGUMENTS_FACTOR, Scale
+from stageflow.runtime.calls.attempt import Attempt
+from stageflow.runtime.calls.formulas import Formula, Outputs
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.run import Run
+from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.nodes.formulas import Formula, Outputs
-from stageflow.runtime.road import Road
-from stageflow.runtime.run import Run
-from stageflow.runtime.visits import Visit
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import find_stage
 from stageflow.stages.spec import spec_of

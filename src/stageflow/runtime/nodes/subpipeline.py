@@ -6,13 +6,13 @@ from typing import Any
 
 from stageflow.exceptions import ArtifactNotFoundError, BudgetExceeded
 from stageflow.graph import document
-from stageflow.runtime.events import EMPTY
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.events import EMPTY
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Terminated
+from stageflow.runtime.core.visits import OPEN, Call, Scope, Visit
+from stageflow.runtime.core.walker import walk
 from stageflow.runtime.nodes.base import Block, Node
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Terminated
-from stageflow.runtime.visits import OPEN, Call, Scope, Visit
-from stageflow.runtime.walker import walk
 from stageflow.values import MISSING
 
 

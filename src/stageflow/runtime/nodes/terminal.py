@@ -3,11 +3,11 @@
 from typing import NoReturn
 
 from stageflow.graph import document
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Terminated
+from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Terminated
-from stageflow.runtime.visits import Visit
 from stageflow.values import freeze
 
 

@@ -16,14 +16,14 @@ from stageflow.exceptions import (
 )
 from stageflow.graph import document
 from stageflow.graph.ceilings import MAX_TRIAL_STEPS
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.calls.formulas import Outputs
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.questions import TIMED_OUT, Questions, Request
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.run import Run
+from stageflow.runtime.core.signals import Halt
+from stageflow.runtime.core.visits import Place, Visit
 from stageflow.runtime.nodes.base import Node, only
-from stageflow.runtime.nodes.formulas import Outputs
-from stageflow.runtime.questions import TIMED_OUT, Questions, Request
-from stageflow.runtime.road import Road
-from stageflow.runtime.run import Run
-from stageflow.runtime.signals import Halt
-from stageflow.runtime.visits import Place, Visit
 from stageflow.values import freeze, type_name
 
 

@@ -11,8 +11,8 @@ from typing import Any, Final
 from stageflow import cel
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.budget import NOTHING
-from stageflow.runtime.signals import Failure
-from stageflow.runtime.visits import Place
+from stageflow.runtime.core.signals import Failure
+from stageflow.runtime.core.visits import Place
 from stageflow.values import freeze, to_json
 
 _TAG: Final = "$"

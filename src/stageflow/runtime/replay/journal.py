@@ -14,27 +14,27 @@ from weakref import WeakKeyDictionary
 from stageflow.exceptions import BudgetExceeded, CheckpointError, StageInterruptedError
 from stageflow.metering.budget import NOTHING
 from stageflow.metering.meters import Amount
-from stageflow.runtime.carrier import start_task
-from stageflow.runtime.context import Context
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.context import Context
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.questions import Request
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Failure, Halt, Terminated
+from stageflow.runtime.core.visits import Place, Visit
 from stageflow.runtime.nodes.wait import WaitNode
-from stageflow.runtime.questions import Request
 from stageflow.runtime.replay import codec, patches
 from stageflow.runtime.replay.codec import encode, encode_place, encode_variables, freeze_each
-from stageflow.runtime.replay.past import FORMAT, Past
+from stageflow.runtime.replay.cursor import Trails
+from stageflow.runtime.replay.records import FORMAT, Past
 from stageflow.runtime.replay.store import RunStatus, Settlement, Store
-from stageflow.runtime.replay.trail import Trails
 from stageflow.runtime.replay.writer import Writer
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Failure, Halt, Terminated
-from stageflow.runtime.visits import Place, Visit
+from stageflow.runtime.tasks.movable import start_task
 from stageflow.values import MISSING, freeze
 
 if TYPE_CHECKING:
     from stageflow.graph import Pipeline
-    from stageflow.runtime.compiler import Program
+    from stageflow.runtime.core.run import Run
+    from stageflow.runtime.nodes.compiler import Program
     from stageflow.runtime.nodes.stage import StageNode
-    from stageflow.runtime.run import Run
 
 _T = TypeVar("_T")
 SLOW: Final = 0.001

@@ -9,7 +9,7 @@ from itertools import compress, count
 from operator import is_not
 from typing import Any, Final, TypeAlias
 
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
 from stageflow.values import MISSING, FrozenDict, FrozenList, concat, freeze
 
 Patch: TypeAlias = list[Any]

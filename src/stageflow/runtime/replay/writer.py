@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Final
 
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.meters import ENGINE_NAMES
-from stageflow.metering.pace import wake
-from stageflow.runtime.carrier import start_task
+from stageflow.metering.slicer import wake
+from stageflow.runtime.replay.cursor import Trails
 from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary, Settlement, Store
-from stageflow.runtime.replay.trail import Trails
+from stageflow.runtime.tasks.movable import start_task
 
 if TYPE_CHECKING:
-    from stageflow.runtime.run import Run
+    from stageflow.runtime.core.run import Run
 
 _HEARTBEAT: Final = 1.0
 """The most busy seconds, and their steps, that a crash can take off the bill."""

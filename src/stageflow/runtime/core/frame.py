@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stageflow.metering.scale import Scale
+from stageflow.metering.memory import Scale
 from stageflow.values import MISSING, json_size
 
 

@@ -10,8 +10,8 @@ from threading import Thread, get_ident
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from stageflow.runtime.attempt import Attempt
-    from stageflow.runtime.run import Run
+    from stageflow.runtime.calls.attempt import Attempt
+    from stageflow.runtime.core.run import Run
 
 _T = TypeVar("_T")
 

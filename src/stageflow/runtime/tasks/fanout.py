@@ -9,12 +9,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextvars import copy_context
 from typing import Literal
 
-from stageflow.metering.pace import wake
-from stageflow.runtime.carrier import Carrier
-from stageflow.runtime.lanes import BATCH, EAGER_LANES
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Failure, Halt, Terminated
-from stageflow.runtime.visits import Visit
+from stageflow.metering.slicer import wake
+from stageflow.runtime.core.lanes import BATCH, EAGER_LANES
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Failure, Halt, Terminated
+from stageflow.runtime.core.visits import Visit
+from stageflow.runtime.tasks.movable import Carrier
 
 
 class Fanout:

@@ -6,14 +6,14 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from stageflow.exceptions import PayloadValidationError, StageContractError
-from stageflow.runtime.events import RESERVED_TYPES
-from stageflow.runtime.questions import TIMED_OUT, Request
+from stageflow.runtime.core.events import RESERVED_TYPES
+from stageflow.runtime.core.questions import TIMED_OUT, Request
 from stageflow.stages.payloads import mismatch, schema_to_json
 from stageflow.stages.spec import EventSpec, InputSpec
 from stageflow.values import freeze, thaw, type_name
 
 if TYPE_CHECKING:
-    from stageflow.runtime.attempt import Attempt
+    from stageflow.runtime.calls.attempt import Attempt
 
 
 class Dialogue:

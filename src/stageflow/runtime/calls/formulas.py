@@ -8,10 +8,10 @@ from typing import Any, Final
 from stageflow import cel
 from stageflow.exceptions import ExpressionError, StageOutputError
 from stageflow.graph.document import EXPRESSION
-from stageflow.runtime.events import EMPTY
+from stageflow.runtime.core.events import EMPTY
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.run import Run
 from stageflow.runtime.nodes.base import Node, only
-from stageflow.runtime.road import Road
-from stageflow.runtime.run import Run
 from stageflow.values import FROZEN, freeze
 
 _LOOKUP: Final = re.compile(r"\s*vars(\.\w+)+\s*")

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError, TypeCheckError
 from stageflow.metering.meters import is_number
-from stageflow.metering.pace import wake
-from stageflow.runtime.context import Context
-from stageflow.runtime.deltas import Deltas
-from stageflow.runtime.events import notify
-from stageflow.runtime.frame import Frame
-from stageflow.runtime.road import Road
-from stageflow.runtime.threads import post
-from stageflow.runtime.visits import Visit
+from stageflow.metering.slicer import wake
+from stageflow.runtime.core.context import Context
+from stageflow.runtime.core.events import notify
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.visits import Visit
+from stageflow.runtime.observe.deltas import Deltas
+from stageflow.runtime.tasks.threads import post
 from stageflow.values import MISSING, thaw
 
 if TYPE_CHECKING:
-    from stageflow.runtime.run import Run
+    from stageflow.runtime.core.run import Run
 
 
 class StepDebugger:

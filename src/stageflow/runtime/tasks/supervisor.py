@@ -13,7 +13,7 @@ from types import coroutine
 from typing import Any, Final
 
 from stageflow.metering.clock import BusyClock
-from stageflow.metering.pace import wake
+from stageflow.metering.slicer import wake
 
 DONE: Final[Any] = object()
 GRACE: Final = 0.4

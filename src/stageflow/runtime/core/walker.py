@@ -1,11 +1,11 @@
 """The one interpreter: it follows a road from node to node."""
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Halt
+from stageflow.runtime.core.visits import OPEN, Scope, Visit
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Halt
-from stageflow.runtime.visits import OPEN, Scope, Visit
 
 
 async def walk(road: Road, frame: Frame, scope: Scope, node: Node | None) -> Node | None:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
 from stageflow.exceptions import PayloadValidationError, StageFlowError
-from stageflow.metering.pace import wake
-from stageflow.runtime.events import logger
-from stageflow.runtime.visits import RUN, Place, Visit, digest
+from stageflow.metering.slicer import wake
+from stageflow.runtime.core.events import logger
+from stageflow.runtime.core.visits import RUN, Place, Visit, digest
 from stageflow.values import MISSING, thaw
 
 if TYPE_CHECKING:
-    from stageflow.runtime.run import Run
+    from stageflow.runtime.core.run import Run
 
 MAX_KEPT: Final = 1_000
 TIMED_OUT: Final[Any] = object()

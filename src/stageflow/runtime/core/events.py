@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Final, TypeAlias, overload
 
-from stageflow.runtime.secrets import Secrets
-from stageflow.runtime.visits import Call, Place, Visit
+from stageflow.runtime.core.secrets import Secrets
+from stageflow.runtime.core.visits import Call, Place, Visit
 from stageflow.values import Sizer, freeze, json_size, thaw, to_json
 
 MAX_EVENTS: Final = 10_000

@@ -13,12 +13,12 @@ from typing import Any, Final, NamedTuple
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
 from stageflow.metering.meters import Amount
-from stageflow.metering.pace import SLICE
-from stageflow.runtime.questions import TIMED_OUT
+from stageflow.metering.slicer import SLICE
+from stageflow.runtime.core.questions import TIMED_OUT
+from stageflow.runtime.core.visits import Place
 from stageflow.runtime.replay.codec import decode
 from stageflow.runtime.replay.snapshots import Snapshots
 from stageflow.runtime.replay.store import Commit, Store
-from stageflow.runtime.visits import Place
 from stageflow.values import MISSING, freeze
 
 FORMAT: Final = 1

@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from stageflow import cel
 from stageflow.metering.budget import Budget
 from stageflow.metering.clock import BusyClock
+from stageflow.metering.memory import Scale
 from stageflow.metering.meters import Amount
-from stageflow.metering.pace import Pace, wake
-from stageflow.metering.scale import Scale
+from stageflow.metering.slicer import Pace, wake
 from stageflow.policy import Limits
-from stageflow.runtime.carrier import hand_over
-from stageflow.runtime.events import EMPTY, EventLog, Origin
-from stageflow.runtime.frame import Frame
-from stageflow.runtime.lanes import Lanes
-from stageflow.runtime.questions import Questions
-from stageflow.runtime.road import Road
-from stageflow.runtime.secrets import Secrets
-from stageflow.runtime.signals import Failure, Halt
-from stageflow.runtime.tracing import Tracer
-from stageflow.runtime.visits import RUN, Place, Visit
+from stageflow.runtime.core.events import EMPTY, EventLog, Origin
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.lanes import Lanes
+from stageflow.runtime.core.questions import Questions
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.secrets import Secrets
+from stageflow.runtime.core.signals import Failure, Halt
+from stageflow.runtime.core.visits import RUN, Place, Visit
+from stageflow.runtime.observe.tracing import Tracer
+from stageflow.runtime.tasks.movable import hand_over
 
 if TYPE_CHECKING:
-    from stageflow.runtime.attempt import Attempt
+    from stageflow.runtime.calls.attempt import Attempt
     from stageflow.runtime.nodes.base import Kind
-    from stageflow.runtime.observer import Observer
+    from stageflow.runtime.observe.observer import Observer
     from stageflow.runtime.replay.journal import Journal
     from stageflow.runtime.session import Session
 

@@ -9,6 +9,7 @@ from stageflow.graph import Pipeline
 from stageflow.graph.ceilings import MAX_TRIAL_STEPS
 from stageflow.graph.graph import Graph
 from stageflow.policy import Policy
+from stageflow.runtime.core.road import Road
 from stageflow.runtime.nodes.base import Kind, Node
 from stageflow.runtime.nodes.choice import ConditionNode, SwitchNode
 from stageflow.runtime.nodes.each import MapNode
@@ -20,7 +21,6 @@ from stageflow.runtime.nodes.stage import StageNode
 from stageflow.runtime.nodes.subpipeline import SubpipelineNode
 from stageflow.runtime.nodes.terminal import TerminalNode
 from stageflow.runtime.nodes.wait import WaitNode
-from stageflow.runtime.road import Road
 from stageflow.stages.registry import generation
 from stageflow.values import MISSING, json_size
 

@@ -6,16 +6,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from stageflow.exceptions import BudgetExceeded, PolicyViolationError
-from stageflow.metering.pace import wake
-from stageflow.runtime.events import Record
-from stageflow.runtime.signals import Halt
-from stageflow.runtime.visits import Visit
+from stageflow.metering.slicer import wake
+from stageflow.runtime.core.events import Record
+from stageflow.runtime.core.signals import Halt
+from stageflow.runtime.core.visits import Visit
 
 if TYPE_CHECKING:
-    from stageflow.runtime.fanout import Fanout
-    from stageflow.runtime.frame import Frame
-    from stageflow.runtime.replay.trail import Trail
-    from stageflow.runtime.run import Run
+    from stageflow.runtime.core.frame import Frame
+    from stageflow.runtime.core.run import Run
+    from stageflow.runtime.replay.cursor import Trail
+    from stageflow.runtime.tasks.fanout import Fanout
 
 _T = TypeVar("_T")
 

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Terminated
+from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.nodes.base import Node
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Terminated
-from stageflow.runtime.tracing import Tracer
-from stageflow.runtime.visits import Visit
+from stageflow.runtime.observe.tracing import Tracer
 
 if TYPE_CHECKING:
-    from stageflow.runtime.debugger import StepDebugger
+    from stageflow.runtime.observe.debugger import StepDebugger
 
 
 class Observer:

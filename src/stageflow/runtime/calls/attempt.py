@@ -13,16 +13,16 @@ from stageflow import cel
 from stageflow.exceptions import BudgetExceeded, PolicyViolationError, StageContractError
 from stageflow.metering.budget import NOTHING, Hold
 from stageflow.metering.meters import ENGINE_NAMES
-from stageflow.runtime.dialogue import Dialogue
-from stageflow.runtime.events import EMPTY
-from stageflow.runtime.frame import Frame
-from stageflow.runtime.nodes.formulas import evaluate_all
-from stageflow.runtime.questions import Request
-from stageflow.runtime.road import Road
-from stageflow.runtime.signals import Halt
-from stageflow.runtime.supervisor import DONE, GRACE, Supervisor
-from stageflow.runtime.threads import call_on_loop, in_thread
-from stageflow.runtime.visits import Visit, digest
+from stageflow.runtime.calls.dialogue import Dialogue
+from stageflow.runtime.calls.formulas import evaluate_all
+from stageflow.runtime.core.events import EMPTY
+from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.questions import Request
+from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.signals import Halt
+from stageflow.runtime.core.visits import Visit, digest
+from stageflow.runtime.tasks.supervisor import DONE, GRACE, Supervisor
+from stageflow.runtime.tasks.threads import call_on_loop, in_thread
 from stageflow.values import ReadOnlyDict
 
 if TYPE_CHECKING:

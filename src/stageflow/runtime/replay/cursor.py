@@ -7,8 +7,8 @@ A resumed road does all that lies before its stored position silently and for fr
 from collections.abc import Callable
 from math import inf
 
-from stageflow.runtime.events import Record
-from stageflow.runtime.visits import Visit
+from stageflow.runtime.core.events import Record
+from stageflow.runtime.core.visits import Visit
 
 
 class Trails:

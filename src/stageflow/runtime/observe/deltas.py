@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stageflow.runtime.frame import Frame
+from stageflow.runtime.core.frame import Frame
 from stageflow.values import MISSING
 
 

@@ -3,11 +3,11 @@
 from asyncio import Future
 from typing import TYPE_CHECKING, Final
 
-from stageflow.runtime.signals import Failure
+from stageflow.runtime.core.signals import Failure
 
 if TYPE_CHECKING:
-    from stageflow.runtime.fanout import Fanout
-    from stageflow.runtime.run import Run
+    from stageflow.runtime.core.run import Run
+    from stageflow.runtime.tasks.fanout import Fanout
 
 BATCH: Final = 256
 """The most lanes that one turn of the loop opens."""

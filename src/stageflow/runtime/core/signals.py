@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-from stageflow.runtime.visits import Place, Visit
+from stageflow.runtime.core.visits import Place, Visit
 
 
 class Halt(BaseException):
