@@ -60,7 +60,10 @@ class PayloadValidationError(StageFlowError, ValueError):
 
 
 class StageContractError(StageFlowError, ValueError):
-    """A stage's spec, arguments or amounts break the rules."""
+    """A stage's spec, arguments, outputs or amounts break the rules."""
+
+    field: str | None = None
+    """The argument or output that does not fit the spec, if that is the cause."""
 
 
 class TypeDeclarationError(StageFlowError, ValueError):

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 from stageflow import cel
 from stageflow.exceptions import StageContractError
 from stageflow.graph import Pipeline
-from stageflow.graph.type_syntax import parse_hint
 from stageflow.metering.meters import ENGINE_NAMES, Amount
 from stageflow.policy import Limits
 from stageflow.runtime.core.context import Context
@@ -18,8 +17,8 @@ from stageflow.runtime.result import SessionResult
 from stageflow.runtime.session import Session
 from stageflow.stages import registry
 from stageflow.stages.base import BaseStage
-from stageflow.stages.spec import Field, spec_of
-from stageflow.values import MISSING
+from stageflow.stages.fields import Signature
+from stageflow.stages.spec import spec_of
 
 Inputs: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 """Answers in order, each `{"type", "payload"}`; or one payload for each type."""
@@ -87,7 +86,7 @@ async def run_stage(
 
     with _registered(cls) as name:
         spec = spec_of(cls)
-        _require(cls, _strays("argument", spec.arguments, arguments))
+        _require(cls, _strays(spec.takes, arguments))
         pipeline, context = _one_node(name, arguments)
         session = Session(
             "test", pipeline, context, record, limits=limits, services=services, secrets=secrets
@@ -95,6 +94,8 @@ async def run_stage(
         run = await _play(session, questions, inputs)
 
     error = run.exception()
+    if isinstance(error, StageContractError) and error.field is not None:
+        raise SpecViolation(f"{cls.__name__}:{str(error).partition(':')[2]}")
     if error is not None and not isinstance(error, raises or ()):
         raise error
     if error is None and raises is not None:
@@ -192,7 +193,7 @@ def _reserved(cls: type[BaseStage], arguments: dict[str, Any]) -> dict[str, Amou
 
 def _broken_promises(cls: type[BaseStage], result: StageResult) -> Iterator[str]:
     if result.status == "completed":
-        yield from _strays("output", spec_of(cls).outputs, result.outputs)
+        yield from _strays(spec_of(cls).gives, result.outputs)
     for meter, held in result.reserved.items():
         if result.meters.get(meter, 0) > held:
             yield f"charged {result.meters[meter]} {meter}, above its reservation of {held}"
@@ -200,24 +201,14 @@ def _broken_promises(cls: type[BaseStage], result: StageResult) -> Iterator[str]
         yield "it is marked pure, and yet it costs something"
 
 
-def _strays(noun: str, fields: dict[str, Field] | None, values: dict[str, Any]) -> Iterator[str]:
-    if fields is None:
-        return
-    for name, field in fields.items():
-        if name not in values and name != "*" and not field.optional and field.default is MISSING:
-            yield f"{noun} '{name}' is missing"
+def _strays(signature: Signature, values: dict[str, Any]) -> Iterator[str]:
+    """All that is wrong with `values`, where a run stops at the first."""
+    for name in sorted(signature.required - values.keys()):
+        yield f"{signature.noun} '{name}' is missing"
     for name, value in values.items():
-        declared = fields.get(name) or fields.get("*")
-        if declared is None:
-            yield f"{noun} '{name}' is not in the spec"
-        elif problem := _mismatch(declared, value):
-            yield f"{noun} '{name}'{problem}"
-
-
-def _mismatch(field: Field, value: Any) -> str | None:
-    if value is None and (field.optional or field.default is not MISSING):
-        return None
-    return parse_hint(field.type).mismatch(value)
+        expected = signature.type_of(name)
+        if problem := " is not in the spec" if expected is None else expected.mismatch(value):
+            yield f"{signature.noun} '{name}'{problem}"
 
 
 def _require(cls: type[BaseStage], problems: Iterable[str]) -> None:

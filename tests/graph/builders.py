@@ -17,7 +17,7 @@ class Count(Anything):
     arguments:
       text: string
       start: {type: int, default: 0}
-      hint: {type: "Sequence[whatever]", optional: true}
+      hint: {type: "Sequence[Any] | int | str", optional: true}
     outputs:
       total: int
     """

@@ -168,5 +168,5 @@ def test_declarations_are_compared_with_a_stages_spec():
 def test_validation_leaves_literals_that_are_slow_to_check_to_the_run(count, is_reached):
     types = {f"T{index}": {"x": "int"} for index in range(62)}
     rows = [*({} for _ in range(count)), "no map"]
-    variables = {"rows": f"list<{' | '.join(types)} | map>"}
+    variables = {"rows": f"list<{' | '.join(types)} | map<int>>"}
     assert bool(errors(graph(entry(rows=rows), types=types, variables=variables))) is is_reached

@@ -13,7 +13,7 @@ ORDER = {"id": str, "lines": [{"qty": int}], "note": str | None}
         (None, object(), None),
         (ORDER, {"id": "a", "lines": [], "extra": 1}, None),
         (ORDER, None, "payload: expected dict, got null"),
-        (ORDER, {"lines": []}, "payload: missing 'id'"),
+        (ORDER, {"lines": []}, "payload: missing field 'id'"),
         (
             ORDER,
             {"id": "", "lines": [{"qty": True}]},
@@ -26,8 +26,8 @@ ORDER = {"id": str, "lines": [{"qty": int}], "note": str | None}
         (Optional[list[str]], [1], "payload[0]: expected str, got int"),  # noqa: UP045
         (list[str] | list[int], [1], None),
         (dict[str, int], {"a": "b"}, "payload.a: expected int, got str"),
-        (dict[str, int], {1: 1}, "a key of payload: expected str, got int"),
-        (Literal["yes", 1], True, "payload: expected 'yes' | 1, got bool"),
+        (dict[str, int], {1: 1}, "payload: the key 1: expected str, got int"),
+        (Literal["yes", 1], True, "payload: expected one of 'yes', 1, got true"),
         ({"a": Any, "b": object}, {"a": None, "b": []}, None),
     ],
 )

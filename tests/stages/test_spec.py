@@ -39,6 +39,7 @@ class Full(BaseStage):
       times: {type: int, default: 2, description: {ru: Сколько раз}}
       tone: {optional: true}
       "*": any
+    types: {Greeting: string}
     outputs:
       text: Greeting
     reserve:

@@ -7,7 +7,7 @@ from stageflow.builtins.containers import ContainerStage, batches
 from stageflow.stages.spec import field
 from stageflow.values import FrozenDict, FrozenList
 
-_SOURCE = field("object", "The object to start from", "Исходный объект")
+_SOURCE = field("object?", "The object to start from", "Исходный объект")
 
 
 class _DictStage(ContainerStage):
@@ -30,7 +30,7 @@ class _DictStage(ContainerStage):
     "Lay one object's keys over another's",
     "Накладывает ключи одного объекта на другой",
     arguments={
-        "src": field("object", "Wins where both have a key", "Побеждает при совпадении ключей"),
+        "src": field("object?", "Wins where both have a key", "Побеждает при совпадении ключей"),
         "dst": field("object", "The object underneath", "Объект-основа", default={}),
     },
     outputs={"merged": field("object", "The keys of both", "Ключи обоих объектов")},
@@ -54,7 +54,7 @@ class MergeDictStage(_DictStage):
     "⊂",
     "Keep only some keys of an object",
     "Оставляет в объекте только нужные ключи",
-    arguments={"src": _SOURCE, "keys": field("list", "The keys to keep", "Какие ключи оставить")},
+    arguments={"src": _SOURCE, "keys": field("list?", "The keys to keep", "Какие ключи оставить")},
     outputs={"result": field("object", "The keys that were there", "Найденные ключи")},
 )
 class PickKeysStage(_DictStage):
@@ -69,7 +69,7 @@ class PickKeysStage(_DictStage):
     "⊘",
     "Leave some keys out of an object",
     "Убирает из объекта лишние ключи",
-    arguments={"src": _SOURCE, "keys": field("list", "The keys to drop", "Какие ключи убрать")},
+    arguments={"src": _SOURCE, "keys": field("list?", "The keys to drop", "Какие ключи убрать")},
     outputs={"result": field("object", "What is left", "Всё, что осталось")},
 )
 class DropKeysStage(_DictStage):

@@ -17,7 +17,7 @@ _LONGEST_SLEEP: Final = 10**9  # for ever, in a number that every event loop tak
     "Вызывает AssertionError, если условие неверно",
     arguments={
         "condition": field("string", "CEL over vars", "Выражение CEL над vars"),
-        "message": field("string", "The error's text", "Текст ошибки", default="assertion failed"),
+        "message": field("any", "The error's text", "Текст ошибки", default="assertion failed"),
         "*": field("any", "Read as vars.<name>", "Доступны как vars.<имя>", optional=True),
     },
 )
@@ -33,7 +33,7 @@ class AssertStage(BuiltinStage):
     "✕",
     "Raise RuntimeError",
     "Вызывает RuntimeError",
-    arguments={"message": field("string", "The error's text", "Текст ошибки", default="fail")},
+    arguments={"message": field("any", "The error's text", "Текст ошибки", default="fail")},
 )
 class FailStage(BuiltinStage):
     category = "builtin.logic"
@@ -47,7 +47,7 @@ class FailStage(BuiltinStage):
     "Report its arguments in a log event",
     "Сообщает свои аргументы в событии log",
     arguments={
-        "message": field("string", "What happened", "Что произошло", default=""),
+        "message": field("any", "What happened", "Что произошло", default=""),
         "*": field("any", "More fields for the event", "Другие поля события", optional=True),
     },
 )

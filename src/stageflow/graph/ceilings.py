@@ -6,13 +6,11 @@ MAX_NODES: Final = 50_000
 """Nodes in a document, its subpipelines included."""
 
 MAX_NESTING: Final = 100
-"""Blocks and subpipelines open at once, and levels in a declared type."""
+"""Blocks and subpipelines open at once."""
 
 TOO_DEEP: Final = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
 """What validation and a run both say of it."""
 
-MAX_CHOICES: Final = 64
-"""Kinds of list, or of object, that a union may offer for one value."""
 
 MAX_TRIAL_STEPS: Final = 500
 """How far values are held to their types ahead of a run, in steps of about a millisecond.

@@ -5,9 +5,9 @@ from typing import Any
 
 from stageflow.document import Document
 from stageflow.exceptions import TypeDeclarationError
-from stageflow.graph.problems import Place, Report, dotted
-from stageflow.graph.type_syntax import ANY, parse_hint, parse_type
-from stageflow.graph.types import Type
+from stageflow.graph.problems import Place, Report
+from stageflow.typesystem import ANY, Type, parse_type
+from stageflow.wording import dotted
 
 
 class Declarations:
@@ -18,7 +18,6 @@ class Declarations:
     ) -> None:
         self._outer = outer
         self._place = place
-        self._hints: dict[str, Type] = {}
         self.unknown: dict[tuple[str, str, str], None] = {}
         """The section, the key and the name used there, as an ordered set."""
         # Every name exists before any is read, so that they may refer to each other.
@@ -35,12 +34,6 @@ class Declarations:
         while scope is not None and name not in scope.named:
             scope = scope._outer
         return None if scope is None else scope.named[name]
-
-    def hint(self, text: str) -> Type:
-        """The type that a stage's spec hints at, which may be one that is declared here."""
-        if text not in self._hints:
-            self._hints[text] = parse_hint(text, self.find)
-        return self._hints[text]
 
     def _read(self, section: str, key: str, declaration: Any, report: Report) -> Type:
         try:

@@ -5,13 +5,15 @@ from inspect import cleandoc
 from typing import Any, Final
 
 from stageflow.exceptions import StageContractError
+from stageflow.stages.fields import FIELD_KEYS, unknown_key
 
-KEYS: Final = ("description", "icon", "icon_mono", "color", "arguments", "outputs", "reserve")
+_TELLING: Final = ("description", "icon", "icon_mono", "color", "arguments", "outputs", "reserve")
+"""A docstring with one of these is a spec. Prose could well open a line with one of the others."""
+KEYS: Final = (*_TELLING, "types", "secrets")
 
 # `reserve` counts at any indent: it is better refused than taken for prose.
-_KEY_LINE: Final = rf"(?m)^(?:{'|'.join(KEYS)}|[ \t]+reserve)[ \t]*:"
+_KEY_LINE: Final = rf"(?m)^(?:(?:{'|'.join(_TELLING)}|[ \t]+reserve)[ \t]*:|secrets:[ \t]*\[)"
 _INDENTED: Final = r"(?m)^[ \t]+reserve[ \t]*:"
-_FIELD_KEYS: Final = frozenset({"type", "optional", "default", "description"})
 
 
 def read_docstring(docstring: str | None) -> dict[str, Any]:
@@ -27,18 +29,18 @@ def read_docstring(docstring: str | None) -> dict[str, Any]:
     if not isinstance(declared, dict) or declared.keys().isdisjoint(KEYS):
         raise StageContractError(f"the spec must be a YAML mapping of {', '.join(KEYS)}")
     for key in declared:
-        if key not in KEYS and str(key).lower().startswith("reserv"):
-            raise StageContractError(f"unknown key '{key}' (did you mean 'reserve'?)")
+        if key not in KEYS:
+            raise StageContractError(unknown_key(key, KEYS))
     if "reserve" not in declared and re.search(_INDENTED, text) and not _names_a_field(declared):
         raise StageContractError("'reserve' is inside another key; indent it as far as the others")
-    return {key: declared[key] for key in KEYS if key in declared}
+    return declared
 
 
 def _names_a_field(declared: dict[str, Any]) -> bool:
     """Whether `reserve` is an argument or an output, and not a reservation that slipped."""
     sections = (declared.get(name) for name in ("arguments", "outputs"))
     fields = [each["reserve"] for each in sections if isinstance(each, dict) and "reserve" in each]
-    return any(not isinstance(field, dict) or field.keys() <= _FIELD_KEYS for field in fields)
+    return any(not isinstance(field, dict) or field.keys() <= {*FIELD_KEYS} for field in fields)
 
 
 def _load(text: str) -> Any:
@@ -47,11 +49,11 @@ def _load(text: str) -> Any:
     try:
         loader = yaml.SafeLoader(text)
         root: Any = loader.get_single_node()
-        if isinstance(root, yaml.MappingNode):
-            _refuse_repeats(root)
-            for _, section in root.value:
-                if isinstance(section, yaml.MappingNode):
-                    _refuse_repeats(section)
+        mappings = [root] if isinstance(root, yaml.MappingNode) else []
+        for mapping in mappings:
+            _refuse_repeats(mapping)
+            inner = (held for _, held in mapping.value if isinstance(held, yaml.MappingNode))
+            mappings += [held for held in inner if held not in mappings]
         return loader.construct_document(root)
     except yaml.YAMLError as error:
         advice = "" if re.match(r"\w+:|#", text) else " (put prose after 'description:')"
@@ -60,7 +62,7 @@ def _load(text: str) -> Any:
 
 
 def _refuse_repeats(mapping: Any) -> None:
-    # YAML lets the last of two keys win, which would drop a reservation without a word.
+    # YAML lets the last of two keys win, which would silently drop a reservation or a bound.
     keys = [key.value for key, _ in mapping.value]
     for index, key in enumerate(keys):
         if key in keys[:index]:

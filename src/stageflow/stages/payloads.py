@@ -1,44 +1,63 @@
 """Payload schemas, written with Python types: `{"text": str, "tags": list[str]}`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Final, Literal, Union, get_args, get_origin
 
-from stageflow.values import to_json, type_name
+from stageflow.exceptions import TypeDeclarationError
+from stageflow.stages.spellings import Names
+from stageflow.typesystem import ANY, NULL, Bounds, Structure, Type, union
+from stageflow.values import to_json
+
+_MOST_KEPT: Final = 1024
+_kept: dict[int, tuple[Any, Type]] = {}
+"""By identity, since most schemas have no hash. Each is held so that its id stays its own."""
 
 
 def mismatch(schema: Any, payload: Any) -> str | None:
     """The first way in which `payload` does not fit `schema`, or `None`. No schema fits all."""
-    return None if schema is None else _mismatch(schema, payload, "payload")
+    problem = payload_type(schema).mismatch(payload)
+    return problem and f"payload{problem}"
 
 
-def _mismatch(schema: Any, value: Any, place: str) -> str | None:
-    if not _is_kind(schema, value):
-        return f"{place}: expected {_name(schema)}, got {type_name(value)}"
+def payload_type(schema: Any) -> Type:
+    """The type that a schema stands for; `TypeDeclarationError` if it stands for none."""
+    if schema is None:
+        return ANY
+    kept = _kept.get(id(schema))
+    if kept is None:
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+        kept = _kept[id(schema)] = schema, _read(schema)
+    return kept[1]
+
+
+def _read(schema: Any) -> Type:
+    if isinstance(schema, str):
+        return Names({}).read(schema)
+    text = _name(schema)
     if isinstance(schema, Mapping):
-        return _first(_field_mismatch(part, value, key, place) for key, part in schema.items())
+        structure = Structure()
+        for key, part in schema.items():
+            held = _read(part)
+            structure.add(key, held, required=NoneType not in held.choices.scalars)
+        return Type(text, members=structure)
     origin, parts = _split(schema)
+    if origin is Literal:
+        return Type(text, parts=[ANY], bounds=Bounds(enum=parts))
     if origin is UnionType:
-        problems = [_mismatch(part, value, place) for part in parts if _is_kind(part, value)]
-        return problems[0] if all(problems) else None
-    if origin is list and parts:
-        return _first(_mismatch(parts[0], item, f"{place}[{i}]") for i, item in enumerate(value))
-    if origin is dict and parts:
-        keys = (_mismatch(parts[0], key, f"a key of {place}") for key in value)
-        members = (_mismatch(parts[1], value[key], f"{place}.{key!s:.40}") for key in value)
-        return _first(keys) or _first(members)
-    return None
-
-
-def _field_mismatch(schema: Any, value: Mapping[str, Any], key: str, place: str) -> str | None:
-    if key in value:
-        return _mismatch(schema, value[key], f"{place}.{key}")
-    origin, parts = _split(schema)
-    return None if origin is UnionType and NoneType in parts else f"{place}: missing '{key}'"
-
-
-def _first(problems: Iterable[str | None]) -> str | None:
-    return next(filter(None, problems), None)
+        return Type(text, parts=map(_read, parts))
+    if origin in (list, tuple, Sequence):
+        kinds = [_read(part) for part in parts if part is not ...]
+        return Type(text, items=union(kinds) if kinds else ANY)
+    if origin is dict and len(parts) == 2:
+        return Type(text, members=Structure(keys=_read(parts[0]), rest=_read(parts[1])))
+    if origin is dict:
+        return Type(text, members=ANY)
+    if not isinstance(origin, type) or issubclass(origin, dict):
+        raise TypeDeclarationError(f"{text} is not a type that a payload can have")
+    scalars = [int, float] if origin is float else [origin]
+    return {object: ANY, NoneType: NULL}.get(origin) or Type(text, scalars=scalars)
 
 
 def _split(schema: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -47,21 +66,10 @@ def _split(schema: Any) -> tuple[Any, tuple[Any, ...]]:
         return list, tuple(schema)
     if isinstance(schema, Mapping):
         return dict, ()
+    if get_origin(schema) is Annotated:
+        return _split(get_args(schema)[0])
     origin = get_origin(schema) or (NoneType if schema is None else schema)
     return {Union: UnionType, Any: object, Mapping: dict}.get(origin, origin), get_args(schema)
-
-
-def _is_kind(schema: Any, value: Any) -> bool:
-    """Whether `value` has the schema's outer type, whatever its members are."""
-    origin, parts = _split(schema)
-    if origin is UnionType:
-        return any(_is_kind(part, value) for part in parts)
-    if origin is Literal:
-        return any(type(value) is type(part) and value == part for part in parts)
-    if origin in (int, float) and isinstance(value, bool):
-        return False
-    accepted: Any = {float: (int, float), list: (list, tuple), dict: Mapping}.get(origin, origin)
-    return not isinstance(origin, type) or isinstance(value, accepted)
 
 
 def _name(schema: Any) -> str:

@@ -1,20 +1,20 @@
 """What a stage declares: its prose, its fields and its reservation."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from stageflow import cel
-from stageflow.exceptions import ExpressionError, StageContractError
+from stageflow.exceptions import ExpressionError, StageContractError, TypeDeclarationError
 from stageflow.metering.meters import Amount, check_amount
 from stageflow.stages.docstring import read_docstring
-from stageflow.stages.payloads import schema_to_json
-from stageflow.values import MISSING, freeze, to_json
+from stageflow.stages.fields import Field, Prose, Signature, read_fields, read_prose
+from stageflow.stages.payloads import payload_type, schema_to_json
+from stageflow.stages.spellings import Names
+from stageflow.typesystem import Type
+from stageflow.values import MISSING, to_json
 
 if TYPE_CHECKING:
     from stageflow.stages.base import BaseStage
-
-Prose: TypeAlias = str | Mapping[str, str]
-"""A text, or a text for each locale."""
 
 LOCALES: Final = ("en", "ru")
 """The locales of the built-in stages. The first is the fallback."""
@@ -40,17 +40,6 @@ class InputSpec(NamedTuple):
     payload_schema: Any = None
 
 
-class Field(NamedTuple):
-    """One argument or output."""
-
-    name: str
-    type: str = "any"
-    """A hint, as it was written."""
-    optional: bool = False
-    default: Any = MISSING
-    description: Prose = ""
-
-
 class StageSpec(NamedTuple):
     """What a stage and its base classes declare, checked and compiled."""
 
@@ -66,6 +55,18 @@ class StageSpec(NamedTuple):
     required: frozenset[str]
     """The arguments that are not optional and have no default."""
     reserve: dict[str, Amount | cel.Program]
+    secrets: tuple[str, ...]
+    """The names that the stage passes to `secret`."""
+    takes: Signature
+    gives: Signature
+
+    def argument_type(self, name: str) -> Type | None:
+        """What a graph may pass as `name`; `None` if the spec has no such argument."""
+        return self.takes.type_of(name)
+
+    def output_type(self, name: str) -> Type | None:
+        """What the stage may give as `name`; `None` if the spec has no such output."""
+        return self.gives.type_of(name)
 
 
 def declare(**spec: Any) -> Callable[[_Class], _Class]:
@@ -98,24 +99,60 @@ def spec_of(cls: type) -> StageSpec:
 def _build(cls: type) -> StageSpec:
     declared: dict[str, Any] = {}
     reserve: dict[str, Amount | cel.Program] = {}
+    types: dict[str, Any] = {}
+    secrets: list[str] = []
     for base in reversed(cls.__mro__):
         own = vars(base).get("_declared") or read_docstring(base.__doc__)
         declared |= own
-        # Meter by meter, so that adding one does not drop those of a base class.
+        # Entry by entry, so that adding one does not drop those of a base class.
         reserve |= _reservation(own.get("reserve", {}))
-    arguments = _fields("arguments", declared)
-    named = [f for f in (arguments or {}).values() if f.name != "*"]
+        types |= _types(own.get("types", {}))
+        secrets += _secrets(own.get("secrets", []))
+    try:
+        names = Names(types)
+    except TypeDeclarationError as error:
+        raise StageContractError(f"types: {error}") from None
+    arguments, outputs = (
+        read_fields(section, declared[section], names) if section in declared else None
+        for section in ("arguments", "outputs")
+    )
+    takes = Signature("argument", arguments)
+    _check_payloads(cls)
     return StageSpec(
-        description=_prose(declared.get("description")),
+        description=read_prose(declared.get("description")),
         icon=str(declared.get("icon") or ""),
         icon_mono=bool(declared.get("icon_mono")),
         color=declared.get("color") and str(declared["color"]),
         arguments=arguments,
-        outputs=_fields("outputs", declared),
-        defaults={f.name: f.default for f in named if f.default is not MISSING},
-        required=frozenset(f.name for f in named if f.default is MISSING and not f.optional),
+        outputs=outputs,
+        defaults={f.name: f.default for f in takes.fields.values() if f.default is not MISSING},
+        required=takes.required,
         reserve=reserve,
+        secrets=tuple(dict.fromkeys(secrets)),
+        takes=takes,
+        gives=Signature("output", outputs),
     )
+
+
+def _types(declared: Any) -> dict[str, Any]:
+    if not isinstance(declared, dict):
+        raise StageContractError(f"types must map names to types, not {declared!r}")
+    return declared
+
+
+def _secrets(declared: Any) -> list[str]:
+    if not isinstance(declared, list | tuple) or not all(isinstance(n, str) for n in declared):
+        raise StageContractError(f"secrets must be a list of names, not {declared!r}")
+    return list(declared)
+
+
+def _check_payloads(cls: type) -> None:
+    for attribute in ("allowed_events", "allowed_inputs"):
+        for message in getattr(cls, attribute, ()):
+            try:
+                payload_type(message.payload_schema)
+            except TypeDeclarationError as error:
+                raise StageContractError(f"{attribute}: '{message.type}': {error}") from None
 
 
 def _reservation(declared: Any) -> dict[str, Amount | cel.Program]:
@@ -139,49 +176,6 @@ def _amount(meter: str, amount: Any) -> Amount | cel.Program:
     return program
 
 
-def _fields(section: str, declared: dict[str, Any]) -> dict[str, Field] | None:
-    if section not in declared:
-        return None
-    entries = _entries(section, declared[section])
-    return {f.name: f for f in (_read_field(section, *entry) for entry in entries)}
-
-
-def _entries(section: str, listing: Any) -> Iterator[tuple[Any, Any]]:
-    if isinstance(listing, dict):
-        yield from listing.items()
-        return
-    if not isinstance(listing, list | None):
-        raise StageContractError(f"{section} must be a mapping or a list, not {listing!r}")
-    for entry in listing or ():
-        if not isinstance(entry, dict):
-            yield entry, None
-        elif len(entry) > 1 and "name" in entry:
-            yield entry["name"], entry
-        else:
-            yield from entry.items()
-
-
-def _read_field(section: str, name: Any, details: Any) -> Field:
-    if not isinstance(name, str):
-        raise StageContractError(f"{section}: the name {name!r} is not a string; put it in quotes")
-    if not isinstance(details, dict):
-        details = {"type": details}
-    hint = details.get("type")
-    return Field(
-        name=name,
-        type=hint if isinstance(hint, str) else "any",
-        optional=bool(details.get("optional")),
-        default=freeze(details.get("default", MISSING)),
-        description=_prose(details.get("description")),
-    )
-
-
-def _prose(declared: Any) -> Prose:
-    if isinstance(declared, Mapping):
-        return {str(locale): str(text) for locale, text in declared.items()}
-    return "" if declared is None else str(declared)
-
-
 def describe(cls: "type[BaseStage]", locale: str | None = None) -> dict[str, Any]:
     """A stage's spec as JSON. With no `locale`, prose keeps all of its translations."""
     spec = spec_of(cls)
@@ -203,9 +197,15 @@ def describe(cls: "type[BaseStage]", locale: str | None = None) -> dict[str, Any
 
 
 def _describe_field(field: Field, locale: str | None) -> dict[str, Any]:
-    described = {**field._asdict(), "description": _translate(field.description, locale)}
-    default = described.pop("default")
-    return described if default is MISSING else {**described, "default": to_json(default)}
+    described = {
+        "name": field.name,
+        "type": field.type,
+        "optional": field.optional,
+        "description": _translate(field.description, locale),
+    }
+    if field.default is not MISSING:
+        described["default"] = to_json(field.default)
+    return described
 
 
 def _describe_message(message: EventSpec | InputSpec, locale: str | None) -> dict[str, Any]:

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from stageflow.document import EXPRESSION, EntryNode, Node, Path, StageNode
 from stageflow.graph.catalog import Catalog
-from stageflow.graph.ceilings import MAX_CHOICES
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, clip, dotted, quote
-from stageflow.graph.type_syntax import BUILT_IN
-from stageflow.graph.types import Type
 from stageflow.graph.walks import depth_first
-from stageflow.stages.spec import Field
+from stageflow.stages.fields import Field
+from stageflow.typesystem import BUILT_IN, MAX_CHOICES, Type
 
 
 def check_types(graph: Graph, catalog: Catalog, report: Report, turns: Iterator[int]) -> None:
@@ -107,13 +105,13 @@ class _Agreement:
         for argument, name in node.bindings()[1].items():
             if argument in fields:
                 path = ("arguments", "vars", argument) if keyed else ("arguments", "vars")
-                hinted = self.graph.declarations.hint(fields[argument].type)
+                hinted = fields[argument].admits
                 self.compare(node, path, name, hinted, f"argument {quote(argument)}")
 
     def outputs(self, node: StageNode, fields: Mapping[str, Field]) -> None:
         for output, name in node.outputs.items():
             if output in fields and not output.endswith(EXPRESSION):
-                hinted = self.graph.declarations.hint(fields[output].type)
+                hinted = fields[output].admits
                 self.compare(node, ("outputs", output), name, hinted, f"output {quote(output)}")
 
     def compare(self, node: Node, path: Path, name: str, other: Type, what: str) -> None:

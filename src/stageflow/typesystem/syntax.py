@@ -5,15 +5,16 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from stageflow.exceptions import TypeDeclarationError
-from stageflow.graph.ceilings import MAX_NESTING
-from stageflow.graph.problems import quote
-from stageflow.graph.types import Structure, Type
+from stageflow.typesystem.model import ANY, NULL, Type, union
+from stageflow.typesystem.structure import Structure
+from stageflow.wording import quote
 
-ANY: Final = Type("any", anything=True)
+MAX_NESTING: Final = 100
+"""Levels in a declared type."""
 
 BUILT_IN: Final = {
     "any": ANY,
-    "null": Type("null", scalars=[type(None)]),
+    "null": NULL,
     "string": Type("string", scalars=[str]),
     "str": Type("str", scalars=[str]),
     "int": Type("int", scalars=[int]),
@@ -24,39 +25,27 @@ BUILT_IN: Final = {
     "map": Type("map", members=ANY),
 }
 
-_TOKEN: Final = re.compile(r"[^\s<>|?(),]+|\S")
 _END: Final = ""
 
 Resolver = Callable[[str], Type]
 """Gives the type that a declared name stands for."""
 
 
-def parse_type(declaration: Any, resolve: Resolver) -> Type:
+def parse_type(declaration: Any, resolve: Resolver, grammar: "type[Text] | None" = None) -> Type:
     """The type that a text or a structure declares; `TypeDeclarationError` if it is malformed."""
-    return _Declaration(resolve).read(declaration, 1)
-
-
-def parse_hint(text: str, find: Callable[[str], Type | None] = lambda name: None) -> Type:
-    """The type that a stage's spec hints at. What is unknown or cannot be read is `any`."""
-
-    def resolve(name: str) -> Type:
-        return find(name) or (BUILT_IN["map"] if name == "dict" else ANY)
-
-    try:
-        return parse_type(text, resolve)
-    except TypeDeclarationError:
-        return ANY
+    return _Declaration(resolve, grammar or Text).read(declaration, 1)
 
 
 class _Declaration:
-    def __init__(self, resolve: Resolver) -> None:
+    def __init__(self, resolve: Resolver, grammar: "type[Text]") -> None:
         self.resolve = resolve
+        self.grammar = grammar
         self.structures: dict[int, Type] = {}  # by identity: YAML and Python can share them
 
     def read(self, declaration: Any, level: int) -> Type:
         _check_level(level)
         if isinstance(declaration, str):
-            return _Text(declaration, self.resolve).read(level)
+            return self.grammar(declaration, self.resolve).read(level)
         if not isinstance(declaration, dict):
             raise TypeDeclarationError(f"a type is a string or an object, not {quote(declaration)}")
         if id(declaration) not in self.structures:
@@ -70,24 +59,26 @@ class _Declaration:
             fields, strict = fields["fields"], fields.get("strict", False)
             if not isinstance(strict, bool):
                 raise TypeDeclarationError(f"'strict' is true or false, not {quote(strict)}")
-        structure = Structure({}, {}, strict)
+        structure = Structure(strict=strict)
         for key, declaration in fields.items():
             if not isinstance(key, str):
                 raise TypeDeclarationError(f"a field's name is a string, not {quote(key)}")
             name = key.removesuffix("?")
             if name in structure.fields:
                 raise TypeDeclarationError(f"the field {quote(name)} is declared twice")
-            structure.fields[name] = self.read(declaration, level + 1)
-            if name == key:
-                structure.required[name] = None
+            structure.add(name, self.read(declaration, level + 1), required=name == key)
         return structure
 
 
-class _Text:
+class Text:
+    """Reads one type that is written as text."""
+
+    token = re.compile(r"[^\s<>|?(),]+|\S")
+
     def __init__(self, text: str, resolve: Resolver) -> None:
         self.text = text
         self.resolve = resolve
-        self.tokens: list[str] = [_END, *reversed(_TOKEN.findall(text))]
+        self.tokens: list[str] = [_END, *reversed(self.token.findall(text))]
 
     def read(self, level: int) -> Type:
         whole = self.union(level)
@@ -99,7 +90,7 @@ class _Text:
         parts = [self.term(level)]
         while self.take("|"):
             parts.append(self.term(level))
-        return parts[0] if len(parts) == 1 else Type(" | ".join(map(str, parts)), parts=parts)
+        return union(parts)
 
     def term(self, level: int) -> Type:
         word = self.tokens[-1]
@@ -110,14 +101,18 @@ class _Text:
             inner = self.union(level + 1)
             self.expect(")")
             term = Type(f"({inner})", parts=[inner])
-        elif word in ("list", "map") and self.take("<"):
+        else:
+            term = self.name(word, level)
+        return Type(f"{term}?", parts=[term, NULL]) if self.take("?") else term
+
+    def name(self, word: str, level: int) -> Type:
+        """What `word` names, with the parameters that follow it."""
+        if word in ("list", "map") and self.take("<"):
             inner = self.union(level + 1)
             self.expect(">")
             text = f"{word}<{inner}>"
-            term = Type(text, items=inner) if word == "list" else Type(text, members=inner)
-        else:
-            term = BUILT_IN.get(word) or self.resolve(word)
-        return Type(f"{term}?", parts=[term, BUILT_IN["null"]]) if self.take("?") else term
+            return Type(text, items=inner) if word == "list" else Type(text, members=inner)
+        return BUILT_IN.get(word) or self.resolve(word)
 
     def take(self, token: str) -> bool:
         found = self.tokens[-1] == token
