@@ -1,0 +1,47 @@
+"""The values that frames hold: frozen on the way in, sized on demand, copied on the way out.
+
+A frozen container can be shared by any number of frames, and remembers its depth and its size.
+That one idea gives isolation, constant-time passing and an incremental `frame_bytes`.
+"""
+
+from stageflow.values.encoding import to_json
+from stageflow.values.frozen import (
+    FROZEN,
+    MAX_DEPTH,
+    MISSING,
+    SCALARS,
+    FrozenDict,
+    FrozenList,
+    GrownList,
+    ReadOnlyDict,
+    assemble,
+    collected,
+    freeze,
+    thaw,
+    type_name,
+)
+from stageflow.values.joining import concat, grow
+from stageflow.values.sizes import Pulse, Sizer, footprint, json_size
+
+__all__ = [
+    "FROZEN",
+    "MAX_DEPTH",
+    "MISSING",
+    "SCALARS",
+    "FrozenDict",
+    "FrozenList",
+    "GrownList",
+    "Pulse",
+    "ReadOnlyDict",
+    "Sizer",
+    "assemble",
+    "collected",
+    "concat",
+    "footprint",
+    "freeze",
+    "grow",
+    "json_size",
+    "thaw",
+    "to_json",
+    "type_name",
+]
