@@ -9,7 +9,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from stageflow import BaseStage, Context, Limits, MemoryStore, Pipeline, Policy, Session, otel
+from stageflow.llm import LlmError
 from stageflow.testing import isolated_stages
+from tests.support.model_server import answer, ask
 
 
 class Query(BaseStage):
@@ -139,3 +141,40 @@ def test_nothing_is_traced_once_it_is_off(telemetry):
     otel.uninstrument()
     asyncio.run(telemetry.session({"id": "end", "type": "terminal"}).run())
     assert telemetry.spans() == ()
+
+
+def test_a_model_call_is_a_span_with_its_counts_and_none_of_its_text(telemetry):
+    ask(answer("Hello"))
+    call, node, _ = telemetry.spans()
+    assert (call.name, call.kind.name, call.parent) == ("chat small", "CLIENT", node.context)
+    assert dict(call.attributes) == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "small",
+        "gen_ai.request.max_tokens": 100,
+        "gen_ai.response.finish_reasons": ("stop",),
+        "gen_ai.usage.input_tokens": 30,
+        "gen_ai.usage.output_tokens": 12,
+        "gen_ai.usage.cache_read.input_tokens": 0,
+        "server.address": "127.0.0.1",
+    }
+
+
+def test_a_failed_model_call_has_its_errors_class_and_no_message(telemetry):
+    ask(400, raises=LlmError)
+    call = telemetry.spans()[0]
+    assert (call.attributes["error.type"], call.status.is_ok) == ("LlmError", False)
+    assert (call.events, call.status.description) == ((), None)
+
+
+def test_a_call_is_the_same_under_the_clients_own_instrumentation():
+    from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
+
+    instrumentor = OpenAIInstrumentor()
+    instrumentor.instrument(tracer_provider=TracerProvider())
+    try:
+        assert instrumentor.is_instrumented_by_opentelemetry
+        result, _ = ask(answer("Hi", tokens=(5, 2)))
+    finally:
+        instrumentor.uninstrument()
+    assert (result.outputs["text"], result.meters["tokens"]) == ("Hi", 7)

@@ -1,18 +1,21 @@
 """The support bot's model stages. With no model configured they fail at once, and cost nothing.
 
-Each reserves a token for every byte that the model will read, which holds for any script, and
-then what it may write. `chat` replaces that with the provider's own count.
+Each spec's `reserve` is what an estimate shows. An attempt reserves what `chat_reservation` gives
+for the host's model, and `chat` replaces that with the provider's own count.
 """
 
 from stageflow import BaseStage, EventSpec, register_stage
-from stageflow.llm import LlmBadOutput, chat
+from stageflow.llm import chat, chat_reservation
 
 TRIAGE_INSTRUCTION = "You sort support tickets. Give the ticket's topic and urgency as JSON."
 TRIAGE_SCHEMA = {
     "type": "object",
     "properties": {
-        "topic": {"enum": ["billing", "account", "delivery", "technical", "other"]},
-        "urgency": {"enum": ["low", "normal", "high"]},
+        "topic": {
+            "type": "string",
+            "enum": ["billing", "account", "delivery", "technical", "other"],
+        },
+        "urgency": {"type": "string", "enum": ["low", "normal", "high"]},
     },
     "required": ["topic", "urgency"],
     "additionalProperties": False,
@@ -36,22 +39,24 @@ class LlmTriageStage(BaseStage):
       urgency: {type: string, description: {en: "low, normal or high", ru: "low, normal или high"}}
     reserve:
       llm_calls: 1
-      # 400 for the instruction, the schema and the provider's template; 60 for the answer.
-      tokens: size(bytes(args.text)) + 400 + 60
+      # 900 for the instruction, the schema and the provider's template; 60 for the answer.
+      tokens: size(bytes(args.text)) + 900 + 60
     """
 
     category = "support.model"
     timeout = 60
 
+    @staticmethod
+    def request(arguments):
+        options = {"system": TRIAGE_INSTRUCTION, "schema": TRIAGE_SCHEMA, "max_tokens": 60}
+        return {"prompt": arguments["text"], **options}
+
+    @classmethod
+    def reservation(cls, declared, arguments, session):
+        return chat_reservation(session, **cls.request(arguments))
+
     async def run(self):
-        reply = await chat(
-            self,
-            self.arguments["text"],
-            system=TRIAGE_INSTRUCTION,
-            schema=TRIAGE_SCHEMA,
-            max_tokens=60,
-            stream=False,
-        )
+        reply = await chat(self, **self.request(self.arguments), stream=False)
         self.set_outputs(reply.data)
 
 
@@ -71,19 +76,24 @@ class LlmReplyStage(BaseStage):
       reply: {type: string, description: {en: The reply, ru: Текст ответа}}
     reserve:
       llm_calls: 1
-      # 300 for the instruction and the provider's template; 300 for the answer.
+      # 750 for the instruction and the provider's template; 300 for the answer.
       tokens: >-
-        size(bytes(args.text)) + (args.article == null ? 0 : size(bytes(args.article))) + 300 + 300
+        size(bytes(args.text)) + (args.article == null ? 0 : size(bytes(args.article))) + 750 + 300
     """
 
     category = "support.model"
     timeout = 60
     allowed_events = (EventSpec("text", "A piece of the reply", {"stream": bool, "text": str}),)
 
+    @staticmethod
+    def request(arguments):
+        prompt = f"Article:\n{arguments['article'] or '(none)'}\n\nTicket:\n{arguments['text']}"
+        return {"prompt": prompt, "system": REPLY_INSTRUCTION, "max_tokens": 300}
+
+    @classmethod
+    def reservation(cls, declared, arguments, session):
+        return chat_reservation(session, **cls.request(arguments))
+
     async def run(self):
-        ticket, article = self.arguments["text"], self.arguments["article"] or "(none)"
-        prompt = f"Article:\n{article}\n\nTicket:\n{ticket}"
-        reply = await chat(self, prompt, system=REPLY_INSTRUCTION, max_tokens=300)
-        if not reply.text.strip():
-            raise LlmBadOutput("the model wrote nothing")
+        reply = await chat(self, **self.request(self.arguments))
         self.set_outputs({"reply": reply.text.strip()})

@@ -4,7 +4,8 @@ Only names and amounts leave the process. An error's message can quote the frame
 span carries the error's class and no more.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Final
 
 from stageflow.extras import require
@@ -53,6 +54,24 @@ class _Tracer:
         if stage is not None:
             attributes["stageflow.stage"] = stage
         return _Span(self._tracer.start_span(node_id, attributes=attributes))
+
+    @contextmanager
+    def start_call(self, name: str, attributes: dict[str, Any]) -> Iterator[None]:
+        with self._tracer.start_as_current_span(
+            name,
+            kind=trace.SpanKind.CLIENT,
+            attributes=attributes,
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            try:
+                yield
+            except Exception as error:
+                span.set_attribute("error.type", type(error).__name__)
+                span.set_status(trace.StatusCode.ERROR)
+                raise
+            finally:
+                span.set_attributes(attributes)
 
     def settled(self, stage: str, amounts: Mapping[str, float]) -> None:
         for meter, amount in amounts.items():

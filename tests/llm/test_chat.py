@@ -9,11 +9,10 @@ import traceback
 import openai
 import pytest
 
-from stageflow import BaseStage, Limits, Pipeline, Session, StageContractError
+from stageflow import BaseStage, Limits, StageContractError
 from stageflow.llm import (
     ChatStage,
     LlmAuthError,
-    LlmBadOutput,
     LlmError,
     LlmRateLimited,
     LlmUnavailable,
@@ -25,8 +24,12 @@ from tests.support.model_server import (
     DONE,
     DROP,
     HANG,
+    HELLO,
     KEY,
+    RESERVED,
     answer,
+    ask,
+    chat_session,
     event,
     finish,
     model_at,
@@ -35,25 +38,10 @@ from tests.support.model_server import (
     usage,
 )
 
-HELLO = {"prompt": "Say hello", "max_tokens": 100}
-RESERVED = len("Say hello") + 64 + 100
-
-
-def ask(script, arguments=HELLO, stage=ChatStage, **options):
-    with model_server(script) as server:
-        result = asyncio.run(run_stage(stage, arguments, services=server.services, **options))
-    return result, server.requests
-
-
-def chat_session(services, limits=None, **node):
-    node = {"id": "a", "type": "stage", "stage": "ChatStage", "arguments": {"const": HELLO}, **node}
-    pipeline = Pipeline.from_dict({"entry": "a", "nodes": [node]})
-    return Session("run", pipeline, services=services, limits=limits)
-
 
 def test_a_call_streams_its_text_and_costs_the_providers_count():
     result, requests = ask(answer("Hel", "lo"), {**HELLO, "system": "Be brief"})
-    assert result.outputs == {"text": "Hello", "data": None}
+    assert result.outputs == {"text": "Hello", "data": None, "finish_reason": "stop"}
     assert result.payloads("text") == [{"stream": True, "text": t} for t in ("Hel", "lo")]
     assert result.meters == {"tokens": 42, "llm_calls": 1}
     assert requests == [
@@ -72,7 +60,7 @@ def test_a_call_streams_its_text_and_costs_the_providers_count():
 
 def test_max_tokens_is_sent_even_if_the_graph_names_none():
     result, [request] = ask(answer("a"), {"prompt": ""})
-    assert (request["max_tokens"], result.reserved["tokens"]) == (1024, 1024 + 64)
+    assert (request["max_tokens"], result.reserved["tokens"]) == (1024, 1024 + 512)
 
 
 @pytest.mark.parametrize("prose", ["plain words", "Привет", "日本語", "🧬🧬🧬"])
@@ -117,7 +105,7 @@ def test_with_no_usage_four_characters_make_a_token(ending):
     assert result.meters["tokens"] == 6  # 9 + 12 characters, rounded up
 
 
-@pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "refusal"])
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
 def test_with_no_usage_what_the_model_wrote_beside_its_reply_counts_too(field):
     result, _ = ask([event({"choices": [{"delta": {field: "x" * 400}}]}), text("yes"), DONE])
     assert (result.outputs["text"], result.meters["tokens"]) == ("yes", (9 + 400 + 3) / 4)
@@ -225,7 +213,7 @@ def test_an_endpoint_with_no_secret_is_not_sent_the_environments_key(monkeypatch
     with model_server(answer("a")) as server:
         model = Model.from_config({"base_url": server.url, "name": "m"}, {})
         asyncio.run(run_stage(ChatStage, HELLO, services={"model": model}))
-    assert server.keys == ["Bearer unused"]
+    assert [sent["Authorization"] for sent in server.headers] == ["Bearer unused"]
 
 
 def test_each_attempt_is_the_graphs_and_is_metered():
@@ -295,49 +283,6 @@ def test_a_cut_call_is_not_free_in_a_stage_that_reserves_nothing():
     assert result.meters["tokens"] == RESERVED
 
 
-SCHEMA = {
-    "type": "object",
-    "properties": {
-        "topic": {"enum": ["a", "b"]},
-        "scores": {"type": "array", "items": {"type": ["integer", "null"]}},
-    },
-    "required": ["topic"],
-    "additionalProperties": False,
-}
-
-
-def test_a_schema_goes_to_the_provider_and_gives_data():
-    reply = answer('{"topic": "a",', ' "scores": [1, 2.0, null]}')
-    result, [request] = ask(reply, {**HELLO, "schema": SCHEMA})
-    assert result.outputs["data"] == {"topic": "a", "scores": [1, 2, None]}
-    assert request["response_format"]["json_schema"]["schema"] == SCHEMA
-
-
-@pytest.mark.parametrize(
-    ("reply", "reason", "message"),
-    [
-        ("Sure!", "stop", "not JSON"),
-        ('{"topic": NaN}', "stop", "not JSON"),
-        pytest.param("[" * 5000 + "]" * 5000, "stop", "not JSON", id="deep"),
-        ("[]", "stop", "data must be object"),
-        ("{}", "stop", "data lacks 'topic'"),
-        ('{"topic": "c"}', "stop", "data.topic is none of"),
-        ('{"topic": "a", "scores": [true]}', "stop", "data.scores[] must be integer or null"),
-        ('{"topic": "a", "x": 1}', "stop", "data may not have 'x'"),
-        ('{"topic"', "length", "within max_tokens (100)"),
-        ("", "content_filter", "content filter"),
-    ],
-)
-def test_a_reply_that_cannot_be_used_is_still_paid_for(reply, reason, message):
-    result, _ = ask(answer(reply, reason=reason), {**HELLO, "schema": SCHEMA}, raises=LlmBadOutput)
-    assert message in str(result.error) and result.meters["tokens"] == 42
-
-
-def test_a_malformed_schema_is_the_providers_to_judge():
-    schema = {"type": [[]], "required": [{}], "properties": 3, "enum": 1, "items": []}
-    assert ask(answer('{"a": [1]}'), {**HELLO, "schema": schema})[0].outputs["data"] == {"a": [1]}
-
-
 @pytest.mark.parametrize(
     ("table", "message"),
     [
@@ -347,6 +292,11 @@ def test_a_malformed_schema_is_the_providers_to_judge():
         ({"base_url": "http://127.0.0.1", "name": 5}, "model.name must be a string"),
         ({"api_key": "sk"}, "unknown key 'api_key'"),
         ({"base_url": "http://127.0.0.1", "name": "m", "max_tokens_field": "n"}, "must be max_"),
+        ({"schema_mode": "tools"}, "model.schema_mode must be prompt or"),
+        ({"template_tokens": -1}, "model.template_tokens must be a whole"),
+        ({"template_tokens": True}, "model.template_tokens must be a whole"),
+        ({"headers": {"X-Team": "a\r\nHost: b"}}, "model.headers must be"),
+        ({"headers": "X-Team: a"}, "model.headers must be"),
     ],
 )
 def test_a_bad_model_table_is_refused(table, message):

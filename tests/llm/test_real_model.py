@@ -25,7 +25,8 @@ def server():
 
 
 def services(server):
-    return {"model": Model.from_config({"base_url": f"{server}/v1", "name": "test"}, {})}
+    table = {"base_url": f"{server}/v1", "name": "test", "schema_mode": "json_schema"}
+    return {"model": Model.from_config(table, {})}
 
 
 def counted(server):

@@ -1,11 +1,15 @@
 """A loopback server that speaks the chat completions protocol, and fails on request."""
 
+import asyncio
 import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
-from stageflow.llm import Model
+from stageflow import Pipeline, Session
+from stageflow.llm import ChatStage, Model
+from stageflow.testing import run_stage
 
 KEY = "sk-loopback-0123456789"
 DONE = b"data: [DONE]\n\n"
@@ -16,8 +20,24 @@ DROP = object()
 """In a script: close the connection in the middle of the response."""
 
 
+HELLO = {"prompt": "Say hello", "max_tokens": 100}
+RESERVED = len("Say hello") + 512 + 100
+
+
+class Plain(NamedTuple):
+    """A script that answers with one JSON body."""
+
+    status: int
+    body: object
+    headers: tuple = ()
+
+
 def event(body):
-    return f"data: {json.dumps(body, ensure_ascii=False)}\n\n".encode()
+    return f"data: {json.dumps(body, ensure_ascii=False)}\n\n".encode(errors="backslashreplace")
+
+
+def delta(**fields):
+    return event({"choices": [{"index": 0, "delta": fields}]})
 
 
 def text(piece, **more):
@@ -28,9 +48,9 @@ def finish(reason="stop"):
     return event({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
 
 
-def usage(prompt, completion):
+def usage(prompt, completion, **more):
     counts = {"prompt_tokens": prompt, "completion_tokens": completion}
-    return event({"choices": [], "usage": {**counts, "total_tokens": prompt + completion}})
+    return event({"choices": [], "usage": {**counts, "total_tokens": prompt + completion, **more}})
 
 
 def answer(*pieces, tokens=(30, 12), reason="stop"):
@@ -43,11 +63,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        server.keys.append(self.headers["Authorization"])
+        server.headers.append(self.headers)
+        server.paths.append(self.path)
         server.clients.add(self.client_address)
         script = server.scripts.pop(0) if len(server.scripts) > 1 else server.scripts[0]
         if isinstance(script, int):
-            return self._refuse(script)
+            script = Plain(script, {"error": {"message": f"not with the key {KEY}"}})
+        if isinstance(script, Plain):
+            return self._answer(*script)
         for index, step in enumerate(script):
             if step is HANG:
                 server.hanging.set()
@@ -58,16 +81,22 @@ class _Handler(BaseHTTPRequestHandler):
             if index == 0:
                 self._begin(200, "text/event-stream")
             last = b"0\r\n\r\n" if index == len(script) - 1 else b""
-            self.wfile.write(b"%x\r\n%s\r\n%s" % (len(step), step, last))
+            try:
+                self.wfile.write(b"%x\r\n%s\r\n%s" % (len(step), step, last))
+            except OSError:  # the client has cut the stream
+                self.close_connection = True
+                break
         return None
 
-    def _refuse(self, status):
-        body = json.dumps({"error": {"message": f"not with the key {KEY}"}}).encode()
-        self._begin(status, "application/json")
+    def _answer(self, status, body, headers):
+        body = json.dumps(body, indent=1).encode()
+        self._begin(status, "application/json", headers)
         self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
 
-    def _begin(self, status, content_type):
+    def _begin(self, status, content_type, headers=()):
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         self.send_header("Content-Type", content_type)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
@@ -82,10 +111,15 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self, scripts):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.scripts = list(scripts)
-        self.requests, self.keys, self.clients = [], [], set()
+        self.requests, self.headers, self.paths, self.clients = [], [], [], set()
         self.hanging, self.closing = threading.Event(), threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.services = {"model": model_at(self.url)}
+        self.connections = 0
+
+    def verify_request(self, request, client_address):
+        self.connections += 1
+        return True
 
 
 def model_at(url, **more):
@@ -104,3 +138,17 @@ def model_server(*scripts):
             server.closing.set()
             server.shutdown()
             thread.join()
+
+
+def ask(script, arguments=HELLO, stage=ChatStage, settings=None, **options):
+    """Run a stage against `script`, on a model with these `settings`. Also gives the requests."""
+    with model_server(script) as server:
+        services = {"model": model_at(server.url, **settings or {})}
+        result = asyncio.run(run_stage(stage, arguments, services=services, **options))
+    return result, server.requests
+
+
+def chat_session(services, limits=None, **node):
+    node = {"id": "a", "type": "stage", "stage": "ChatStage", "arguments": {"const": HELLO}, **node}
+    pipeline = Pipeline.from_dict({"entry": "a", "nodes": [node]})
+    return Session("run", pipeline, services=services, limits=limits)

@@ -27,13 +27,12 @@ def model(*replies):
 
     def respond(request):
         body = json.loads(request.content)
-        schema = body.get("response_format", {}).get("json_schema", {}).get("schema", "")
-        read = "".join(m["content"] for m in body["messages"]) + json.dumps(schema)
+        read = "".join(m["content"] for m in body["messages"])
         chunks = [
             {"choices": [{"delta": {"content": waiting.pop(0)}, "finish_reason": "stop"}]},
             {
                 "choices": [],
-                "usage": {"total_tokens": len(read.encode()) + 64 + body["max_tokens"]},
+                "usage": {"total_tokens": len(read.encode()) + 512 + body["max_tokens"]},
             },
         ]
         lines = [*map(json.dumps, chunks), "[DONE]"]

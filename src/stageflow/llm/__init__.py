@@ -1,6 +1,6 @@
 """Calls to any OpenAI-compatible model, with an honest bill. Importing it registers `ChatStage`."""
 
-from stageflow.llm.call import Reply, chat
+from stageflow.llm.call import chat, chat_reservation
 from stageflow.llm.errors import (
     LlmAuthError,
     LlmBadOutput,
@@ -9,6 +9,7 @@ from stageflow.llm.errors import (
     LlmUnavailable,
 )
 from stageflow.llm.model import Model
+from stageflow.llm.reply import Reply
 from stageflow.llm.stage import ChatStage
 
 __all__ = [
@@ -21,4 +22,5 @@ __all__ = [
     "Model",
     "Reply",
     "chat",
+    "chat_reservation",
 ]

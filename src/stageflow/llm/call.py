@@ -1,33 +1,42 @@
 """One metered call to a model, for `ChatStage` and for a host's own stages."""
 
-import json
+import asyncio
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, aclosing
-from math import ceil
-from typing import Any, Final, NamedTuple
+from contextlib import aclosing, nullcontext
+from typing import TYPE_CHECKING, Any
 
-from stageflow.exceptions import StageContractError
-from stageflow.llm import output
-from stageflow.llm.errors import LlmBadOutput, LlmUnavailable, may_have_run, translate
+from stageflow.extras import require
+from stageflow.llm.errors import LlmUnavailable
 from stageflow.llm.model import Model
+from stageflow.llm.refusals import Refusal, unanswered
+from stageflow.llm.reply import Reply, make_reply
+from stageflow.llm.request import Request, expect
 from stageflow.llm.stream import Stream
-from stageflow.metering.meters import is_number
+from stageflow.llm.usage import Usage
+from stageflow.runtime.observe import tracing
 from stageflow.stages.base import BaseStage
-from stageflow.values import to_json, type_name
 
-CHARACTERS_PER_TOKEN: Final = 4
-"""The rate for a provider that reports no usage."""
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI, AsyncStream
 
-TEMPLATE_TOKENS: Final = 64
-"""Room for what a provider's chat template puts around the messages."""
+    from stageflow.llm.schema import Schema
 
 
-class Reply(NamedTuple):
-    text: str
-    data: Any
-    """The text as a value, if the call had a schema; otherwise `None`."""
-    finish_reason: str | None
-    """`"length"` if `max_tokens` cut the text short."""
+def chat_reservation(
+    session: Any,
+    prompt: str,
+    *,
+    system: str | None = None,
+    max_tokens: int = 1024,
+    schema: Mapping[str, Any] | None = None,
+    service: str = "model",
+) -> dict[str, int]:
+    """The most that `chat` can cost with these arguments, for a stage's `reservation`."""
+    model = session.services.get(service)
+    if not isinstance(model, Model):  # the call will say so, and cost nothing
+        return {"llm_calls": 0, "tokens": 0}
+    request = Request(model, session, prompt, system, max_tokens, schema)
+    return {"llm_calls": 1, "tokens": request.most.total}
 
 
 async def chat(
@@ -45,95 +54,111 @@ async def chat(
     With `stream`, the text also goes out piece by piece as `text` events.
     """
     try:
-        request = _Request(prompt, system, max_tokens, schema)
         model = stage.services.get(service)
         if model is None:
             raise LlmUnavailable("no model is configured")
-        _expect(f"services[{service}]", model, Model, "a stageflow.llm.Model")
-        client = await model.client()
+        expect(f"services[{service}]", model, Model, "a stageflow.llm.Model")
+        request = Request(model, stage.session, prompt, system, max_tokens, schema)
+        checker = await asyncio.to_thread(_read_schema, request.schema) if request.schema else None
+        call = _Call(stage, request, await model.client())
     except BaseException:
         stage.charge(tokens=0, llm_calls=0)
         raise
 
     stage.charge(llm_calls=1)
-    received = Stream()
-    refused = False
-    try:
-        async with AsyncExitStack() as stack:
-            try:
-                call = client.chat.completions.with_streaming_response.create(**request.body(model))
-                response = await stack.enter_async_context(call)
-            except Exception as error:
-                refused = not may_have_run(error)
-                raise translate(error, client.api_key) from None
-            body: Any = response.iter_bytes()
-            await stack.enter_async_context(aclosing(body))
-            while (pieces := await received.read(body)) is not None:
-                for piece in pieces if stream else ():
-                    stage.emit("text", {"stream": True, "text": piece})
-    finally:
-        _charge_tokens(stage, request, received, refused)
-    return _reply(request, received)
+    tracer = tracing.current
+    with tracer.start_call(f"chat {model.name}", call.attributes) if tracer else nullcontext():
+        try:
+            await call.exchange(stream)
+        finally:
+            call.settle()
+        reply = await make_reply(call.received, request.max_tokens, checker)
+        call.attributes["gen_ai.response.finish_reasons"] = [reply.finish_reason]
+        return reply
 
 
-class _Request:
-    def __init__(self, prompt: Any, system: Any, max_tokens: Any, schema: Any) -> None:
-        _expect("prompt", prompt, str, "a string")
-        _expect("system", system, str | None, "a string")
-        _expect("schema", schema, Mapping | None, "an object")
-        if not (is_number(max_tokens) and 1 <= max_tokens < 2**63 and max_tokens % 1 == 0):
-            raise StageContractError("'max_tokens' must be a whole number, at least 1")
-        self.prompt, self.system, self.max_tokens = prompt, system or "", int(max_tokens)
-        self.schema = to_json(schema)
+def _read_schema(text: str) -> "Schema":
+    require("llm", "jsonschema")
+    from stageflow.llm.schema import read_schema
 
-    def body(self, model: Model) -> dict[str, Any]:
-        messages = [{"role": "system", "content": self.system}] if self.system else []
-        body = {
-            "model": model.name,
-            "messages": [*messages, {"role": "user", "content": self.prompt}],
-            model.max_tokens_field: self.max_tokens,
-            "stream": True,
-            "stream_options": {"include_usage": True},
+    return read_schema(text)
+
+
+class _Call:
+    def __init__(self, stage: BaseStage, request: Request, client: "AsyncOpenAI") -> None:
+        self._stage = stage
+        self._request = request
+        self._client = client
+        self._may_have_run = True
+        likely_input = Usage.estimate(request.characters).input
+        self.received = Stream(self._room(likely_input), likely_input)
+        self.attributes: dict[str, Any] = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": "openai",  # the conventions' name for the protocol
+            "gen_ai.request.model": request.model.name,
+            "gen_ai.request.max_tokens": request.max_tokens,
+            "server.address": client.base_url.host,
         }
-        if self.schema is not None:
-            named = {"name": "output", "schema": self.schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": named}
-        return body
 
-    def text(self) -> str:
-        """All that the model reads."""
-        schema = json.dumps(self.schema, ensure_ascii=False, separators=(",", ":"))
-        return f"{self.system}{self.prompt}{'' if self.schema is None else schema}"
+    def _room(self, likely_input: int) -> int:
+        """The tokens that the model may write before the call has used up its reservation."""
+        most, remaining = self._request.most, self._stage.remaining("tokens")
+        total = most.total if remaining is None else min(most.total, int(remaining))
+        return max(most.output, total - likely_input)
 
-    def most_tokens(self) -> int:
-        # No tokenizer makes more than one token of a byte.
-        return len(self.text().encode(errors="replace")) + TEMPLATE_TOKENS + self.max_tokens
+    async def exchange(self, emit: bool) -> None:
+        received = self.received
+        async with await self._send() as opened:
+            body: Any = opened.response.aiter_bytes()
+            async with aclosing(body):
+                while (pieces := await received.read(body)) is not None:
+                    for piece in pieces if emit else ():
+                        self._stage.emit("text", {"stream": True, "text": piece})
+        if (refusal := received.refusal) is None:
+            return
+        error = self._refused(refusal)
+        if received.characters:
+            self._may_have_run = True
+            error = LlmUnavailable("the provider failed in the middle of its answer")
+        raise error
 
+    async def _send(self) -> "AsyncStream[object]":
+        import openai
 
-def _expect(name: str, value: Any, kind: Any, wanted: str) -> None:
-    if not isinstance(value, kind):
-        raise StageContractError(f"'{name}' must be {wanted}, got {type_name(value)}")
+        # Not `chat.completions.create`: instrumentations patch it, and expect to read the stream.
+        try:
+            return await self._client.post(
+                "/chat/completions",
+                cast_to=object,
+                body=self._request.body(),
+                options={"max_retries": 0},  # the graph's are the only ones
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+            )
+        except openai.APIStatusError as error:
+            refusal = Refusal.read(error.body, error.status_code, error.response.headers)
+            raise self._refused(refusal) from None
+        except Exception as error:
+            failure, self._may_have_run = unanswered(error, bool(self._client.api_key))
+            raise failure from None
 
+    def _refused(self, refusal: Refusal) -> Exception:
+        self._may_have_run = refusal.may_have_run
+        return refusal.report(self._request.model.name, filter(None, [self._client.api_key]))
 
-def _charge_tokens(stage: BaseStage, request: _Request, received: Stream, refused: bool) -> None:
-    if refused:
-        stage.charge(tokens=0)
-    elif received.tokens:
-        stage.charge(tokens=received.tokens)
-    elif received.done:
-        characters = len(request.text()) + received.characters
-        stage.charge(tokens=ceil(characters / CHARACTERS_PER_TOKEN))
-    else:
-        stage._attempt.presume("tokens", request.most_tokens())
-
-
-def _reply(request: _Request, received: Stream) -> Reply:
-    if not (received.done or received.finish_reason):
-        raise LlmUnavailable("the model's stream ended before its answer did")
-    if received.finish_reason == "content_filter":
-        raise LlmBadOutput("the provider's content filter stopped the reply")
-    if received.finish_reason == "length" and request.schema is not None:
-        raise LlmBadOutput(f"the JSON did not end within max_tokens ({request.max_tokens})")
-    text = "".join(received.pieces)
-    data = None if request.schema is None else output.parse(text, request.schema)
-    return Reply(text, data, received.finish_reason)
+    def settle(self) -> None:
+        request, received = self._request, self.received
+        if (usage := received.usage) is not None:
+            request.learn(usage)
+            self.attributes["gen_ai.usage.input_tokens"] = usage.input
+            self.attributes["gen_ai.usage.output_tokens"] = usage.output
+            self.attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cached
+        elif not self._may_have_run:
+            usage = Usage()
+        elif received.done:
+            guess = Usage.estimate(request.characters, received.characters)
+            usage = Usage(guess.input, min(guess.output, request.most.total - guess.input))
+        else:
+            self._stage._attempt.presume("tokens", request.most.total)
+            return
+        self._stage.charge(tokens=usage.total)

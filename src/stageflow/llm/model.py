@@ -1,20 +1,27 @@
 """The model that a host offers to its graphs."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
 from urllib.parse import urlsplit
 
 from stageflow.extras import require
+from stageflow.llm.allowance import TEMPLATE_TOKENS, Allowances
 from stageflow.llm.errors import LlmAuthError
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-_KEYS: Final = ("base_url", "name", "secret", "max_tokens_field")
-_LIMIT_FIELDS: Final = ("max_tokens", "max_completion_tokens")
+_CHOICES: Final = {
+    "max_tokens_field": ("max_tokens", "max_completion_tokens"),
+    "schema_mode": ("prompt", "json_object", "json_schema"),
+}
+_OPTIONS: Final = (*_CHOICES, "template_tokens")
+"""The keys of a table that are also keywords of `Model`."""
+_KEYS: Final = ("base_url", "name", "secret", "headers", *_OPTIONS)
 
 
 class Model:
@@ -29,13 +36,21 @@ class Model:
         name: str,
         *,
         max_tokens_field: str = "max_tokens",
+        schema_mode: str = "prompt",
+        template_tokens: int = TEMPLATE_TOKENS,
     ) -> None:
         if not callable(client) and not iscoroutinefunction(getattr(client, "close", None)):
             raise TypeError(f"a Model needs an openai.AsyncOpenAI, not {type(client).__name__}")
-        _check_limit_field(max_tokens_field)
+        options = max_tokens_field, schema_mode, template_tokens
+        for key, value in zip(_OPTIONS, options, strict=True):
+            if wanted := _unmet(key, value):
+                raise ValueError(f"{key} must be {wanted}")
         self.name = name
         self.max_tokens_field = max_tokens_field
         """What the provider calls its bound on the reply."""
+        self.schema_mode = schema_mode
+        """How a reply in a schema is asked for."""
+        self.allowances = Allowances(template_tokens)
         self._source = client
         self._client: AsyncOpenAI | None = None
 
@@ -50,52 +65,55 @@ class Model:
         key = "unused" if secret is None else secrets.get(secret, "").strip()
         if key:
             require("llm", "openai")
-        client = partial(_connect, table["base_url"], key) if key else partial(_no_key, secret)
-        limit_field = table.get("max_tokens_field", "max_tokens")
-        return cls(client, table["name"], max_tokens_field=limit_field)
+        client = partial(_connect, table, key) if key else partial(_no_key, secret)
+        return cls(client, table["name"], **{key: table[key] for key in _OPTIONS if key in table})
 
     async def client(self) -> "AsyncOpenAI":
-        """The client, with its own retries off so that the graph's are the only ones."""
         if self._client is None:
-            # In a thread: the client imports its parts on first use, for about a second.
-            self._client = await asyncio.to_thread(self._prepare)
+            source = self._source
+            self._client = await asyncio.to_thread(source) if callable(source) else source
         return self._client
 
-    def _prepare(self) -> "AsyncOpenAI":
-        given = self._source() if callable(self._source) else self._source
-        client = given.with_options(max_retries=0)
-        _ = client.chat.completions.with_streaming_response
-        return client
 
-
-def check_table(table: Mapping[str, Any]) -> None:
-    """Raise `ValueError` for a `[model]` table that could not work."""
+def check_table(table: Mapping[str, Any], place: str = "model") -> None:
+    """Raise `ValueError` for a model's table that could not work."""
     for key, value in table.items():
         if key not in _KEYS:
-            raise ValueError(f"model: unknown key '{key}'; the keys are {', '.join(_KEYS)}")
-        if not isinstance(value, str) or not value:
-            raise ValueError(f"model.{key} must be a string that is not empty")
+            raise ValueError(f"{place}: unknown key '{key}'; the keys are {', '.join(_KEYS)}")
+        if wanted := _unmet(key, value):
+            raise ValueError(f"{place}.{key} must be {wanted}")
     for key in ("base_url", "name"):
         if key not in table:
-            raise ValueError(f"model.{key} is missing")
-    address = urlsplit(table["base_url"])
-    if address.scheme not in ("http", "https") or not address.hostname:
-        raise ValueError("model.base_url must be an http:// or https:// address")
-    _check_limit_field(table.get("max_tokens_field", "max_tokens"))
+            raise ValueError(f"{place}.{key} is missing")
 
 
-def _check_limit_field(name: str) -> None:
-    if name not in _LIMIT_FIELDS:
-        raise ValueError(f"model.max_tokens_field must be {' or '.join(_LIMIT_FIELDS)}")
+def _unmet(key: str, value: Any) -> str | None:
+    """What the setting must be, if `value` is not that."""
+    if key in _CHOICES:
+        return None if value in _CHOICES[key] else " or ".join(_CHOICES[key])
+    if key == "template_tokens":
+        return None if type(value) is int and value >= 0 else "a whole number of 0 or more"
+    if key == "headers":
+        fits = isinstance(value, Mapping) and all(_is_header(*entry) for entry in value.items())
+        return None if fits else "a table of header names and their ASCII text"
+    if not isinstance(value, str) or not value:
+        return "a string that is not empty"
+    if key == "base_url":
+        address = urlsplit(value)
+        if address.scheme not in ("http", "https") or not address.hostname:
+            return "an http:// or https:// address"
+    return None
 
 
-@cache
-def _connect(base_url: str, key: str) -> "AsyncOpenAI":
-    from openai import AsyncOpenAI
+def _is_header(name: str, value: Any) -> bool:
+    line = f"{name}\n{value}"
+    return isinstance(value, str) and bool(re.fullmatch(r"(?a)[\w-]+\n[!-~]+( +[!-~]+)*", line))
 
-    # Nobody owns this client, so it keeps no connection: there is none to close, and it can
-    # serve one event loop after another.
-    return AsyncOpenAI(base_url=base_url, api_key=key, default_headers={"Connection": "close"})
+
+def _connect(table: Mapping[str, Any], key: str) -> "AsyncOpenAI":
+    from stageflow.llm.client import connect
+
+    return connect(table["base_url"], key, tuple(table.get("headers", {}).items()))
 
 
 def _no_key(secret: str | None) -> NoReturn:

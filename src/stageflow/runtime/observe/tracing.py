@@ -1,7 +1,8 @@
 """The seam through which a tracer, such as `stageflow.otel`, watches every run in the process."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 
 class Span(Protocol):
@@ -22,6 +23,9 @@ class Tracer(Protocol):
         """`carried` has the meters of the run's earlier stretches."""
 
     def start_node(self, node_id: str, node_type: str, stage: str | None, path: str) -> Span: ...
+
+    def start_call(self, name: str, attributes: dict[str, Any]) -> AbstractContextManager[None]:
+        """A span for a call to another service. `attributes` may grow until it ends."""
 
     def settled(self, stage: str, amounts: Mapping[str, float]) -> None:
         """An attempt cost `amounts`. Its node's span is current, unless the attempt outlived it."""

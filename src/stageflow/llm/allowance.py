@@ -1,0 +1,32 @@
+"""What a provider counts beyond the text that it is sent and the `max_tokens` that it is given."""
+
+from typing import Final, NamedTuple
+from weakref import WeakKeyDictionary
+
+TEMPLATE_TOKENS: Final = 512
+"""The default room for a chat template, which may bring a system prompt of its own."""
+
+
+class Allowance(NamedTuple):
+    input: int
+    output: int
+
+
+class Allowances:
+    """One model's allowance, which grows when the provider counts more than was reserved.
+
+    What a graph could have provoked, such as long hidden reasoning, grows it for that run alone.
+    Otherwise one tenant could push every reservation past the plans of the others.
+    """
+
+    def __init__(self, template_tokens: int) -> None:
+        self.template_tokens = template_tokens
+        self._of_run: WeakKeyDictionary[object, Allowance] = WeakKeyDictionary()
+
+    def of(self, session: object) -> Allowance:
+        input, output = self._of_run.get(session, (0, 0))
+        return Allowance(max(input, self.template_tokens), output)
+
+    def grow(self, session: object, by: Allowance) -> None:
+        input, output = self.of(session)
+        self._of_run[session] = Allowance(input + by.input, output + by.output)

@@ -1,0 +1,116 @@
+"""What one call sends, and the most that it can cost."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Final
+from unicodedata import normalize
+
+from stageflow.exceptions import StageContractError
+from stageflow.llm.allowance import Allowance
+from stageflow.llm.model import Model
+from stageflow.llm.usage import Usage
+from stageflow.metering.meters import is_number
+from stageflow.values import to_json, type_name
+
+SCHEMA_INSTRUCTION: Final = "Reply with JSON alone, which must fit this JSON Schema:\n"
+
+_STRICT_KEYWORDS: Final = frozenset(
+    {"type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"}
+    | {"$defs", "$ref", "title", "description"}
+)
+
+
+class Request:
+    """Checked arguments, as `model` is to get them in the run of `session`."""
+
+    def __init__(
+        self, model: Model, session: object, prompt: Any, system: Any, max_tokens: Any, schema: Any
+    ) -> None:
+        expect("prompt", prompt, str, "a string")
+        expect("system", system, str | None, "a string")
+        expect("schema", schema, Mapping | None, "an object")
+        if not (is_number(max_tokens) and 1 <= max_tokens < 2**53 and max_tokens % 1 == 0):
+            raise StageContractError("'max_tokens' must be a whole number, at least 1")
+        self.model = model
+        self.max_tokens = int(max_tokens)
+        self.schema = None if schema is None else compact(to_json(schema))
+        """As JSON text."""
+        self._session = session
+        schema_apart = self.schema if model.schema_mode == "json_schema" else None
+        if self.schema and not schema_apart:
+            system = "\n\n".join(filter(None, [system, SCHEMA_INSTRUCTION + self.schema]))
+        self._messages = [{"role": "system", "content": system}] if system else []
+        self._messages.append({"role": "user", "content": prompt})
+        self._text = f"{system or ''}{prompt}{schema_apart or ''}"
+        """All that the model reads."""
+        self._is_plain = not schema_apart
+        allowance = model.allowances.of(session)
+        # No tokenizer makes more than one token of a byte.
+        self.most = Usage(_bytes(self._text) + allowance.input, self.max_tokens + allowance.output)
+
+    @property
+    def characters(self) -> int:
+        return len(self._text)
+
+    def body(self) -> dict[str, Any]:
+        body = {
+            "model": self.model.name,
+            "messages": self._messages,
+            self.model.max_tokens_field: self.max_tokens,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        if self.schema is not None:
+            body |= _response_format(self.model.schema_mode, json.loads(self.schema))
+        return body
+
+    def learn(self, counted: Usage) -> None:
+        """Let later calls reserve what the provider counted beyond this one's reservation."""
+        allowances, most = self.model.allowances, self.most
+        excess = Allowance(max(0, counted.input - most.input), max(0, counted.output - most.output))
+        if any(excess):
+            allowances.grow(self._session, excess)
+        if excess.input and self._is_plain:
+            # Some tokenizers normalise, and so expand, the text. The rest is the template's.
+            expanded = max(_bytes(self._text), _bytes(normalize("NFKC", self._text)))
+            if counted.input > expanded + allowances.template_tokens:
+                allowances.template_tokens = counted.input
+
+
+def _response_format(mode: str, schema: dict[str, Any]) -> dict[str, Any]:
+    is_object = schema.get("type") == "object"
+    if mode == "json_schema":
+        strict = is_object and _is_strict(schema)
+        named = {"name": "output", "schema": schema, "strict": strict}
+        return {"response_format": {"type": "json_schema", "json_schema": named}}
+    # This mode can only write an object.
+    return {"response_format": {"type": mode}} if mode == "json_object" and is_object else {}
+
+
+def _is_strict(schema: Any) -> bool:
+    """Whether OpenAI's strict mode is sure to take this schema. It refuses the call otherwise."""
+    if not (isinstance(schema, dict) and schema.keys() <= _STRICT_KEYWORDS):
+        return False
+    kinds, properties = schema.get("type", ()), schema.get("properties", {})
+    inner = [*properties.values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
+    if "array" in kinds:
+        inner.append(schema.get("items"))
+    if "object" in kinds:
+        fits = bool(properties) and properties.keys() == set(schema.get("required", ()))
+        fits &= schema.get("additionalProperties") is False
+    else:
+        fits = len(schema) == 1 if "$ref" in schema else bool(kinds) or "anyOf" in schema
+    return fits and all(map(_is_strict, inner))
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="surrogatepass"))
+
+
+def expect(name: str, value: Any, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise StageContractError(f"'{name}' must be {wanted}, got {type_name(value)}")
