@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from stageflow import cel
-from stageflow.exceptions import StageContractError
+from stageflow.exceptions import BudgetExceeded, StageContractError
 from stageflow.graph import Pipeline
 from stageflow.metering.meters import ENGINE_NAMES, Amount
 from stageflow.policy import Limits
@@ -19,6 +19,7 @@ from stageflow.stages import registry
 from stageflow.stages.base import BaseStage
 from stageflow.stages.fields import Signature
 from stageflow.stages.spec import spec_of
+from stageflow.values import freeze
 
 Inputs: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 """Answers in order, each `{"type", "payload"}`; or one payload for each type."""
@@ -91,6 +92,8 @@ async def run_stage(
         session = Session(
             "test", pipeline, context, record, limits=limits, services=services, secrets=secrets
         )
+        # Before the run, which may change what a later attempt reserves.
+        reserved = _reserved(cls, arguments, session)
         run = await _play(session, questions, inputs)
 
     error = run.exception()
@@ -107,11 +110,9 @@ async def run_stage(
         meters={
             meter: spent for meter, spent in session.meters.items() if meter not in ENGINE_NAMES
         },
-        reserved={},
+        reserved=reserved,
         error=error,
     )
-    if result.meters or result.status == "completed":  # so the reservation could be evaluated
-        result.reserved.update(_reserved(cls, arguments))
     _require(cls, _broken_promises(cls, result))
     return result
 
@@ -182,13 +183,20 @@ async def _answer(
         raise SpecViolation(f"the stage would wait for ever: inputs has no answer for '{kind}'")
 
 
-def _reserved(cls: type[BaseStage], arguments: dict[str, Any]) -> dict[str, Amount]:
+def _reserved(
+    cls: type[BaseStage], arguments: dict[str, Any], session: Session
+) -> dict[str, Amount]:
     spec = spec_of(cls)
-    bindings = {"args": {**spec.defaults, **arguments}}
-    return {
-        meter: held.evaluate(bindings) if isinstance(held, cel.Program) else held
-        for meter, held in spec.reserve.items()
-    }
+    try:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        bound = freeze({**arguments, **spec.defaults, **given})
+        declared = {
+            meter: held.evaluate({"args": bound}) if isinstance(held, cel.Program) else held
+            for meter, held in spec.reserve.items()
+        }
+        return dict(cls.reservation(declared, bound, session))
+    except (Exception, BudgetExceeded):  # the run meets the same error, and reports it
+        return {}
 
 
 def _broken_promises(cls: type[BaseStage], result: StageResult) -> Iterator[str]:

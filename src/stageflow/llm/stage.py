@@ -27,7 +27,9 @@ _TOKENS = (
     arguments={
         "prompt": field("string", "What to ask", "Запрос"),
         "system": field("string?", "Standing instructions", "Системная инструкция", default=None),
-        "max_tokens": field("int", "The longest reply", "Предел длины ответа", default=1024, minimum=1),
+        "max_tokens": field(
+            "int", "The longest reply", "Предел длины ответа", default=1024, minimum=1
+        ),
         "schema": field("any", "A JSON Schema for the reply", "JSON Schema ответа", default=None),
     },
     outputs={
