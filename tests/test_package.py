@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-HEAVY = {"sqlalchemy", "fastapi", "dbos", "typer", "rich", "openai", "yaml", "re2", "asyncio"}
+HEAVY = {"sqlalchemy", "starlette", "dbos", "typer", "rich", "openai", "yaml", "re2", "asyncio"}
 
 
 def loaded_by(statement):

@@ -65,4 +65,4 @@ def test_running_the_example_loads_no_optional_library(bot):
     imports = bot.run("run", "pipelines/support-bot.json", "--json").stderr
     loaded = set(re.findall(r"\| +(\w+)$", imports, re.MULTILINE))
     assert "typer" in loaded
-    assert not loaded & {"openai", "sqlalchemy", "fastapi", "dbos", "opentelemetry", "rich"}
+    assert not loaded & {"openai", "sqlalchemy", "starlette", "dbos", "opentelemetry", "rich"}

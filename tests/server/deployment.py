@@ -17,7 +17,7 @@ from uuid import uuid4
 import httpx
 import sqlalchemy as sa
 
-from stageflow.server.db import tokens
+from stageflow.server.db import tenants, tokens
 from stageflow.server.db.database import Records
 
 CANARY = "canary-7f3a9c1e5b"
@@ -127,11 +127,23 @@ class Deployment:
         self.serve("--no-worker")
         return [worker.ready() for worker in started]
 
-    def client(self, plan="pro", tenant=None):
-        """A caller with a token, of a new tenant unless one is named."""
+    def client(self, plan="pro", tenant=None, role="author"):
+        """A caller with a token, of a new tenant, or of a named one that moves to `plan`."""
         tenant = tenant or f"tenant-{uuid4().hex[:8]}"
-        token = self.records.database.write(partial(tokens.create, tenant=tenant, plan=plan))
-        self._clients.append(Client(self.server.url, token, tenant))
+
+        def enrol(connection):
+            tenants.next_revision(connection)
+            row = tenants.read(connection, tenant) or tenants.TenantRow(tenant, plan)
+            row.plan = plan
+            tenants.store(connection, row)
+            return tokens.create(connection, tenant, role)[1]
+
+        self._clients.append(Client(self.server.url, self.records.database.write(enrol), tenant))
+        return self._clients[-1]
+
+    def operator(self):
+        _, token = self.records.database.write(partial(tokens.create, tenant=None, role="operator"))
+        self._clients.append(Client(self.server.url, token))
         return self._clients[-1]
 
     def command(self, *words):

@@ -41,7 +41,7 @@ BODIES = {
         run_with(f'"vars": {json.dumps({f"v{n}": 0 for n in range(20_001)})}'),
         "at most 20,000",
     ),
-    "name": (r'{"name": "a\u0000"}', "$.name"),
+    "name": (r'{"name": "a\u0000"}', "name: a pipeline's name is"),
     "version": ('{"name": "a", "version": 99999999999999999999}', "$.version"),
 }
 

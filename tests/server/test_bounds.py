@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from stageflow.server.db import runs, tokens
+from stageflow.server.db import runs
 from tests.server.deployment import Deployment, eventually
 from tests.server.graphs import chain, each, put, spend, stage, wait
 
@@ -14,7 +14,6 @@ def test_a_timeout_goes_on_under_a_plan_that_the_tenant_still_has(server, client
     graph = chain(spend(gate=gate), wait(timeout=1, on_timeout="n3"), spend(reserve=701))
     run_id = client.start(graph)
     eventually(lambda: server.starts(run_id))
-    server.records.database.write(partial(tokens.revoke, id_or_token=client.token))
     moved = server.client("monthly", client.tenant)
     open_gate()
     state = moved.until(run_id, status="finished")

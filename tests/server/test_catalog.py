@@ -4,9 +4,10 @@ import json
 import re
 
 import pytest
-from fastapi import FastAPI
-from fastapi.testclient import TestClient
+from starlette.testclient import TestClient
 
+from stageflow.config import Config
+from stageflow.server import create_app
 from stageflow.server.api import editor
 from tests.server.deployment import at_once
 from tests.server.graphs import chain, each, put, spend
@@ -114,8 +115,8 @@ def test_a_saved_graph_is_checked_again_under_the_plan_that_runs_it(server):
 @pytest.fixture
 def browser(tmp_path, monkeypatch):
     monkeypatch.setattr(editor, "STATIC", tmp_path)
-    editor.add_editor(app := FastAPI())
-    return TestClient(app)
+    with TestClient(create_app(Config(root=tmp_path), worker=False), "http://localhost") as client:
+        yield client
 
 
 def test_the_page_gets_a_new_nonce_each_time(tmp_path, browser):

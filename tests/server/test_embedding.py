@@ -5,14 +5,14 @@ from unittest.mock import Mock
 
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from fastapi.testclient import TestClient
+from starlette.testclient import TestClient
 
 from stageflow import Limits, Policy
 from stageflow.config import Config, Plan
 from stageflow.server import create_app, graphs
 from stageflow.server.db import tables
 from stageflow.server.db.database import Records
-from stageflow.server.turns import Turns
+from stageflow.server.service.fair_share import FairShare, TimeShare
 from tests.server.graphs import chain, loop, put
 
 
@@ -33,7 +33,7 @@ def test_polling_a_run_that_can_continue_checks_its_graph_once(tmp_path, monkeyp
     with served(steps=10) as client:
         run_id = client.post("/api/run", json={"pipeline": loop(100)}).json()["id"]
         assert "budget_exceeded" in client.get(f"/api/run/{run_id}/events").text
-    monkeypatch.setattr(graphs, "validate", validate := Mock(wraps=graphs.validate))
+    monkeypatch.setattr(graphs, "valid", validate := Mock(wraps=graphs.valid))
     with served(steps=1000) as client:
         assert all(client.get(f"/api/run/{run_id}").json()["can_continue"] for _ in range(3))
     assert validate.call_count == 1
@@ -53,11 +53,12 @@ def test_the_migrations_make_the_tables_that_the_code_describes(database_url):
 
 def test_busy_tenants_get_equal_turns_however_many_runs_each_has():
     async def main():
-        turns, taken = Turns(), []
+        shared, taken = FairShare(), []
+        shares = {tenant: TimeShare(shared) for tenant in ("small", "large")}
 
         async def busy(tenant):
             while len(taken) < 2_000:
-                await turns.give_way(tenant)
+                await shares[tenant].give_way()
                 taken.append(tenant)
 
         await asyncio.gather(busy("small"), *(busy("large") for _ in range(20)))

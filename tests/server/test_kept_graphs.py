@@ -1,26 +1,47 @@
 """The graphs that a server keeps ready."""
 
+import asyncio
 import json
 
+import pytest
+
 from stageflow import Policy
-from stageflow.server.graphs import compiled
+from stageflow.server import graphs
 from stageflow.server.plans import ServedPlan
+from stageflow.server.service.accounts import Account
+from stageflow.server.service.fair_share import FairShare
 from tests.server.graphs import chain
 
-PLAN = ServedPlan("any", Policy(), 1, 1, {}, 1)
+PLAN = ServedPlan("any", Policy())
 
 
-def ready(name, size):
-    return compiled(json.dumps({**chain(), "metadata": {"name": name, "pad": "x" * size}}), PLAN)
+@pytest.fixture(autouse=True)
+def empty_cache(monkeypatch):
+    monkeypatch.setattr(graphs, "_cache", graphs._Cache())
 
 
-def test_large_graphs_are_kept_until_newer_ones_need_the_room():
-    unused, used = ready("unused", 500_000), ready("used", 500_000)
-    for name in range(20):
-        ready(name, 500_000)
-        assert ready("used", 500_000) is used
-    assert ready("unused", 500_000) is not unused
+def ready(tenant, name, size=0):
+    async def main():
+        document = json.dumps({**chain(), "metadata": {"name": name, "pad": "x" * size}})
+        return await graphs.compiled(Account(tenant, PLAN, None, FairShare()), document, PLAN)
+
+    return asyncio.run(main())
 
 
-def test_a_graph_that_would_crowd_out_the_rest_is_not_kept():
-    assert ready("huge", 1_000_000) is not ready("huge", 1_000_000)
+def test_large_graphs_are_kept_until_the_tenants_newer_ones_need_the_room():
+    unused, used = ready("a", "unused", 2_000_000), ready("a", "used", 2_000_000)
+    for name in range(8):
+        ready("a", name, 2_000_000)
+        assert ready("a", "used", 2_000_000) is used
+    assert ready("a", "unused", 2_000_000) is not unused
+
+
+def test_a_tenants_newest_graph_is_kept_however_large():
+    assert ready("a", "huge", 14_000_000) is ready("a", "huge", 14_000_000)
+
+
+def test_large_graphs_do_not_push_out_a_neighbours():
+    small = ready("quiet", "small")
+    for number in range(12):
+        ready(f"busy{number % 6}", number, 6_000_000)
+    assert ready("quiet", "small") is small

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from stageflow.server.api.app import ROUTES
 from tests.server.graphs import chain, each, put, spend, wait
 
 TOOLS = Path.home() / ".cache" / "stageflow-tests"
@@ -91,4 +92,4 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_contract(server, tm
     line += ["--suppress-health-check", "all", "--request-timeout", "60", "--no-color"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 21" in done.stdout
+    assert f"Tested: {len(ROUTES)}" in done.stdout

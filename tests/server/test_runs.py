@@ -73,8 +73,8 @@ def test_a_run_is_not_continued_on_a_plan_that_refuses_its_graph(server):
     (stop,) = (e for e in client.events(state["id"]) if e["type"] == "budget_exceeded")
     assert state["path"] == stop["path"]
     url, body = f"/api/run/{state['id']}/control", {"action": "continue"}
-    basic = server.client("basic", client.tenant)
     assert server.client("pro", client.tenant).state(state["id"])["can_continue"]
+    basic = server.client("basic", client.tenant)
     assert not basic.state(state["id"])["can_continue"]
     assert "'map'" in basic.ok("POST", url, 400, json=body)["error"]
     assert client.state(state["id"]) == state

@@ -5,19 +5,19 @@ import re
 import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
-from math import inf
 from pathlib import Path
-from typing import Any
 
-from stageflow.config.errors import ConfigError, near_miss, no_such_plan
+from stageflow.config.auth import read_auth
+from stageflow.config.errors import ConfigError, no_such_plan
 from stageflow.config.models import MODEL_KEYS, Models
-from stageflow.config.settings import FILE_NAME, Config, Plan
-from stageflow.metering.meters import GAUGES
-from stageflow.policy import Policy
+from stageflow.config.plans import Plan, read_plans
+from stageflow.config.settings import FILE_NAME, Config
+from stageflow.config.table import Table
 
 _HOST_KEYS = ("stages", "secrets", *MODEL_KEYS, "plans", "default_plan", "pipelines")
 _SERVER_KEYS = ("open_plan", "database", "allow_origins", "retention_days", "prices")
-_POLICY_KEYS = ("stages", "node_types", "models", "allow_cycles", "limits")
+_TENANT_KEYS = ("auth", "tenant_secrets")
+_KEYS = (*_HOST_KEYS, *_SERVER_KEYS, *_TENANT_KEYS)
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
@@ -26,7 +26,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     if path is None and not file.exists():
         return Config()
     try:
-        return _config(_Table(tomllib.loads(file.read_text("utf-8-sig"))), file)
+        return _config(Table(tomllib.loads(file.read_text("utf-8-sig")), "", _KEYS), file)
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -37,64 +37,20 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         raise ConfigError(f"{file}: {error}") from None
 
 
-class _Table:
-    """A TOML table that knows its place, so that every complaint can name the key."""
-
-    def __init__(self, values: dict[str, Any], place: str = "") -> None:
-        self.values = values
-        self.place = place
-
-    def error(self, key: str, message: str) -> ConfigError:
-        if self.place and key in _HOST_KEYS + _SERVER_KEYS and key not in _POLICY_KEYS:
-            message = "this key belongs above the first [table]"
-        return ConfigError(f"{self.place}{key}: {message}")
-
-    def only(self, *known: str) -> None:
-        for key in self.values:
-            if key not in known:
-                meant = near_miss(key, known, 0.6)
-                hint = f"did you mean {meant!r}?" if meant else f"known: {', '.join(known)}"
-                raise self.error(key, f"unknown key ({hint})")
-
-    def get(self, key: str, kinds: tuple[type, ...], wanted: str) -> Any:
-        value = self.values.get(key)
-        if value is not None and type(value) not in kinds:
-            raise self.error(key, f"expected {wanted}, got {value!r:.60}")
-        return value
-
-    def text(self, key: str) -> str | None:
-        value: str | None = self.get(key, (str,), "a string")
-        return value
-
-    def texts(self, key: str) -> tuple[str, ...]:
-        values = self.get(key, (list,), "a list of strings") or ()
-        if not all(isinstance(value, str) and value for value in values):
-            raise self.error(key, f"expected a list of strings, got {values!r:.60}")
-        return tuple(values)
-
-    def number(self, key: str, least: int, *, whole: bool = False) -> Any:
-        wanted = f"a {'whole ' if whole else ''}number of {least} or more"
-        value = self.get(key, (int,) if whole else (int, float), wanted)
-        if value is not None and not least <= value < inf:
-            raise self.error(key, f"expected {wanted}, got {value}")
-        return value
-
-    def table(self, key: str) -> "_Table":
-        return _Table(self.get(key, (dict,), "a table") or {}, f"{self.place}{key}.")
-
-
-def _config(top: _Table, file: Path) -> Config:
-    top.only(*_HOST_KEYS, *_SERVER_KEYS)
+def _config(top: Table, file: Path) -> Config:
+    top.only(*_KEYS)
     root = file.resolve().parent
-    listed, prices = top.table("plans"), top.table("prices")
-    plans = {name: _plan(listed.table(name)) for name in listed.values}
+    plans, prices = read_plans(top.table("plans")), top.table("prices")
     retention_days = top.number("retention_days", 0)
     models = Models.read(top.values, file)
+    secret_names = top.texts("secrets") + models.secret_names
     return Config(
         path=file,
         root=root,
         stages=top.texts("stages"),
-        secret_names=top.texts("secrets") + models.secret_names,
+        secret_names=secret_names,
+        tenant_secrets=_tenant_secrets(top, secret_names),
+        auth=read_auth(top.table("auth"), plans) if "auth" in top.values else None,
         plans=plans,
         default_plan=_plan_name(top, "default_plan", plans),
         models=models,
@@ -107,36 +63,24 @@ def _config(top: _Table, file: Path) -> Config:
     )
 
 
-def _plan(table: _Table) -> Plan:
-    table.only(*_POLICY_KEYS, "max_running", "max_queued", "monthly", "max_journal_bytes")
-    try:
-        policy = Policy.from_dict({k: v for k, v in table.values.items() if k in _POLICY_KEYS})
-    except (TypeError, ValueError) as error:
-        raise ConfigError(f"{table.place.rstrip('.')}: {error}") from None
-    return Plan(
-        policy=policy,
-        max_running=table.number("max_running", 1, whole=True),
-        max_queued=table.number("max_queued", 0, whole=True),
-        monthly=_quotas(table.table("monthly")),
-        max_journal_bytes=table.number("max_journal_bytes", 1, whole=True),
-    )
-
-
-def _quotas(table: _Table) -> dict[str, float]:
-    for meter in table.values:
-        if meter in GAUGES:
-            raise table.error(meter, "this is a gauge, and only a counter adds up over a month")
-    return {meter: table.number(meter, 0) for meter in table.values}
-
-
-def _plan_name(top: _Table, key: str, plans: Mapping[str, Plan]) -> str | None:
+def _plan_name(top: Table, key: str, plans: Mapping[str, Plan]) -> str | None:
     name = top.text(key)
     if name is not None and name not in plans:
         raise top.error(key, no_such_plan(name, plans))
     return name
 
 
-def _database(top: _Table) -> str:
+def _tenant_secrets(top: Table, hosts: tuple[str, ...]) -> tuple[str, ...]:
+    names = top.texts("tenant_secrets")
+    for name in names:
+        if name in hosts:
+            raise top.error("tenant_secrets", f"{name!r} is one of the host's own secrets too")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", name):
+            raise top.error("tenant_secrets", f"{name!r} is not a name such as CRM_TOKEN")
+    return names
+
+
+def _database(top: Table) -> str:
     location = top.text("database") or ""
     if "://" in location and not re.match(r"sqlite:///|postgres(ql)?(\+psycopg)?://", location):
         # The value is not echoed: it may hold a password.
@@ -144,7 +88,7 @@ def _database(top: _Table) -> str:
     return location
 
 
-def _origins(top: _Table) -> tuple[str, ...]:
+def _origins(top: Table) -> tuple[str, ...]:
     origins = top.texts("allow_origins")
     for origin in origins:
         if not re.fullmatch(r"https?://[^/\s*]+", origin):
@@ -153,7 +97,7 @@ def _origins(top: _Table) -> tuple[str, ...]:
     return origins
 
 
-def _price(table: _Table, meter: str) -> Decimal:
+def _price(table: Table, meter: str) -> Decimal:
     wanted = 'a decimal in quotes, such as "0.002"'
     text = table.get(meter, (str,), wanted)
     if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
@@ -161,7 +105,7 @@ def _price(table: _Table, meter: str) -> Decimal:
     return Decimal(text)
 
 
-def _folder(top: _Table, key: str, root: Path) -> Path | None:
+def _folder(top: Table, key: str, root: Path) -> Path | None:
     name = top.text(key)
     if name is not None and not (root / name).is_dir():
         raise top.error(key, f"no folder {name!r} in {root}")

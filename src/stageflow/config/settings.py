@@ -7,30 +7,16 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from stageflow.config.auth import Auth
 from stageflow.config.errors import ConfigError, near_miss, no_such_plan
 from stageflow.config.importing import import_stages
 from stageflow.config.models import Models
+from stageflow.config.plans import Plan
 from stageflow.metering.meters import BUILTIN_COUNTERS
-from stageflow.policy import Policy
 from stageflow.stages.registry import get_stages
 from stageflow.stages.spec import spec_of
 
 FILE_NAME = "stageflow.toml"
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a tenant on this plan may run, and how much of it."""
-
-    policy: Policy
-    max_running: int | None = None
-    """A tenant's runs at once; more queue."""
-    max_queued: int | None = None
-    """A tenant's runs in the queue; more are refused."""
-    monthly: Mapping[str, float] = field(default_factory=dict)
-    """A tenant's quota on each counter, for a UTC month."""
-    max_journal_bytes: int | None = None
-    """What one run may store so as to go on after a wait or a crash."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +40,9 @@ class Config:
     prices: Mapping[str, Decimal] = field(default_factory=dict)
     pipelines: Path | None = None
     """A folder of example graphs."""
+    auth: Auth | None = None
+    tenant_secrets: tuple[str, ...] = ()
+    """The names of the secrets that each tenant supplies for itself."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "database", _database_url(self.database, self.root))
@@ -73,24 +62,23 @@ class Config:
             import_stages(source, self.root)
         for source in more:
             import_stages(source, Path.cwd())
-        self._refuse_misspelt_meters()
+        tables: dict[str, Mapping[str, object]] = {f"{self.path}: prices": self.prices}
+        for name, plan in self.plans.items():
+            tables |= plan.meter_tables(f"{self.path}: plans.{name}")
+        self.refuse_misspelt_meters(tables)
 
-    def _refuse_misspelt_meters(self) -> None:
+    def refuse_misspelt_meters(self, tables: Mapping[str, Mapping[str, object]]) -> None:
         """A limit on `page` would leave `pages` unlimited, and a price would leave it free.
 
         A stage may charge a meter that it never reserves, so only a near miss is refused.
         """
         reserved = (spec_of(cls).reserve for cls in get_stages().values())
         known = BUILTIN_COUNTERS.union(self.models.meters, *reserved)
-        tables: dict[str, Mapping[str, object]] = {"prices": self.prices}
-        for name, plan in self.plans.items():
-            tables[f"plans.{name}.limits.counters"] = plan.policy.limits.counters
-            tables[f"plans.{name}.monthly"] = plan.monthly
         for place, meters in tables.items():
             for meter in meters:
                 if meter not in known and (meant := near_miss(meter, known.difference(meters))):
                     raise ConfigError(
-                        f"{self.path}: {place}.{meter}: no stage reserves this meter "
+                        f"{place}.{meter}: no stage reserves this meter "
                         f"(did you mean {meant!r}? If not, let a stage reserve 0 of it)"
                     )
 

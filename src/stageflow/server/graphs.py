@@ -1,70 +1,127 @@
-"""Pipelines ready to run. Most runs repeat a graph, so the latest ones are kept."""
+"""Pipelines ready to run. Most runs repeat a graph, so each tenant's latest ones are kept."""
 
 import json
-from collections import OrderedDict
-from threading import Lock
-from typing import Any, Final
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from typing import Any, Final, TypeVar
+from weakref import WeakSet
 
 from stageflow import Pipeline, PipelineValidationError, Session, check
 from stageflow.exceptions import Problem
 from stageflow.runtime.nodes.compiler import check_starting_frame
 from stageflow.server.plans import ServedPlan
+from stageflow.server.service.accounts import Account
 
-_ROOM: Final = 6_400_000
-"""For the documents that are kept, in characters."""
-_LEAST_WEIGHT: Final = _ROOM // 128
-_LARGEST_KEPT: Final = _ROOM // 8
+T = TypeVar("T")
+
+_ROOM: Final = 100_000_000
+"""For all the graphs that are kept, in bytes."""
+_TENANT_ROOM: Final = 25_000_000
+_LEAST_WEIGHT: Final = 50_000
 
 
 class _Graph:
     def __init__(self, document: str) -> None:
         self.pipeline = Pipeline.from_dict(json.loads(document))
-        self.valid_on: set[ServedPlan] = set()
+        self.valid_on: WeakSet[ServedPlan] = WeakSet()
+        # Measured: each member of a list, an object or an expression becomes several objects.
+        members = sum(map(document.count, ",.(+-*<>=&|?"))
+        self.weight = max(2 * len(document) + 300 * members, _LEAST_WEIGHT)
 
 
-_kept: OrderedDict[str, _Graph] = OrderedDict()
-_keeping = Lock()
+class _Cache:
+    """A graph counts against the tenant that brought it, and others that run it share it."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, str] = {}
+        self._graphs: dict[str, OrderedDict[str, _Graph]] = {}
+        self._weights = Counter[str]()
+
+    def get(self, document: str) -> _Graph | None:
+        owner = self._owners.get(document)
+        if owner is None:
+            return None
+        self._graphs[owner].move_to_end(document)
+        return self._graphs[owner][document]
+
+    def put(self, tenant: str, document: str, graph: _Graph) -> None:
+        if document in self._owners:
+            return
+        own = self._graphs.setdefault(tenant, OrderedDict())
+        own[document], self._owners[document] = graph, tenant
+        self._weights[tenant] += graph.weight
+        # The newest stays however large, or its run would compile it again after every wait.
+        while self._weights[tenant] > _TENANT_ROOM and len(own) > 1:
+            self._drop_oldest(tenant)
+        while self._weights.total() > _ROOM:
+            self._drop_oldest(self._weights.most_common(1)[0][0])
+
+    def _drop_oldest(self, tenant: str) -> None:
+        document, graph = self._graphs[tenant].popitem(last=False)
+        del self._owners[document]
+        self._weights[tenant] -= graph.weight
+        if not self._graphs[tenant]:
+            del self._graphs[tenant], self._weights[tenant]
 
 
-def _graph(document: str) -> _Graph:
-    with _keeping:
-        if document in _kept:
-            _kept.move_to_end(document)
-            return _kept[document]
-    graph = _Graph(document)
-    if len(document) <= _LARGEST_KEPT:
-        with _keeping:
-            _kept[document] = graph
-            while sum(max(len(kept), _LEAST_WEIGHT) for kept in _kept) > _ROOM:
-                _kept.popitem(last=False)
-    return graph
+_cache = _Cache()
 
 
-def validate(document: str, plan: ServedPlan) -> None:
-    """Raise unless the JSON `document` is a valid pipeline on `plan`."""
-    graph = _graph(document)
-    if plan not in graph.valid_on:
-        graph.pipeline.validate(plan.policy)
-        graph.valid_on.add(plan)
+async def valid(account: Account, document: str, plan: ServedPlan) -> Pipeline:
+    """The compiled pipeline of a JSON `document`. Raises unless it is valid on `plan`."""
+    kept = _cache.get(document)
+    if kept and plan in kept.valid_on:
+        return kept.pipeline
+
+    def validate(graph: _Graph) -> Pipeline:
+        if plan not in graph.valid_on:
+            graph.pipeline.validate(plan.policy)
+            _compile(graph, plan)
+            graph.valid_on.add(plan)
+        return graph.pipeline
+
+    return await _compute(account, document, validate, may_refuse=True)
 
 
-def warnings(document: str, plan: ServedPlan) -> list[Problem]:
-    """The warnings of a document. Raises as `validate` does."""
-    problems = check(_graph(document).pipeline, plan.policy)
+async def compiled(account: Account, document: str, plan: ServedPlan) -> Pipeline:
+    """The pipeline of a run that was admitted, so far along that making its session is quick."""
+    kept = _cache.get(document)
+    if kept and kept.pipeline.compiled is not None:
+        return kept.pipeline
+    return await _compute(account, document, lambda graph: _compile(graph, plan), may_refuse=False)
+
+
+async def warnings(account: Account, document: str, plan: ServedPlan) -> list[Problem]:
+    """The warnings of a document. Raises as `valid` does."""
+    problems = await _compute(
+        account, document, lambda graph: check(graph.pipeline, plan.policy), may_refuse=True
+    )
     if errors := [problem for problem in problems if problem.severity == "error"]:
         raise PipelineValidationError(errors)
     return problems
 
 
-def compiled(document: str, plan: ServedPlan) -> Pipeline:
-    """The pipeline of a run that was admitted, so far along that making its session is quick."""
-    pipeline = _graph(document).pipeline
-    if pipeline.compiled is None:
-        Session("", pipeline, policy=plan.policy)
-    return pipeline
-
-
-def check_types(document: str, plan: ServedPlan, variables: dict[str, Any]) -> None:
+def check_types(pipeline: Pipeline, variables: dict[str, Any]) -> None:
     """Raise `TypeCheckError` if a starting variable is not of its declared type."""
     if variables:
-        check_starting_frame(compiled(document, plan), variables)
+        check_starting_frame(pipeline, variables)
+
+
+def _compile(graph: _Graph, plan: ServedPlan) -> Pipeline:
+    if graph.pipeline.compiled is None:
+        Session("", graph.pipeline, policy=plan.policy)
+    return graph.pipeline
+
+
+async def _compute(
+    account: Account, document: str, work: Callable[[_Graph], T], may_refuse: bool
+) -> T:
+    kept = _cache.get(document)
+
+    def read_and_work() -> tuple[_Graph, T]:
+        graph = kept or _Graph(document)
+        return graph, work(graph)
+
+    graph, result = await account.compute(read_and_work, len(document), may_refuse)
+    _cache.put(account.tenant, document, graph)
+    return result

@@ -1,18 +1,15 @@
 """Plans as the server applies them: a host's own, with no gap left unbounded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Final, NamedTuple
+from typing import Any, Final
 
 from stageflow.config import Config, ConfigError, Plan
 from stageflow.policy import Policy
 
 DEFAULT_COUNTERS: Final = {"seconds": 300, "steps": 100_000}
 DEFAULT_GAUGES: Final = {"concurrency": 16, "frame_bytes": 4_000_000, "expression_cost": 200_000}
-DEFAULT_MAX_RUNNING: Final = 8
-DEFAULT_MAX_QUEUED: Final = 1_000
-DEFAULT_MAX_JOURNAL_BYTES: Final = 64_000_000
 JOURNAL_BYTES: Final = "journal_bytes"
 
 OPEN_TENANT: Final = "(open)"
@@ -21,12 +18,20 @@ OPEN_TENANT: Final = "(open)"
 
 @dataclass(frozen=True, eq=False)
 class ServedPlan:
+    """A `Plan`, with these defaults where it is silent."""
+
     name: str
     policy: Policy
-    max_running: int
-    max_queued: int
-    monthly: Mapping[str, float]
-    max_journal_bytes: int
+    max_running: int = 8
+    max_queued: int = 1_000
+    monthly: Mapping[str, float] = field(default_factory=dict)
+    max_journal_bytes: int = 64_000_000
+    max_waiting: int = 10_000
+    max_stored_bytes: int = 1_000_000_000
+    max_memory_bytes: int = 192_000_000
+    public: bool = False
+    is_offered: bool = True
+    """False for the stand-in of a plan that the configuration does not have."""
 
     @cached_property
     def flat_limits(self) -> dict[str, float]:
@@ -34,15 +39,14 @@ class ServedPlan:
         limits = self.policy.limits
         return {**limits.counters, **{f"peak_{name}": n for name, n in limits.gauges.items()}}
 
+    def to_dict(self) -> dict[str, Any]:
+        """In the keys of the configuration."""
+        return Plan(**{each.name: getattr(self, each.name) for each in fields(Plan)}).to_dict()
+
 
 def withdrawn_plan(name: str) -> ServedPlan:
-    """Stands in for a plan that is no longer offered, while one of its runs is ended."""
-    return ServedPlan(name, Policy(allow_cycles=True), 0, 0, {}, DEFAULT_MAX_JOURNAL_BYTES)
-
-
-class Caller(NamedTuple):
-    tenant: str
-    plan: ServedPlan
+    """Stands in for a plan that is not offered, while one of its runs is ended."""
+    return ServedPlan(name, Policy(allow_cycles=True), 0, 0, is_offered=False)
 
 
 def with_a_plan(config: Config) -> Config:
@@ -55,20 +59,14 @@ def with_a_plan(config: Config) -> Config:
 
 
 def served_plans(config: Config) -> dict[str, ServedPlan]:
-    return {name: _bounded(name, plan) for name, plan in config.plans.items()}
+    return {name: served(name, plan) for name, plan in config.plans.items()}
 
 
-def _bounded(name: str, plan: Plan) -> ServedPlan:
+def served(name: str, plan: Plan) -> ServedPlan:
     limits = replace(
         plan.policy.limits,
         counters={**DEFAULT_COUNTERS, **plan.policy.limits.counters},
         gauges={**DEFAULT_GAUGES, **plan.policy.limits.gauges},
     )
-    return ServedPlan(
-        name,
-        replace(plan.policy, limits=limits),
-        plan.max_running or DEFAULT_MAX_RUNNING,
-        DEFAULT_MAX_QUEUED if plan.max_queued is None else plan.max_queued,
-        plan.monthly,
-        plan.max_journal_bytes or DEFAULT_MAX_JOURNAL_BYTES,
-    )
+    given = {key: value for key, value in vars(plan).items() if value is not None}
+    return ServedPlan(name, **{**given, "policy": replace(plan.policy, limits=limits)})

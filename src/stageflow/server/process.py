@@ -12,7 +12,7 @@ from contextlib import suppress
 import uvicorn
 
 from stageflow.config import Config, ConfigError
-from stageflow.server.api.app import build_app
+from stageflow.server.api.app import App
 from stageflow.server.host import Host
 from stageflow.server.loopback import is_loopback
 from stageflow.server.worker.worker import Worker
@@ -42,7 +42,7 @@ def serve(
         say(f"Database: {host.records.database.backend.name}")
 
     settings = uvicorn.Config(
-        build_app(host, with_worker),
+        App(host, with_worker),
         lifespan="on",
         log_config=None,
         access_log=False,

@@ -13,13 +13,14 @@ from stageflow.server import graphs
 from stageflow.server.api import views
 from stageflow.server.api.exchange import Call
 from stageflow.server.api.shapes import RunBody
-from stageflow.server.db import pipelines, runs
+from stageflow.server.db import runs
 from stageflow.server.db.database import lock_tenant
 from stageflow.server.db.runs import Idempotency, Run, Source, State
 from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.jsontext import dump
-from stageflow.server.plans import Caller, ServedPlan
+from stageflow.server.plans import ServedPlan
 from stageflow.server.queue import Queue
+from stageflow.server.service.directory import TenantRecord
 
 MAX_VARIABLES: Final = 20_000
 """Each is stored and shown by itself, which nothing can interrupt."""
@@ -33,7 +34,7 @@ class _Applicant(NamedTuple):
 
 async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
     """Returns the state of the new run, or of the one that was started under `key` before."""
-    host, (tenant, plan) = call.host, call.caller
+    host, tenant, plan = call.host, call.tenant.id, call.tenant.plan
     _check(body, plan.name)
     once = None if key is None else await call.compute(lambda: _idempotency(tenant, key, body))
     # Asked before the graph is read, which may have changed or gone since the first time.
@@ -45,7 +46,7 @@ async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
     source = await _source(call, body, run)
     applicant, size = _Applicant(run, source, once), sum(map(len, source))
     run_id = await host.records.batched_writes.do(
-        _admit, (host.queue, call.caller), applicant, size
+        _admit, (host.queue, call.tenant), applicant, size
     )
     if run_id is None:
         raise queue_full(plan)
@@ -55,9 +56,9 @@ async def start(call: Call, body: RunBody, key: str | None) -> dict[str, Any]:
     return views.state(run, body.vars or {})
 
 
-def lock_room(connection: sa.Connection, caller: Caller) -> int:
+def lock_room(connection: sa.Connection, caller: TenantRecord) -> int:
     """How many more runs a tenant may queue. That stays true until the transaction ends."""
-    tenant, plan = caller
+    tenant, plan = caller.id, caller.plan
     lock_tenant(connection, tenant)
     return plan.max_running + plan.max_queued - runs.count_running(connection, tenant)
 
@@ -87,22 +88,21 @@ def _idempotency(tenant: str, key: str, body: RunBody) -> Idempotency:
 async def _source(call: Call, body: RunBody, run: Run) -> Source:
     saved = ""
     if name := body.name:
-        row = await call.query(
-            lambda connection: pipelines.read(connection, run.tenant, name, body.version)
-        )
+        row = await call.host.pipelines.read(call.account, name, body.version)
         run.name, run.version, saved = name, row.version, row.document
 
+    document = saved or await call.compute(lambda: dump(body.pipeline))
+    pipeline = await graphs.valid(call.account, document, call.tenant.plan)
+
     def check() -> Source:
-        document = saved or dump(body.pipeline)
-        graphs.validate(document, call.caller.plan)
         check_variables(body.vars or {})
         try:
-            graphs.check_types(document, call.caller.plan, body.vars or {})
+            graphs.check_types(pipeline, body.vars or {})
         except TypeCheckError as error:
             raise Refusal(400, describe(error)) from None
         return Source(document, dump(body.vars or {}))
 
-    return await call.compute(check, len(saved))
+    return await call.compute(check)
 
 
 def check_variables(values: dict[str, Any]) -> None:
@@ -124,7 +124,7 @@ def _started_before(
 
 
 def _admit(
-    connection: sa.Connection, line: tuple[Queue, Caller], applicants: list[_Applicant]
+    connection: sa.Connection, line: tuple[Queue, TenantRecord], applicants: list[_Applicant]
 ) -> list[str | None]:
     """For each, the id of its run or of an earlier one with its key. `None` if there is no room."""
     queue, caller = line

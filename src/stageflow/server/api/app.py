@@ -1,91 +1,121 @@
-"""The routes, put together, and the one shape that every error takes."""
+"""The server as an ASGI app: its routes, what stands around them, and its life."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
-from functools import cache, partial
+from contextvars import Context
+from functools import cached_property
+from typing import Any, Final
 
-import sqlalchemy as sa
-from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.middleware.cors import CORSMiddleware
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stageflow.exceptions import CheckpointError, PipelineDefinitionError, PipelineValidationError
-from stageflow.server.api import openapi, pipeline_routes, plan_routes, run_routes, shapes
-from stageflow.server.api.editor import add_editor
+from stageflow.server.api import (
+    admin_routes,
+    editor,
+    monitoring_routes,
+    openapi,
+    pipeline_routes,
+    plan_routes,
+    run_routes,
+    secret_routes,
+)
+from stageflow.server.api.dispatch import Dispatcher
 from stageflow.server.api.exchange import answer
 from stageflow.server.api.guard import Guard
-from stageflow.server.db.database import logger
-from stageflow.server.errors import RETRY_SOON, Refusal, describe
+from stageflow.server.api.routing import own_path
+from stageflow.server.api.sign_in import Authenticate, SignIn
 from stageflow.server.host import Host
+from stageflow.server.jsontext import dump
 from stageflow.server.worker.worker import Worker
-from stageflow.version import __version__
 
-_EXPECTED = (
-    Refusal,
-    PipelineDefinitionError,
-    PipelineValidationError,
-    RequestValidationError,
-    HTTPException,
-    ClientDisconnect,
-    CheckpointError,
+ROUTES: Final = (
+    *run_routes.routes,
+    *plan_routes.routes,
+    *pipeline_routes.routes,
+    *secret_routes.routes,
+    *admin_routes.routes,
+    *monitoring_routes.routes,
+)
+_REQUEST_HEADERS: Final = (
+    "Authorization",
+    "Idempotency-Key",
+    "If-Match",
+    "If-None-Match",
+    "Last-Event-ID",
+    "Stageflow-Tenant",
 )
 
 
-def build_app(host: Host, with_worker: bool) -> FastAPI:
+class App:
+    def __init__(
+        self, host: Host, with_worker: bool, authenticate: Authenticate | None = None
+    ) -> None:
+        self.host = host
+        self._with_worker = with_worker
+        self._is_open = False
+        self._opening = asyncio.Lock()
+        self._living: asyncio.Task[None] | None = None
+        app: ASGIApp = Dispatcher(host, ROUTES, SignIn(host, authenticate), self._serve_page)
+        if host.config.allow_origins:
+            app = CORSMiddleware(
+                app,
+                allow_origins=host.config.allow_origins,
+                allow_methods=["GET", "POST", "PUT", "DELETE"],
+                allow_headers=_REQUEST_HEADERS,
+                expose_headers=["ETag", "Retry-After"],
+            )
+        self._http = Guard(app, host.config)
+        self._other = Router(lifespan=self.lifespan)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._other(scope, receive, send)
+            return
+        if not self._is_open:
+            await self._open_late()
+        await self._http(scope, receive, send)
+
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with host.opened(), Worker(host).working() if with_worker else nullcontext():
-            yield
+    async def lifespan(self, _: object = None) -> AsyncIterator[None]:
+        """Serves and runs graphs for the length of the block. An app that mounts this one gets
+        no lifespan events to pass on, and can take this as its own `lifespan`."""
+        host = self.host
+        async with host.opened(), Worker(host).working() if self._with_worker else nullcontext():
+            self._is_open = True
+            try:
+                yield
+            finally:
+                self._is_open = False
 
-    # FastAPI's own documentation pages load scripts from outside.
-    app = FastAPI(
-        title="StageFlow", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
-    )
-    app.state.host = host
-    app.router.redirect_slashes = False
-    for routes in (run_routes, plan_routes, pipeline_routes):
-        app.include_router(routes.router)
-    app.get("/healthz", **openapi.documented(shapes.Health))(check_health)
-    add_editor(app)
-    app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
-    for kind in _EXPECTED:
-        app.add_exception_handler(kind, _refuse)
-    if host.config.allow_origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=host.config.allow_origins,
-            allow_methods=["GET", "POST", "PUT", "DELETE"],
-            allow_headers=["Authorization", "Idempotency-Key", "If-Match", "Last-Event-ID"],
-            expose_headers=["ETag", "Retry-After"],
-        )
-    app.add_middleware(Guard, config=host.config)
-    return app
+    def openapi(self) -> dict[str, Any]:
+        return openapi.document(ROUTES)
 
+    async def _open_late(self) -> None:
+        """With no lifespan events, start at the first request and end with the event loop."""
 
-async def check_health(request: Request) -> Response:
-    await request.app.state.host.records.query(lambda connection: connection.scalar(sa.select(1)))
-    return answer({"status": "ok"})
+        async def live(opened: asyncio.Future[None]) -> None:
+            async with self.lifespan():
+                opened.set_result(None)
+                await asyncio.Future()
 
+        async with self._opening:
+            if self._living is None or self._living.done():
+                self._opened = asyncio.get_running_loop().create_future()
+                self._living = asyncio.create_task(live(self._opened), context=Context())
+            await asyncio.wait([self._opened, self._living], return_when=asyncio.FIRST_COMPLETED)
+            if self._living.done():
+                self._living.result()
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    refusal = _as_refusal(error)
-    body = {"error": str(refusal), "problems": [p.to_dict() for p in refusal.problems]}
-    return answer(body, refusal.status, refusal.headers)
+    async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if own_path(scope) == "/openapi.json" and scope["method"] == "GET":
+            root = scope.get("root_path")
+            servers = f'"servers":{dump([{"url": root}])},' if root else ""
+            await answer(f"{{{servers}{self._openapi_json[1:]}")(scope, receive, send)
+        else:
+            await editor.serve(scope, receive, send)
 
-
-def _as_refusal(error: Exception) -> Refusal:
-    match error:
-        case Refusal():
-            return error
-        case PipelineDefinitionError() | PipelineValidationError():
-            return Refusal(400, describe(error), error.problems)
-        case RequestValidationError():
-            return Refusal(400, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
-        case HTTPException():
-            return Refusal(error.status_code, error.detail.lower(), (), dict(error.headers or {}))
-        case ClientDisconnect():
-            return Refusal(400, "the body was cut short")
-    logger.warning("%s", error)  # it says where the database is, which is not for tenants
-    return Refusal(503, "the database cannot be reached", headers=RETRY_SOON)
+    @cached_property
+    def _openapi_json(self) -> str:
+        return dump(self.openapi())

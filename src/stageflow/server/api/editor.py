@@ -4,9 +4,12 @@ import secrets
 from pathlib import Path
 from typing import Final
 
-from fastapi import FastAPI, Response
-from fastapi.responses import HTMLResponse
-from fastapi.staticfiles import StaticFiles
+from starlette.responses import HTMLResponse, Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Receive, Scope, Send
+
+from stageflow.server.api.routing import own_path
+from stageflow.server.errors import Refusal
 
 STATIC = Path(__file__).parent.parent / "static"
 
@@ -27,14 +30,17 @@ later, then install StageFlow again, or in a checkout run</p>
 """
 
 
-class _Assets(StaticFiles):
-    async def check_config(self) -> None:
-        """The folder may be missing, and appear while the server runs."""
-
-
-def add_editor(app: FastAPI) -> None:
-    app.get("/", include_in_schema=False)(_page)
-    app.mount("/assets", _Assets(directory=STATIC / "assets", check_dir=False))
+async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+    path = own_path(scope)
+    if path == "/" and scope["method"] in ("GET", "HEAD"):
+        response = _page()
+    elif path.startswith("/assets/"):
+        # The folder may be missing, and appear while the server runs.
+        assets = StaticFiles(directory=STATIC / "assets", check_dir=False)
+        response = await assets.get_response(path.removeprefix("/assets/"), scope)
+    else:
+        raise Refusal(404, "not found")
+    await response(scope, receive, send)
 
 
 def _page() -> Response:

@@ -1,61 +1,86 @@
-"""The OpenAPI document: FastAPI's paths and parameters, with the bodies of `shapes`."""
+"""The OpenAPI document, made from the same declarations that requests are checked against."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from fastapi import FastAPI
-from fastapi.openapi.utils import get_openapi
 
-from stageflow.server.api import shapes
+from stageflow.server.api import access, shapes
+from stageflow.server.api.routing import Parameter, Route
+from stageflow.version import __version__
 
 _REFERENCE = "#/components/schemas/{name}"
-_named: dict[type, None] = {}
-
-
-def documented(
-    returns: type | None, takes: type | None = None, statuses: tuple[int, ...] = (200,)
-) -> dict[str, Any]:
-    """The arguments of a route decorator that describe the route's bodies."""
-    content = _content(returns) if returns else {}
-    responses = {str(status): {"description": "Done", **content} for status in statuses}
-    responses["default"] = {"description": "Refused", **_content(shapes.Error)}
-    extra: dict[str, Any] = {"responses": responses}
-    if takes:
-        extra["requestBody"] = {"required": True, **_content(takes)}
-    return {"status_code": statuses[0], "openapi_extra": extra}
-
-
-def documented_stream() -> dict[str, Any]:
-    """`documented`, for server-sent events."""
-    fields = {
+_EVENT = {
+    "type": "object",
+    "properties": {
         "id": {"type": "string"},
         "data": {"type": "string", "description": "An event's JSON"},
+    },
+}
+_TENANT_HEADER = {
+    "name": "Stageflow-Tenant",
+    "in": "header",
+    "required": False,
+    "description": "The tenant that an operator calls as",
+    "schema": {"type": "string"},
+}
+
+
+def document(routes: Sequence[Route]) -> dict[str, Any]:
+    used = (shape for route in routes for shape in (route.takes, route.returns) if shape)
+    named = list(dict.fromkeys([shapes.Error, *used]))
+    references, schemas = msgspec.json.schema_components(named, ref_template=_REFERENCE)
+    schema_of: dict[type, Any] = dict(zip(named, references, strict=True))
+    paths: dict[str, dict[str, Any]] = {}
+    for route in routes:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schema_of)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "StageFlow", "version": __version__},
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     }
-    arguments = documented(None)
-    schema = {"type": "object", "properties": fields}
-    arguments["openapi_extra"]["responses"]["200"]["content"] = {
-        "text/event-stream": {"schema": schema}
+
+
+def _operation(route: Route, schema_of: dict[type, Any]) -> dict[str, Any]:
+    def content(schema: Any, media_type: str = "application/json") -> dict[str, Any]:
+        return {"content": {media_type: {"schema": schema}}}
+
+    rule, name = access.RULES.get(route.name, access.NOBODY), route.handler.__name__
+    returned = _EVENT if route.is_stream else route.returns and schema_of[route.returns]
+    done = content(returned, route.media_type) if returned else {}
+    operation: dict[str, Any] = {
+        "operationId": name,
+        "summary": name.replace("_", " ").capitalize(),
+        "parameters": [_parameter(parameter) for parameter in route.parameters],
+        "responses": {
+            **{
+                str(n): {"description": "Done", **({} if n == 204 else done)}
+                for n in route.statuses
+            },
+            "default": {"description": "Refused", **content(schema_of[shapes.Error])},
+        },
     }
-    return arguments
+    if route.takes:
+        operation["requestBody"] = {"required": True, **content(schema_of[route.takes])}
+    if not rule.is_public:
+        operation["security"] = [{"token": []}]
+        operation["description"] = f"Roles: {', '.join(sorted(rule.roles))}."
+        if not rule.is_for_operators:
+            operation["parameters"].append(_TENANT_HEADER)
+    return operation
 
 
-def _content(shape: type) -> dict[str, Any]:
-    schema = {"type": "object"}
-    if shape is not dict:
-        _named[shape] = None
-        schema = {"$ref": _REFERENCE.format(name=shape.__name__)}
-    return {"content": {"application/json": {"schema": schema}}}
-
-
-def document(app: FastAPI) -> dict[str, Any]:
-    made = get_openapi(title=app.title, version=app.version, routes=app.routes)
-    for path, operations in made["paths"].items():
-        for operation in operations.values():
-            operation["responses"].pop("422", None)  # a bad parameter is 400
-            if path.startswith("/api/"):
-                operation["security"] = [{"token": []}]
-    made["components"] = {
-        "schemas": msgspec.json.schema_components(_named, ref_template=_REFERENCE)[1],
-        "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+def _parameter(parameter: Parameter) -> dict[str, Any]:
+    schema = msgspec.json.schema(parameter.kind)
+    if not parameter.is_required and parameter.default is not None:
+        schema["default"] = parameter.default
+    return {
+        "name": parameter.name,
+        "in": parameter.place,
+        "required": parameter.is_required,
+        "schema": schema,
     }
-    return made

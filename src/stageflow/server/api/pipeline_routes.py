@@ -1,103 +1,98 @@
 """A tenant's saved graphs."""
 
 import re
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Response
+from msgspec import Meta
+from starlette.responses import Response
 
 from stageflow.server import graphs
 from stageflow.server.api import shapes
-from stageflow.server.api.exchange import Identified, PageSize, answer, page
-from stageflow.server.api.openapi import documented
+from stageflow.server.api.exchange import Call, PageSize, answer, page
+from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db import pipelines
 from stageflow.server.errors import Refusal
 from stageflow.server.jsontext import dump
+from stageflow.server.service.pipelines import check_name
 
-router = APIRouter(prefix="/api/pipelines")
+routes = Routes("/api/pipelines")
 
-Version = Annotated[int | None, Query(ge=1, le=shapes.LARGEST_INT)]
-
-
-async def _name(call: Identified, name: str) -> str:
-    return _checked("name", name)
+Version = Annotated[int, Meta(ge=1, le=shapes.LARGEST_INT)]
+Tag = Annotated[str | None, Header()]
 
 
-def _checked(what: str, name: str) -> str:
-    if not re.fullmatch(shapes.NAME_PATTERN, name):
-        rule = "1 to 100 letters, digits, spaces, '_', '-' and '.', starting with a letter or digit"
-        raise Refusal(400, f"{what}: a pipeline's name is {rule}")
-    return name
-
-
-async def _expected(
-    call: Identified, if_match: Annotated[str | None, Header()] = None
-) -> int | None:
-    if if_match is None:
-        return None
-    if if_match == "*":
-        return pipelines.ANY_VERSION
-    # A proxy that compresses answers may have made the tag weak.
-    if found := re.fullmatch(r'(?:W/)?("?)([0-9]{1,9})\1', if_match):
-        return int(found[2])
-    raise Refusal(400, 'If-Match: expected the ETag of a version, such as "3"')
-
-
-Name = Annotated[str, Depends(_name)]
-Expected = Annotated[int | None, Depends(_expected)]
-
-
-@router.get("", **documented(shapes.Pipelines))
-async def list_pipelines(
-    call: Identified, limit: PageSize = 50, cursor: str | None = None
-) -> Response:
-    after = None if cursor is None else _checked("cursor", cursor)
-    rows = await call.query(
-        lambda connection: pipelines.listing(connection, call.caller.tenant, after, limit + 1)
-    )
+@routes.get("", shapes.Pipelines)
+async def list_pipelines(call: Call, limit: PageSize = 50, cursor: str | None = None) -> Response:
+    if cursor is not None:
+        check_name(cursor, "cursor")
+    rows = await call.query(lambda c: pipelines.listing(c, call.tenant.id, cursor, limit + 1))
     return answer(page("pipelines", rows, limit, "name"))
 
 
-@router.get("/{name}", **documented(shapes.SavedPipeline))
-async def get_pipeline(call: Identified, name: Name, version: Version = None) -> Response:
-    row = await call.query(
-        lambda connection: pipelines.read(connection, call.caller.tenant, name, version)
-    )
-    head = dump({"name": name, "version": row.version, "updated": row.updated})
-    return answer(f'{head[:-1]},"pipeline":{row.document}}}', headers=_tag(row.version))
+@routes.get("/{name}", shapes.SavedPipeline)
+async def get_pipeline(call: Call, name: str, version: Version | None = None) -> Response:
+    check_name(name)
+    saved = await call.query(lambda c: pipelines.read(c, call.tenant.id, name, version))
+    head = dump({"name": name, "version": saved.version, "updated": saved.updated})
+    return answer(f'{head[:-1]},"pipeline":{saved.document}}}', headers=_tag(saved.version))
 
 
-@router.get("/{name}/versions", **documented(shapes.Versions))
+@routes.get("/{name}/versions", shapes.Versions)
 async def list_versions(
-    call: Identified, name: Name, limit: PageSize = 50, cursor: Version = None
+    call: Call, name: str, limit: PageSize = 50, cursor: Version | None = None
 ) -> Response:
+    check_name(name)
     rows = await call.query(
-        lambda c: pipelines.versions(c, call.caller.tenant, name, cursor, limit + 1)
+        lambda c: pipelines.versions(c, call.tenant.id, name, cursor, limit + 1)
     )
     return answer({"name": name, **page("versions", rows, limit, "version")})
 
 
-@router.put("/{name}", **documented(shapes.Saved, shapes.PipelineBody, (200, 201)))
-async def save_pipeline(call: Identified, name: Name, expected: Expected) -> Response:
-    (tenant, plan), body = call.caller, await call.body(shapes.PipelineBody)
-
-    def validate() -> tuple[str, list[dict[str, Any]]]:
-        document = dump(body.pipeline)
-        return document, [warning.to_dict() for warning in graphs.warnings(document, plan)]
-
-    document, warnings = await call.compute(validate)
+@routes.put("/{name}", shapes.Saved, (200, 201))
+async def save_pipeline(
+    call: Call,
+    name: str,
+    body: shapes.PipelineBody,
+    if_match: Tag = None,
+    if_none_match: Tag = None,
+) -> Response:
+    check_name(name)
+    tenant, expected = call.tenant, _expected(if_match, if_none_match)
+    document = await call.account.compute(partial(dump, body.pipeline), call.body_size, True)
+    warnings = await graphs.warnings(call.account, document, tenant.plan)
     saved, is_new = await call.write(
-        lambda connection: pipelines.save(connection, tenant, name, document, expected)
+        lambda connection: pipelines.save(connection, tenant.id, name, document, expected)
     )
-    status = 201 if is_new else 200
-    return answer({**saved, "warnings": warnings}, status, _tag(saved["version"]))
+    shown = {**saved, "warnings": [warning.to_dict() for warning in warnings]}
+    return answer(shown, 201 if is_new else 200, _tag(saved["version"]))
 
 
-@router.delete("/{name}", **documented(None, statuses=(204,)))
-async def delete_pipeline(call: Identified, name: Name, expected: Expected) -> Response:
-    await call.write(
-        lambda connection: pipelines.delete(connection, call.caller.tenant, name, expected)
-    )
+@routes.delete("/{name}")
+async def delete_pipeline(
+    call: Call, name: str, if_match: Tag = None, if_none_match: Tag = None
+) -> Response:
+    check_name(name)
+    expected = _expected(if_match, if_none_match)
+    await call.write(lambda c: pipelines.delete(c, call.tenant.id, name, expected))
     return Response(status_code=204)
+
+
+def _expected(if_match: str | None, if_none_match: str | None) -> pipelines.Expected:
+    return pipelines.Expected(
+        _version("If-Match", if_match), _version("If-None-Match", if_none_match)
+    )
+
+
+def _version(header: str, tag: str | None) -> int | None:
+    if tag is None:
+        return None
+    if tag == "*":
+        return pipelines.ANY_VERSION
+    # A proxy that compresses answers may have made the tag weak.
+    if found := re.fullmatch(r'(?:W/)?("?)([0-9]{1,9})\1', tag):
+        return int(found[2])
+    raise Refusal(400, f'{header}: expected the ETag of a version, such as "3"')
 
 
 def _tag(version: int) -> dict[str, str]:

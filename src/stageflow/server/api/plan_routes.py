@@ -6,35 +6,38 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Response
+from msgspec import Meta
+from starlette.responses import Response
 
 from stageflow import Pipeline, capabilities, check, get_stages, pipeline_schema
 from stageflow.exceptions import StageFlowError
 from stageflow.graph.files import read_json
 from stageflow.server import usage
 from stageflow.server.api import shapes
-from stageflow.server.api.exchange import Identified, answer
-from stageflow.server.api.openapi import documented
+from stageflow.server.api.exchange import Call, answer
+from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db import ledger
 from stageflow.server.db.database import logger
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import OPEN_TENANT, ServedPlan
 
-router = APIRouter(prefix="/api")
+routes = Routes("/api")
 
-Preview = Annotated[str | None, Query(description="Another plan, to preview")]
+Preview = Annotated[str | None, Meta(description="Another plan, to preview")]
 
 
-@router.get("/meta", **documented(shapes.PlanInfo))
-async def get_meta(call: Identified, plan: Preview = None) -> Response:
-    shown, tenant = call.plan(plan), call.caller.tenant
+@routes.get("/meta", shapes.PlanInfo)
+async def get_meta(call: Call, plan: Preview = None) -> Response:
+    shown, tenant = call.plan(plan), call.tenant.id
     return answer(
         {
             "api": 1,
             "tenant": tenant,
+            "role": call.caller.role,
+            "status": call.tenant.status,
             "plan": shown.name,
             "plan_source": "query" if plan else "open" if tenant == OPEN_TENANT else "token",
-            "plans": list(call.host.plans),
+            "plans": list(call.plans()),
             **capabilities(shown.policy),
             "limits": shown.policy.limits.to_dict(),
             "max_running": shown.max_running,
@@ -44,11 +47,11 @@ async def get_meta(call: Identified, plan: Preview = None) -> Response:
     )
 
 
-@router.get("/stages", **documented(shapes.Stages))
+@routes.get("/stages", shapes.Stages)
 async def list_stages(
-    call: Identified,
+    call: Call,
     plan: Preview = None,
-    locale: Annotated[str | None, Query(max_length=35)] = None,
+    locale: Annotated[str | None, Meta(max_length=35)] = None,
     accept_language: Annotated[str, Header()] = "",
 ) -> Response:
     policy = call.plan(plan).policy
@@ -59,21 +62,20 @@ async def list_stages(
     return answer(dump({"stages": specs}))
 
 
-@router.get("/schema", **documented(dict))
-async def get_schema(call: Identified, plan: Preview = None) -> Response:
+@routes.get("/schema", dict)
+async def get_schema(call: Call, plan: Preview = None) -> Response:
     return answer(pipeline_schema(call.plan(plan).policy))
 
 
-@router.get("/secrets", **documented(shapes.Secrets))
-async def list_secrets(call: Identified) -> Response:
-    return answer({"names": [], "source": "env"})
-
-
-@router.get("/examples", **documented(shapes.Examples))
-def list_examples(call: Identified) -> Response:
+@routes.get("/examples", shapes.Examples)
+async def list_examples(call: Call) -> Response:
     folder = call.host.config.pipelines
-    found = map(_example, sorted(folder.glob("*.json")) if folder else ())
-    return answer({"examples": [example for example in found if example]})
+    files = sorted(folder.glob("*.json")) if folder else []
+
+    def read() -> str:
+        return dump({"examples": [example for example in map(_example, files) if example]})
+
+    return answer(await call.compute(read, sum(f.stat().st_size for f in files if f.is_file())))
 
 
 def _example(file: Path) -> shapes.Example | None:
@@ -86,9 +88,11 @@ def _example(file: Path) -> shapes.Example | None:
     return {"name": file.stem, "pipeline": document} if is_graph else None
 
 
-@router.post("/validate", **documented(shapes.Validation, shapes.PipelineBody))
-async def validate_pipeline(call: Identified, plan: Preview = None) -> Response:
-    shown, body = call.plan(plan), await call.body(shapes.PipelineBody)
+@routes.post("/validate", shapes.Validation)
+async def validate_pipeline(
+    call: Call, body: shapes.PipelineBody, plan: Preview = None
+) -> Response:
+    shown = call.plan(plan)
     return answer(await call.compute(lambda: dump(_validation(body.pipeline, shown))))
 
 
@@ -109,11 +113,11 @@ def _validation(document: Any, plan: ServedPlan) -> dict[str, Any]:
     }
 
 
-@router.get("/usage", **documented(shapes.Usage))
+@routes.get("/usage", shapes.Usage)
 async def get_usage(
-    call: Identified, month: Annotated[str | None, Query(pattern=ledger.MONTH_PATTERN)] = None
+    call: Call, month: Annotated[str | None, Meta(pattern=ledger.MONTH_PATTERN)] = None
 ) -> Response:
-    (tenant, plan), month = call.caller, month or ledger.month_of()
+    tenant, plan, month = call.tenant.id, call.tenant.plan, month or ledger.month_of()
     spent, held = await call.query(partial(ledger.balance, tenant=tenant, month=month))
     held = held if month == ledger.month_of() else {}
     lines = usage.priced({**dict.fromkeys(plan.monthly, 0), **spent}, call.host.config.prices)

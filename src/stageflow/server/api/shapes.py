@@ -6,12 +6,11 @@ from msgspec import Meta, Struct, field
 
 from stageflow.server.db.runs import Status
 
-NAME_PATTERN = r"^[^\W_][\w .-]{0,99}$"
 LARGEST_INT = 2**31 - 1
 MAX_EDITS = 1000
 """The most variables that may change before one node: they are applied without a pause."""
 
-Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Delay = Annotated[float, Meta(ge=0, le=10)]
 NodeIds = Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=1000)]
 Object = dict[str, Any]
@@ -85,6 +84,8 @@ class PlanLimits(TypedDict):
 class PlanInfo(TypedDict):
     api: int
     tenant: str
+    role: str
+    status: str
     plan: str
     plan_source: Literal["token", "open", "query"]
     plans: list[str]
@@ -101,11 +102,6 @@ class PlanInfo(TypedDict):
 
 class Stages(TypedDict):
     stages: dict[str, Object]
-
-
-class Secrets(TypedDict):
-    names: list[str]
-    source: str
 
 
 class Example(TypedDict):

@@ -10,7 +10,8 @@ from stageflow import Session
 from stageflow.exceptions import CheckpointError, PayloadValidationError
 from stageflow.server import graphs, lifecycle
 from stageflow.server.api import admission, views
-from stageflow.server.api.exchange import MAX_BODY_BYTES, Call, too_large
+from stageflow.server.api.bodies import MAX_BODY_BYTES, too_large
+from stageflow.server.api.exchange import Call
 from stageflow.server.api.shapes import MAX_EDITS
 from stageflow.server.db import commands, events, runs
 from stageflow.server.db.runs import NO_SUCH_REQUEST, Run
@@ -59,13 +60,13 @@ async def steer(call: Call, run_id: str, command: dict[str, Any]) -> dict[str, A
 def _dispatch(
     call: Call, run_id: str, command: dict[str, Any], checked: set[str], connection: sa.Connection
 ) -> Run | _Sent | _Unchecked:
-    run, action = views.own_run(connection, call.caller, run_id, lock=True), command["action"]
+    run, action = views.own_run(connection, call.tenant, run_id, lock=True), command["action"]
     if action == "continue":
         if run.brief.outcome != "budget_exceeded":
             raise Refusal(409, "only a run that met a limit can be continued")
-        if admission.lock_room(connection, call.caller) <= 0:
-            raise admission.queue_full(call.caller.plan)
-        lifecycle.requeue(connection, call.host.queue, run, call.caller.plan)
+        if admission.lock_room(connection, call.tenant) <= 0:
+            raise admission.queue_full(call.tenant.plan)
+        lifecycle.requeue(connection, call.host.queue, run, call.tenant.plan)
         return run
     request_id = _open_request(run, command) if action == "input" else None
     if action == "vars":
@@ -105,10 +106,10 @@ async def _fits(call: Call, run: Run, request_id: str, answer: dict[str, Any]) -
     host, plan = call.host, _plan_of(call, run)
     document = (await call.query(lambda c: runs.read_source(c, run.id))).pipeline
     if plan.name != run.plan:
-        await call.compute(partial(graphs.validate, document, plan), len(document))
-    pipeline = await call.compute(partial(graphs.compiled, document, plan), len(document))
+        await graphs.valid(call.account, document, plan)
+    pipeline = await graphs.compiled(call.account, document, plan)
     try:
-        async with host.turns.desk(run.tenant):  # so that a tenant has one journal in memory
+        async with call.account.holding(2 * run.state.journal_bytes):
             copy = await Session.restore(
                 host.records, run.id, policy=plan.policy, pipeline=pipeline
             )
@@ -131,14 +132,14 @@ async def _fits(call: Call, run: Run, request_id: str, answer: dict[str, Any]) -
 
 def _plan_of(call: Call, run: Run) -> ServedPlan:
     """An answer starts a stretch on the caller's plan, unless one is queued already."""
-    return call.caller.plan if run.status == "waiting" else call.host.plan_of(run)
+    return call.tenant.plan if run.status == "waiting" else call.host.plan_of(run)
 
 
 def _accept_answer(connection: sa.Connection, call: Call, run: Run, answer: dict[str, Any]) -> None:
     run.state.requests = [r for r in run.state.requests if r["id"] != answer["request_id"]]
     commands.send(connection, run, answer)
     if run.status == "waiting":
-        lifecycle.requeue(connection, call.host.queue, run, call.caller.plan)
+        lifecycle.requeue(connection, call.host.queue, run, call.tenant.plan)
     else:
         runs.store(connection, runs.next_revision(run))
 

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any, Final
 
 import sqlalchemy as sa
-from fastapi import Response
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from stageflow.server.api.exchange import Call
@@ -27,14 +27,15 @@ class EventStream(Response):
     def __init__(self, call: Call, run_id: str, first: int, as_deltas: bool) -> None:
         self.status_code, self.background = 200, None
         self.init_headers(_HEADERS)
-        self._host, self._tenant = call.host, call.caller.tenant
+        self._host, self._account = call.host, call.account
         self._query = call.query
         self._run_id = run_id
         self._reader = LogReader(run_id, first, as_deltas)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        tasks = [asyncio.create_task(self._follow(send)), asyncio.create_task(_hang_up(receive))]
+        following = self._account.metered(self._follow(send))
+        tasks = [asyncio.create_task(following), asyncio.create_task(_hang_up(receive))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -69,7 +70,7 @@ class EventStream(Response):
                 size += len(event)
             if size > _PIECE_BYTES or count % _PIECE_EVENTS == 0:
                 await _write(send, piece)
-                await self._host.turns.give_way(self._tenant)
+                await self._account.give_way()
                 piece, size = [], 0
         await _write(send, piece)
 

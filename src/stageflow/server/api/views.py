@@ -12,19 +12,22 @@ from stageflow.server.api.exchange import Call
 from stageflow.server.db import events, ledger, runs
 from stageflow.server.db.runs import Run
 from stageflow.server.errors import not_found
-from stageflow.server.plans import JOURNAL_BYTES, Caller
+from stageflow.server.plans import JOURNAL_BYTES
+from stageflow.server.service.directory import TenantRecord
 
 _MOST_VERDICTS: Final = 10_000
 
 
-def own_run(connection: sa.Connection, caller: Caller, run_id: str, *, lock: bool = False) -> Run:
+def own_run(
+    connection: sa.Connection, caller: TenantRecord, run_id: str, *, lock: bool = False
+) -> Run:
     run = runs.read(connection, run_id, lock=lock) if run_id.isalnum() else None
-    if run is None or run.tenant != caller.tenant:
+    if run is None or run.tenant != caller.id:
         raise not_found("run")
     return run
 
 
-def own_source(connection: sa.Connection, caller: Caller, run_id: str) -> runs.Source:
+def own_source(connection: sa.Connection, caller: TenantRecord, run_id: str) -> runs.Source:
     return runs.read_source(connection, own_run(connection, caller, run_id).id)
 
 
@@ -48,20 +51,19 @@ def _base(connection: sa.Connection, run: Run) -> dict[str, str]:
 
 async def check_graph(call: Call, run_id: str) -> None:
     """On a plan that refuses one of its nodes, a run would pay its way there and then fail."""
-    source = await call.query(partial(own_source, caller=call.caller, run_id=run_id))
-    validate = partial(graphs.validate, source.pipeline, call.caller.plan)
-    await call.compute(validate, len(source.pipeline))
+    source = await call.query(partial(own_source, caller=call.tenant, run_id=run_id))
+    await graphs.valid(call.account, source.pipeline, call.tenant.plan)
 
 
 async def current_state(call: Call, run_id: str) -> dict[str, Any]:
-    found = await call.query(partial(_read_state, caller=call.caller, run_id=run_id))
+    found = await call.query(partial(_read_state, caller=call.tenant, run_id=run_id))
     found["can_continue"] = found["can_continue"] and await _is_allowed(call, run_id)
     return found
 
 
 async def _is_allowed(call: Call, run_id: str) -> bool:
     """Clients poll a run's state, and neither its graph nor a plan ever changes."""
-    known, key = call.host.allowed_graphs, (run_id, call.caller.plan.name)
+    known, key = call.host.allowed_graphs, (run_id, call.tenant.plan)
     if key not in known:
         try:
             await check_graph(call, run_id)
@@ -73,7 +75,7 @@ async def _is_allowed(call: Call, run_id: str) -> bool:
     return known[key]
 
 
-def _read_state(connection: sa.Connection, caller: Caller, run_id: str) -> dict[str, Any]:
+def _read_state(connection: sa.Connection, caller: TenantRecord, run_id: str) -> dict[str, Any]:
     run = own_run(connection, caller, run_id)
     return state(run, frame_of(connection, run), _has_room(connection, caller, run))
 
@@ -107,7 +109,7 @@ def state(run: Run, frame: dict[str, Any], can_continue: bool = False) -> dict[s
     }
 
 
-def _has_room(connection: sa.Connection, caller: Caller, run: Run) -> bool:
+def _has_room(connection: sa.Connection, caller: TenantRecord, run: Run) -> bool:
     if run.brief.outcome != "budget_exceeded":
         return False
     stop, plan = run.state.result, caller.plan

@@ -5,13 +5,14 @@ stand for two documents.
 """
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from stageflow.server.db.database import lock_tenant
 from stageflow.server.db.tables import pipelines
 from stageflow.server.errors import Refusal, not_found
+from stageflow.storage.statements import Statement
 
 ANY_VERSION = -1
 MAX_BYTES = 100_000_000
@@ -20,21 +21,43 @@ _ROW_BYTES = 1_000
 
 _IS_KEPT = pipelines.c.document != ""
 _NEWEST_FIRST = pipelines.c.version.desc()
+_LATEST = Statement(
+    "SELECT version, updated FROM stageflow_pipelines"
+    " WHERE tenant = :tenant AND name = :name AND document != '' ORDER BY version DESC LIMIT 1"
+)
 
 
-def read(
-    connection: sa.Connection, tenant: str, name: str, version: int | None
-) -> sa.Row[*tuple[Any, ...]]:
-    query = pipelines.select().where(_named(tenant, name)).order_by(_NEWEST_FIRST).limit(1)
+class Saved(NamedTuple):
+    name: str
+    version: int
+    updated: float
+    document: str
+
+
+class Expected(NamedTuple):
+    """A version that must be the latest, and one that must not. Either may be `ANY_VERSION`."""
+
+    match: int | None = None
+    none_match: int | None = None
+
+
+def latest(connection: sa.Connection, tenant: str, name: str) -> tuple[int, float] | None:
+    """The number and time of the latest version, which together stand for one document."""
+    found: tuple[int, float] | None = _LATEST.first(connection, tenant=tenant, name=name)
+    return found
+
+
+def read(connection: sa.Connection, tenant: str, name: str, version: int | None) -> Saved:
+    query = sa.select(*(pipelines.c[field] for field in Saved._fields)).where(_named(tenant, name))
     if version is not None:
         query = query.where(pipelines.c.version == version)
-    if row := connection.execute(query).first():
-        return row
+    if row := connection.execute(query.order_by(_NEWEST_FIRST).limit(1)).first():
+        return Saved(*row)
     raise not_found("pipeline" if version is None else "pipeline or version")
 
 
 def save(
-    connection: sa.Connection, tenant: str, name: str, document: str, expected: int | None
+    connection: sa.Connection, tenant: str, name: str, document: str, expected: Expected
 ) -> tuple[dict[str, Any], bool]:
     """Returns the new version, and whether the name was free."""
     lock_tenant(connection, tenant)
@@ -47,7 +70,7 @@ def save(
     return saved, not latest
 
 
-def delete(connection: sa.Connection, tenant: str, name: str, expected: int | None) -> None:
+def delete(connection: sa.Connection, tenant: str, name: str, expected: Expected) -> None:
     lock_tenant(connection, tenant)
     latest, rows = _latest(connection, _named(tenant, name)), _ever_named(tenant, name)
     if not latest:
@@ -55,6 +78,10 @@ def delete(connection: sa.Connection, tenant: str, name: str, expected: int | No
     _require(latest, expected)
     connection.execute(pipelines.delete().where(rows, pipelines.c.version < latest))
     connection.execute(pipelines.update().where(rows).values(document=""))
+
+
+def erase_tenant(connection: sa.Connection, tenant: str) -> None:
+    connection.execute(pipelines.delete().where(pipelines.c.tenant == tenant))
 
 
 def listing(
@@ -99,7 +126,10 @@ def _require_room(connection: sa.Connection, tenant: str, size: int) -> None:
         raise Refusal(413, f"the saved pipelines and their versions would pass {room}; delete some")
 
 
-def _require(latest: int, expected: int | None) -> None:
-    if expected not in (None, latest) and not (expected == ANY_VERSION and latest):
-        found = f"the latest version is {latest}" if latest else "no such pipeline is saved"
+def _require(latest: int, expected: Expected) -> None:
+    matching = (latest, ANY_VERSION) if latest else (0,)
+    found = f"the latest version is {latest}" if latest else "no such pipeline is saved"
+    if expected.match is not None and expected.match not in matching:
         raise Refusal(409, f"If-Match does not hold: {found}")
+    if expected.none_match in matching:
+        raise Refusal(412, f"If-None-Match does not hold: {found}")

@@ -320,3 +320,22 @@ def delete_ended(connection: sa.Connection, before: float, limit: int) -> int:
         journal.delete(connection, run_id)
     connection.execute(runs.delete().where(runs.c.id.in_(run_ids)))
     return len(run_ids)
+
+
+def erase_tenant(connection: sa.Connection, tenant: str) -> bool:
+    """Forget some of a tenant's runs, all but their rows in the ledger. True if none is left."""
+    own = sa.select(runs.c.id).where(runs.c.tenant == tenant).order_by(runs.c.id)
+    run_ids = list(connection.scalars(own.limit(100).with_for_update()))
+    for run_id in run_ids:
+        journal.delete(connection, run_id)
+    connection.execute(runs.delete().where(runs.c.id.in_(run_ids)))
+    return not run_ids
+
+
+def figures(connection: sa.Connection) -> tuple[dict[str, int], int, float | None]:
+    """The stored runs by outcome, how many are queued, and since when the oldest of those is."""
+    counts = sa.select(runs.c.status, sa.func.count()).group_by(runs.c.status)
+    queue = sa.select(sa.func.count(), sa.func.min(runs.c.updated))
+    queue = queue.where(runs.c.status == "running", runs.c.worker.is_(None))
+    queued, oldest = connection.execute(queue).one()
+    return dict(connection.execute(counts).all()), queued, oldest

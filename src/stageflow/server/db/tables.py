@@ -20,17 +20,6 @@ def _run_key() -> sa.Column[str]:
     return sa.Column("run_id", sa.Text, owner, primary_key=True)
 
 
-tokens = sa.Table(
-    "stageflow_tokens",
-    metadata,
-    _key("id"),
-    sa.Column("hash", sa.Text, nullable=False, unique=True),
-    _required("tenant"),
-    _required("plan"),
-    _required("created", sa.Double),
-    sa.Column("revoked", sa.Double),
-)
-
 runs = sa.Table(
     "stageflow_tenant_runs",
     metadata,

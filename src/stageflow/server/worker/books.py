@@ -1,6 +1,5 @@
 """The store of one stretch. Journal, events, state, ledger and holds change in one transaction."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -105,14 +104,12 @@ class Books(Store):
         # `flush` adds, or two writes would be on their way at once.
         is_closing = any(c.summary and c.summary.status != "running" for c in self._commits)
         if commit.sequence and not is_closing:
-            began = time.thread_time()
             self._refresh()
-            page, effort = self._cut([]), time.thread_time() - began
+            page = self._cut([])
             try:
                 await self._write(page)
             except Superseded:
                 raise taken(commit) from None
-            await self._host.turns.repay(self._run.tenant, effort)
 
     async def close(self) -> None:
         """Store the end of the stretch, with a row in the ledger for each built-in counter."""
@@ -164,7 +161,7 @@ class Books(Store):
     async def _write(self, page: _Page) -> None:
         run, billed = self._run, dict(self._run.state.billed)
         write = partial(self._host.records.batched_writes.do, _write_pages, run.tenant)
-        self._host.turns.serving(run.tenant)
+        self._host.accounts.of(run.tenant).serving()
         balance = await patiently(write, page)
         # Mere progress is left to the watch's poll, or every stream would read after every stage.
         if page.replies or run.state.held or run.worker is None or not self._has_written:

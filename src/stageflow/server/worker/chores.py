@@ -8,7 +8,7 @@ from typing import Final
 import sqlalchemy as sa
 
 from stageflow.server import lifecycle
-from stageflow.server.db import runs, tokens
+from stageflow.server.db import runs
 from stageflow.server.db.database import logger, patiently
 from stageflow.server.host import Host
 
@@ -40,8 +40,8 @@ def _wake(host: Host, run_id: str, connection: sa.Connection) -> str | None:
 
 def time_out(connection: sa.Connection, host: Host, run: runs.Run) -> None:
     """Queue a run that is due. A tenant that has been moved to another plan takes it along."""
-    held = [plan for plan in tokens.plans_of(connection, run.tenant) if plan in host.plans]
-    plan = host.plans[held[0]] if held and run.plan not in held else host.plan_of(run)
+    tenant = host.directory.get(run.tenant)
+    plan = tenant.plan if tenant and tenant.plan.is_offered else host.plan_of(run)
     lifecycle.requeue(connection, host.queue, run, plan)
 
 

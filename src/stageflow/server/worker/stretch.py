@@ -4,12 +4,12 @@ import asyncio
 import json
 import time
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow import Context, Event, Pipeline, Session, SessionResult, StepDebugger
+from stageflow import Context, Event, Session, SessionResult, StepDebugger
 from stageflow.exceptions import (
     BudgetExceeded,
     CheckpointError,
@@ -140,13 +140,16 @@ class Stretch:
             "services": host.services,
             "secrets": host.secrets,
         }
-        kind, size = host.turns.session_class(run.tenant), sum(map(len, source))
-        pipeline, context = await host.turns.compute(run.tenant, size, partial(self._read, source))
+        account = options["share"] = host.accounts.of(run.tenant)
+        if tenant := host.directory.get(run.tenant):
+            options.update(tenant=tenant.for_stages, secrets=host.secrets_of(tenant))
+        pipeline = await graphs.compiled(account, source.pipeline, self._plan)
+        context = await account.compute(lambda: Context(json.loads(source.vars)), len(source.vars))
         options.update(pipeline=pipeline, store=self._books, id=run.id)
         if state.has_journal:
-            session = await kind.restore(takeover=True, **options)
+            session = await Session.restore(takeover=True, **options)
         else:
-            session = kind(context=context, **options)
+            session = Session(context=context, **options)
         self._session, self._requests = session, Requests(session, state.requests)
         self._debugger.set_breakpoints(state.breakpoints)
         if state.steps:
@@ -160,9 +163,6 @@ class Stretch:
             session.stop()
         elif not state.crashes and (stop := self._quota.used_up()):
             session.exceed(stop)
-
-    def _read(self, source: Source) -> tuple[Pipeline, Context]:
-        return graphs.compiled(source.pipeline, self._plan), Context(json.loads(source.vars))
 
     async def _attend(self) -> None:
         """While the run walks: carry out commands, and commit what clients have not yet seen.

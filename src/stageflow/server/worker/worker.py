@@ -79,13 +79,14 @@ class Worker:
     async def _perform(self, tenant: str, run_id: str, number: int) -> None:
         take = partial(self._host.records.batched_writes.do, self._claim, tenant)
         while taken := await patiently(take, (run_id, number)):
-            self._host.turns.serving(taken.run.tenant)
+            await patiently(lambda refresh: refresh(), self._host.directory.refresh)
             stretch = Stretch(self._host, taken)
             self._stretches[stretch] = run_id
             if self._is_leaving:
                 stretch.hand_over(0)
             try:
-                await stretch.perform()
+                with self._host.accounts.of(tenant).running():
+                    await stretch.perform()
                 return
             except Superseded:
                 logger.warning("run %s was taken over by another worker", run_id)

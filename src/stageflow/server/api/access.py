@@ -1,0 +1,103 @@
+"""Who may call which route. This table alone decides, and a route that it lacks is refused."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from stageflow.server.callers import Role
+from stageflow.server.errors import Refusal
+
+_AUTHOR: Final = frozenset[Role]({"author"})
+_RUNNER: Final = frozenset[Role]({"author", "runner"})
+_VIEWER: Final = frozenset[Role]({"author", "runner", "viewer"})
+_APPROVER: Final = frozenset[Role]({"approver"})
+_OPERATOR: Final = frozenset[Role]({"operator"})
+
+
+@dataclass(frozen=True)
+class Rule:
+    roles: frozenset[Role] = frozenset()
+    """An operator that names a tenant is that tenant's author."""
+    changes: bool = False
+    """A suspended tenant may call only what changes nothing."""
+    only: Mapping[Role, tuple[str, Callable[[Any], bool]]] = field(default_factory=dict)
+    """For a role that may do part of what the route does: which part, and a test of the body."""
+    blind: frozenset[Role] = frozenset()
+    """Roles that are told that it was done, and nothing else."""
+    is_public: bool = False
+
+    @property
+    def is_for_operators(self) -> bool:
+        return self.roles == _OPERATOR
+
+    def check_role(self, role: Role) -> None:
+        if role in self.roles:
+            return
+        if self.is_for_operators:
+            raise Refusal(403, "only an operator's token may call this")
+        if role == "operator":
+            raise Refusal(403, "an operator calls this with the header Stageflow-Tenant")
+        raise Refusal(403, f"the role {role} may not call this")
+
+    def check_body(self, role: Role, body: Any) -> None:
+        if role in self.only:
+            what, allows = self.only[role]
+            if not allows(body):
+                raise Refusal(403, f"the role {role} may only {what}")
+
+
+def _starts_saved(body: Any) -> bool:
+    is_debugged = body.mode == "step" or body.delay or body.breakpoints
+    return body.pipeline is None and not is_debugged
+
+
+def _stops(body: Any) -> bool:
+    return bool(body.action == "stop")
+
+
+NOBODY: Final = Rule()
+_PUBLIC: Final = Rule(is_public=True)
+_READ: Final = Rule(_VIEWER)
+_WRITE: Final = Rule(_AUTHOR, changes=True)
+_INSPECT: Final = Rule(_OPERATOR)
+_OPERATE: Final = Rule(_OPERATOR, changes=True)
+
+RULES: Final[Mapping[str, Rule]] = {
+    "GET /healthz": _PUBLIC,
+    "GET /api/meta": _READ,
+    "GET /api/stages": _READ,
+    "GET /api/schema": _READ,
+    "GET /api/examples": _READ,
+    "POST /api/validate": _READ,
+    "GET /api/usage": _READ,
+    "GET /api/secrets": _READ,
+    "PUT /api/secrets/{name}": _WRITE,
+    "DELETE /api/secrets/{name}": _WRITE,
+    "GET /api/pipelines": _READ,
+    "GET /api/pipelines/{name}": _READ,
+    "GET /api/pipelines/{name}/versions": _READ,
+    "PUT /api/pipelines/{name}": _WRITE,
+    "DELETE /api/pipelines/{name}": _WRITE,
+    "POST /api/run": Rule(
+        _RUNNER, True, {"runner": ("start saved pipelines, with no debugger", _starts_saved)}
+    ),
+    "GET /api/runs": _READ,
+    "GET /api/run/{id}": _READ,
+    "GET /api/run/{id}/pipeline": _READ,
+    "GET /api/run/{id}/events": _READ,
+    "DELETE /api/run/{id}": _WRITE,
+    "POST /api/run/{id}/control": Rule(_RUNNER, True, {"runner": ("stop a run", _stops)}),
+    "POST /api/run/{id}/vars": _WRITE,
+    "POST /api/run/{id}/input": Rule(_RUNNER | _APPROVER, True, blind=_APPROVER),
+    "GET /api/questions": Rule(_VIEWER | _APPROVER),
+    "GET /metrics": _INSPECT,
+    "GET /api/admin/tenants": _INSPECT,
+    "GET /api/admin/tenants/{id}": _INSPECT,
+    "PUT /api/admin/tenants/{id}": _OPERATE,
+    "DELETE /api/admin/tenants/{id}": _OPERATE,
+    "GET /api/admin/tenants/{id}/tokens": _INSPECT,
+    "POST /api/admin/tenants/{id}/tokens": _OPERATE,
+    "DELETE /api/admin/tenants/{id}/tokens/{token}": _OPERATE,
+    "GET /api/admin/runs": _INSPECT,
+    "GET /api/admin/audit": _INSPECT,
+}

@@ -1,0 +1,109 @@
+"""Reading a request's body and sending an answer's, with each byte on the tenant's account."""
+
+import asyncio
+from functools import partial
+from typing import Any, Final, TypeVar
+
+import msgspec
+from starlette.types import Message, Send
+
+from stageflow.graph.files import parse_json
+from stageflow.server.api.exchange import Call, Exchange
+from stageflow.server.errors import Refusal
+from stageflow.server.service.accounts import Request
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES: Final = 10_000_000
+UPLOAD_SECONDS = 60.0
+
+_PIECE_BYTES: Final = 65_536
+_COPIES: Final = 4
+"""Of a body while it is read: its bytes, its text, its values, and their JSON for storing."""
+_VALUE_BYTES: Final = {b"[": 64, b"{": 160, b",": 32}
+"""What Python needs for the value that each of these announces."""
+
+
+def too_large(what: str) -> Refusal:
+    return Refusal(413, f"{what} is over {MAX_BODY_BYTES // 1_000_000} MB")
+
+
+def declared_size(exchange: Exchange) -> int:
+    declared = exchange.header("content-length") or ""
+    if not (declared.isascii() and declared.isdecimal()):
+        return 0
+    if float(declared) > MAX_BODY_BYTES:
+        raise too_large("the body")
+    return int(float(declared))
+
+
+async def make_room(request: Request, size: int) -> None:
+    await request.reserve(size * _COPIES)
+
+
+async def read_body(call: Call, exchange: Exchange, shape: type[T]) -> T:
+    request, raw, values, is_wide = call.request, bytearray(), 0, False
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            while True:
+                message = await exchange.receive()
+                if message["type"] == "http.disconnect":
+                    raise Refusal(400, "the body was cut short")
+                piece: bytes = message.get("body", b"")
+                raw += piece
+                if len(raw) > MAX_BODY_BYTES:
+                    raise too_large("the body")
+                values += sum(piece.count(mark) * size for mark, size in _VALUE_BYTES.items())
+                is_wide = is_wide or not piece.isascii() or b"\\u" in piece
+                if not message.get("more_body"):
+                    break
+                await make_room(request, len(raw))
+                await request.wait_for_turn()
+    except TimeoutError:
+        message_text = f"the body did not arrive within {UPLOAD_SECONDS:g} s"
+        raise Refusal(408, message_text, headers={"Connection": "close"}) from None
+    size = call.body_size = len(raw)
+    # One character beyond Latin-1 can make Python keep a whole text at four bytes for each.
+    reading = size + size * (4 if is_wide else 1)
+    await request.reserve(2 * reading + values)
+    body = await call.compute(partial(_decode, raw, shape))
+    request.hold(-reading)
+    return body
+
+
+def _decode(raw: bytearray, shape: type[T]) -> T:
+    try:
+        body = parse_json(raw.decode("utf-8-sig"), "the body")
+        if isinstance(body, dict) and "nodes" in body and not body.keys() & {"pipeline", "action"}:
+            raise Refusal(400, 'the body is a bare graph: send it as {"pipeline": ...}')
+        return msgspec.convert(body, shape)
+    except UnicodeDecodeError as error:
+        raise Refusal(400, f"the body: not UTF-8 text (byte {error.start})") from None
+    except msgspec.ValidationError as error:
+        raise Refusal(400, f"the body: {str(error)[:500]}") from None
+    except UnicodeEncodeError:
+        raise Refusal(400, "the body: a key or a name holds half a surrogate pair") from None
+
+
+def counted(send: Send, request: Request) -> Send:
+    """A `send` that holds what it is given on the account until the client has read it."""
+
+    async def send_counted(message: Message) -> None:
+        body: Any = message.get("body", b"")
+        if len(body) <= _PIECE_BYTES and not message.get("more_body"):
+            await send(message)
+            return
+        # In pieces, or the HTTP server would take it all into a buffer that nobody counts.
+        size = len(body) + 2 * _PIECE_BYTES
+        request.hold(size)
+        try:
+            for start in range(0, len(body), _PIECE_BYTES):
+                await send(
+                    {**message, "body": body[start : start + _PIECE_BYTES], "more_body": True}
+                )
+            # Returns once that buffer has drained.
+            await send({**message, "body": b""})
+        finally:
+            request.hold(-size)
+
+    return send_counted

@@ -1,0 +1,53 @@
+"""A tenant's own secrets. No route gives a value back."""
+
+from typing import Annotated, NotRequired, TypedDict
+
+from msgspec import Meta, Struct
+from starlette.responses import Response
+
+from stageflow.server.api.exchange import Call, answer
+from stageflow.server.api.routing import Routes
+from stageflow.server.errors import Refusal
+from stageflow.server.plans import OPEN_TENANT
+
+routes = Routes("/api/secrets")
+
+
+class SecretBody(Struct):
+    value: Annotated[str, Meta(min_length=1, max_length=16_000)]
+
+
+class Secrets(TypedDict):
+    names: list[str]
+    missing: NotRequired[list[str]]
+    source: str
+
+
+@routes.get("", Secrets)
+async def list_secrets(call: Call) -> Response:
+    secrets = call.host.tenant_secrets
+    if not secrets.names:
+        return answer({"names": [], "source": "env"})
+    await call.host.directory.refresh()  # another process may have just stored one
+    names = secrets.names_set_by(call.host.directory.get(call.tenant.id) or call.tenant)
+    missing = [name for name in secrets.names if name not in names]
+    return answer({"names": names, "missing": missing, "source": "tenant"})
+
+
+@routes.put("/{name}", statuses=(204,))
+async def set_secret(call: Call, name: str, body: SecretBody) -> Response:
+    return await _change(call, name, body.value)
+
+
+@routes.delete("/{name}")
+async def delete_secret(call: Call, name: str) -> Response:
+    return await _change(call, name, None)
+
+
+async def _change(call: Call, name: str, value: str | None) -> Response:
+    host, tenant = call.host, call.tenant.id
+    if tenant == OPEN_TENANT:
+        raise Refusal(403, "a secret belongs to a tenant, so this needs a token")
+    await call.write(lambda c: host.tenant_secrets.change(c, call.actor, tenant, name, value))
+    await host.directory.refresh()
+    return Response(status_code=204)

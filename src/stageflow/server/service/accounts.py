@@ -1,0 +1,278 @@
+"""One account for each tenant: the memory, threads and time that its requests and runs take.
+
+All that this process holds or does for a tenant is counted here, and only here is it made to wait
+or refused. The dispatcher opens a `Request` on the account before any route is called.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, Final, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from stageflow.exceptions import BudgetExceeded
+from stageflow.metering.share import Share
+from stageflow.policy import Policy
+from stageflow.server.db.database import Records
+from stageflow.server.errors import Refusal, too_busy
+from stageflow.server.plans import DEFAULT_GAUGES, ServedPlan
+from stageflow.server.service.directory import Directory
+from stageflow.server.service.fair_share import STALL_SHARE, FairShare, Stopwatch, TimeShare
+from stageflow.server.service.limiter import Limiter
+from stageflow.storage.database import Work
+
+T = TypeVar("T")
+
+MEMORY_BYTES: Final = "memory_bytes"
+OPERATORS: Final = "(operators)"
+"""The account of the requests that are for no tenant."""
+PATIENCE_SECONDS = 2.0
+"""A request that would have to wait longer for its tenant's share is refused."""
+
+_SPARE_REQUESTS: Final = 256
+_REQUEST_SECONDS: Final = 0.0001
+"""What the HTTP server spends on a request before and after it is ours."""
+_QUERIES_AT_ONCE: Final = 3
+_TRIVIAL_BYTES: Final = 2_000
+_LARGE_BYTES: Final = 16_000
+_MOST_IDLE_ACCOUNTS: Final = 10_000
+_NO_PLAN: Final = ServedPlan("", Policy())
+
+
+class Account(Share):
+    shortest_sleep = 1.0
+    bills_waiting = False
+
+    def __init__(self, tenant: str, plan: ServedPlan, records: Records, shared: FairShare) -> None:
+        self.tenant = tenant
+        self.time = TimeShare(shared)
+        self.memory = Limiter(0)
+        self.open_requests = 0
+        self._records = records
+        self._loop = asyncio.get_running_loop()
+        self._run_bytes = 0
+        self._threads = Limiter(0)
+        self._computing = asyncio.Lock()
+        self._reads = asyncio.Semaphore(_QUERIES_AT_ONCE)
+        self._writes = asyncio.Semaphore(_QUERIES_AT_ONCE)
+        self.move_to(plan)
+
+    def move_to(self, plan: ServedPlan) -> None:
+        self.memory.resize(plan.max_memory_bytes)
+        concurrency = plan.policy.limits.gauges.get("concurrency", DEFAULT_GAUGES["concurrency"])
+        self._threads.resize(max(int(concurrency), plan.max_running))
+        # Enough to wait for every run that the plan admits, and to watch those that work.
+        self.most_requests = 2 * plan.max_running + plan.max_queued + _SPARE_REQUESTS
+
+    # What a run asks of its `Share`.
+
+    async def give_way(self) -> None:
+        await self.time.give_way()
+
+    def lost_seconds(self) -> float:
+        return self.time.lost_seconds()
+
+    def add_bytes(self, change: int) -> None:
+        # The last third is for requests, so that a tenant can always stop its runs.
+        most, total = self.memory.capacity * 2 // 3, self._run_bytes + change
+        if change > 0 and total > most:
+            raise BudgetExceeded(MEMORY_BYTES, most, total, "tenant")
+        self._run_bytes = total
+        self.memory.adjust(change)
+
+    async def take_thread(self) -> None:
+        await self._threads.take()
+
+    def release_thread(self) -> None:
+        with suppress(RuntimeError):  # the thread has outlived the loop
+            self._loop.call_soon_threadsafe(self._threads.give_back)
+
+    # What a service asks.
+
+    def serving(self) -> None:
+        """Note that the tenant waits for something brief, so that busy tenants step back."""
+        self.time.serving()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around a run's work. For so long, other tenants have this one as a neighbour."""
+        self.time.count_runs(+1)
+        try:
+            yield
+        finally:
+            self.time.count_runs(-1)
+
+    async def metered(self, work: Coroutine[Any, Any, T], kind: Hashable = None) -> T:
+        """Await `work`, and count the time for which it has the event loop."""
+        return await self.time.metered(work, kind)
+
+    async def compute(
+        self, work: Callable[[], T], size: int, may_refuse: bool = False, kind: Hashable = None
+    ) -> T:
+        """Run `work`, which never yields and costs in proportion to `size` bytes of input."""
+        await self.time.wait_for_turn()
+        if size < _LARGE_BYTES:
+            if size >= _TRIVIAL_BYTES:
+                await self.wait_to_stall(may_refuse)
+            return self.time.timed(work, kind)
+        self.memory.adjust(size)
+        try:
+            # Shielded, because the thread goes on whether or not anyone waits for it.
+            return await asyncio.shield(self._compute_large(work, may_refuse, kind))
+        finally:
+            self.memory.give_back(size)
+
+    async def query(self, work: Work[T], request: "Request | None" = None) -> T:
+        return await self._in_database(self._records.query, self._reads, work, request)
+
+    async def write(self, work: Work[T], request: "Request | None" = None) -> T:
+        return await self._in_database(self._records.write, self._writes, work, request)
+
+    @asynccontextmanager
+    async def holding(self, size: int, may_refuse: bool = True) -> AsyncIterator[None]:
+        """Count `size` bytes of memory for the length of the block, once there is room."""
+        await self.take_memory(size, may_refuse)
+        try:
+            yield
+        finally:
+            self.memory.give_back(size)
+
+    async def take_memory(self, size: int, may_refuse: bool) -> None:
+        memory = self.memory
+        if may_refuse and size > memory.capacity:
+            raise self.too_large(size)
+        if memory.fits(size):
+            memory.adjust(size)
+            return
+        # Waiters hold memory too, in the buffers of their connections.
+        if not may_refuse or memory.wanted + size <= memory.capacity:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await memory.take(size)
+                    return
+        if may_refuse:
+            raise self.out_of_memory()
+        memory.adjust(size)  # its holders may be waiting for the very work that asks
+
+    async def wait_to_stall(self, may_refuse: bool) -> None:
+        """Return when the tenant may do work that cannot yield."""
+        while seconds := self.time.overdrawn_seconds():
+            if may_refuse and seconds > PATIENCE_SECONDS:
+                share = f"its {STALL_SHARE:.0%} share of processor time for large requests"
+                raise too_busy(f"this tenant has used {share}", seconds)
+            await asyncio.sleep(min(seconds, PATIENCE_SECONDS))
+
+    def too_large(self, size: int) -> Refusal:
+        return Refusal(413, f"this would take about {size // 10**6:,} MB in memory, {self._bound}")
+
+    def out_of_memory(self) -> Refusal:
+        return too_busy(f"this tenant's requests and runs fill its memory, {self._bound}")
+
+    @property
+    def _bound(self) -> str:
+        return f"and the plan's max_memory_bytes is {self.memory.capacity:,}"
+
+    async def _compute_large(self, work: Callable[[], T], may_refuse: bool, kind: Hashable) -> T:
+        while True:
+            await self.wait_to_stall(may_refuse)
+            async with self._computing:
+                if not self.time.overdrawn_seconds():  # by the one before in this line
+                    return await self.time.on_thread(work, kind)
+
+    async def _in_database(
+        self,
+        transact: Callable[[Work[T]], Awaitable[T]],
+        slots: asyncio.Semaphore,
+        work: Work[T],
+        request: "Request | None",
+    ) -> T:
+        """A few at a time, so that a flood of them leaves threads and connections to others."""
+        watch = Stopwatch(work)
+        async with slots:
+            await (request or self.time).wait_for_turn()
+            try:
+                return await transact(watch)
+            finally:
+                self.time.spend(watch.seconds, request and request.kind)
+
+
+class Request:
+    """What one request has of its tenant's account. Leaving the block gives all of it back."""
+
+    def __init__(self, account: Account, kind: Hashable) -> None:
+        self.account = account
+        self.kind = kind
+        self.may_refuse = True
+        """Until the request may have changed something. After that it can only be made to wait."""
+        self._bytes = 0
+
+    def __enter__(self) -> Self:
+        account = self.account
+        account.time.spend(_REQUEST_SECONDS)
+        if account.open_requests >= account.most_requests:
+            bound = f"2 * max_running + max_queued + {_SPARE_REQUESTS}"
+            raise too_busy(f"this tenant has {account.most_requests:,} requests open ({bound})")
+        account.open_requests += 1
+        account.time.serving()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        account = self.account
+        account.open_requests -= 1
+        self.hold(-self._bytes)
+        if not account.open_requests:
+            account.time.served()
+
+    async def wait_for_turn(self) -> None:
+        """A kind of request that has stalled the process waits as a large one does."""
+        account = self.account
+        await account.time.wait_for_turn()
+        if account.time.has_stalled(self.kind):
+            await account.wait_to_stall(self.may_refuse)
+        if self.may_refuse and account.memory.used > account.memory.capacity:
+            raise account.out_of_memory()
+
+    async def reserve(self, size: int) -> None:
+        """Make room for `size` bytes in all, before they are in memory."""
+        if size > self.account.memory.capacity:
+            raise self.account.too_large(size)
+        if (more := size - self._bytes) > 0:
+            await self.account.take_memory(more, may_refuse=True)
+            self._bytes += more
+
+    def hold(self, change: int) -> None:
+        """Count bytes that are in memory already, or with a negative `change` are gone."""
+        self._bytes += change
+        self.account.memory.adjust(change)
+
+
+class Accounts:
+    def __init__(self, directory: Directory, records: Records) -> None:
+        self._directory = directory
+        self._records = records
+        self.shared = FairShare()
+        self._recent: dict[str, Account] = {}
+        self._in_use: WeakValueDictionary[str, Account] = WeakValueDictionary()
+        directory.on_change(self._follow_plan)
+
+    def of(self, tenant: str) -> Account:
+        return self._recent.get(tenant) or self._open(tenant)
+
+    def all(self) -> list[Account]:
+        return list(self._in_use.values())
+
+    def _open(self, tenant: str) -> Account:
+        if len(self._recent) >= _MOST_IDLE_ACCOUNTS:
+            self._recent.clear()
+        account = self._in_use.get(tenant)
+        account = account or Account(tenant, self._plan(tenant), self._records, self.shared)
+        self._recent[tenant] = self._in_use[tenant] = account
+        return account
+
+    def _follow_plan(self, tenant: str) -> None:
+        if account := self._in_use.get(tenant):
+            account.move_to(self._plan(tenant))
+
+    def _plan(self, tenant: str) -> ServedPlan:
+        record = self._directory.get(tenant)
+        return record.plan if record and record.plan.is_offered else _NO_PLAN

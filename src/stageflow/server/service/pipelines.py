@@ -1,0 +1,67 @@
+"""Reading tenants' saved graphs. Most runs start the latest version of one, so that is kept."""
+
+import re
+from collections import OrderedDict
+from functools import partial
+from typing import Final
+from weakref import WeakValueDictionary
+
+from stageflow.server.db import pipelines
+from stageflow.server.db.pipelines import Saved
+from stageflow.server.errors import Refusal
+from stageflow.server.service.accounts import Account
+from stageflow.server.service.coalesced import Coalesced
+
+_NAME: Final = re.compile(r"[^\W_][\w .-]{0,99}")
+_ROOM: Final = 32_000_000
+"""For the documents that are kept, in characters."""
+_LARGEST_KEPT: Final = _ROOM // 16
+_ENTRY_SIZE: Final = 1_000
+
+_Key = tuple[str, str]
+
+
+def check_name(name: str, what: str = "name") -> None:
+    if not _NAME.fullmatch(name):
+        rule = "1 to 100 letters, digits, spaces, '_', '-' and '.', starting with a letter or digit"
+        raise Refusal(400, f"{what}: a pipeline's name is {rule}")
+
+
+class SavedPipelines:
+    def __init__(self) -> None:
+        self._kept: OrderedDict[_Key, Saved] = OrderedDict()
+        self._size = 0
+        self._readers: WeakValueDictionary[_Key, Coalesced[Saved]] = WeakValueDictionary()
+
+    async def read(self, account: Account, name: str, version: int | None = None) -> Saved:
+        """A saved graph as it is now, whichever process saved it."""
+        check_name(name)
+        tenant = account.tenant
+        if version is not None:
+            return await account.query(lambda c: pipelines.read(c, tenant, name, version))
+        if (reader := self._readers.get((tenant, name))) is None:
+            reader = self._readers[tenant, name] = Coalesced(partial(self._latest, account, name))
+        return await reader()
+
+    def last_read(self, tenant: str, name: str) -> Saved | None:
+        """What was the latest version when this process last looked."""
+        return self._kept.get((tenant, name))
+
+    async def _latest(self, account: Account, name: str) -> Saved:
+        key = tenant, _ = account.tenant, name
+        saved = self._kept.get(key)
+        latest = partial(pipelines.latest, tenant=tenant, name=name)
+        if saved is None or await account.query(latest) != (saved.version, saved.updated):
+            self._forget(key)
+            saved = await account.query(lambda c: pipelines.read(c, tenant, name, None))
+        self._forget(key)
+        if len(saved.document) <= _LARGEST_KEPT:
+            self._kept[key] = saved
+            self._size += len(saved.document) + _ENTRY_SIZE
+            while self._size > _ROOM:
+                self._forget(next(iter(self._kept)))
+        return saved
+
+    def _forget(self, key: _Key) -> None:
+        if saved := self._kept.pop(key, None):
+            self._size -= len(saved.document) + _ENTRY_SIZE
