@@ -64,6 +64,8 @@ class Policy:
     allow_cycles: bool
     """Whether a road may come back on itself."""
     limits: Limits
+    models: frozenset[str] | None
+    """The named models that a call may ask for."""
 
     def __init__(
         self,
@@ -71,6 +73,7 @@ class Policy:
         node_types: Iterable[str] | None = None,
         allow_cycles: bool = False,
         limits: Limits | None = None,
+        models: Iterable[str] | None = None,
     ) -> None:
         if not isinstance(allow_cycles, bool):
             raise TypeError(f"allow_cycles must be true or false, not {allow_cycles!r}")
@@ -81,6 +84,7 @@ class Policy:
             node_types=_names("node_types", node_types),
             allow_cycles=allow_cycles,
             limits=limits or Limits(),
+            models=_names("models", models),
         )
 
     def allows_stage(self, name: str) -> bool:
@@ -97,6 +101,12 @@ class Policy:
             return f"stage '{stage}' is not allowed by the policy"
         return None
 
+    def model_refusal(self, name: str) -> str | None:
+        """Why a named model is not allowed, in the words that validation and the run both use."""
+        if self.models is None or name in self.models:
+            return None
+        return f"model {name[:64]!r} is not allowed by the policy"
+
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """Read a plan as a file holds it. A misspelt key or node type is a `ValueError`."""
@@ -112,6 +122,7 @@ class Policy:
         return {
             "stages": None if self.stages is None else sorted(self.stages),
             "node_types": None if self.node_types is None else sorted(self.node_types),
+            "models": None if self.models is None else sorted(self.models),
             "allow_cycles": self.allow_cycles,
             "limits": self.limits.to_dict(),
         }

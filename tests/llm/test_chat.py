@@ -19,7 +19,7 @@ from stageflow.llm import (
     Model,
     chat,
 )
-from stageflow.testing import run_stage
+from stageflow.testing import SpecViolation, run_stage
 from tests.support.model_server import (
     DONE,
     DROP,
@@ -41,7 +41,13 @@ from tests.support.model_server import (
 
 def test_a_call_streams_its_text_and_costs_the_providers_count():
     result, requests = ask(answer("Hel", "lo"), {**HELLO, "system": "Be brief"})
-    assert result.outputs == {"text": "Hello", "data": None, "finish_reason": "stop"}
+    assert result.outputs == {
+        "text": "Hello",
+        "data": None,
+        "finish_reason": "stop",
+        "tool_calls": [],
+        "message": {"role": "assistant", "content": "Hello"},
+    }
     assert result.payloads("text") == [{"stream": True, "text": t} for t in ("Hel", "lo")]
     assert result.meters == {"tokens": 42, "llm_calls": 1}
     assert requests == [
@@ -94,9 +100,10 @@ def ask_unchecked(arguments):
             return error, server.requests
 
 
-def test_a_graph_cannot_choose_the_model_or_the_endpoint():
-    _, [request] = ask_unchecked({**HELLO, "model": "big", "service": "x", "base_url": "x"})
-    assert request["model"] == "small"
+def test_a_graph_cannot_choose_the_service_or_the_endpoint():
+    for argument in ("service", "base_url"):
+        with pytest.raises(SpecViolation, match="not in the spec"):
+            ask(answer("a"), {**HELLO, argument: "x"})
 
 
 @pytest.mark.parametrize("ending", [[finish(), DONE], [DONE], [finish(), usage(0, 0), DONE]])

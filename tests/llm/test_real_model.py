@@ -10,7 +10,7 @@ import pytest
 
 from stageflow import Context, Pipeline, Session
 from stageflow.config import load_config
-from stageflow.llm import ChatStage, Model
+from stageflow.llm import ChatStage, Model, NamedModels
 from stageflow.testing import run_stage
 
 pytestmark = pytest.mark.real_model
@@ -20,7 +20,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/support_bot/stageflow.toml"
 
 @pytest.fixture
 def server():
-    """The address of a llama.cpp server started with `--metrics --no-cache-prompt`."""
+    """The address of a llama.cpp server started as `docs/models.md` says."""
     return os.environ.get("STAGEFLOW_TEST_MODEL") or pytest.fail("set STAGEFLOW_TEST_MODEL")
 
 
@@ -57,3 +57,42 @@ def test_the_reservation_binds_in_any_script(server, prompt):
     result = asyncio.run(run_stage(ChatStage, arguments, services=services(server)))
     print(f"{prompt:.8}: reserved {result.reserved['tokens']}, billed {result.meters['tokens']}")
     assert result.reserved["tokens"] >= result.meters["tokens"] == counted(server) - before
+
+
+def test_a_tool_loop_is_billed_as_the_server_counts_it(server):
+    city = {
+        "type": "object",
+        "properties": {"city": {"enum": ["Oslo", "Rome"]}},
+        "required": ["city"],
+    }
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": city}}]
+    named = {"models": NamedModels({"local": services(server)["model"]})}
+    messages = []
+    for n, name in enumerate(["Oslo", "Rome", "Oslo"]):  # examples, which a tiny model needs
+        function = {"name": "weather", "arguments": f'{{"city": "{name}"}}'}
+        call = {"id": f"example{n}", "type": "function", "function": function}
+        messages += [
+            {"role": "user", "content": f"What is the weather in {name}?"},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": "Rain"},
+            {"role": "assistant", "content": "It rains."},
+        ]
+    messages.append({"role": "user", "content": "What is the weather in Rome?"})
+
+    def turn(tool_choice):
+        before = counted(server)
+        arguments = {"model": "local", "messages": messages, "tools": tools, "max_tokens": 60}
+        call = run_stage(ChatStage, {**arguments, "tool_choice": tool_choice}, services=named)
+        result = asyncio.run(call)
+        billed = [result.meters.get(f"local_{p}_tokens", 0) for p in ("input", "cached", "output")]
+        count = counted(server) - before
+        print(f"{tool_choice}: billed {billed}, counted {count}", result.outputs["tool_calls"])
+        # The server's counters leave out what it had cached.
+        assert (billed[0] + billed[2], sum(billed)) == (count, result.meters["tokens"])
+        messages.append(result.outputs["message"])
+        return result.outputs
+
+    calls = turn("required")["tool_calls"]
+    assert calls[0]["name"] == "weather" and calls[0]["arguments"]["city"] in ("Oslo", "Rome")
+    messages.extend({"role": "tool", "tool_call_id": c["id"], "content": "Sunny"} for c in calls)
+    assert turn("none")["text"]

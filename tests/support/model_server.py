@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from stageflow import Pipeline, Session
-from stageflow.llm import ChatStage, Model
+from stageflow.llm import ChatStage, Model, NamedModels
 from stageflow.testing import run_stage
 
 KEY = "sk-loopback-0123456789"
@@ -143,12 +143,13 @@ def model_server(*scripts):
 def ask(script, arguments=HELLO, stage=ChatStage, settings=None, **options):
     """Run a stage against `script`, on a model with these `settings`. Also gives the requests."""
     with model_server(script) as server:
-        services = {"model": model_at(server.url, **settings or {})}
+        model = model_at(server.url, **settings or {})
+        services = {"model": model, "models": NamedModels({"fast": model})}
         result = asyncio.run(run_stage(stage, arguments, services=services, **options))
     return result, server.requests
 
 
-def chat_session(services, limits=None, **node):
+def chat_session(services, limits=None, policy=None, **node):
     node = {"id": "a", "type": "stage", "stage": "ChatStage", "arguments": {"const": HELLO}, **node}
     pipeline = Pipeline.from_dict({"entry": "a", "nodes": [node]})
-    return Session("run", pipeline, services=services, limits=limits)
+    return Session("run", pipeline, services=services, limits=limits, policy=policy)

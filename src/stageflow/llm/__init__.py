@@ -9,8 +9,10 @@ from stageflow.llm.errors import (
     LlmUnavailable,
 )
 from stageflow.llm.model import Model
+from stageflow.llm.offer import NamedModels
 from stageflow.llm.reply import Reply
 from stageflow.llm.stage import ChatStage
+from stageflow.llm.tool_calls import ToolCall
 
 __all__ = [
     "ChatStage",
@@ -20,7 +22,9 @@ __all__ = [
     "LlmRateLimited",
     "LlmUnavailable",
     "Model",
+    "NamedModels",
     "Reply",
+    "ToolCall",
     "chat",
     "chat_reservation",
 ]

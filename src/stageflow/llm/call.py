@@ -1,16 +1,16 @@
 """One metered call to a model, for `ChatStage` and for a host's own stages."""
 
 import asyncio
-from collections.abc import Mapping
 from contextlib import aclosing, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from stageflow.exceptions import StageFlowError
 from stageflow.extras import require
 from stageflow.llm.errors import LlmUnavailable
-from stageflow.llm.model import Model
+from stageflow.llm.offer import Offer, find_offer
 from stageflow.llm.refusals import Refusal, unanswered
 from stageflow.llm.reply import Reply, make_reply
-from stageflow.llm.request import Request, expect
+from stageflow.llm.request import Options, Request
 from stageflow.llm.stream import Stream
 from stageflow.llm.usage import Usage
 from stageflow.runtime.observe import tracing
@@ -24,55 +24,53 @@ if TYPE_CHECKING:
 
 def chat_reservation(
     session: Any,
-    prompt: str,
+    prompt: str | None = None,
     *,
-    system: str | None = None,
-    max_tokens: int = 1024,
-    schema: Mapping[str, Any] | None = None,
+    model: str | None = None,
     service: str = "model",
+    **options: Unpack[Options],
 ) -> dict[str, int]:
     """The most that `chat` can cost with these arguments, for a stage's `reservation`."""
-    model = session.services.get(service)
-    if not isinstance(model, Model):  # the call will say so, and cost nothing
+    try:
+        offer = find_offer(session, model, service)
+    except StageFlowError:  # the call will raise it, and cost nothing
         return {"llm_calls": 0, "tokens": 0}
-    request = Request(model, session, prompt, system, max_tokens, schema)
-    return {"llm_calls": 1, "tokens": request.most.total}
+    request = Request(offer.model, session, prompt, **options)
+    return {"llm_calls": 1, **offer.reservation(request.most)}
 
 
 async def chat(
     stage: BaseStage,
-    prompt: str,
+    prompt: str | None = None,
     *,
-    system: str | None = None,
-    max_tokens: int = 1024,
-    schema: Mapping[str, Any] | None = None,
-    stream: bool = True,
+    model: str | None = None,
     service: str = "model",
+    stream: bool = True,
+    **options: Unpack[Options],
 ) -> Reply:
-    """Ask the `Model` in `stage.services[service]`, and charge `tokens` and `llm_calls` to `stage`.
+    """Ask the named `model`, or else the one in `stage.services[service]`, and charge `stage`.
 
     With `stream`, the text also goes out piece by piece as `text` events.
     """
+    nothing = {"tokens": 0}
     try:
-        model = stage.services.get(service)
-        if model is None:
-            raise LlmUnavailable("no model is configured")
-        expect(f"services[{service}]", model, Model, "a stageflow.llm.Model")
-        request = Request(model, stage.session, prompt, system, max_tokens, schema)
+        offer = find_offer(stage.session, model, service)
+        nothing = offer.cost(Usage())
+        request = Request(offer.model, stage.session, prompt, **options)
         checker = await asyncio.to_thread(_read_schema, request.schema) if request.schema else None
-        call = _Call(stage, request, await model.client())
+        call = _Call(stage, offer, request, await offer.model.client())
     except BaseException:
-        stage.charge(tokens=0, llm_calls=0)
+        stage.charge(llm_calls=0, **nothing)
         raise
 
     stage.charge(llm_calls=1)
-    tracer = tracing.current
-    with tracer.start_call(f"chat {model.name}", call.attributes) if tracer else nullcontext():
+    tracer, title = tracing.current, f"chat {offer.model.name}"
+    with tracer.start_call(title, call.attributes) if tracer else nullcontext():
         try:
             await call.exchange(stream)
         finally:
             call.settle()
-        reply = await make_reply(call.received, request.max_tokens, checker)
+        reply = await make_reply(call.received, request, checker)
         call.attributes["gen_ai.response.finish_reasons"] = [reply.finish_reason]
         return reply
 
@@ -85,13 +83,17 @@ def _read_schema(text: str) -> "Schema":
 
 
 class _Call:
-    def __init__(self, stage: BaseStage, request: Request, client: "AsyncOpenAI") -> None:
+    def __init__(
+        self, stage: BaseStage, offer: Offer, request: Request, client: "AsyncOpenAI"
+    ) -> None:
         self._stage = stage
+        self._offer = offer
         self._request = request
         self._client = client
         self._may_have_run = True
         likely_input = Usage.estimate(request.characters).input
-        self.received = Stream(self._room(likely_input), likely_input)
+        self._room = self._room_to_write(likely_input)
+        self.received = Stream(self._room, likely_input)
         self.attributes: dict[str, Any] = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": "openai",  # the conventions' name for the protocol
@@ -100,9 +102,11 @@ class _Call:
             "server.address": client.base_url.host,
         }
 
-    def _room(self, likely_input: int) -> int:
-        """The tokens that the model may write before the call has used up its reservation."""
+    def _room_to_write(self, likely_input: int) -> int:
+        """The tokens that the model may write before the call has used up a reservation."""
         most, remaining = self._request.most, self._stage.remaining("tokens")
+        if self._offer.name is not None:  # its output has a meter to itself
+            return most.output
         total = most.total if remaining is None else min(most.total, int(remaining))
         return max(most.output, total - likely_input)
 
@@ -157,8 +161,16 @@ class _Call:
             usage = Usage()
         elif received.done:
             guess = Usage.estimate(request.characters, received.characters)
-            usage = Usage(guess.input, min(guess.output, request.most.total - guess.input))
+            usage = Usage(guess.input, min(guess.output, self._room))
         else:
-            self._stage._attempt.presume("tokens", request.most.total)
+            self._presume()
             return
-        self._stage.charge(tokens=usage.total)
+        self._stage.charge(**self._offer.cost(usage))
+
+    def _presume(self) -> None:
+        """Nobody knows what the call cost, so it costs the most that it could, uncached."""
+        for meter, most in self._offer.cost(self._request.most).items():
+            if most:
+                self._stage._attempt.presume(meter, most)
+            else:
+                self._stage.charge(**{meter: 0})

@@ -59,7 +59,7 @@ class Model:
 
     @classmethod
     def from_config(cls, table: Mapping[str, Any], secrets: Mapping[str, str]) -> Self:
-        """The model of a `[model]` table. If its secret is not set, each call fails unsent."""
+        """The model of a table in the file. If its secret is not set, each call fails unsent."""
         check_table(table)
         secret = table.get("secret")
         key = "unused" if secret is None else secrets.get(secret, "").strip()

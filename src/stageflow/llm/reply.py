@@ -1,14 +1,15 @@
 """From what a stream held to a reply that is whole, or the error that says why there is none."""
 
 import asyncio
-import json
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from stageflow.llm.errors import LlmBadOutput, LlmUnavailable
+from stageflow.llm.request import Request
 from stageflow.llm.stream import Stream
-from stageflow.values import freeze
+from stageflow.llm.text import parse_json
+from stageflow.llm.tool_calls import ToolCall
 
 if TYPE_CHECKING:
     from stageflow.llm.schema import Schema
@@ -30,23 +31,35 @@ class Reply(NamedTuple):
     data: Any
     """The text as a value, if the call had a schema; otherwise `None`."""
     finish_reason: str
-    """`"stop"`, or `"length"` if `max_tokens` cut the text short."""
+    """`"stop"`, `"tool_calls"`, or `"length"` if `max_tokens` cut the reply short."""
+    tool_calls: list[ToolCall]
+    message: dict[str, Any]
+    """The reply as one of the `messages` of a later call."""
 
 
-async def make_reply(stream: Stream, max_tokens: int, schema: "Schema | None") -> Reply:
+async def make_reply(stream: Stream, request: Request, schema: "Schema | None") -> Reply:
     reason, text = _finish_reason(stream), str(stream.text)
     if declined := str(stream.declined):
         raise LlmBadOutput(f"the model refused: {declined:.300}")
-    answer = _without_reasoning(text)
-    if reason == "length" and not answer:
-        raise LlmBadOutput(f"the model used up max_tokens ({max_tokens}) before it answered")
+    message: dict[str, Any] = {"role": "assistant", "content": text or None}
+    offered, cut_short = request.tool_names, reason == "length"
+    if offered and (calls := list(stream.calls.finish(offered, request.call_ids(), cut_short))):
+        message["tool_calls"] = [sent for _, sent in calls]
+        if stream.returns_reasoning:
+            message["reasoning_content"] = str(stream.reasoning)
+        reason = "length" if cut_short else "tool_calls"
+        return Reply(text, None, reason, [call for call, _ in calls], message)
+    answer, limit = _without_reasoning(text), f"max_tokens ({request.max_tokens})"
+    if cut_short and not answer:
+        raise LlmBadOutput(f"the model used up {limit} before it answered")
+    if request.tool_choice == "required":
+        raise LlmBadOutput(f"the model called no tool{f' within {limit}' if cut_short else ''}")
     if not answer:
         raise LlmBadOutput("the model's reply is empty")
-    if schema is None:
-        return Reply(text, None, reason)
-    if reason == "length":
-        raise LlmBadOutput(f"the JSON did not end within max_tokens ({max_tokens})")
-    return Reply(text, await asyncio.to_thread(_data, answer, schema), reason)
+    if cut_short and schema is not None:
+        raise LlmBadOutput(f"the JSON did not end within {limit}")
+    data = None if schema is None else await asyncio.to_thread(_data, answer, schema)
+    return Reply(text, data, reason, [], message)
 
 
 def _finish_reason(stream: Stream) -> str:
@@ -83,14 +96,3 @@ def _find_json(answer: str) -> Any:
         with suppress(ValueError):
             return parse_json(candidate)
     raise LlmBadOutput("the reply is not JSON")
-
-
-def parse_json(text: str) -> Any:
-    """A value that a frame can hold, or `ValueError`."""
-    try:
-        value = json.loads(text)
-        freeze(value)
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
-    return value

@@ -1,17 +1,20 @@
 """What one call sends, and the most that it can cost."""
 
 import json
-from collections.abc import Mapping
-from typing import Any, Final
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Final, TypedDict
 from unicodedata import normalize
 
 from stageflow.exceptions import StageContractError
 from stageflow.llm.allowance import Allowance
+from stageflow.llm.conversation import read_messages, read_tools
 from stageflow.llm.model import Model
 from stageflow.llm.usage import Usage
 from stageflow.metering.meters import is_number
 from stageflow.values import to_json, type_name
 
+MAX_TOKENS: Final = 1024
+TOOL_CHOICES: Final = ("auto", "required", "none")
 SCHEMA_INSTRUCTION: Final = "Reply with JSON alone, which must fit this JSON Schema:\n"
 
 _STRICT_KEYWORDS: Final = frozenset(
@@ -20,37 +23,79 @@ _STRICT_KEYWORDS: Final = frozenset(
 )
 
 
+class Options(TypedDict, total=False):
+    """What a call may ask for, beside its prompt."""
+
+    system: str | None
+    messages: Sequence[Mapping[str, Any]] | None
+    """The conversation so far. It goes after `system` and before the prompt."""
+    max_tokens: int
+    schema: Mapping[str, Any] | None
+    tools: Sequence[Mapping[str, Any]] | None
+    tool_choice: str
+
+
 class Request:
     """Checked arguments, as `model` is to get them in the run of `session`."""
 
     def __init__(
-        self, model: Model, session: object, prompt: Any, system: Any, max_tokens: Any, schema: Any
+        self,
+        model: Model,
+        session: object,
+        prompt: Any,
+        *,
+        system: Any = None,
+        messages: Any = None,
+        max_tokens: Any = MAX_TOKENS,
+        schema: Any = None,
+        tools: Any = None,
+        tool_choice: Any = "auto",
     ) -> None:
-        expect("prompt", prompt, str, "a string")
+        history, self._tools = read_messages(messages), read_tools(tools)
+        if prompt is None and not history:
+            raise StageContractError("a call needs a 'prompt' or 'messages'")
+        expect("prompt", prompt, str | None, "a string")
         expect("system", system, str | None, "a string")
         expect("schema", schema, Mapping | None, "an object")
         if not (is_number(max_tokens) and 1 <= max_tokens < 2**53 and max_tokens % 1 == 0):
             raise StageContractError("'max_tokens' must be a whole number, at least 1")
+        if tool_choice not in TOOL_CHOICES:
+            raise StageContractError(f"'tool_choice' must be {' or '.join(TOOL_CHOICES)}")
+        if tool_choice == "required" and not self._tools:
+            raise StageContractError("'tool_choice' is required, and there are no 'tools'")
         self.model = model
         self.max_tokens = int(max_tokens)
-        self.schema = None if schema is None else compact(to_json(schema))
+        self.schema = None if schema is None else _compact(to_json(schema))
         """As JSON text."""
         self._session = session
+        self.tool_choice = tool_choice
         schema_apart = self.schema if model.schema_mode == "json_schema" else None
         if self.schema and not schema_apart:
-            system = "\n\n".join(filter(None, [system, SCHEMA_INSTRUCTION + self.schema]))
-        self._messages = [{"role": "system", "content": system}] if system else []
-        self._messages.append({"role": "user", "content": prompt})
-        self._text = f"{system or ''}{prompt}{schema_apart or ''}"
+            system = _paragraphs(system, SCHEMA_INSTRUCTION + self.schema)
+        self._messages = _conversation(system, history, prompt)
+        # As JSON, whose keys and brackets leave room for what a template puts around each message.
+        structured = "".join(_compact(part) for part in (history, self._tools) if part)
+        self._text = f"{system or ''}{prompt or ''}{schema_apart or ''}{structured}"
         """All that the model reads."""
-        self._is_plain = not schema_apart
+        self._is_plain = not (schema_apart or structured)
         allowance = model.allowances.of(session)
+        # Tools bring instructions of the template's own.
+        template = allowance.input + (model.allowances.template_tokens if self._tools else 0)
         # No tokenizer makes more than one token of a byte.
-        self.most = Usage(_bytes(self._text) + allowance.input, self.max_tokens + allowance.output)
+        self.most = Usage(_bytes(self._text) + template, self.max_tokens + allowance.output)
 
     @property
     def characters(self) -> int:
         return len(self._text)
+
+    @property
+    def tool_names(self) -> set[str]:
+        """Of the tools that the model may call."""
+        offered = () if self.tool_choice == "none" else self._tools
+        return {tool["function"]["name"] for tool in offered}
+
+    def call_ids(self) -> Iterator[str]:
+        return (call["id"] for said in self._messages for call in said.get("tool_calls", ()))
 
     def body(self) -> dict[str, Any]:
         body = {
@@ -62,6 +107,10 @@ class Request:
         }
         if self.schema is not None:
             body |= _response_format(self.model.schema_mode, json.loads(self.schema))
+        if self._tools:
+            body["tools"] = self._tools
+            if self.tool_choice != "auto":
+                body["tool_choice"] = self.tool_choice
         return body
 
     def learn(self, counted: Usage) -> None:
@@ -75,6 +124,20 @@ class Request:
             expanded = max(_bytes(self._text), _bytes(normalize("NFKC", self._text)))
             if counted.input > expanded + allowances.template_tokens:
                 allowances.template_tokens = counted.input
+
+
+def _conversation(
+    system: str | None, history: list[dict[str, Any]], prompt: str | None
+) -> list[dict[str, Any]]:
+    if history and history[0]["role"] == "system":  # many templates take only one
+        system, history = _paragraphs(system, history[0]["content"]), history[1:]
+    first = [{"role": "system", "content": system}] if system else []
+    last = [] if prompt is None else [{"role": "user", "content": prompt}]
+    return [*first, *history, *last]
+
+
+def _paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _response_format(mode: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +166,7 @@ def _is_strict(schema: Any) -> bool:
     return fits and all(map(_is_strict, inner))
 
 
-def compact(value: Any) -> str:
+def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 

@@ -5,45 +5,72 @@ from typing import Any
 
 from stageflow.llm.allowance import TEMPLATE_TOKENS
 from stageflow.llm.call import chat, chat_reservation
-from stageflow.llm.request import SCHEMA_INSTRUCTION
+from stageflow.llm.request import MAX_TOKENS, SCHEMA_INSTRUCTION, TOOL_CHOICES
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import register_stage
 from stageflow.stages.spec import EventSpec, declare, field, spec_of
 
-# For estimates, which know no model. `%s` prints a schema with no quotes, hence the 2.
-_TOKENS = (
-    "size(bytes(args.prompt))"
-    " + (args.system == null ? 0 : size(bytes(args.system)))"
-    " + (args.schema == null ? 0 : 2 * size(bytes('%s'.format([args.schema])))"
-    f" + {len(SCHEMA_INSTRUCTION) + 2})"
-    f" + {TEMPLATE_TOKENS} + args.max_tokens"
+
+def _unless_null(argument: str, amount: str) -> str:
+    return f"(args.{argument} == null ? 0 : {amount})"
+
+
+def _as_json(argument: str, more: int = 0) -> str:
+    # `%s` prints no quotes, hence the 2.
+    return _unless_null(argument, f"2 * size(bytes('%s'.format([args.{argument}]))) + {more}")
+
+
+_TOKENS = " + ".join(
+    [
+        *(_unless_null(text, f"size(bytes(args.{text}))") for text in ("prompt", "system")),
+        _as_json("schema", len(SCHEMA_INSTRUCTION) + 2),
+        _as_json("messages"),
+        _as_json("tools", TEMPLATE_TOKENS),
+        f"{TEMPLATE_TOKENS} + args.max_tokens",
+    ]
 )
+"""For estimates, which know no model."""
+
+_ARGUMENTS = {
+    "prompt": field("string?", "What to ask", "Запрос", default=None),
+    "system": field("string?", "Standing instructions", "Системная инструкция", default=None),
+    "model": field("string?", "Which of the host's models", "Имя модели", default=None),
+    "max_tokens": field(
+        "int", "The longest reply", "Предел длины ответа", default=MAX_TOKENS, minimum=1
+    ),
+    "schema": field("any", "A JSON Schema for the reply", "JSON Schema ответа", default=None),
+    "messages": field("list?", "The conversation so far", "Предыдущие сообщения", default=None),
+    "tools": field("list?", "Functions that it may ask for", "Доступные функции", default=None),
+    "tool_choice": field(
+        "string",
+        "Whether it must ask for one",
+        "Обязателен ли вызов функции",
+        default="auto",
+        enum=list(TOOL_CHOICES),
+    ),
+}
 
 
 @register_stage("ChatStage")
 @declare(
     icon="💬",
     description={"en": "Ask the host's language model", "ru": "Задаёт вопрос языковой модели"},
-    arguments={
-        "prompt": field("string", "What to ask", "Запрос"),
-        "system": field("string?", "Standing instructions", "Системная инструкция", default=None),
-        "max_tokens": field(
-            "int", "The longest reply", "Предел длины ответа", default=1024, minimum=1
-        ),
-        "schema": field("any", "A JSON Schema for the reply", "JSON Schema ответа", default=None),
-    },
+    arguments=_ARGUMENTS,
     outputs={
         "text": field("string", "The reply", "Ответ"),
         "data": field("any", "The reply as a value, given a schema", "Ответ, разобранный по схеме"),
         "finish_reason": field(
-            "string", "stop, or length if the reply was cut short", "stop или length, если оборван"
+            "string", "stop, tool_calls, or length if cut short", "stop, tool_calls или length"
         ),
+        "tool_calls": field("list", "The calls that it asks for", "Запрошенные вызовы функций"),
+        "message": field("map", "The reply, to add to messages", "Ответ для списка messages"),
     },
     reserve={"llm_calls": 1, "tokens": _TOKENS},
 )
 class ChatStage(BaseStage):
     category = "llm"
     timeout = 120
+    model_argument = "model"
     allowed_events = (
         EventSpec(
             "text",
@@ -56,15 +83,18 @@ class ChatStage(BaseStage):
     def reservation(
         cls, declared: Mapping[str, float], arguments: Mapping[str, Any], session: Any
     ) -> Mapping[str, float]:
-        if getattr(spec_of(cls).reserve["tokens"], "source", None) != _TOKENS:
+        if getattr(spec_of(cls).reserve["tokens"], "source", None) == _TOKENS:
+            declared = {meter: held for meter, held in declared.items() if meter != "tokens"}
+        elif arguments.get("model") is None:
             return declared  # a subclass with a formula of its own sends what it likes
-        return {**declared, **chat_reservation(session, **_options(arguments))}
+        return {**chat_reservation(session, **_options(arguments)), **declared}
 
     async def run(self) -> None:
         reply = await chat(self, **_options(self.arguments))
-        self.set_outputs(reply._asdict())
+        calls = [call._asdict() for call in reply.tool_calls]
+        self.set_outputs({**reply._asdict(), "tool_calls": calls})
 
 
 def _options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     # By name: an argument such as `service` must never reach `chat` from a graph.
-    return {name: arguments[name] for name in ("prompt", "system", "max_tokens", "schema")}
+    return {name: arguments[name] for name in _ARGUMENTS if name in arguments}

@@ -12,10 +12,12 @@ from typing import Any, Final
 from stageflow.llm.errors import LlmUnavailable
 from stageflow.llm.refusals import Refusal
 from stageflow.llm.text import Text
+from stageflow.llm.tool_calls import Drafts
 from stageflow.llm.usage import Usage, fewest_tokens
 
 _DRAIN_SECONDS: Final = 0.05
 _MAX_EVENT_BYTES: Final = 8 << 20
+_MAX_NAME: Final = 100
 
 
 class Stream:
@@ -24,6 +26,9 @@ class Stream:
     def __init__(self, room: int, likely_input: int) -> None:
         self.text = Text()
         self.reasoning = Text()
+        self.returns_reasoning = False
+        """Whether it came as `reasoning_content`, which its senders want back with tool calls."""
+        self.calls = Drafts()
         self.declined = Text()
         """The model's words, if it would not answer."""
         self.characters = 0
@@ -124,7 +129,24 @@ class Stream:
             content = _part_text(content)
         self._write(self.reasoning, thought if isinstance(thought, str) else "")
         self._write(self.declined, delta.get("refusal"))
-        return self._write(self.text, content)
+        self.returns_reasoning |= isinstance(delta.get("reasoning_content"), str)
+        text = self._write(self.text, content)
+        for fragment in delta.get("tool_calls") or ():
+            if not self.cut:
+                self._take_call(fragment)
+        return text
+
+    def _take_call(self, fragment: dict[str, Any]) -> None:
+        function = fragment.get("function") or {}
+        name, arguments = _string(function.get("name"))[:_MAX_NAME], function.get("arguments")
+        if not isinstance(arguments, str | None):  # some servers have parsed them already
+            arguments = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+        draft = self.calls.find(fragment.get("index"), fragment.get("id"), name, arguments or "")
+        draft.keep_signature(fragment.get("extra_content"))
+        known = str(draft.name)
+        if name != known and len(known) < _MAX_NAME:
+            self._write(draft.name, name)
+        self._write(draft.arguments, arguments)
 
     def _write(self, text: Text, piece: Any) -> str:
         if piece is None or piece == "":

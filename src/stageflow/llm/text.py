@@ -1,8 +1,11 @@
-"""Text that arrives in pieces."""
+"""A model's text: joining its pieces, and reading it as JSON."""
 
+import json
 import re
 from codecs import getincrementaldecoder
-from typing import Final
+from typing import Any, Final
+
+from stageflow.values import freeze
 
 # All surrogates but those that `surrogateescape` uses for raw bytes.
 _HALF_CHARACTER: Final = re.compile("[\ud800-\udc7f\udd00-\udfff]")
@@ -30,5 +33,21 @@ class Text:
         if characters:
             self._pieces.append(characters)
 
+    @property
+    def last(self) -> str:
+        """The latest piece."""
+        return self._pieces[-1] if self._pieces else ""
+
     def __str__(self) -> str:
         return "".join(self._pieces)
+
+
+def parse_json(text: str) -> Any:
+    """A value that a frame can hold, or `ValueError`."""
+    try:
+        value = json.loads(text)
+        freeze(value)
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    return value
