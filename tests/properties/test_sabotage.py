@@ -1,5 +1,7 @@
 """The properties can fail: each way of breaking the engine here is caught by the law named."""
 
+import re
+
 import pytest
 
 from stageflow.graph.cost import estimate
@@ -93,9 +95,9 @@ def an_inherited_variable_weighs_nothing(measure, frame, name):
 
 
 @sabotage(Fanout, "_fail", laws.same_result, proofs.limits_change_nothing)
-def the_last_failure_in_time_wins(fail, fanout, lane, index, failure):
+def the_last_failure_in_time_wins(fail, fanout, lane, failure):
     fanout._failed_index = fanout.count
-    fail(fanout, lane, index, failure)
+    fail(fanout, lane, failure)
 
 
 @sabotage(estimate._Tally, "attempts", laws.the_estimate_contains_the_run)
@@ -125,19 +127,56 @@ def resuming_gives_a_fresh_allowance(restore_meters, run, meters):
     restore_meters(run, {**meters, "steps": 0})
 
 
+MISTAKES = (TypeError, AttributeError, NameError, LookupError)
+"""What a sabotage raises when the engine has changed under it. The run would hide that."""
+
+
 def install(monkeypatch, owner, method, broken):
-    real = getattr(owner, method)
-    monkeypatch.setattr(owner, method, lambda *arguments: broken(real, *arguments))
+    """Gives a list of how each call of `broken` went: `None`, or its mistake."""
+    real, calls = getattr(owner, method), []
+
+    def stand_in(*arguments):
+        try:
+            result = broken(real, *arguments)
+        except MISTAKES as mistake:
+            calls.append(mistake)
+            raise
+        calls.append(None)
+        return result
+
+    monkeypatch.setattr(owner, method, stand_in)
+    return calls
+
+
+def hunt(monkeypatch, owner, method, broken, law, experiment):
+    """Fails unless `law` is broken by what the sabotage means to do, and by nothing else."""
+    calls, trials = install(monkeypatch, owner, method, broken), []
+    for module, name in ((laws, "ONE_RUN"), (laws, "FORECASTS"), (proofs, "AFTER_A_CUT")):
+        monkeypatch.setattr(module, name, [law] if law in getattr(module, name) else [])
+
+    def recorded(trial):
+        trials[:] = [trial]
+        experiment(trial)
+
+    with pytest.raises(AssertionError) as caught:
+        search(recorded, 3_000, shrink=False, number=0)
+    assert set(calls) == {None}, "the sabotage never ran, or it does not fit the engine"
+    told = str([(run.ending, [event.payload for event in run.events]) for run in trials[0].runs])
+    assert not re.search("TypeError|AttributeError|NameError", told), "the sabotage crashed a run"
+    assert law.__name__ in [entry.name for entry in caught.traceback], "another law caught it"
 
 
 @pytest.mark.parametrize(("owner", "method", "broken", "law", "experiment"), SABOTAGES)
 def test_a_broken_engine_is_caught(monkeypatch, owner, method, broken, law, experiment):
-    install(monkeypatch, owner, method, broken)
-    for module, name in ((laws, "ONE_RUN"), (laws, "FORECASTS"), (proofs, "AFTER_A_CUT")):
-        monkeypatch.setattr(module, name, [law] if law in getattr(module, name) else [])
-    with pytest.raises(AssertionError) as caught:
-        search(experiment, 3_000, shrink=False, number=0)
-    assert law.__name__ in [entry.name for entry in caught.traceback]
+    hunt(monkeypatch, owner, method, broken, law, experiment)
+
+
+def test_a_sabotage_that_only_crashes_proves_nothing(monkeypatch):
+    def outdated(fail):
+        pass
+
+    with pytest.raises(AssertionError, match="does not fit the engine"):
+        hunt(monkeypatch, Fanout, "_fail", outdated, laws.same_result, proofs.limits_change_nothing)
 
 
 def test_a_deadlock_is_caught(monkeypatch):
