@@ -154,3 +154,18 @@ def test_registrations_inside_the_block_are_undone_after_an_error_too():
         assert get_stage("LogStage") is double
         register_stage("LogStage")(double)
     assert get_stages() == before
+
+
+def test_a_module_first_imported_inside_a_block_keeps_its_stages(tmp_path, monkeypatch):
+    source = "import stageflow\n@stageflow.stage\ndef late_comer() -> int: return 1"
+    (tmp_path / "late_stages.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def double() -> int:
+        return 2
+
+    with isolated_stages():
+        __import__("late_stages")
+        with isolated_stages(late_comer=double):
+            assert asyncio.run(run_stage("late_comer")).outputs == {"result": 2}
+    assert asyncio.run(run_stage("late_comer")).outputs == {"result": 1}

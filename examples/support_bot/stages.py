@@ -1,4 +1,4 @@
-"""The support bot's stages. Each docstring is the stage's spec.
+"""The support bot's stages. Each function's annotations are its spec, which every run enforces.
 
 The help desk is two files in `data/`, and sending a reply only emits an event. To make the bot
 real, replace the bodies of these stages: the graphs and the plans stay as they are.
@@ -8,8 +8,11 @@ import json
 import re
 from functools import cache
 from pathlib import Path
+from typing import Annotated, Literal, TypedDict
 
-from stageflow import BaseStage, EventSpec, register_stage
+from pydantic import Field
+
+from stageflow import Described, EventSpec, StageContext, stage
 
 # Word beginnings, so that one entry covers "refund" and "refunded", or "счёт" and "счёта".
 TOPICS = {
@@ -30,6 +33,19 @@ NO_ANSWER = {
     "ru": "Мы разбираемся и ответим в течение одного рабочего дня.",
 }
 
+TicketId = Annotated[
+    str, Field(max_length=20), Described(en="Such as T-1001", ru="Например, T-1001")
+]
+Subject = Annotated[
+    str, Field(max_length=500), Described(en="The subject line", ru="Тема обращения")
+]
+Text = Annotated[str, Field(max_length=20_000)]
+Language = Annotated[str, Field(max_length=10), Described(en="en or ru", ru="en или ru")]
+Topic = Annotated[
+    Literal["billing", "account", "delivery", "technical", "other"],
+    Described(en="What the ticket is about", ru="Тема, к которой относится обращение"),
+]
+
 
 @cache
 def records(name):
@@ -42,215 +58,175 @@ def mentions(text, stems):
     return sum(f" {stem}" in words for stem in stems)
 
 
-@register_stage("LoadTicketStage")
-class LoadTicketStage(BaseStage):
-    """
-    description: {en: Load a ticket from the help desk, ru: Загрузить обращение из базы}
-    icon: 🎫
-    color: "#2563eb"
-    arguments:
-      ticket_id:
-        type: string
-        description: {en: Such as T-1001, ru: "Например, T-1001"}
-    outputs:
-      subject: {type: string, description: {en: The subject line, ru: Тема обращения}}
-      text:
-        type: string
-        description: {en: The subject and the message, ru: Тема и текст обращения}
-      language: {type: string, description: {en: en or ru, ru: en или ru}}
-    """
-
-    category = "support.tickets"
-
-    async def run(self):
-        wanted = self.arguments["ticket_id"]
-        ticket = next((t for t in records("tickets.json") if t["id"] == wanted), None)
-        if ticket is None:
-            raise LookupError(f"there is no ticket {wanted!r}")
-        subject, language = ticket["subject"], ticket["language"]
-        text = f"{subject}\n\n{ticket['message']}"
-        self.set_outputs({"subject": subject, "text": text, "language": language})
+class Ticket(TypedDict):
+    subject: Subject
+    text: Annotated[str, Described(en="The subject and the message", ru="Тема и текст обращения")]
+    language: Language
 
 
-@register_stage("ListTicketsStage")
-class ListTicketsStage(BaseStage):
-    """
-    description: {en: List the open tickets, ru: Получить список открытых обращений}
-    icon: 📥
-    color: "#2563eb"
-    arguments: {}
-    outputs:
-      ticket_ids:
-        type: list<string>
-        description: {en: Oldest first, ru: От старых к новым}
-    """
-
-    category = "support.tickets"
-
-    async def run(self):
-        self.set_outputs({"ticket_ids": [ticket["id"] for ticket in records("tickets.json")]})
+@stage(
+    name="LoadTicketStage",
+    description={"en": "Load a ticket from the help desk", "ru": "Загрузить обращение из базы"},
+    category="support.tickets",
+    icon="🎫",
+    color="#2563eb",
+)
+async def load_ticket(ticket_id: TicketId) -> Ticket:
+    ticket = next((t for t in records("tickets.json") if t["id"] == ticket_id), None)
+    if ticket is None:
+        raise LookupError(f"there is no ticket {ticket_id!r}")
+    text = f"{ticket['subject']}\n\n{ticket['message']}"
+    return Ticket(subject=ticket["subject"], text=text, language=ticket["language"])
 
 
-@register_stage("ClassifyByRulesStage")
-class ClassifyByRulesStage(BaseStage):
-    """
-    description:
-      en: Find a ticket's topic and urgency by keywords
-      ru: Определить тему и срочность по ключевым словам
-    icon: 🏷️
-    color: "#7c3aed"
-    arguments:
-      text: {type: string, description: {en: The ticket, ru: Текст обращения}}
-    outputs:
-      topic:
-        type: string
-        description:
-          en: billing, account, delivery, technical or other
-          ru: billing, account, delivery, technical или other
-      urgency:
-        type: string
-        description: {en: "low, normal or high", ru: "low, normal или high"}
-    """
-
-    category = "support.triage"
-
-    async def run(self):
-        text = self.arguments["text"]
-        scores = {"other": 0} | {topic: mentions(text, stems) for topic, stems in TOPICS.items()}
-        # "Не срочно" holds "срочно", so the relaxed phrases go first.
-        if mentions(text, RELAXED):
-            urgency = "low"
-        else:
-            urgency = "high" if mentions(text, URGENT) else "normal"
-        self.set_outputs({"topic": max(scores, key=scores.get), "urgency": urgency})
+class OpenTickets(TypedDict):
+    ticket_ids: Annotated[list[str], Described(en="Oldest first", ru="От старых к новым")]
 
 
-@register_stage("SearchKnowledgeBaseStage")
-class SearchKnowledgeBaseStage(BaseStage):
-    """
-    description:
-      en: Find the article that best answers a question. Costs one lookup
-      ru: Найти статью, которая лучше всего отвечает на вопрос. Стоит один запрос
-    icon: 🔎
-    color: "#0891b2"
-    arguments:
-      query: {type: string, description: {en: The question, ru: Вопрос}}
-      language:
-        type: string
-        default: en
-        description: {en: The language of the answer, ru: Язык ответа}
-    outputs:
-      found: {type: bool, description: {en: Whether an article fits, ru: Нашлась ли статья}}
-      article_id: {type: "string?", description: {en: The article's id, ru: Номер статьи}}
-      article: {type: "string?", description: {en: The article's text, ru: Текст статьи}}
-    """
-
-    category = "support.knowledge"
-
-    async def run(self):
-        query, language = self.arguments["query"], self.arguments["language"]
-        self.charge(kb_lookups=1)
-        best = max(records("knowledge_base.json"), key=lambda a: mentions(query, a["keywords"]))
-        # One shared word is chance.
-        if mentions(query, best["keywords"]) < 2:
-            self.set_outputs({"found": False, "article_id": None, "article": None})
-        else:
-            article = best["text"].get(language, best["text"]["en"])
-            self.set_outputs({"found": True, "article_id": best["id"], "article": article})
+@stage(
+    name="ListTicketsStage",
+    description={"en": "List the open tickets", "ru": "Получить список открытых обращений"},
+    category="support.tickets",
+    icon="📥",
+    color="#2563eb",
+)
+async def list_tickets() -> OpenTickets:
+    return OpenTickets(ticket_ids=[ticket["id"] for ticket in records("tickets.json")])
 
 
-@register_stage("RenderReplyStage")
-class RenderReplyStage(BaseStage):
-    """
-    description: {en: Write a reply from a template, ru: Составить ответ по шаблону}
-    icon: 📝
-    color: "#059669"
-    arguments:
-      subject: {type: string, description: {en: The ticket's subject, ru: Тема обращения}}
-      article:
-        type: string
-        optional: true
-        description:
-          en: The answer. Without one, the reply promises to follow up
-          ru: Суть ответа. Без неё клиенту обещают написать позже
-      language:
-        type: string
-        default: en
-        description: {en: en or ru, ru: en или ru}
-    outputs:
-      reply: {type: string, description: {en: Ready to send, ru: Готовый ответ}}
-    """
-
-    category = "support.replies"
-
-    async def run(self):
-        args = self.arguments
-        language = args["language"] if args["language"] in REPLIES else "en"
-        answer = args.get("article") or NO_ANSWER[language]
-        reply = REPLIES[language].format(subject=args["subject"], answer=answer)
-        self.set_outputs({"reply": reply})
+class Triage(TypedDict):
+    topic: Topic
+    urgency: Annotated[
+        Literal["low", "normal", "high"],
+        Described(en="low, normal or high", ru="low, normal или high"),
+    ]
 
 
-@register_stage("SendReplyStage")
-class SendReplyStage(BaseStage):
-    """
-    description: {en: Send a reply to the customer, ru: Отправить ответ клиенту}
-    icon: 📤
-    color: "#059669"
-    arguments:
-      ticket_id: {type: string, description: {en: The ticket to answer, ru: Номер обращения}}
-      reply: {type: string, description: {en: What to send, ru: Текст ответа}}
-    outputs:
-      message_id:
-        type: string
-        description: {en: The id of the sent message, ru: Номер отправленного сообщения}
-    reserve:
-      replies_sent: 1  # held before the stage starts, so a one-reply plan never sends two
-    """
-
-    category = "support.replies"
-    allowed_events = (EventSpec("reply_sent", "A reply went out", {"ticket_id": str}),)
-
-    async def run(self):
-        # A real mail service takes this key, and drops the second copy after a retry or a crash.
-        message_id = self.idempotency_key
-        self.emit("reply_sent", {"ticket_id": self.arguments["ticket_id"]})
-        self.set_outputs({"message_id": message_id})
-        self.charge(replies_sent=1, reply_chars=len(self.arguments["reply"]))
+@stage(
+    name="ClassifyByRulesStage",
+    description={
+        "en": "Find a ticket's topic and urgency by keywords",
+        "ru": "Определить тему и срочность по ключевым словам",
+    },
+    category="support.triage",
+    icon="🏷️",
+    color="#7c3aed",
+)
+async def classify_by_rules(
+    text: Annotated[Text, Described(en="The ticket", ru="Текст обращения")],
+) -> Triage:
+    scores = {"other": 0} | {topic: mentions(text, stems) for topic, stems in TOPICS.items()}
+    # "Не срочно" holds "срочно", so the relaxed phrases go first.
+    urgency = "low" if mentions(text, RELAXED) else "high" if mentions(text, URGENT) else "normal"
+    return Triage(topic=max(scores, key=scores.get), urgency=urgency)
 
 
-@register_stage("EscalateStage")
-class EscalateStage(BaseStage):
-    """
-    description: {en: Hand a ticket to a person, ru: Передать обращение сотруднику}
-    icon: 🚨
-    color: "#dc2626"
-    arguments:
-      ticket_id: {type: string, description: {en: The ticket, ru: Номер обращения}}
-      reason: {type: string, description: {en: Why the bot gave up, ru: Почему бот не ответил}}
-      topic:
-        type: string
-        default: other
-        description: {en: Decides the queue, ru: Определяет очередь}
-    outputs:
-      queue: {type: string, description: {en: Where it went, ru: Куда передано}}
-    """
+class Search(TypedDict):
+    found: Annotated[bool, Described(en="Whether an article fits", ru="Нашлась ли статья")]
+    article_id: Annotated[str | None, Described(en="The article's id", ru="Номер статьи")]
+    article: Annotated[str | None, Described(en="The article's text", ru="Текст статьи")]
 
-    category = "support.tickets"
-    allowed_events = (
+
+@stage(
+    name="SearchKnowledgeBaseStage",
+    description={
+        "en": "Find the article that best answers a question. Costs one lookup",
+        "ru": "Найти статью, которая лучше всего отвечает на вопрос. Стоит один запрос",
+    },
+    category="support.knowledge",
+    icon="🔎",
+    color="#0891b2",
+    reserve={"kb_lookups": 1},
+)
+async def search_knowledge_base(
+    query: Annotated[Text, Described(en="The question", ru="Вопрос")], language: Language = "en"
+) -> Search:
+    best = max(records("knowledge_base.json"), key=lambda a: mentions(query, a["keywords"]))
+    if mentions(query, best["keywords"]) < 2:  # one shared word is chance
+        return Search(found=False, article_id=None, article=None)
+    article = best["text"].get(language, best["text"]["en"])
+    return Search(found=True, article_id=best["id"], article=article)
+
+
+class Draft(TypedDict):
+    reply: Annotated[str, Described(en="Ready to send", ru="Готовый ответ")]
+
+
+@stage(
+    name="RenderReplyStage",
+    description={"en": "Write a reply from a template", "ru": "Составить ответ по шаблону"},
+    category="support.replies",
+    icon="📝",
+    color="#059669",
+)
+async def render_reply(
+    subject: Subject,
+    article: Annotated[
+        Text | None,
+        Described(
+            en="The answer. Without one, the reply promises to follow up",
+            ru="Суть ответа. Без неё клиенту обещают написать позже",
+        ),
+    ] = None,
+    language: Language = "en",
+) -> Draft:
+    language = language if language in REPLIES else "en"
+    answer = article or NO_ANSWER[language]
+    return Draft(reply=REPLIES[language].format(subject=subject, answer=answer))
+
+
+class Sent(TypedDict):
+    message_id: Annotated[
+        str, Described(en="The id of the sent message", ru="Номер отправленного сообщения")
+    ]
+
+
+@stage(
+    name="SendReplyStage",
+    description={"en": "Send a reply to the customer", "ru": "Отправить ответ клиенту"},
+    category="support.replies",
+    icon="📤",
+    color="#059669",
+    # Held before the stage starts, so a one-reply plan never sends two.
+    reserve={"replies_sent": 1, "reply_chars": "size(args.reply)"},
+    allowed_events=[EventSpec("reply_sent", "A reply went out", {"ticket_id": str})],
+)
+async def send_reply(
+    ctx: StageContext,
+    ticket_id: TicketId,
+    reply: Annotated[Text, Described(en="What to send", ru="Текст ответа")],
+) -> Sent:
+    ctx.emit("reply_sent", {"ticket_id": ticket_id})
+    ctx.charge(replies_sent=1, reply_chars=len(reply))
+    # A real mail service takes this key, and drops the second copy after a retry or a crash.
+    return Sent(message_id=ctx.idempotency_key)
+
+
+class Escalation(TypedDict):
+    queue: Annotated[str, Described(en="Where it went", ru="Куда передано")]
+
+
+@stage(
+    name="EscalateStage",
+    description={"en": "Hand a ticket to a person", "ru": "Передать обращение сотруднику"},
+    category="support.tickets",
+    icon="🚨",
+    color="#dc2626",
+    reserve={"escalations": 1},
+    allowed_events=[
         EventSpec(
             "ticket_escalated",
             "A ticket went to a person",
             {"ticket_id": str, "queue": str, "reason": str},
-        ),
-    )
-
-    async def run(self):
-        args = self.arguments
-        queue = args["topic"] if args["topic"] in TOPICS else "general"
-        self.emit(
-            "ticket_escalated",
-            {"ticket_id": args["ticket_id"], "queue": queue, "reason": args["reason"]},
         )
-        self.set_outputs({"queue": queue})
-        self.charge(escalations=1)
+    ],
+)
+async def escalate(
+    ctx: StageContext,
+    ticket_id: TicketId,
+    reason: Annotated[Text, Described(en="Why the bot gave up", ru="Почему бот не ответил")],
+    topic: Annotated[str, Described(en="Decides the queue", ru="Определяет очередь")] = "other",
+) -> Escalation:
+    queue = topic if topic in TOPICS else "general"
+    ctx.emit("ticket_escalated", {"ticket_id": ticket_id, "queue": queue, "reason": reason})
+    return Escalation(queue=queue)

@@ -28,7 +28,7 @@ from stageflow.exceptions import (
     TypeDeclarationError,
 )
 from stageflow.policy import Limits, Policy
-from stageflow.stages.base import BaseStage
+from stageflow.stages.base import BaseStage, StageContext
 from stageflow.stages.registry import get_stage, get_stages, get_stages_by_category, register_stage
 from stageflow.stages.spec import EventSpec, InputSpec
 from stageflow.tenant import Tenant
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from stageflow.runtime.replay.store import MemoryStore, Store
     from stageflow.runtime.result import SessionResult
     from stageflow.runtime.session import Session
+    from stageflow.stages.functions import Described, stage
     from stageflow.storage import SQLiteStore as SQLiteStore
     from stageflow.storage import SQLStore as SQLStore
 
@@ -54,6 +55,7 @@ __all__ = [
     "CheckpointConflict",
     "CheckpointError",
     "Context",
+    "Described",
     "Event",
     "EventSpec",
     "ExpressionError",
@@ -71,6 +73,7 @@ __all__ = [
     "RegistryError",
     "Session",
     "SessionResult",
+    "StageContext",
     "StageContractError",
     "StageFlowError",
     "StageInterruptedError",
@@ -89,11 +92,13 @@ __all__ = [
     "get_stages_by_category",
     "pipeline_schema",
     "register_stage",
+    "stage",
 ]
 
 # Loaded on first use: declaring a stage needs no graph, and checking a graph needs no asyncio.
 _LATE = {
     "Context": "runtime.core.context",
+    "Described": "stages.functions",
     "Event": "runtime.core.events",
     "MemoryStore": "runtime.replay.store",
     "Pipeline": "graph",
@@ -105,6 +110,7 @@ _LATE = {
     "Store": "runtime.replay.store",
     "check": "graph",
     "pipeline_schema": "graph",
+    "stage": "stages.functions",
 }
 
 if not TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """For testing stages: run one on the real engine and hold it to its spec, or swap in a double."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -18,8 +18,12 @@ from stageflow.runtime.session import Session
 from stageflow.stages import registry
 from stageflow.stages.base import BaseStage
 from stageflow.stages.fields import Signature
+from stageflow.stages.functions import class_of
 from stageflow.stages.spec import spec_of
 from stageflow.values import freeze
+
+Stage: TypeAlias = type[BaseStage] | Callable[..., Any]
+"""A class or a function."""
 
 Inputs: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 """Answers in order, each `{"type", "payload"}`; or one payload for each type."""
@@ -47,20 +51,20 @@ class StageResult:
 
 @contextmanager
 def isolated_stages(
-    doubles: Mapping[str, type[BaseStage]] | None = None, /, **named: type[BaseStage]
+    doubles: Mapping[str, Stage] | None = None, /, **named: Stage
 ) -> Iterator[None]:
     """Swap stages by name, and put the registry back afterwards.
 
-    Inside the block, `register_stage` may also take a name that was taken before it.
+    Inside the block, `stage` and `register_stage` may also take a name that was taken before it.
     """
     with registry.isolation():
         for name, double in {**(doubles or {}), **named}.items():
-            registry.register_stage(name)(double)
+            registry.register_stage(name)(class_of(double))
         yield
 
 
 async def run_stage(
-    stage: type[BaseStage] | str,
+    stage: Stage | str,
     arguments: Mapping[str, Any] | None = None,
     *,
     inputs: Inputs = (),
@@ -74,7 +78,7 @@ async def run_stage(
     The stage's own error is raised as itself. With `raises` it is required and returned instead,
     beside what the failure cost.
     """
-    cls = registry.get_stage(stage) if isinstance(stage, str) else stage
+    cls = registry.get_stage(stage) if isinstance(stage, str) else class_of(stage)
     arguments = dict(arguments or {})
     events: list[Event] = []
     questions: asyncio.Queue[Event | None] = asyncio.Queue()

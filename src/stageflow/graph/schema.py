@@ -1,7 +1,6 @@
 """The JSON Schema of a pipeline, narrowed to what a policy allows."""
 
 import json
-import re
 from sys import float_info
 from typing import Any, Final
 
@@ -9,7 +8,9 @@ from stageflow.document import NODE_CLASSES, Document
 from stageflow.graph.catalog import Catalog
 from stageflow.policy import Limits, Policy
 from stageflow.stages.registry import get_stage
-from stageflow.stages.spec import LOCALES
+from stageflow.stages.schemas import object_schema
+from stageflow.stages.spec import LOCALES, spec_of
+from stageflow.typesystem.json_schema import embedded, references
 from stageflow.values import to_json
 
 Schema = dict[str, Any]
@@ -43,7 +44,7 @@ def pipeline_schema(policy: Policy | None = None) -> Schema:
     for name in ("types", "variables"):
         fields[name]["additionalProperties"] = dict(_TYPE)
     _limit_retries(defs["Retrier"], policy.limits)
-    _list_stages(defs["StageNode"], catalog)
+    _list_stages(defs["StageNode"], catalog, defs)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **document,
@@ -80,25 +81,34 @@ def _limit_retries(definition: Schema, limits: Limits) -> None:
         )
 
 
-def _list_stages(node: Schema, catalog: Catalog) -> None:
+def _list_stages(node: Schema, catalog: Catalog, defs: Schema) -> None:
     node["properties"]["stage"] = {"enum": catalog.names}
     node["allOf"] = [
-        {"if": {"properties": {"stage": {"const": name}}}, "then": _stage(name, catalog)}
+        {"if": {"properties": {"stage": {"const": name}}}, "then": _stage(name, catalog, defs)}
         for name in catalog.names
     ]
 
 
-def _stage(name: str, catalog: Catalog) -> Schema:
-    specs = get_stage(name).get_specs(LOCALES[0])
-    # An unknown argument is only a warning, so the schema offers names and forbids none.
-    arguments = {"properties": _fields(specs["arguments"])}
+def _stage(name: str, catalog: Catalog, defs: Schema) -> Schema:
+    specs, takes = get_stage(name).get_specs(LOCALES[0]), spec_of(get_stage(name)).takes
+    values = embedded(object_schema(takes), f"Stage{catalog.names.index(name)}_", defs)
+    # Neither bucket has to hold a required argument, since the other may.
+    constants: Schema = {"properties": _fields(specs["arguments"])}
+    variables = to_json(constants)
+    for argument, schema in constants["properties"].items():
+        typed = values["properties"][argument]
+        may_be_null = argument not in takes.required
+        schema |= {"anyOf": [typed, {"type": "null"}]} if may_be_null else typed | schema
+    others = values["additionalProperties"]
+    constants |= {"patternProperties": {_COMPUTED: {}}, "additionalProperties": others}
+    variables |= {"patternProperties": {_COMPUTED: {}}, "additionalProperties": others is not False}
     outputs: Schema = {"properties": _fields(specs["outputs"])}
     if catalog[name].outputs is not None:
         outputs |= {"patternProperties": {_COMPUTED: {}}, "additionalProperties": False}
     return {
         "description": specs["description"] or name,
         "properties": {
-            "arguments": {"properties": {"const": arguments, "vars": to_json(arguments)}},
+            "arguments": {"properties": {"const": constants, "vars": variables}},
             "outputs": outputs,
         },
     }
@@ -120,7 +130,7 @@ def _used(document: Schema, defs: Schema) -> Schema:
     used: Schema = {}
     pending = [document]
     while pending:
-        for name in re.findall(r'"\$ref": "#/\$defs/(\w+)"', json.dumps(pending.pop())):
+        for name in sorted(references(pending.pop()) & defs.keys()):
             if name not in used:
                 used[name] = defs[name]
                 pending.append(defs[name])

@@ -152,3 +152,7 @@ class BaseStage:
         """A secret that the host gave the session; `StageContractError` if it gave none."""
         value: str = self.session.secret(name)
         return value
+
+
+class StageContext(BaseStage):
+    """What a function stage is given in a parameter of this type: all that `self` has."""

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator, Mapping
 from math import inf, isfinite
 from typing import Any, Final, NamedTuple, TypeAlias
 
+from stageflow.cel.datatypes import UInt
 from stageflow.exceptions import StageContractError, TypeDeclarationError
 from stageflow.stages.spellings import Names
 from stageflow.typesystem import ANY, Bounds, Type
@@ -28,6 +29,8 @@ class Field(NamedTuple):
     description: Prose = ""
     admits: Type = ANY
     """The type with its bounds. Null for a field that may be left out is the signature's rule."""
+    schema: Mapping[str, Any] | None = None
+    """Its JSON Schema, where that says more than `admits` can."""
 
     @property
     def required(self) -> bool:
@@ -44,6 +47,8 @@ class Signature:
         self.required = frozenset(f.name for f in self.fields.values() if f.required)
         # An output that is missing harms nobody until a node reads it, and that node says so.
         self._enforced = self.required if are_arguments else frozenset()
+        self._awaited = self._enforced
+        """The names whose absence leaves `conform` something to do."""
         self._for_null = {
             f.name: f.default
             for f in self.fields.values()
@@ -71,7 +76,7 @@ class Signature:
             classes = self._plain.get(name, self._plain_rest)
             if classes is not None and type(value) not in classes:
                 return False
-        for name in self._enforced:  # noqa: SIM110 - a generator would double the cost
+        for name in self._awaited:  # noqa: SIM110 - a generator would double the cost
             if name not in values:
                 return False
         return True
@@ -90,6 +95,8 @@ class Signature:
             if value is None and name in self._for_null:
                 conformed[name] = self._for_null[name]
             elif not expected.plainly_fits(value):
+                # A uint would bring its own arithmetic into the reservation.
+                value = int(value) if type(value) is UInt else value
                 # Frozen first: it cannot change between two steps, and it remembers the check.
                 value = conformed[name] = freeze(value, size_limit)
                 if problem := (yield from expected.examine(value)):
@@ -124,6 +131,17 @@ def read_prose(declared: Any) -> Prose:
     if isinstance(declared, Mapping):
         return {str(locale): str(text) for locale, text in declared.items()}
     return "" if declared is None else str(declared)
+
+
+def translate(prose: Prose | None, locale: str | None) -> Prose | None:
+    """With no `locale`, prose keeps all of its translations."""
+    if not isinstance(prose, Mapping):
+        return prose
+    if locale is None:
+        return dict(prose)
+    language = locale.replace("_", "-").partition("-")[0].lower()
+    choices = (locale, language, "en", *prose)
+    return next((prose[choice] for choice in choices if choice in prose), "")
 
 
 def unknown_key(key: Any, known: tuple[str, ...]) -> str:

@@ -15,6 +15,8 @@ _Stage = TypeVar("_Stage", bound=type[BaseStage])
 _stages: dict[str, type[BaseStage]] = {}
 _replaceable: set[str] = set()
 """Inside `isolation`, the names that were taken before it began."""
+_first_taken: dict[str, type[BaseStage]] = {}
+"""The last class that took each name while it was free."""
 _generation = 0
 
 
@@ -29,6 +31,8 @@ def register_stage(name: str) -> Callable[[_Stage], _Stage]:
         _check_stage(cls)
         if "stage_name" not in vars(cls):  # a second name is an alias
             cls.stage_name = name
+        if name not in _stages:
+            _first_taken[name] = cls
         _stages[name] = cls
         _replaceable.discard(name)
         _changed()
@@ -78,19 +82,27 @@ def get_stages_by_category() -> dict[str, list[type[BaseStage]]]:
 
 def unregister_stage(name: str) -> None:
     _stages.pop(name, None)
+    _first_taken.pop(name, None)
     _changed()
 
 
 @contextmanager
 def isolation() -> Iterator[None]:
-    """Let each taken name be registered once more, and undo every registration on the way out."""
+    """Let each taken name be registered once more, and undo the registrations on the way out.
+
+    Those that a module made under new names as it was first imported stay: it will not run again.
+    """
     global _stages, _replaceable
-    outer = _stages, _replaceable
+    outer, loaded = (_stages, _replaceable), set(sys.modules)
     _stages, _replaceable = dict(_stages), set(_stages)
     try:
         yield
     finally:
         _stages, _replaceable = outer
+        imported = sys.modules.keys() - loaded
+        for name, cls in _first_taken.items():
+            if cls.__module__ in imported:
+                _stages.setdefault(name, cls)
         _changed()
 
 

@@ -7,7 +7,7 @@ from stageflow import cel
 from stageflow.exceptions import ExpressionError, StageContractError, TypeDeclarationError
 from stageflow.metering.meters import Amount, check_amount
 from stageflow.stages.docstring import read_docstring
-from stageflow.stages.fields import Field, Prose, Signature, read_fields, read_prose
+from stageflow.stages.fields import Field, Prose, Signature, read_fields, read_prose, translate
 from stageflow.stages.payloads import payload_type, schema_to_json
 from stageflow.stages.spellings import Names
 from stageflow.typesystem import Type
@@ -156,7 +156,7 @@ def _check_payloads(cls: type) -> None:
 
 
 def _reservation(declared: Any) -> dict[str, Amount | cel.Program]:
-    if not isinstance(declared, dict) or not all(isinstance(meter, str) for meter in declared):
+    if not isinstance(declared, Mapping) or not all(isinstance(meter, str) for meter in declared):
         raise StageContractError(f"reserve must map meters to amounts, not {declared!r}")
     return {meter: _amount(meter, amount) for meter, amount in declared.items()}
 
@@ -173,6 +173,8 @@ def _amount(meter: str, amount: Any) -> Amount | cel.Program:
         raise StageContractError(f"reserve.{meter}: only 'args' can be read, not '{unknown[0]}'")
     if missing := sorted(program.unknown_functions):
         raise StageContractError(f"reserve.{meter}: there is no function '{missing[0]}'")
+    if program.reads_time:
+        raise StageContractError(f"reserve.{meter}: now() is not available in a reserve")
     return program
 
 
@@ -181,7 +183,7 @@ def describe(cls: "type[BaseStage]", locale: str | None = None) -> dict[str, Any
     spec = spec_of(cls)
     return {
         "stage_name": getattr(cls, "stage_name", cls.__name__),
-        "description": _translate(spec.description, locale),
+        "description": translate(spec.description, locale),
         "category": cls.category,
         "icon": spec.icon,
         "icon_mono": spec.icon_mono,
@@ -191,17 +193,21 @@ def describe(cls: "type[BaseStage]", locale: str | None = None) -> dict[str, Any
         "allowed_events": [_describe_message(event, locale) for event in cls.allowed_events],
         "allowed_inputs": [_describe_message(asked, locale) for asked in cls.allowed_inputs],
         "reserve": {meter: getattr(held, "source", held) for meter, held in spec.reserve.items()},
+        "secrets": list(spec.secrets),
         "timeout": cls.timeout,
         "skipable": cls.skipable,
     }
 
 
 def _describe_field(field: Field, locale: str | None) -> dict[str, Any]:
+    from stageflow.stages.schemas import field_schema  # here, to keep `import stageflow` short
+
     described = {
         "name": field.name,
         "type": field.type,
         "optional": field.optional,
-        "description": _translate(field.description, locale),
+        "description": translate(field.description, locale),
+        "schema": field_schema(field),
     }
     if field.default is not MISSING:
         described["default"] = to_json(field.default)
@@ -211,16 +217,6 @@ def _describe_field(field: Field, locale: str | None) -> dict[str, Any]:
 def _describe_message(message: EventSpec | InputSpec, locale: str | None) -> dict[str, Any]:
     return {
         **to_json(message._asdict()),
-        "description": _translate(message.description, locale),
+        "description": translate(message.description, locale),
         "payload_schema": schema_to_json(message.payload_schema),
     }
-
-
-def _translate(prose: Prose | None, locale: str | None) -> Prose | None:
-    if not isinstance(prose, Mapping):
-        return prose
-    if locale is None:
-        return dict(prose)
-    language = locale.replace("_", "-").partition("-")[0].lower()
-    choices = (locale, language, LOCALES[0], *prose)
-    return next((prose[choice] for choice in choices if choice in prose), "")

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from stageflow.values import GrownList
 from stageflow.wording import quote, shorten
 
 
@@ -19,7 +20,7 @@ class Bounds(NamedTuple):
         if self.enum is not None and not any(_same(value, option) for option in self.enum):
             options = shorten(", ".join(map(quote, self.enum)), 200)
             return f"expected one of {options}, got {quote(value)}"
-        if isinstance(value, (str, bytes, list, tuple, dict)):
+        if isinstance(value, (str, bytes, list, tuple, dict, GrownList)):
             return self._of_length(len(value))
         if isinstance(value, (int, float)) and not isinstance(value, bool):
             return self._of_number(value)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from stageflow.typesystem.memo import recall, remember
 from stageflow.typesystem.structure import Structure
-from stageflow.values import MAX_DEPTH, type_name
+from stageflow.values import MAX_DEPTH, GrownList, type_name
 from stageflow.wording import dotted, quote
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class _Checker:
         if choices.bounded:
             return (yield from self.check_bounded(expected, value))
         shapes: Sequence[Type | Structure] = ()
-        if isinstance(value, (list, tuple)):
+        if isinstance(value, (list, tuple, GrownList)):
             shapes = choices.lists
         elif isinstance(value, dict):
             shapes = choices.dicts
@@ -166,7 +166,7 @@ def _has_kind(expected: "Type", value: Any) -> bool:
     choices = expected.choices
     if choices.anything or type(value) in choices.scalars:
         return True
-    if isinstance(value, (list, tuple, dict)):
+    if isinstance(value, (list, tuple, dict, GrownList)):
         return bool(choices.dicts if isinstance(value, dict) else choices.lists)
     return not isinstance(value, bool) and isinstance(value, tuple(choices.scalars))
 
@@ -178,6 +178,8 @@ def _check_members(shape: "Type | Structure", value: Any, start: int) -> _Check:
     if isinstance(value, dict):
         value = _last_entries(value, len(value) - start) if start else value
         keys, members = value.keys(), value.values()
+    elif type(value) is GrownList:
+        keys, members = range(start, len(value)), value.since(start)
     else:
         keys, members = range(start, len(value)), value[start:] if start else value
     types: Iterable[Type | None]

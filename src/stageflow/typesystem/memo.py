@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from stageflow.typesystem.structure import Structure
-from stageflow.values import FrozenDict, FrozenList
+from stageflow.values import FrozenDict, FrozenList, GrownList
 
 _MOST_SHAPES: Final = 32
 _NOTHING: Final[Mapping[object, int]] = {}
-_FROZEN: Final = (FrozenList, FrozenDict)
+_FROZEN: Final = (FrozenList, FrozenDict, GrownList)
 
 
 def recall(value: Any) -> Mapping[object, int]:

@@ -9,7 +9,7 @@ from stageflow.typesystem import checker
 from stageflow.typesystem.bounds import Bounds
 from stageflow.typesystem.checker import MAX_CHOICES
 from stageflow.typesystem.structure import Structure
-from stageflow.values import FrozenDict, FrozenList
+from stageflow.values import FrozenDict, FrozenList, GrownList
 from stageflow.wording import clip
 
 _T = TypeVar("_T")
@@ -106,7 +106,7 @@ class Type:
         if choices.bounded:
             parts = self.parts if self.bounds is None else ()
             return frozenset().union(*(part.plain for part in parts))
-        lists = (list, FrozenList) if ANY in choices.lists else ()
+        lists = (list, FrozenList, GrownList) if ANY in choices.lists else ()
         dicts = (dict, FrozenDict) if ANY in choices.dicts else ()
         return choices.scalars.union(lists, dicts)
 
