@@ -6,6 +6,7 @@ start to the end of its node. The longest hold on the event loop is how late a d
 
 import asyncio
 import gc
+import json
 import sys
 import time
 import tracemalloc
@@ -73,6 +74,18 @@ CASES: list[tuple[str, str, Callable[[int], dict[str, Any]]]] = [
     ("Template", "cut short", lambda n: {"template": "{x!r:.0}" * (n // 16), "x": [0] * (n // 4)}),
     ("Template", "padding", lambda n: {"template": f"{{x:0{n},}}", "x": 1}),
     ("Template", "escapes", lambda n: {"template": "{x!a}", "x": "я" * (n // 2)}),
+    ("ParseJson", "empty lists", lambda n: {"text": f"[{'[],' * min(n // 3, 249_000)}0]"}),
+    (
+        "ParseJson",
+        "small objects",
+        lambda n: {"text": json.dumps([{"": 0.5}] * min(n // 16, 249_000))},
+    ),
+    ("WriteJson", "zeros", lambda n: {"value": [0] * (n // 2 - 9)}),
+    ("WriteJson", "deep", lambda n: {"value": nested(n)}),
+    ("ParseCsv", "one column", lambda n: {"text": "a\n" * min(n // 12, 249_000)}),
+    ("ParseCsv", "empty lines", lambda n: {"text": "\n" * (n // 2)}),
+    ("WriteCsv", "empty rows", lambda n: {"rows": [{}] * (n // 5)}),
+    ("WriteCsv", "zeros", lambda n: {"rows": [[0] * (n // 2 - 9)]}),
     ("Assert", "long condition", lambda n: {"condition": f"[{'0,' * 4980}{time.time_ns()}]!=[]"}),
     ("Fail", "a list as message", lambda n: {"message": [0] * (n // 4)}),
     ("Log", "zeros", lambda n: {"values": [0] * (n // 2)}),

@@ -56,8 +56,8 @@ def doubled(times, leaf=1):
     return value
 
 
-def test_there_are_seventeen_and_each_is_described_in_both_languages():
-    assert len(BUILTINS) == 17
+def test_each_is_described_in_both_languages():
+    assert len(BUILTINS) == 21
     for name, cls in BUILTINS.items():
         specs = cls.get_specs()
         for described in (specs, *specs["arguments"], *specs["outputs"]):
@@ -233,6 +233,9 @@ def test_sleep_is_on_the_clock(seconds, status):
         ("Template", {"template": "{x}" * 10_000, "x": "y" * 50_000}),
         ("Template", {"template": "{x:>999}" * 10_000, "x": 1}),
         ("Template", {"template": "{x:" + "%99999Y" * 9 + "}", "x": datetime(2020, 1, 1)}),
+        ("WriteJson", {"value": [[[[[[[[[0] * 40_000]]]]]]]], "indent": 8}),
+        ("WriteCsv", {"rows": [{}] * 10_000, "columns": [""] * 10_000}),
+        ("ParseCsv", {"text": "x" * 2000 + "\n1" * 30_000}),
         ("Concat", {"parts": [""] * 10_000, "separator": "y" * 50_000}),
     ],
 )
@@ -271,6 +274,10 @@ LONG = 200_000
         ("Concat", lambda: {"parts": [[[""] * LONG]]}),
         ("Template", lambda: {"template": "{x}" * LONG, "x": ""}),
         ("PickKeys", lambda: {"src": {}, "keys": [0] * LONG * 5}),
+        ("ParseJson", lambda: {"text": json.dumps([[0]] * LONG)}),
+        ("WriteJson", lambda: {"value": [[0] * LONG]}),
+        ("ParseCsv", lambda: {"text": "a\n" + "\n" * LONG}),
+        ("WriteCsv", lambda: {"rows": [[0] * LONG]}),
         ("MergeDict", lambda: {"src": dict.fromkeys(range(LONG))}),
     ],
 )

@@ -54,6 +54,8 @@ class Full(BaseStage):
 
 def test_a_spec_is_described_as_json():
     specs = register_stage("SpecFull")(Full).get_specs("en")
+    schemas = [field.pop("schema") for field in (*specs["arguments"], *specs["outputs"])]
+    assert schemas == [{"type": "string"}, {"type": "integer"}, {}, {}, {"type": "string"}]
     assert json.loads(json.dumps(specs)) == {
         "stage_name": "SpecFull",
         "description": "Greets",
@@ -87,6 +89,7 @@ def test_a_spec_is_described_as_json():
             }
         ],
         "reserve": {"calls": 1, "tokens": "args.times * 10"},
+        "secrets": [],
         "timeout": 30,
         "skipable": False,
     }
@@ -161,6 +164,31 @@ def test_a_subclass_inherits_what_it_does_not_declare_even_from_an_unregistered_
         ("reserve: {tokens: args.n +}", "reserve.tokens"),
         ("reserve: {tokens: vars.n}", "not 'vars'"),
         ("reserve: {tokens: len(args.n)}", "no function 'len'"),
+        ("reserve: {tokens: int(now())}", "not available in a reserve"),
+        ("icon: x\nargumnets: {a: int}", "did you mean 'arguments'"),
+        ("icon: x\nsecrets: KEY", "secrets must be a list"),
+        ("arguments: {a: {type: int, maximun: 3}}", "arguments.a: .*did you mean 'maximum'"),
+        ("outputs: {a: {description: One, two}}", "outputs.a: unknown key 'two'.*comma"),
+        ("arguments: {a: {type: int, maximum: 3, maximum: 9}}", "'maximum' twice"),
+        ("arguments: [a, a: int]", "listed twice"),
+        ("arguments: {a: strng}", "did you mean 'string'"),
+        ("arguments: {a: list<Ticket>}", "unknown type 'Ticket' .declare it"),
+        ("arguments: {a: list<}", "malformed type"),
+        ("arguments: {a: int<int>}", "there is no type"),
+        ("arguments: {a: 5}", "a type is a string or an object"),
+        ("icon: x\ntypes: {A: B, B: int | A}", "defined by itself"),
+        ("icon: x\ntypes: {string: any}", "cannot name a type"),
+        ("arguments: {a: {optional: 'no'}}", "true or false"),
+        ("arguments: {a: {type: int, default: ten}}", "default: expected int, got str"),
+        ("arguments: {a: {type: int, default: 9, maximum: 3}}", "default: expected at most 3"),
+        ("arguments: {'*': {default: 1}}", "no default"),
+        ("arguments: {a: {maximum: 3}}", "needs the type to be a number, not any"),
+        ("arguments: {a: {type: int, max_length: 3}}", "a string, a list or a map"),
+        ("arguments: {a: {type: list, max_length: -1}}", "whole number from 0"),
+        ("arguments: {a: {type: number, maximum: .nan}}", "maximum is a number"),
+        ("arguments: {a: {type: number, minimum: 2, maximum: 1}}", "above maximum"),
+        ("arguments: {a: {enum: []}}", "one value or more"),
+        ("arguments: {a: {type: string, enum: [yes, no]}}", "needs quotes"),
         ("arguments: text", "mapping or a list"),
         ("arguments: {on: bool}", "put it in quotes"),
     ],
@@ -198,10 +226,63 @@ print(len(stageflow.get_stages()), "yaml" in sys.modules)
 stageflow.register_stage("A")(type("A", (stageflow.BaseStage,), {}))
 """
     done = subprocess.run([sys.executable, "-BOO", "-c", program], capture_output=True, text=True)
-    assert done.stdout == "17 False\n" and "python -OO strips docstrings" in done.stderr
+    assert done.stdout == "21 False\n" and "python -OO strips docstrings" in done.stderr
 
 
 @pytest.mark.parametrize("details", ["bool", "{type: bool, default: false}"])
 def test_an_argument_may_be_called_reserve(details):
     specs = stage(f"icon: x\narguments:\n  reserve: {details}").get_specs()
     assert ([field["name"] for field in specs["arguments"]], specs["reserve"]) == (["reserve"], {})
+
+
+@pytest.mark.parametrize(
+    ("spellings", "fit", "unfit"),
+    [
+        (("string", "str", "String", "text"), "a", ["a"]),
+        (("int", "integer"), 1, True),
+        (("number", "float", "double"), 1, "1"),
+        (("bool", "boolean"), True, 1),
+        (("map", "dict", "object", "Dict", "dict[str, Any]"), {"a": 1}, []),
+        (("list", "array", "List", "list[Any]"), [1], {}),
+        (("list<str>", "list[str]", "List[str]", "string[]", "tuple[str, ...]"), ["a"], [1]),
+        (("map<int>", "dict[str, int]", "Mapping[str, int]"), {"a": 1}, {"a": "1"}),
+        (("str?", "str | None", "Optional[str]", "Union[str, None]"), None, 1),
+        (("bytes",), b"", ""),
+    ],
+)
+def test_a_type_has_its_usual_spellings(spellings, fit, unfit):
+    for spelling in spellings:
+        expected = spec_of(stage(f"arguments:\n  a: {spelling}")).argument_type("a")
+        assert expected.mismatch(fit) is None and expected.mismatch(unfit), spelling
+
+
+def test_each_field_has_a_json_schema():
+    docstring = """
+    types:
+      Line: {sku: string, "note?": string}
+      Tree: {children: list<Tree>}
+    arguments:
+      mode: {type: string, enum: [fast, slow]}
+      limit: {type: number, minimum: 1, maximum: 9}
+      lines: {type: list<Line>, max_length: 3}
+      tree: Tree
+    secrets: [CRM_TOKEN]
+    """
+    specs = stage(docstring).get_specs()
+    text, tree = {"type": "string"}, {"$ref": "#/$defs/Tree"}
+    line = {"type": "object", "properties": {"sku": text, "note": text}, "required": ["sku"]}
+    children = {"children": {"type": "array", "items": tree}}
+    defs = {"Tree": {"type": "object", "properties": children, "required": ["children"]}}
+    assert [field["schema"] for field in specs["arguments"]] == [
+        {"type": "string", "enum": ["fast", "slow"]},
+        {"type": "number", "minimum": 1, "maximum": 9},
+        {"type": "array", "items": line, "maxItems": 3},
+        {**tree, "$defs": defs},
+    ]
+    assert specs["secrets"] == ["CRM_TOKEN"]
+
+
+def test_a_payload_schema_that_cannot_be_read_is_refused():
+    cls = stage(None, allowed_events=[EventSpec("said", None, {"words": 5})])
+    with pytest.raises(StageContractError, match="allowed_events: 'said': 5 is not a type"):
+        register_stage("SpecBad")(cls)

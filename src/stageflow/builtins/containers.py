@@ -9,6 +9,7 @@ from math import inf
 from typing import Any, Final
 
 from stageflow.builtins.base import BuiltinStage
+from stageflow.typesystem.memo import inherit
 from stageflow.values import FrozenDict, FrozenList, assemble, freeze, json_size
 
 BATCH: Final = 128
@@ -55,6 +56,12 @@ class ContainerStage(BuiltinStage):
             self._attempt.require_size(weight + 1)
         elif length > MAX_LENGTH:
             raise self.refusal(f"the result would pass {MAX_LENGTH:,} items")
+
+    async def seal_subset(self, result: Any, weight: int, source: FrozenList | FrozenDict) -> Any:
+        """Freeze a result whose members are all from `source`, and so fit the types that it did."""
+        frozen = await self.seal(result, weight, source.depth)
+        inherit(frozen, source, len(frozen))
+        return frozen
 
     async def seal(self, result: list[Any] | dict[Any, Any], weight: int, deepest: int) -> Any:
         """Freeze a result whose members come from containers at most `deepest` levels deep."""

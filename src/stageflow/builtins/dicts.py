@@ -5,6 +5,7 @@ from typing import Any
 from stageflow.builtins.base import builtin
 from stageflow.builtins.containers import ContainerStage, batches
 from stageflow.stages.spec import field
+from stageflow.typesystem.memo import inherit
 from stageflow.values import FrozenDict, FrozenList
 
 _SOURCE = field("object?", "The object to start from", "Исходный объект")
@@ -47,7 +48,10 @@ class MergeDictStage(_DictStage):
         for batch in batches(over.items()):
             await self._attempt.breathe()
             merged.update(batch)
-        self.set_outputs({"merged": await self.seal(merged, weight, max(over.depth, under.depth))})
+        merged = await self.seal(merged, weight, max(over.depth, under.depth))
+        if not covered:
+            inherit(merged, under, len(under))
+        self.set_outputs({"merged": merged})
 
 
 @builtin(
@@ -62,7 +66,7 @@ class PickKeysStage(_DictStage):
         source = self.mapping("src")
         picked = await self.select(source, self.sequence("keys", nullable=True))
         weight = await self.weigh(picked)
-        self.set_outputs({"result": await self.seal(picked, weight, source.depth)})
+        self.set_outputs({"result": await self.seal_subset(picked, weight, source)})
 
 
 @builtin(
@@ -82,4 +86,4 @@ class DropKeysStage(_DictStage):
             await self._attempt.breathe()
             for key in batch:
                 del rest[key]
-        self.set_outputs({"result": await self.seal(rest, weight, source.depth)})
+        self.set_outputs({"result": await self.seal_subset(rest, weight, source)})

@@ -24,7 +24,7 @@ class _ListStage(ContainerStage):
 
     async def give_subset(self, kept: list[Any], items: FrozenList) -> None:
         weight = await self.weigh(kept)
-        self.set_outputs({"list": await self.seal(kept, weight, items.depth)})
+        self.set_outputs({"list": await self.seal_subset(kept, weight, items)})
 
 
 @builtin(
@@ -112,4 +112,4 @@ class PopListStage(_ListStage):
         weight = self.weight(items) - self.weight(freeze([items[index]]))
         rest = items.copy()
         popped = rest.pop(index)
-        self.set_outputs({"list": await self.seal(rest, weight, items.depth), "popped": popped})
+        self.set_outputs({"list": await self.seal_subset(rest, weight, items), "popped": popped})

@@ -1,5 +1,6 @@
 """Text as a result: printed piece by piece, sized as it grows, and open to interruption."""
 
+import re
 from collections.abc import Callable
 from math import inf
 from typing import Any, Final
@@ -82,6 +83,15 @@ def _host_text(value: Any) -> str:
     if isinstance(value, (int, float)) or cls.__str__ is not object.__str__:
         return str(value)
     return f"<{cls.__name__}>"
+
+
+def unwrapped(text: str) -> str:
+    """Without a byte order mark, or the Markdown fence that a model adds. No line moves."""
+    text = text.lstrip("\ufeff")
+    fence = re.match(r"(\s*+)```[\w-]*+[ \t]*+(?=[\r\n])", text)
+    if fence and (closed := text.rstrip()).endswith("```"):
+        return fence[1] + closed[fence.end() : -3]
+    return text
 
 
 async def printed(stage: BuiltinStage, value: Any, show: Callable[[Any], str] = str) -> str:

@@ -1,0 +1,71 @@
+"""Rows as CSV, in which no text becomes a spreadsheet's formula."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Final
+
+from stageflow.builtins import json_text
+from stageflow.builtins.containers import ContainerStage, batches
+from stageflow.builtins.text import Text
+from stageflow.values import to_json
+
+_FORMULA: Final = re.compile(r"'*+(?:[\t\r\n]|\s*+[-=+@＝＋－＠])")
+"""Marks that are there already count, so that reading takes off only the one that was added."""
+_NEGATIVE: Final = re.compile(r"-[0-9]++(?:[.,][0-9]++)?")
+# Any delimiter, since a spreadsheet splits at the one of its locale.
+_NEEDS_QUOTES: Final = re.compile(r'[",;|\t\r\n]')
+
+
+def guarded(cell: str) -> str:
+    """With the apostrophe that tells a spreadsheet "this is text", where that is needed."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and guarded(cell[1:]) == cell else cell
+
+
+async def written(
+    stage: ContainerStage, rows: Sequence[Any], delimiter: str, columns: Sequence[Any] | None = None
+) -> str:
+    text = Text(stage)
+
+    async def write(cells: Iterable[Any]) -> None:
+        for index, value in enumerate(cells):
+            cell = await _cell(stage, value)
+            if _NEEDS_QUOTES.search(cell):
+                cell = '"' + cell.replace('"', '""') + '"'
+            await text.write(delimiter + cell if index else cell)
+        await text.write("\r\n")
+
+    if columns is None:
+        columns = await _keys(stage, rows) if rows and isinstance(rows[0], dict) else ()
+    if columns:
+        await write(columns)
+    for index, row in enumerate(rows):
+        if isinstance(row, list) and len(row) > len(columns) > 0:
+            raise stage.refusal(f"rows[{index}] has {len(row)} cells for {len(columns)} columns")
+        await write(map(row.get, columns) if isinstance(row, dict) else row)
+    return await text.finish()
+
+
+async def _keys(stage: ContainerStage, rows: Sequence[dict[Any, Any]]) -> list[str]:
+    """In the order of their first appearance."""
+    keys: dict[str, None] = {}
+    for index, row in enumerate(rows):
+        for batch in batches(row):
+            if not all(isinstance(key, str) for key in batch):
+                raise stage.refusal(f"rows[{index}] has a key that is not a string")
+            keys.update(dict.fromkeys(batch))
+            await stage._attempt.breathe()
+        await stage._attempt.breathe()
+    return list(keys)
+
+
+async def _cell(stage: ContainerStage, value: Any) -> str:
+    if isinstance(value, (list, dict)):
+        return await json_text.written(stage, value)
+    value = value if type(value) is str else to_json(value)
+    if isinstance(value, str):
+        return guarded(value)
+    return "" if value is None else json_text.scalar(stage, value)
