@@ -38,9 +38,15 @@ def test_reasoning_is_cut_at_the_reservation(endless):
 
 
 def test_text_past_the_reservation_ends_as_if_the_provider_had_stopped_it():
-    result, _ = ask([*[text("word ")] * 2000, HANG], limits=JUST_ENOUGH)
+    result, _ = ask([*[text("word ")] * 2000, HANG])
     assert (result.outputs["finish_reason"], result.meters["tokens"]) == ("length", RESERVED)
-    assert 100 <= len(result.outputs["text"].split()) < RESERVED
+    assert 100 < len(result.outputs["text"].split()) < RESERVED
+
+
+def test_room_for_the_template_is_not_lent_to_the_reply_where_the_plan_has_no_more():
+    script = answer(*["word "] * 400, tokens=(400, 400))
+    result, _ = ask(script, limits=JUST_ENOUGH)
+    assert (result.status, result.meters["tokens"]) == ("completed", RESERVED)
 
 
 def test_a_reply_of_exactly_max_tokens_is_not_cut():
@@ -98,6 +104,15 @@ def test_what_a_graph_can_provoke_is_reserved_for_in_its_own_run_alone(prompt, t
         result = asyncio.run(Session("r", pipeline, services=server.services, limits=limits).run())
         assert (result.status, result.meters["tokens"]) == ("budget_exceeded", 9010)
         assert reserved_by_a_new_run(server) == RESERVED
+
+
+def test_calls_in_flight_together_raise_the_reservation_once():
+    call = {"id": "a", "type": "stage", "stage": "ChatStage", "arguments": {"const": HELLO}}
+    each = {"id": "each", "type": "map", "items": "[1, 2, 3]", "body": "a", "mode": "parallel"}
+    with model_server(answer("a", tokens=(9, 5000))) as server:
+        pipeline = Pipeline.from_dict({"entry": "each", "nodes": [each, call]})
+        asyncio.run((session := Session("r", pipeline, services=server.services)).run())
+    assert chat_reservation(session, **HELLO)["tokens"] == RESERVED - 100 + 5000
 
 
 def test_a_subclass_keeps_a_reservation_of_its_own():

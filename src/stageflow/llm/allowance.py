@@ -27,6 +27,5 @@ class Allowances:
         input, output = self._of_run.get(session, (0, 0))
         return Allowance(max(input, self.template_tokens), output)
 
-    def grow(self, session: object, by: Allowance) -> None:
-        input, output = self.of(session)
-        self._of_run[session] = Allowance(input + by.input, output + by.output)
+    def grow(self, session: object, to: Allowance) -> None:
+        self._of_run[session] = Allowance(*map(max, self.of(session), to))

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing, nullcontext
+from math import inf
 from typing import TYPE_CHECKING, Any, Unpack
 
 from stageflow.exceptions import StageFlowError
@@ -107,8 +108,9 @@ class _Call:
         most, remaining = self._request.most, self._stage.remaining("tokens")
         if self._offer.name is not None:  # its output has a meter to itself
             return most.output
-        total = most.total if remaining is None else min(most.total, int(remaining))
-        return max(most.output, total - likely_input)
+        # What the input leaves of the reservation is a guess, which the plan must be able to bear.
+        affordable = inf if remaining is None else remaining - most.input
+        return int(max(most.output, min(most.total - likely_input, affordable)))
 
     async def exchange(self, emit: bool) -> None:
         received = self.received

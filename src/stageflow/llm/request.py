@@ -78,7 +78,7 @@ class Request:
         self._text = f"{system or ''}{prompt or ''}{schema_apart or ''}{structured}"
         """All that the model reads."""
         self._is_plain = not (schema_apart or structured)
-        allowance = model.allowances.of(session)
+        self._allowance = allowance = model.allowances.of(session)
         # Tools bring instructions of the template's own.
         template = allowance.input + (model.allowances.template_tokens if self._tools else 0)
         # No tokenizer makes more than one token of a byte.
@@ -115,11 +115,13 @@ class Request:
 
     def learn(self, counted: Usage) -> None:
         """Let later calls reserve what the provider counted beyond this one's reservation."""
-        allowances, most = self.model.allowances, self.most
-        excess = Allowance(max(0, counted.input - most.input), max(0, counted.output - most.output))
-        if any(excess):
-            allowances.grow(self._session, excess)
-        if excess.input and self._is_plain:
+        allowances, had = self.model.allowances, self._allowance
+        more_read, more_written = counted.input - self.most.input, counted.output - self.most.output
+        if more_read > 0 or more_written > 0:
+            allowances.grow(
+                self._session, Allowance(had.input + more_read, had.output + more_written)
+            )
+        if more_read > 0 and self._is_plain:
             # Some tokenizers normalise, and so expand, the text. The rest is the template's.
             expanded = max(_bytes(self._text), _bytes(normalize("NFKC", self._text)))
             if counted.input > expanded + allowances.template_tokens:
