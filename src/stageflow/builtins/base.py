@@ -7,7 +7,7 @@ from typing import Any, Final, TypeVar
 from stageflow import cel
 from stageflow.exceptions import StageContractError
 from stageflow.stages.base import BaseStage
-from stageflow.stages.registry import register_stage
+from stageflow.stages.registry import add_stage
 from stageflow.stages.spec import declare
 from stageflow.values import MISSING, FrozenDict, FrozenList, freeze, type_name
 
@@ -23,7 +23,7 @@ _compile = lru_cache(maxsize=8)(cel.compile)
 def builtin(icon: str, en: str, ru: str, **fields: Any) -> Callable[[_Stage], _Stage]:
     """Register a stage under its class name, with a spec that needs no YAML parser."""
     spec = declare(icon=icon, description={"en": en, "ru": ru}, **{"outputs": {}, **fields})
-    return lambda cls: register_stage(cls.__name__)(spec(cls))
+    return lambda cls: add_stage(cls.__name__, spec(cls))
 
 
 class BuiltinStage(BaseStage):

@@ -9,7 +9,6 @@ from math import inf
 from typing import Any, Final
 
 from stageflow.builtins.base import BuiltinStage
-from stageflow.typesystem.memo import inherit
 from stageflow.values import FrozenDict, FrozenList, assemble, freeze, json_size
 
 BATCH: Final = 128
@@ -60,8 +59,15 @@ class ContainerStage(BuiltinStage):
     async def seal_subset(self, result: Any, weight: int, source: FrozenList | FrozenDict) -> Any:
         """Freeze a result whose members are all from `source`, and so fit the types that it did."""
         frozen = await self.seal(result, weight, source.depth)
-        inherit(frozen, source, len(frozen))
+        self.keep_checks(frozen, source, len(frozen))
         return frozen
+
+    def keep_checks(self, result: Any, source: Any, count: int) -> None:
+        """Spare the checker the first `count` members of `result`, which are from `source`."""
+        if hasattr(source, "passed"):
+            from stageflow.typesystem.memo import inherit  # not for `import stageflow` to load
+
+            inherit(result, source, count)
 
     async def seal(self, result: list[Any] | dict[Any, Any], weight: int, deepest: int) -> Any:
         """Freeze a result whose members come from containers at most `deepest` levels deep."""

@@ -5,7 +5,6 @@ from typing import Any
 from stageflow.builtins.base import builtin
 from stageflow.builtins.containers import ContainerStage, batches
 from stageflow.stages.spec import field
-from stageflow.typesystem.memo import inherit
 from stageflow.values import FrozenDict, FrozenList
 
 _SOURCE = field("object?", "The object to start from", "Исходный объект")
@@ -50,7 +49,7 @@ class MergeDictStage(_DictStage):
             merged.update(batch)
         merged = await self.seal(merged, weight, max(over.depth, under.depth))
         if not covered:
-            inherit(merged, under, len(under))
+            self.keep_checks(merged, under, len(under))
         self.set_outputs({"merged": merged})
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from stageflow.stages.spec import EventSpec, InputSpec, describe
+from stageflow.stages.spec import EventSpec, InputSpec
 from stageflow.tenant import Tenant
 from stageflow.values import thaw
 
@@ -78,6 +78,8 @@ class BaseStage:
     @classmethod
     def get_specs(cls, locale: str | None = None) -> dict[str, Any]:
         """The stage's spec as JSON, with its prose in `locale`."""
+        from stageflow.stages.describing import describe
+
         return describe(cls, locale)
 
     @classmethod

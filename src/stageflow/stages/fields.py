@@ -1,18 +1,19 @@
 """A spec's arguments and outputs: reading them, and holding values to them."""
 
 from collections.abc import Generator, Iterator, Mapping
+from itertools import count
 from math import inf, isfinite
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple
 
 from stageflow.cel.datatypes import UInt
 from stageflow.exceptions import StageContractError, TypeDeclarationError
+from stageflow.stages.spec import LOCALES, Prose
 from stageflow.stages.spellings import Names
 from stageflow.typesystem import ANY, Bounds, Type
 from stageflow.values import MISSING, ReadOnlyDict, freeze
 from stageflow.wording import closest, quote
 
-Prose: TypeAlias = str | Mapping[str, str]
-"""A text, or a text for each locale."""
+_FIELDS_PER_PAUSE: Final = 4
 
 BOUNDS: Final = ("enum", "minimum", "maximum", "max_length")
 FIELD_KEYS: Final = ("type", "optional", "default", "description", *BOUNDS)
@@ -59,12 +60,11 @@ class Signature:
             f.name: f.admits.or_null() if f.optional or f.default is not MISSING else f.admits
             for f in self.fields.values()
         }
-        self._plain: dict[str, frozenset[type] | None] = {}
-        """The classes that fit each field as they are; `None` for all."""
-        for name, field in self.fields.items():
-            kept = field.admits if name in self._for_null else self._types[name]
-            self._plain[name] = None if kept.admits_anything else kept.plain
-        self._plain_rest = self._plain.get("*", frozenset())
+        self._unchanged = {
+            name: field.admits if name in self._for_null else self._types[name]
+            for name, field in self.fields.items()
+        }
+        """For each field, the values that `conform` passes on as they are."""
 
     def type_of(self, name: str) -> Type | None:
         """What a graph may give as `name`, or get; `None` if there is no such field."""
@@ -73,8 +73,10 @@ class Signature:
     def plainly_fits(self, values: Mapping[str, Any]) -> bool:
         """Whether `conform` would have nothing to do. Every call of a stage asks this."""
         for name, value in values.items():
-            classes = self._plain.get(name, self._plain_rest)
-            if classes is not None and type(value) not in classes:
+            expected = self._unchanged.get(name) or self._unchanged.get("*")
+            if expected is None or not (
+                type(value) in expected.plain or expected.plainly_fits(value)
+            ):
                 return False
         for name in self._awaited:  # noqa: SIM110 - a generator would double the cost
             if name not in values:
@@ -87,7 +89,7 @@ class Signature:
         """The values as they are to be passed on, or `StageContractError`; in short steps."""
         if missing := self._enforced - values.keys():
             raise self.refusal(where, min(missing), " is required")
-        conformed = dict(values)
+        conformed, examined = dict(values), count(1)
         for name, value in values.items():
             expected = self.type_of(name)
             if expected is None:
@@ -101,7 +103,8 @@ class Signature:
                 value = conformed[name] = freeze(value, size_limit)
                 if problem := (yield from expected.examine(value)):
                     raise self.refusal(where, name, problem)
-                yield
+                if not next(examined) % _FIELDS_PER_PAUSE:
+                    yield
         return ReadOnlyDict(conformed)
 
     def refusal(self, where: str, name: str, problem: str) -> StageContractError:
@@ -140,7 +143,7 @@ def translate(prose: Prose | None, locale: str | None) -> Prose | None:
     if locale is None:
         return dict(prose)
     language = locale.replace("_", "-").partition("-")[0].lower()
-    choices = (locale, language, "en", *prose)
+    choices = (locale, language, LOCALES[0], *prose)
     return next((prose[choice] for choice in choices if choice in prose), "")
 
 

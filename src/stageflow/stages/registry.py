@@ -26,19 +26,24 @@ def register_stage(name: str) -> Callable[[_Stage], _Stage]:
         raise RegistryError('register_stage needs a name: write @register_stage("Name")')
 
     def register(cls: _Stage) -> _Stage:
-        if name in _stages and name not in _replaceable:
-            raise RegistryError(f"stage '{name}' already registered")
         _check_stage(cls)
-        if "stage_name" not in vars(cls):  # a second name is an alias
-            cls.stage_name = name
-        if name not in _stages:
-            _first_taken[name] = cls
-        _stages[name] = cls
-        _replaceable.discard(name)
-        _changed()
-        return cls
+        return add_stage(name, cls)
 
     return register
+
+
+def add_stage(name: str, cls: _Stage) -> _Stage:
+    """Register a class unchecked, so that its spec is read only once something needs it."""
+    if name in _stages and name not in _replaceable:
+        raise RegistryError(f"stage '{name}' already registered")
+    if "stage_name" not in vars(cls):  # a second name is an alias
+        cls.stage_name = name
+    if name not in _stages:
+        _first_taken[name] = cls
+    _stages[name] = cls
+    _replaceable.discard(name)
+    _changed()
+    return cls
 
 
 def _check_stage(cls: type[BaseStage]) -> None:

@@ -19,7 +19,6 @@ _CONTAINERS_PER_PAUSE: Final = 512
 _MEMBERS_PER_PAUSE: Final = 8192
 _MEMBERS_PER_CONTAINER: Final = _MEMBERS_PER_PAUSE // _CONTAINERS_PER_PAUSE
 """What a container, or a union's next choice, costs however small the value."""
-_CHARACTERS_PER_MEMBER: Final = 16
 _WORTH_REMEMBERING: Final = 64
 """Below this much work, reading a container again is better than the memory for its memo."""
 
@@ -139,11 +138,9 @@ class _Checker:
 
     def check_bounded(self, expected: "Type", value: Any) -> _Check:
         """Part by part, since each has bounds of its own. Only a host can write such a type."""
-        if expected.bounds is not None and _has_kind(expected, value):
-            if isinstance(value, str):
-                self.work += len(value) // _CHARACTERS_PER_MEMBER
-            if (breach := expected.bounds.breach(value)) is not None:
-                return Fault(breach, 1)
+        bounds = expected.bounds
+        if bounds is not None and _has_kind(expected, value) and (breach := bounds.breach(value)):
+            return Fault(breach, 1)
         nearest = None
         for part in expected.parts:
             if part.plainly_fits(value):

@@ -118,8 +118,22 @@ class Type:
         return [*self.parts, *(one for one in held if isinstance(one, Type))]
 
     def plainly_fits(self, value: Any) -> bool:
-        """Whether the class of `value` is enough to tell that it fits."""
-        return type(value) in self.plain or self.admits_anything
+        """Whether a glance, at its class and at its bounds, tells that `value` fits."""
+        if type(value) in self.plain or self.admits_anything:
+            return True
+        for classes, bounds in self._narrowed:
+            if type(value) in classes and bounds.breach(value) is None:
+                return True
+        return False
+
+    @cached_property
+    def _narrowed(self) -> list[tuple[frozenset[type], Bounds]]:
+        """The classes of which an instance fits if it is within the bounds beside them."""
+        if self.bounds is not None:
+            return [(part.plain, self.bounds) for part in self.parts]
+        return (
+            [each for part in self.parts for each in part._narrowed] if self.choices.bounded else []
+        )
 
     def examine(self, value: Any) -> Generator[None, None, str | None]:
         """`mismatch` in steps of about a millisecond, since a graph chooses how long it takes."""

@@ -7,9 +7,8 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from stageflow.exceptions import RegistryError
 from stageflow.stages.base import BaseStage, StageContext
-from stageflow.stages.fields import Prose
 from stageflow.stages.registry import register_stage
-from stageflow.stages.spec import EventSpec, InputSpec
+from stageflow.stages.spec import EventSpec, InputSpec, Prose
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

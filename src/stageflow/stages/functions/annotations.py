@@ -13,8 +13,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError
 
 from stageflow.exceptions import StageContractError
-from stageflow.stages.fields import Field, Prose
+from stageflow.stages.fields import Field
 from stageflow.stages.functions import Described
+from stageflow.stages.spec import Prose
 from stageflow.typesystem.json_schema import DEFS, Schema, SchemaReader, inlined, reachable
 from stageflow.wording import clip, dotted
 

@@ -15,6 +15,7 @@ from pydantic_core import PydanticSerializationError
 from stageflow.exceptions import StageContractError
 from stageflow.stages.fields import Signature
 from stageflow.stages.functions.annotations import Annotation, first_problem, spell
+from stageflow.typesystem import Type
 from stageflow.values import MISSING, ReadOnlyDict, freeze, thaw
 
 MAX_MEMBERS: Final = 250_000
@@ -95,7 +96,7 @@ class Parameter:
     def _convert(self, value: Any, offset: int) -> Any:
         try:
             # Not strictly, since the value is in its JSON form. The checker was strict with that.
-            return self._annotation.adapter.validate_python(
+            return self._annotation.adapter.validator.validate_python(
                 thaw(value), strict=False, by_name=False
             )
         except pydantic.ValidationError as error:
@@ -117,19 +118,18 @@ class Parameters(Signature):
             if each.factory is not None or not each.is_ready:
                 ready: set[type] = {float} if each.is_float else set()
                 ready |= {type(None)} if each.field.default is None else set()
-                plain = self._plain[name]
-                self._plain[name] = frozenset(ready if plain is None else ready & plain)
-        self._plain_rest = self._plain.get("*", frozenset())
-        self._awaited |= {name for name, each in self._parameters.items() if each.factory}
+                self._unchanged[name] = Type(name, scalars=ready & self._unchanged[name].plain)
+        self._factories = {each.field.name: each.factory for each in parameters if each.factory}
+        self._awaited |= set(self._factories)
 
     def conform(
         self, values: Mapping[str, Any], where: str, size_limit: float = inf
     ) -> Generator[None, None, ReadOnlyDict]:
         conformed = Converted((yield from super().conform(values, where, size_limit)))
         objects = conformed.objects = dict(conformed)
-        for name, each in self._parameters.items():
-            if each.factory is not None and objects.get(name) is None:
-                objects[name] = each.factory()
+        for name, factory in self._factories.items():
+            if objects.get(name) is None:
+                objects[name] = factory()
         for name, value in conformed.items():
             each = self._parameters.get(name) or self._parameters["*"]
             is_unset = value is None and (each.field.default is None or each.factory is not None)

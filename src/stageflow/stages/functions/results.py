@@ -24,7 +24,7 @@ _AS_THEY_ARE: Final = frozenset({str, int, float, bool, NoneType, bytes, FrozenL
 class Result:
     def __init__(self, annotation: Any, description: str, scope: Mapping[str, Any]) -> None:
         read = Annotation(annotation, "serialization", scope)
-        self._adapter = read.adapter
+        self._validator, self._serializer = read.adapter.validator, read.adapter.serializer
         self._is_json = read.is_only("float", "bytes", "list", "dict")
         """Whether the checker's own look at the output is all that it needs."""
         self._is_loose = read.is_only("float", "bytes", "list", "dict", "any")
@@ -56,8 +56,8 @@ class Result:
 
     def _as_json(self, stage: BaseStage, returned: Any) -> Any:
         try:
-            sound = self._adapter.validate_python(returned, strict=True)
-            return self._adapter.dump_python(sound, mode="json", by_alias=True, warnings=False)
+            sound = self._validator.validate_python(returned, strict=True)
+            return self._serializer.to_python(sound, mode="json", by_alias=True, warnings=False)
         except ValidationError as error:
             path, text = first_problem(error)
         except (PydanticSerializationError, UnicodeDecodeError) as error:
