@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     pure: bool
     allowed_events: Sequence[EventSpec]
     allowed_inputs: Sequence[InputSpec]
+    reservation: Callable[[Mapping[str, Any], Mapping[str, Any], Any], Mapping[str, Any]]
     description: Prose
     icon: str
     icon_mono: bool

@@ -34,6 +34,8 @@ def stage_class(
     declared["arguments"] = {each.field.name: each.field for each in parameters}
     declared["outputs"] = {field.name: field for field in result.fields}
     namespace = {key: held for key, held in options.items() if key not in KEYS}
+    if "reservation" in namespace:
+        namespace["reservation"] = staticmethod(namespace["reservation"])
     namespace |= {"__module__": function.__module__, "_declared": declared}
     cls: Any = type(name, (StageContext,), namespace | {"run": _runner(function, context, result)})
     cls._spec = spec_of(cls)._replace(takes=Parameters(parameters))
