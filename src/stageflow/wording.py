@@ -1,6 +1,8 @@
 """What messages share: cutting an echoed text short, and finding the name that was meant."""
 
 from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 from typing import Final
 
 from stageflow.values import type_name
@@ -18,6 +20,38 @@ def closest(word: str, names: Iterable[str], likeness: float = 0.6) -> str | Non
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word, names, 1, likeness)), None)
+
+
+def misspelt(word: str, names: Iterable[str]) -> str | None:
+    """The name that `word` looks like a typo of: a letter off, or two in a long name.
+
+    Case, `_` and `-` do not count, nor does the ending that the names of stages or errors share.
+    """
+    stem, plain = _spellings(word)
+    spelt = sorted((name, *_spellings(name)) for name in names if name != word)
+    for slips in range(1 + (len(stem) > 2) + (len(stem) > 7)):
+        for name, its_stem, its_plain in spelt:
+            if _within(stem, its_stem, slips) or (
+                its_stem != its_plain and _within(plain, its_plain, slips)
+            ):
+                return name
+    return None
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    plain = name.casefold().replace("_", "").replace("-", "")
+    return plain.removesuffix("stage").removesuffix("error") or plain, plain
+
+
+def _within(one: str, other: str, slips: int) -> bool:
+    """Whether that many letters added, dropped, changed or swapped make the two the same."""
+    if not slips or abs(len(one) - len(other)) > slips:
+        return one == other
+    same = sum(takewhile(bool, map(eq, one, other)))
+    one, other = one[same:], other[same:]
+    mended = [(one[1:], other[1:]), (one[1:], other), (one, other[1:])]
+    mended.append((one[1:2] + one[:1] + one[2:], other))
+    return any(_within(*pair, slips - 1) for pair in mended)
 
 
 def printable(text: str) -> str:

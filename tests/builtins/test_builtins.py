@@ -154,8 +154,6 @@ def test_unique_is_not_slowed_by_equal_hashes_or_shared_values():
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("SetValue", {}, "argument 'value' is required"),
-        ("AppendList", {"list": []}, "argument 'value' is required"),
         ("AppendList", {"list": "a", "value": 1}, "'list' must be a list, got str"),
         ("ExtendList", {"items": None}, "'items' must be a list, got null"),
         ("Increment", {"current": True}, "'current' must be a number, got bool"),

@@ -210,9 +210,9 @@ def test_a_stage_that_exits_fails_the_run_and_is_billed(host):
 
 
 def test_warnings_come_before_the_run_except_for_variables_that_it_is_given(host):
-    graph = host.chain(stage("a", "IncrementStage", detla=2), artifacts=["given", "absent"])
+    graph = host.chain(stage("a", "SetValueStage", value="{{x}}"), artifacts=["given", "absent"])
     warned = host.run("run", graph, "--var", "given=1").stderr
-    assert "did you mean 'delta'?" in warned
+    assert "is not filled in" in warned
     assert "variable 'absent'" in warned
     assert "variable 'given'" not in warned
 

@@ -45,7 +45,14 @@ CASES = [
         "a: stage 'Nope' not found in registry",
     ),
     (
-        graph(stage("a", name="GraphCount", outputs={"totl": "n", "m.$": "1"})),
+        graph(
+            stage(
+                "a",
+                name="GraphCount",
+                arguments={"vars": ["text"]},
+                outputs={"totl": "n", "m.$": "1"},
+            )
+        ),
         "unknown_output",
         "/nodes/0/outputs/totl",
         "a: stage 'GraphCount' has no output 'totl'",
@@ -283,7 +290,7 @@ def test_blocks_and_subpipelines_share_the_ceiling():
 
 
 def test_warnings_do_not_fail_validation():
-    arguments = {"vars": {"txt": "nam"}, "const": {"start.$": "count + lenn(vars.host)"}}
+    arguments = {"vars": {"text": "nam"}, "const": {"start.$": "vars.host ? count : 1"}}
     document = graph(
         entry("a", name="Ada"),
         stage("a", "big", "GraphCount", arguments=arguments),
@@ -302,11 +309,8 @@ def test_warnings_do_not_fail_validation():
             "a.arguments.const.start.$: unknown name 'count'",
             "did you mean 'vars.count'?",
         ),
-        ("unknown_function", "a.arguments.const.start.$: unknown function 'lenn'", None),
-        ("unknown_argument", "a: stage 'GraphCount' has no argument 'txt'", "did you mean 'text'?"),
-        ("missing_argument", "a: stage 'GraphCount' requires the argument 'text'", None),
-        ("reservation_exceeded", "big: reserves 1000 tokens, and the policy allows 999", None),
         ("unused_subpipeline", "[spare] no node calls this subpipeline", None),
+        ("reservation_exceeded", "big: reserves 1000 tokens, and the policy allows 999", None),
     ]
 
 

@@ -92,7 +92,11 @@ def test_max_tokens_cannot_shrink_the_reservation(max_tokens):
 
 def ask_unchecked(arguments):
     with model_server(answer("a")) as server:
-        session = chat_session(server.services, arguments={"const": arguments})
+        # Computed from the frame, since validation would refuse a literal before any run.
+        computed = {
+            f"{name}.$": f"vars.?unset.orValue({json.dumps(v)})" for name, v in arguments.items()
+        }
+        session = chat_session(server.services, arguments={"const": computed})
         try:
             return asyncio.run(session.run()), server.requests
         except StageContractError as error:

@@ -58,6 +58,8 @@ class Builder:
         at = Where([], routine=name, level=level)
         end = self.terminal_node(at) if self.tape.chance(80) else None
         first = self.road(at, end, (1 if name else 2) + self.tape.below(3))
+        if name and end is None:  # validation lets a caller ask only for what some terminal returns
+            at.nodes.append({"id": "aside", "type": "terminal", "artifacts": ["a"]})
         variables = {"a": self.tape.below(4), "b.$": "vars.a + 1", "t": "", "l": [], "fuel": 2}
         self.add(at, "entry", variables=variables, next=first)
         types = {"a": "int", "l": "list<any>"} if self.tape.chance(15) else {}

@@ -113,7 +113,7 @@ def test_a_flood_of_early_answers_meets_the_deadline(caplog):
 @pytest.mark.parametrize(
     "body",
     [
-        [stage("body", "SleepStage", const={"seconds": 5, "extra.$": FRESH_TEXT})],
+        [stage("body", "RtScript", const={"extra.$": FRESH_TEXT}, vars={"do": "nap"})],
         [
             node("body", "parallel", branches=["f", "nap"], cancel_on_error=False),
             stage("f", "FailStage", const={"message.$": FRESH_TEXT}),
@@ -232,9 +232,7 @@ def test_a_list_that_fitted_is_refused_once_it_grows_wrong(declared, problem):
 @pytest.mark.parametrize(
     "branch",
     [
-        stage(
-            "a", "CopyValueStage", const={f"a{index}.$": "vars.text + '!'" for index in range(9)}
-        ),
+        stage("a", "LogStage", const={f"a{index}.$": "vars.text + '!'" for index in range(9)}),
         stage("a", "CopyValueStage", const={"value.$": "vars.text + '!'"}),
         stage("a", "CopyValueStage", outputs={"y.$": "[[1]]", "z.$": "vars.text + '!'"}),
     ],

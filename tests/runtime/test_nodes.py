@@ -54,7 +54,7 @@ def test_a_field_that_the_stage_did_not_return_is_an_error():
 
 def test_a_condition_must_give_a_bool():
     with pytest.raises(stageflow.TypeCheckError, match=r"c\.condition: must be a bool, got int"):
-        run(graph(node("c", "condition", condition="1", then="end"), end()))
+        run(graph(node("c", "condition", condition="vars.n", then="end"), end()), n=1)
 
 
 def test_an_expressions_error_names_its_node_and_field():
@@ -71,7 +71,7 @@ def test_a_terminal_cannot_forge_the_engines_status():
 
 
 def test_a_write_of_the_wrong_type_is_refused_whole():
-    outputs = {"ok.$": "1", "order.$": "{'items': [{'qty': 'two'}]}"}
+    outputs = {"ok.$": "1", "order.$": "{'items': [{'qty': string(size(vars))}]}"}
     types = {"Item": {"qty": "int"}, "Order": {"items": "list<Item>"}}
     running = session(
         graph(script("n1", outputs=outputs), types=types, variables={"order": "Order"}), n1=nap(0)

@@ -6,16 +6,18 @@ and `functions` holds every operator and function beside the rule for what it co
 
 from stageflow.cel.cost import DEFAULT_LIMIT, NOW, Allowance
 from stageflow.cel.datatypes import Type, UInt
-from stageflow.cel.errors import CompileError
-from stageflow.cel.program import Program, compile
+from stageflow.cel.errors import CompileError, Mistake
+from stageflow.cel.program import Program, compile, function_names
 
 __all__ = [
     "DEFAULT_LIMIT",
     "NOW",
     "Allowance",
     "CompileError",
+    "Mistake",
     "Program",
     "Type",
     "UInt",
     "compile",
+    "function_names",
 ]

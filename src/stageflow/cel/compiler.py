@@ -11,10 +11,11 @@ from typing import Any, Final
 from stageflow.cel import access, calls, containers, control
 from stageflow.cel.containers import LOOPS, Loop
 from stageflow.cel.cost import Code, Evaluation, comparing
-from stageflow.cel.datatypes import TYPES
-from stageflow.cel.errors import CompileError, UnknownName, blank_controls
+from stageflow.cel.datatypes import KINDS, TYPES
+from stageflow.cel.errors import CompileError, Mistake, UnknownName, blank_controls
 from stageflow.cel.functions import FUNCTIONS, NAMESPACES, usage
 from stageflow.cel.functions.table import Function
+from stageflow.cel.mistakes import Span
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
 from stageflow.values import MISSING, freeze
 
@@ -32,6 +33,11 @@ class Compiler:
         """For each free variable, the keys read from it. `None` stands for any other use."""
         self.unknown_functions: set[str] = set()
         self.reads_time = False
+        self.paths: dict[tuple[str, ...], None] = {}
+        """Each `name.field.field` that is read from a free variable, as an ordered set."""
+        self.suspects: dict[Span, Mistake] = {}
+        """Each free variable, unknown function, and literal that its operator cannot take."""
+        self.has_bad_operand = False
 
     def compile(self, node: Node) -> Code:
         if type(node) is not Call:
@@ -55,8 +61,12 @@ class Compiler:
 
     def variable(self, node: Name, steps: list[access.Step], key: str | None) -> Code:
         self.cost += comparing(node.name) + (0 if steps else 6)
-        if ".".join([node.name, *(field for field, _ in steps)]) not in TYPES:
+        path = (node.name, *(field for field, _ in steps))
+        if ".".join(path) not in TYPES:
             self.reads.setdefault(node.name, set()).add(key)
+            self.suspects[node.start, node.end] = Mistake("name", node.name)
+            if steps:
+                self.paths[path] = None
         return access.variable(node.name, steps)
 
     def select(self, node: Select) -> Code:
@@ -112,19 +122,28 @@ class Compiler:
         if type(target) is not Name or target.name not in NAMESPACES or self.local(target):
             return node
         name = f"{target.name}.{node.name}"
-        if name not in _NAMES and node.name in _NAMES:
+        if name not in NAMES and node.name in NAMES:
             return node
         return Call(node.start, node.end, node.depth, name, None, node.arguments, target.start)
 
     def call(self, node: Call) -> Code:
         operands = node.arguments if node.target is None else [node.target, *node.arguments]
-        if node.name not in _NAMES:
+        if node.name not in NAMES:
+            before = len(self.suspects)
             for operand in operands:  # never run, but their mistakes and their variables count
                 self.compile(operand)
+            if node.target is not None and len(node.arguments) > 1:
+                while len(self.suspects) > before:  # perhaps the variables of a misspelt macro
+                    self.suspects.popitem()
+            self.suspects[node.start, node.end] = Mistake("function", node.name)
             return self.unknown(node.name)
         function = FUNCTIONS.get((node.name, node.target is not None, len(operands)))
         if function is None:
             raise self.misused(node)
+        kinds = tuple(map(_written_kind, operands))
+        if any(kinds) and not function.may_take(kinds):
+            listed = ", ".join(kind or "any" for kind in kinds)
+            self.bad_operand(node, f"no overload of '{node.name}' takes ({listed})")
         if node.name == "in":
             container = self.reader(operands[1], _string_in(operands[0]))(operands[1])
             return self.apply(function, operands, [self.compile(operands[0]), container])
@@ -145,16 +164,27 @@ class Compiler:
         self.unknown_functions.add(name)
 
         def fail(run: Evaluation) -> Any:
-            raise UnknownName("function", name, _NAMES)
+            raise UnknownName("function", name, NAMES)
 
         return fail
 
+    def bad_operand(self, node: Node, text: str) -> None:
+        self.suspects[node.start, node.end] = Mistake("operand", text)
+        self.has_bad_operand = True
+
+    def expect(self, user: str, operand: Node, wanted: str, *kinds: str) -> None:
+        if (kind := _written_kind(operand)) and kind not in kinds:
+            self.bad_operand(operand, f"{user} needs {wanted}, not {kind}")
+
     def logical(self, node: Call) -> Code:
+        for operand in node.arguments:
+            self.expect(f"'{node.name}'", operand, "a bool", "bool")
         self.cost += 2
         left, right = map(self.compile, node.arguments)
         return control.logical(node.name, left, right)
 
     def conditional(self, node: Call) -> Code:
+        self.expect("'?'", node.arguments[0], "a bool", "bool")
         self.cost += 2
         condition, then, otherwise = map(self.compile, node.arguments)
         return control.conditional(condition, then, otherwise)
@@ -211,6 +241,7 @@ class Compiler:
         count = form.shapes.get(len(node.arguments))
         if count is None:
             raise self.misused(node)
+        self.expect(node.name, node.target, "a list or a map", "list", "map")
         target = self.compile(node.target)
         outside, self.cost = self.cost, 3 + 2 * len(node.arguments)
         with self.declared(node.arguments[:count]) as slot:
@@ -249,6 +280,13 @@ class Compiler:
         if node.end - node.start > 60:
             return "..." + blank_controls(self.source[node.end - 57 : node.end])
         return blank_controls(self.source[node.start : node.end])
+
+
+def _written_kind(node: Node) -> str | None:
+    """The type of a literal; `None` for what only an evaluation can tell."""
+    if type(node) is Literal:
+        return KINDS[type(node.value)]
+    return "list" if type(node) is ListOf else "map" if type(node) is MapOf else None
 
 
 def _string_in(node: Node) -> str | None:
@@ -290,4 +328,4 @@ _MACRO_USAGE: Final = {
     "optFlatMap": "optional.optFlatMap(x, optional)",
     **{name: f"items.{name}({form.usage})" for name, form in LOOPS.items()},
 }
-_NAMES: Final = dict.fromkeys(key[0] for key in [*FUNCTIONS, *_MACROS])
+NAMES: Final = dict.fromkeys([*(key[0] for key in FUNCTIONS), *(key[0] for key in _MACROS)])

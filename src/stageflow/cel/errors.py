@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from heapq import nsmallest
 from itertools import islice
-from typing import Any, Final
+from typing import Any, Final, Literal, NamedTuple
 
 from stageflow.exceptions import ExpressionError, NestingError
-from stageflow.wording import closest, shorten
+from stageflow.wording import misspelt, shorten
 
 _ECHO: Final = 40
 _EXCERPT: Final = 36
@@ -36,6 +36,16 @@ class CompileError(ExpressionError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reason, self.source, self.offset)
+
+
+class Mistake(NamedTuple):
+    """Something in an expression that fails whenever it is evaluated."""
+
+    kind: Literal["name", "function", "operand"]
+    text: str
+    """The unknown name or function, or else what is wrong with the operand."""
+    certain: bool = False
+    """Whether every evaluation fails."""
 
 
 class ResultNestingError(ExpressionError, NestingError):
@@ -90,5 +100,5 @@ def hint(wanted: object, known: Iterable[object]) -> str:
     names = [n for n in islice(known, 500) if type(n) is str and abs(len(n) - len(wanted)) <= 3]
     letters = set(wanted)
     likeliest = nsmallest(5, names, key=lambda name: len(letters.symmetric_difference(name)))
-    meant = closest(wanted, likeliest, 0.7)
+    meant = misspelt(wanted, likeliest)
     return f" (did you mean {echo(meant)}?)" if meant else ""

@@ -32,15 +32,17 @@ _RESERVED: Final = frozenset(
 _MEANT: Final = {"and": "&&", "or": "||"}
 
 
-def parse(source: str) -> Node:
+def parse(source: str) -> tuple[Node, int]:
+    """The tree, and the number of tokens."""
     if len(source) > MAX_LENGTH:
         reason = f"the expression is longer than {MAX_LENGTH:,} characters"
         raise CompileError(reason, source, MAX_LENGTH)
     parser = _Parser(source)
+    tokens = len(parser.tokens)
     tree = parser.expression(0, 0)
     if parser.kind != "end":
         raise parser.unexpected("an operator")
-    return tree
+    return tree, tokens
 
 
 class _Parser:

@@ -1,11 +1,11 @@
 """A compiled expression."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 from functools import lru_cache
 from typing import Any, Final
 
 from stageflow.cel.cost import Allowance, Code, Evaluation
-from stageflow.cel.errors import CompileError, Failure
+from stageflow.cel.errors import CompileError, Failure, Mistake
 from stageflow.cel.results import export
 from stageflow.exceptions import ExpressionError
 from stageflow.values import FROZEN
@@ -17,7 +17,18 @@ _DEFAULT: Final = Allowance()
 class Program:
     """An expression that is ready to run, any number of times and from any thread."""
 
-    __slots__ = ("_code", "_cost", "_reads", "names", "reads_time", "source", "unknown_functions")
+    __slots__ = (
+        "_code",
+        "_cost",
+        "_has_bad_operand",
+        "_reads",
+        "names",
+        "paths",
+        "reads_time",
+        "source",
+        "tokens",
+        "unknown_functions",
+    )
 
     def __init__(self, source: str) -> None:
         # Here, so that a program with no expression never builds the table of functions.
@@ -26,13 +37,18 @@ class Program:
 
         compiler = Compiler(source)
         try:
-            code = compiler.compile(parse(source))
+            tree, tokens = parse(source)
+            code = compiler.compile(tree)
         except RecursionError:
             raise CompileError(_NO_STACK, source, 0) from None
         self._code = _with_locals(code, compiler.slots) if compiler.slots else code
         self._cost = compiler.cost
         self._reads = compiler.reads
+        self._has_bad_operand = compiler.has_bad_operand
         self.source: Final = source
+        self.tokens: Final = tokens
+        self.paths: Final = tuple(compiler.paths)
+        """Each `name.field.field` that it reads, as a tuple of those parts."""
         self.names: Final = frozenset(compiler.reads)
         """The variables that the expression expects among its bindings."""
         self.unknown_functions: Final = frozenset(compiler.unknown_functions)
@@ -50,6 +66,22 @@ class Program:
         """The keys read from a binding, or `None` if it is used whole or by a computed key."""
         keys = self._reads.get(name, ())
         return None if None in keys else frozenset(key for key in keys if key is not None)
+
+    def mistakes(self, bound: Set[str]) -> list[Mistake]:
+        """What is wrong whatever the values, if those of `bound` are the only bindings."""
+        if self.names <= bound and not self.unknown_functions and not self._has_bad_operand:
+            return []
+        from stageflow.cel.compiler import Compiler
+        from stageflow.cel.mistakes import find_mistakes
+        from stageflow.cel.parser import parse
+
+        # Again, since a sound program has no use for its tree, and does not keep it.
+        compiler, (tree, _) = Compiler(self.source), parse(self.source)
+        try:
+            compiler.compile(tree)
+            return find_mistakes(tree, compiler.suspects, bound)
+        except RecursionError:
+            return []
 
     def evaluate(self, bindings: Mapping[str, Any], allowance: Allowance | None = None) -> Any:
         """The value of the expression. A list or a map comes back read-only.
@@ -99,3 +131,9 @@ def compile(source: str) -> Program:
     if not isinstance(source, str):
         raise ExpressionError(f"an expression must be a string, not {type(source).__name__}")
     return _cached(source) if len(source) <= _CACHED_LENGTH else Program(source)
+
+
+def function_names() -> Collection[str]:
+    from stageflow.cel.compiler import NAMES
+
+    return NAMES

@@ -33,7 +33,7 @@ from stageflow.cli.terminal import (
 )
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
 from stageflow.graph.files import JsonError, read_json
-from stageflow.graph.problems import quote
+from stageflow.wording import quote
 
 if TYPE_CHECKING:
     from rich.console import Console

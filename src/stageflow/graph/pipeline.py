@@ -1,11 +1,18 @@
 """The public face of a pipeline document."""
 
+from collections.abc import Iterable
+from copy import deepcopy
 from os import PathLike
 from typing import Any, Final, Self
 
+from stageflow.document import Node
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
+from stageflow.graph.ahead import nodes_ahead
+from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.estimate import Estimate, estimate
+from stageflow.graph.cost.known import Known
 from stageflow.graph.files import read_json
+from stageflow.graph.graph import Graph
 from stageflow.graph.reader import Reader
 from stageflow.graph.salvage import with_the_rest
 from stageflow.graph.validation import find_problems
@@ -22,6 +29,7 @@ class Pipeline:
     def __init__(self, document: Any) -> None:
         self._reader = Reader(document)
         self._runnable: set[object] = set()
+        self._resumable: object = None
         self.root = self._reader.root
         self.compiled: Any = None
         """Where the runtime keeps its compiled form."""
@@ -42,6 +50,16 @@ class Pipeline:
         """Read a JSON file. Bad JSON is a `PipelineDefinitionError` with its line and column."""
         return cls(read_json(path))
 
+    @property
+    def entry(self) -> str:
+        """The id of the node where a run starts."""
+        return self.root.start
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """Copies of the main graph's nodes, each with its `id`, its `type` and its fields."""
+        return tuple(deepcopy(self.root.document.nodes))
+
     def to_dict(self) -> dict[str, Any]:
         """A fresh copy of the document as it was given."""
         return self._reader.write(self.root)
@@ -52,22 +70,39 @@ class Pipeline:
 
     def collect_errors(self, policy: Policy | None = None) -> list[str]:
         """The messages that `validate` would raise."""
-        problems = find_problems(self.root, policy or _OPEN, plan=True, warnings=False)
+        problems = find_problems(self.root, policy or _OPEN, plan=True)
         return [problem.message for problem in problems]
 
     def estimate(self, policy: Policy | None = None) -> Estimate:
         """The least and the most that a finished run reserves of each meter. Never refuses."""
-        return estimate(self.root, policy or _OPEN)
+        return estimate(self.root, Known(Catalog(policy or _OPEN)))
 
     def require_runnable(self, policy: Policy | None = None) -> None:
-        """`validate`, less what the run refuses by itself when it gets there."""
+        """`validate`, less what the policy refuses, which the run does when it gets there."""
         policy = policy or _OPEN
         if _outlook(policy) not in self._runnable:
             self._require(policy, plan=False)
 
+    def require_resumable(
+        self, policy: Policy | None = None, ahead: Iterable[tuple[Graph, str]] = ()
+    ) -> None:
+        """`require_runnable` for a run that is under way, and can go on to the nodes `ahead`.
+
+        Only what those lead to is refused for being certain to fail, and no size is too large.
+        """
+        policy = policy or _OPEN
+        outlook = _outlook(policy)
+        if outlook in self._runnable:
+            return
+        reach = nodes_ahead(ahead)
+        if reach or outlook != self._resumable:
+            if problems := find_problems(self.root, policy, plan=False, ahead=reach):
+                raise PipelineValidationError(problems)
+            self._resumable = outlook
+
     def _require(self, policy: Policy, *, plan: bool) -> None:
         outlook = _outlook(policy)
-        if problems := find_problems(self.root, policy, plan=plan, warnings=False):
+        if problems := find_problems(self.root, policy, plan=plan):
             raise PipelineValidationError(problems)
         if len(self._runnable) >= _REMEMBERED_POLICIES:
             self._runnable.clear()

@@ -1,18 +1,19 @@
-"""Collecting problems: their places, their wording's limits, and "did you mean"."""
+"""Collecting problems: their places, and "did you mean"."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Final, Literal, NamedTuple
 
 from stageflow.document import Path
 from stageflow.document.base import MAX_NAME
 from stageflow.exceptions import Problem
 from stageflow.graph.ceilings import MAX_PROBLEMS
-from stageflow.values import type_name
-from stageflow.wording import closest, shorten
+from stageflow.wording import clip, misspelt, printable, quote
 
-_ECHO: Final = 60
 _STEP: Final = 2 * MAX_NAME  # only a key that is refused for its length, or unknown, is longer
-_HINT_WORK: Final = 500_000
+_HINT_WORK: Final = 200_000
+_LISTED: Final = 12
+
+Severity = Literal["error", "warning"]
 
 
 class Place(NamedTuple):
@@ -50,7 +51,7 @@ class Report:
         text: str,
         hint: str | None = None,
         *,
-        severity: Literal["error", "warning"] = "error",
+        severity: Severity = "error",
         label: str | None = None,
         position: tuple[int, int] | None = None,
     ) -> None:
@@ -70,36 +71,16 @@ class Report:
         """A "did you mean". Comparing is slow, so one report gets only so much of it."""
         if self.full or not isinstance(word, str):
             return None
-        work = len(choices) * (len(word) + 4) ** 2 // 4
+        work = len(choices) * (8 + len(word) // 4)
         if work > self._hint_work:
             return None
         self._hint_work -= work
-        meant = closest(word, choices)
+        meant = misspelt(word, choices)
         return f"did you mean {quote(meant)}?" if meant is not None else None
 
-
-def printable(text: str) -> str:
-    """`text` with control characters escaped, so that a message stays one harmless line."""
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
-def clip(text: str, length: int = _ECHO) -> str:
-    return printable(shorten(text, length))
-
-
-def quote(value: object) -> str:
-    """A tenant's value, short enough to echo."""
-    if isinstance(value, str):
-        return f"'{clip(value)}'"
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**_ECHO):
-        return repr(value)
-    return type_name(value)
-
-
-def dotted(path: Iterable[str | int], start: str = "") -> str:
-    """A path as people write it: `route.cases[1].when`."""
-    steps = (f"[{step}]" if isinstance(step, int) else f".{clip(step)}" for step in path)
-    text = "".join(steps)
-    return printable(start) + text if start else text.removeprefix(".")
+    def suggest_among(self, word: str, choices: Collection[str], plural: str) -> str | None:
+        """A "did you mean", or else the choices if they are few."""
+        if not 0 < len(choices) <= _LISTED:
+            return self.suggest(word, choices)
+        listed = ", ".join(sorted(map(clip, choices)))
+        return self.suggest(word, choices) or f"the {plural} are {listed}"

@@ -17,8 +17,9 @@ from stageflow.document.base import MAX_NAME, NO_KEYS
 from stageflow.exceptions import NestingError, PipelineDefinitionError
 from stageflow.graph.ceilings import MAX_NESTING, MAX_NODES
 from stageflow.graph.graph import Graph
-from stageflow.graph.problems import Place, Report, clip, dotted
+from stageflow.graph.problems import Place, Report
 from stageflow.values import freeze, thaw
+from stageflow.wording import clip, dotted
 
 
 class Spelling(NamedTuple):

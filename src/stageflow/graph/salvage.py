@@ -15,7 +15,7 @@ from stageflow.graph.validation import find_problems
 from stageflow.policy import Policy
 
 _CEILINGS: Final = frozenset({"too_many_nodes", "too_deep"})
-_NEED_EVERY_LINK: Final = frozenset({"handler_in_body", "no_entry"})
+_NEED_EVERY_LINK: Final = frozenset({"handler_in_body", "no_entry", "unknown_artifact"})
 
 
 def with_the_rest(shape: list[Problem], raw: Any, policy: Policy) -> list[Problem]:
@@ -29,7 +29,7 @@ def with_the_rest(shape: list[Problem], raw: Any, policy: Policy) -> list[Proble
         return shape
     rest = [
         problem
-        for problem in find_problems(root, policy, plan=True, warnings=False)
+        for problem in find_problems(root, policy, plan=True)
         if problem.code not in _NEED_EVERY_LINK
         and not f"{problem.pointer}/".startswith(tuple(stand_ins))
     ]

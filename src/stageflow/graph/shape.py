@@ -13,7 +13,8 @@ from msgspec import inspect as spec
 
 from stageflow.document import NODE_CLASSES, Document, Path
 from stageflow.document.base import is_name
-from stageflow.graph.problems import Place, Report, dotted, quote
+from stageflow.graph.problems import Place, Report
+from stageflow.wording import dotted, quote
 
 _KINDS: Final[dict[type[spec.Type], tuple[str, Any]]] = {
     spec.StrType: ("a string", str),

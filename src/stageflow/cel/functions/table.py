@@ -43,7 +43,7 @@ class Overload(Struct):
 class Function:
     """The overloads that share a name, a style of call and a number of arguments."""
 
-    __slots__ = ("_by_kinds", "by_class", "name", "overloads")
+    __slots__ = ("_by_kinds", "_possible", "by_class", "name", "overloads")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -51,6 +51,7 @@ class Function:
         self.by_class: dict[type, Any] = {}
         """Entries by the class of the last argument, then of the first. `learn` fills it."""
         self._by_kinds: dict[tuple[str, ...], Entry | None] = {}
+        self._possible: dict[tuple[str | None, ...], bool] = {}
 
     def learn(self, *arguments: Any) -> Entry:
         """The entry for one or two arguments whose classes are not yet in `by_class`."""
@@ -61,6 +62,12 @@ class Function:
         table = self.by_class.setdefault(classes[1], {}) if classes[1:] else self.by_class
         table[classes[0]] = entry
         return entry
+
+    def may_take(self, kinds: tuple[str | None, ...]) -> bool:
+        """Whether an overload fits these, where `None` stands for a kind that is not yet known."""
+        if kinds not in self._possible:
+            self._possible[kinds] = any(all(map(_fits, o.kinds, kinds)) for o in self.overloads)
+        return self._possible[kinds]
 
     def call(self, run: Evaluation, *arguments: Any) -> Any:
         apply, metered = self._match(arguments) or (self._convert_and_call, True)
@@ -88,8 +95,8 @@ class Function:
         return self._by_kinds[kinds]
 
 
-def _fits(wanted: str, kind: str) -> bool:
-    return wanted in (kind, "any")
+def _fits(wanted: str, kind: str | None) -> bool:
+    return kind is None or wanted in (kind, "any")
 
 
 FUNCTIONS: Final[dict[tuple[str, bool, int], Function]] = {}

@@ -1,19 +1,18 @@
 """`Pipeline.estimate`: the least and the most that a finished run reserves."""
 
+from collections.abc import Container
 from typing import Any, Final, NamedTuple
 
 from stageflow.document import MapNode, Node, StageNode, most_attempts
 from stageflow.exceptions import NestingError
-from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.known import Known
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
 from stageflow.graph.cost.span import FREE, TOO_LARGE, Span, unbounded
 from stageflow.graph.graph import Graph
-from stageflow.graph.problems import quote
 from stageflow.graph.walks import depth_first, reverse
 from stageflow.metering.meters import LARGEST, Amount, plain_number
-from stageflow.policy import Policy
+from stageflow.wording import quote
 
 _ONE: Final = Span(1, 1)
 
@@ -47,8 +46,9 @@ class Estimate(NamedTuple):
         }
 
 
-def estimate(root: Graph, policy: Policy) -> Estimate:
-    calls, known = Calls(root), Known(Catalog(policy))
+def estimate(root: Graph, known: Known, only: Container[str] | None = None) -> Estimate:
+    """For every meter, or those in `only`."""
+    calls = Calls(root)
     spenders: dict[str, set[Graph]] = {
         "steps": set(calls.graphs),
         "iterations": {graph for graph in calls.graphs if graph.of_type(MapNode)},
@@ -64,6 +64,7 @@ def estimate(root: Graph, policy: Policy) -> Estimate:
     meters = {
         name: _Tally(name, known, set(depth_first(graphs, callers).order)).total(root)
         for name, graphs in spenders.items()
+        if only is None or name in only
     }
     return Estimate(meters, nodes)
 

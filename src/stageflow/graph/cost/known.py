@@ -24,6 +24,17 @@ class Known:
         self._units = _ALL_EXPRESSIONS
         self._reservations: dict[int, dict[str, Amount | None]] = {}
         self._lengths: dict[str, int | None] = {}
+        self._constants: dict[str, Any] = {}
+        self.errors: dict[str, str] = {}
+        """Why each expression failed that reads nothing, by its source."""
+
+    def constant(self, program: cel.Program) -> Any:
+        """The value that `program` has in every run, or `MISSING`."""
+        if program.names or program.reads_time:
+            return MISSING
+        if program.source not in self._constants:
+            self._constants[program.source] = self._evaluate(program, {})
+        return self._constants[program.source]
 
     def reservation(self, graph: Graph, node: StageNode) -> dict[str, Amount | None]:
         """What each attempt reserves of each meter; None where the data decides."""
@@ -74,7 +85,7 @@ class Known:
             program = graph.program(source)
         except StageFlowError:
             return MISSING
-        return MISSING if program.names or program.reads_time else self._evaluate(program, {})
+        return self.constant(program)
 
     def _evaluate(self, program: cel.Program, bindings: Mapping[str, Any]) -> Any:
         allowance = cel.Allowance(max(min(self._units, _EACH_EXPRESSION), 0))
@@ -82,8 +93,9 @@ class Known:
             return program.evaluate(bindings, allowance)
         except BudgetExceeded:
             self._units -= _EACH_EXPRESSION
-        except StageFlowError:
-            pass
+        except StageFlowError as error:
+            if not bindings:
+                self.errors[program.source] = str(error)
         finally:
             self._units -= allowance.peak
         return MISSING
@@ -92,7 +104,7 @@ class Known:
 def _written_length(source: str) -> int | None:
     """The length of a list such as `[vars.a, vars.b]`."""
     try:
-        tree = parse(source)
+        tree, _ = parse(source)
     except (StageFlowError, RecursionError):
         return None
     if not isinstance(tree, ListOf) or any(entry.optional for entry in tree.entries):

@@ -1,42 +1,71 @@
 """Validation: every rule, over a pipeline and all of its subpipelines."""
 
-from stageflow.document import StageNode
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from math import inf
+
 from stageflow.exceptions import Problem
 from stageflow.graph.catalog import Catalog
-from stageflow.graph.ceilings import MAX_TRIAL_STEPS
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
-from stageflow.graph.validation.calls import check_call
 from stageflow.graph.validation.dataflow import Dataflow
 from stageflow.graph.validation.declared import check_types
+from stageflow.graph.validation.failures import Failures
 from stageflow.graph.validation.plan import check_plan
 from stageflow.graph.validation.reach import check_reach
 from stageflow.graph.validation.structure import check_cycles, check_structure
 from stageflow.graph.validation.warnings import add_warnings
+from stageflow.graph.validation.work import MAX_WORK, PER_ENTRY, PER_NODE, OutOfWork, Work
 from stageflow.policy import Limits, Policy
 
 _NO_LIMITS = Limits()
 
 
-def find_problems(root: Graph, policy: Policy, *, plan: bool, warnings: bool) -> list[Problem]:
-    """What makes the graph unfit to run; with `plan`, what the policy refuses too."""
+def find_problems(
+    root: Graph,
+    policy: Policy,
+    *,
+    plan: bool,
+    warnings: bool = False,
+    ahead: Mapping[Graph, Set[str]] | None = None,
+) -> list[Problem]:
+    """What makes the graph unfit to run; with `plan`, what the policy refuses too.
+
+    `ahead` is for a run that is under way, and has the ids of the nodes that it can still reach.
+    No other node is refused for failing when reached, and the work has no bound.
+    """
     report, catalog = Report(), Catalog(policy)
-    flows = [Dataflow(graph, report) for graph in root.family()]
-    for flow in flows:
-        check_structure(flow.graph, report)
-    sound, turns = not report.problems, iter(range(MAX_TRIAL_STEPS))
-    for flow in flows:
-        graph = flow.graph
-        flow.check()
-        for node in graph.of_type(StageNode):
-            check_call(graph, node, catalog, report)
-        check_types(graph, catalog, report, turns)
-        if not policy.allow_cycles:
-            check_cycles(graph, report)
-        if plan:
-            check_plan(graph, catalog, report)
+    work = Work(MAX_WORK if ahead is None else inf)
+    flows = [Dataflow(graph, report, work) for graph in root.family()]
+    failures = Failures(catalog, report, work)
+    try:
+        for flow in flows:
+            work.spend(_size(flow.graph))
+            check_structure(flow.graph, report)
+        sound = not report.problems
+        for flow in flows:
+            graph = flow.graph
+            flow.check()
+            typed = check_types(graph, report)
+            failures.check(flow, None if ahead is None else ahead.get(graph, set()), typed=typed)
+            if not policy.allow_cycles:
+                check_cycles(graph, report)
+            if plan:
+                check_plan(graph, catalog, report)
+    except OutOfWork:
+        text = "the pipeline is too large to check: it has too many expressions, links or names"
+        hint = "write long data as a literal rather than in an expression, or split the pipeline"
+        report.add("too_large", root.place, text, hint)
+        return report.problems
     if sound:
         check_reach(root, policy.limits if plan else _NO_LIMITS, report)
     if warnings and not report.full:
-        add_warnings(flows, catalog, report)
+        with suppress(OutOfWork):  # warnings never change the verdict
+            add_warnings(flows, failures, Work(MAX_WORK // 2))
     return report.problems
+
+
+def _size(graph: Graph) -> int:
+    document = graph.document
+    entries = sum(map(len, graph.successors.values())) + len(document.variables)
+    return PER_NODE * (len(document.nodes) + len(document.types)) + PER_ENTRY * entries

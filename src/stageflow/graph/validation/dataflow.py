@@ -3,11 +3,14 @@
 from typing import Any, NamedTuple
 
 from stageflow.cel import CompileError, Program
+from stageflow.cel.parser import MAX_LENGTH
 from stageflow.document import EXPRESSION, EntryNode, Node, Path
 from stageflow.document.base import MAX_NAME, Wanted, declare_copies
 from stageflow.graph.graph import Graph
-from stageflow.graph.problems import Report, clip, dotted, quote
+from stageflow.graph.problems import Report
+from stageflow.graph.validation.work import PER_ENTRY, Work
 from stageflow.graph.walks import depth_first
+from stageflow.wording import clip, dotted, quote
 
 
 class Expression(NamedTuple):
@@ -23,10 +26,12 @@ class Dataflow:
 
     _node: Node
 
-    def __init__(self, graph: Graph, report: Report) -> None:
+    def __init__(self, graph: Graph, report: Report, work: Work) -> None:
         self.graph = graph
+        self._work = work
         self.report = report
-        self.written: set[str] = set()
+        self.written: dict[str, int] = {}
+        """Each variable that is written, and in how many places."""
         self.read: dict[str, tuple[Node, Path]] = {}
         """Each variable that is read, and the first place that reads it."""
         self.expressions: list[Expression] = []
@@ -48,29 +53,35 @@ class Dataflow:
                 self._check_order(node)
 
     def reads(self, name: str, *path: str | int) -> None:
+        self._work.spend(PER_ENTRY)
         if name not in self.read and self._is_name(name, path):
             self.read[name] = self._node, path
 
     def writes(self, name: str | None, *path: str | int) -> None:
-        if name is not None and name not in self.written and self._is_name(name, path):
-            self.written.add(name)
+        self._work.spend(PER_ENTRY)
+        if name is not None and (name in self.written or self._is_name(name, path)):
+            self.written[name] = self.written.get(name, 0) + 1
 
     def names(self, name: str, *path: str | int) -> None:
+        self._work.spend(PER_ENTRY)
         self._is_name(name, path)
 
     def evaluates(
         self, source: Any, *path: str | int, wanted: Wanted | None = None, output: bool = False
     ) -> None:
         node, position = self._node, None
+        self._work.spend(PER_ENTRY)
         try:
             if isinstance(source, str):
                 program = self.graph.program(source)
                 if program.reads_time:
                     self.refuse("unknown_function", "a run does not offer now()", *path)
                 self.expressions.append(Expression(node, path, program, wanted, output))
+                self._work.spend_on(program)
                 return
             text = f"an expression is a string, not {quote(source)}"
         except CompileError as error:
+            self._work.spend(10 + 3 * min(len(source), MAX_LENGTH))
             text = clip(str(error).partition("\n")[0], 300)
             position = (error.line, error.column)
         self._compiles = False
@@ -78,9 +89,11 @@ class Dataflow:
         self.report.add("invalid_expression", place, text, label=label, position=position)
 
     def passes_on(self, literal: Any, *path: str | int) -> None:
+        self._work.spend(PER_ENTRY)
         self.literals.append((self._node, path, literal))
 
     def catches(self, errors: list[str], *path: str | int) -> None:
+        self._work.spend(PER_ENTRY * len(errors))
         self.caught.append((self._node, path, errors))
 
     def refuse(self, code: str, text: str, *path: str | int) -> None:

@@ -1,22 +1,18 @@
-"""The rules about declared types: that they make sense, and that the graph agrees with them."""
+"""The rules about declared types themselves."""
 
-from collections.abc import Iterator, Mapping
-
-from stageflow.document import EXPRESSION, EntryNode, Node, Path, StageNode
-from stageflow.graph.catalog import Catalog
+from stageflow.document import Path
 from stageflow.graph.graph import Graph
-from stageflow.graph.problems import Report, clip, dotted, quote
+from stageflow.graph.problems import Report
 from stageflow.graph.walks import depth_first
-from stageflow.stages.fields import Field
 from stageflow.typesystem import BUILT_IN, MAX_CHOICES, Type
+from stageflow.wording import clip, dotted, quote
 
 
-def check_types(graph: Graph, catalog: Catalog, report: Report, turns: Iterator[int]) -> None:
-    """`turns` are the steps that the whole document has left for checking its literals."""
+def check_types(graph: Graph, report: Report) -> bool:
+    """Whether values can be held to them."""
     _check_names(graph, report)
     _check_aliases(graph, report)
-    if _check_unions(graph, report) and graph.variable_types:
-        _Agreement(graph, report, turns).check(catalog)
+    return _check_unions(graph, report)
 
 
 def _check_names(graph: Graph, report: Report) -> None:
@@ -72,54 +68,3 @@ def _check_unions(graph: Graph, report: Report) -> bool:
                 report.add("invalid_type", place, text, label=dotted((section, key)))
                 sound = False
     return sound
-
-
-class _Agreement:
-    def __init__(self, graph: Graph, report: Report, turns: Iterator[int]) -> None:
-        self.graph = graph
-        self.turns = turns
-        self.types = graph.variable_types
-        self.report = report
-        self.conflicts: dict[tuple[Type, Type], bool] = {}
-
-    def check(self, catalog: Catalog) -> None:
-        for node in self.graph.document.nodes:
-            for source, destination in node.expose.items():
-                if source in self.types:
-                    what = f"expose copies vars.{clip(source)}, which"
-                    self.compare(node, ("expose", source), destination, self.types[source], what)
-            if isinstance(node, EntryNode):
-                self.literals(node)
-            elif isinstance(node, StageNode) and (spec := catalog[node.stage].spec):
-                self.arguments(node, spec.arguments or {})
-                self.outputs(node, spec.outputs or {})
-
-    def literals(self, entry: EntryNode) -> None:
-        for name, value in entry.variables.items():
-            if name in self.types and (mismatch := self.types[name].mismatch(value, self.turns)):
-                place = self.graph.locate(entry, "variables", name)
-                self.report.add("type_mismatch", place, f"vars.{clip(name)}{clip(mismatch, 300)}")
-
-    def arguments(self, node: StageNode, fields: Mapping[str, Field]) -> None:
-        keyed = isinstance(node.arguments.vars, dict)
-        for argument, name in node.bindings()[1].items():
-            if argument in fields:
-                path = ("arguments", "vars", argument) if keyed else ("arguments", "vars")
-                hinted = fields[argument].admits
-                self.compare(node, path, name, hinted, f"argument {quote(argument)}")
-
-    def outputs(self, node: StageNode, fields: Mapping[str, Field]) -> None:
-        for output, name in node.outputs.items():
-            if output in fields and not output.endswith(EXPRESSION):
-                hinted = fields[output].admits
-                self.compare(node, ("outputs", output), name, hinted, f"output {quote(output)}")
-
-    def compare(self, node: Node, path: Path, name: str, other: Type, what: str) -> None:
-        declared = self.types.get(name)
-        if declared is None:
-            return
-        if (declared, other) not in self.conflicts:
-            self.conflicts[declared, other] = declared.conflicts_with(other)
-        if self.conflicts[declared, other]:
-            text = f"{what} is {other}, but vars.{clip(name)} is declared {declared}"
-            self.report.add("type_mismatch", self.graph.locate(node, *path), text)

@@ -5,8 +5,9 @@ from math import inf
 from stageflow.document import NODE_CLASSES, Node, StageNode, live_retriers, most_attempts
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.graph import Graph
-from stageflow.graph.problems import Report, printable
+from stageflow.graph.problems import Report
 from stageflow.policy import Limits
+from stageflow.wording import printable
 
 
 def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:

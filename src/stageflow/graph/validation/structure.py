@@ -6,7 +6,8 @@ from itertools import chain
 from stageflow.document import EntryNode, MapNode, ParallelNode, SubpipelineNode, TryNode
 from stageflow.exceptions import NestingError
 from stageflow.graph.graph import Graph
-from stageflow.graph.problems import Report, clip, dotted, printable, quote
+from stageflow.graph.problems import Report
+from stageflow.wording import clip, dotted, printable, quote
 
 
 def check_structure(graph: Graph, report: Report) -> None:

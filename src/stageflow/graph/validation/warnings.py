@@ -2,30 +2,37 @@
 
 from collections import defaultdict
 
-from stageflow.document import EXPRESSION, Node, Path, StageNode, SubpipelineNode, WaitNode
-from stageflow.graph.catalog import Catalog
-from stageflow.graph.cost.known import Known
+from stageflow.document import Node, Path, SubpipelineNode, WaitNode
 from stageflow.graph.graph import Graph
-from stageflow.graph.problems import Report, dotted, quote
+from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
-from stageflow.stages.spec import StageSpec
+from stageflow.graph.validation.error_classes import ErrorClasses
+from stageflow.graph.validation.failures import Failures
+from stageflow.graph.validation.fields import check_fields
+from stageflow.graph.validation.placeholders import check_placeholders
+from stageflow.graph.validation.reservations import check_reservations
+from stageflow.graph.validation.work import Work
+from stageflow.wording import clip, dotted, quote
 
 
-def add_warnings(flows: list[Dataflow], catalog: Catalog, report: Report) -> None:
+def add_warnings(flows: list[Dataflow], failures: Failures, work: Work) -> None:
+    catalog, report, known = failures.catalog, failures.report, failures.known
+    is_valid = not report.problems
     inputs = _inputs([flow.graph for flow in flows])
-    known = Known(catalog)
+    error_classes = ErrorClasses(catalog, report)
     for flow in flows:
         graph = flow.graph
         if graph.name is not None and graph not in inputs:
             report.warn("unused_subpipeline", graph.place, "no node calls this subpipeline")
         _unreachable(graph, report)
         _unwritten(flow, inputs.get(graph, set()), report)
-        _unknown_names(flow, report)
+        _doubtful_expressions(flow, failures)
         _untyped_answers(flow, report)
-        for node in graph.of_type(StageNode):
-            if not report.full and (spec := catalog[node.stage].spec):
-                _arguments(graph, node, spec, report)
-                _reservation(graph, node, known, report)
+        error_classes.check(flow)
+    check_reservations(flows[0].graph, known, report, together=is_valid)
+    for flow in flows:
+        check_fields(flow, catalog, report, work)
+        check_placeholders(flow, report, work)
 
 
 def _inputs(graphs: list[Graph]) -> dict[Graph, set[str]]:
@@ -47,12 +54,13 @@ def _unreachable(graph: Graph, report: Report) -> None:
 def _unwritten(flow: Dataflow, inputs: set[str], report: Report) -> None:
     graph = flow.graph
     read: dict[str, tuple[Node, Path]] = dict(flow.read)
-    for node, path, program, *_ in flow.expressions:
+    firsts = {expression.program.source: expression for expression in reversed(flow.expressions)}
+    for node, path, program, *_ in reversed(firsts.values()):
         for name in sorted(program.fields("vars") or ()):
             read.setdefault(name, (node, path))
     # Declaring a variable of the main graph says that the host supplies it.
     given = inputs if graph.name else graph.variable_types.keys()
-    written = flow.written.union(given)
+    written = {*flow.written, *given}
     advice = None if graph.name else "if the host supplies it, declare it under 'variables'"
     for name, (node, path) in read.items():
         if name not in written and not report.full:
@@ -61,16 +69,14 @@ def _unwritten(flow: Dataflow, inputs: set[str], report: Report) -> None:
             report.warn("unwritten_variable", graph.locate(node, *path), text, hint)
 
 
-def _unknown_names(flow: Dataflow, report: Report) -> None:
-    for node, path, program, *_ in flow.expressions:
-        names = program.names - ({"vars", "output"} if path[0] == "outputs" else {"vars"})
-        for kind, unknown in (("name", names), ("function", program.unknown_functions)):
-            if unknown:
-                name = min(unknown)
-                hint = f"did you mean {quote('vars.' + name)}?" if kind == "name" else None
-                text = f"unknown {kind} {quote(name)}"
-                place, label = flow.graph.locate(node, *path), dotted(path, node.id)
-                report.add(f"unknown_{kind}", place, text, hint, severity="warning", label=label)
+def _doubtful_expressions(flow: Dataflow, failures: Failures) -> None:
+    for expression in flow.expressions:
+        failures.report_mistakes(flow.graph, expression, certain=False)
+        node, path, program, *_ = expression
+        # No error, since `1 / 0` is how an expression fails on purpose.
+        if (why := failures.known.errors.get(program.source)) and not failures.explains(expression):
+            text = f"{dotted(path)} always fails: {clip(why, 300)}"
+            failures.report.warn("failing_expression", flow.graph.locate(node, *path), text)
 
 
 def _untyped_answers(flow: Dataflow, report: Report) -> None:
@@ -87,27 +93,3 @@ def _untyped_answers(flow: Dataflow, report: Report) -> None:
                 text = f"{quote(name)} is used as a condition, and an answer may give it any value"
                 hint = "declare it as 'bool' under 'variables'"
                 report.warn("untyped_answer", graph.locate(node, "outputs", field), text, hint)
-
-
-def _arguments(graph: Graph, node: StageNode, spec: StageSpec, report: Report) -> None:
-    given: dict[str, Path] = {}
-    for section, keys in (("const", node.arguments.const), ("vars", node.arguments.vars)):
-        for index, key in enumerate(keys):
-            step = key if isinstance(keys, dict) else index
-            given[key.removesuffix(EXPRESSION)] = ("arguments", section, step)
-    for name, path in given.items():
-        if spec.arguments is not None and spec.arguments.keys().isdisjoint((name, "*")):
-            text = f"stage {quote(node.stage)} has no argument {quote(name)}"
-            hint = report.suggest(name, spec.arguments)
-            report.warn("unknown_argument", graph.locate(node, *path), text, hint)
-    for name in sorted(spec.required.difference(given)):
-        text = f"stage {quote(node.stage)} requires the argument {quote(name)}"
-        report.warn("missing_argument", graph.locate(node, "arguments"), text)
-
-
-def _reservation(graph: Graph, node: StageNode, known: Known, report: Report) -> None:
-    counters = known.catalog.policy.limits.counters
-    for meter, amount in known.reservation(graph, node).items() if counters else ():
-        if amount is not None and meter in counters and amount > counters[meter]:
-            text = f"reserves {amount} {meter}, and the policy allows {counters[meter]}"
-            report.warn("reservation_exceeded", graph.locate(node), text)

@@ -1,0 +1,53 @@
+"""Warnings about a literal that was meant to be computed."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Final
+
+from stageflow.document import Node, Path, StageNode
+from stageflow.graph.problems import Report
+from stageflow.graph.validation.dataflow import Dataflow
+from stageflow.graph.validation.work import Work
+from stageflow.wording import clip, dotted, quote
+
+_NAME: Final = r"(?:vars\.)?(?P<{}>[^\W\d][\w.]{{0,200}}+)"
+_PLACEHOLDER: Final = re.compile(
+    rf"\{{\{{ ?{_NAME.format('braces')} ?\}}\}}|\$\{{{_NAME.format('dollar')}\}}"
+    rf"|\A(?:vars|\$)\.(?P<bare>[^\W\d][\w.]*+)\Z"
+)
+
+
+def check_placeholders(flow: Dataflow, report: Report, work: Work) -> None:
+    for node, path, literal in flow.literals:
+        for text in _texts(literal, work):
+            match = _PLACEHOLDER.search(text)
+            if match and (hint := _advice(node, path, match)):
+                place, label = flow.graph.locate(node, *path), dotted(path, node.id)
+                message = f"{quote(match[0])} stands in a literal, and is not filled in"
+                report.add("placeholder", place, message, hint, severity="warning", label=label)
+                break
+
+
+def _texts(literal: Any, work: Work) -> Iterator[str]:
+    pending = [literal]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            work.spend(len(value) // 40)
+            yield value
+        elif isinstance(value, (list, dict)):
+            work.spend(len(value))
+            pending += value.values() if isinstance(value, dict) else value
+
+
+def _advice(node: Node, path: Path, match: re.Match[str]) -> str | None:
+    name = clip(match["braces"] or match["dollar"] or match["bare"])
+    if isinstance(node, StageNode) and not match["bare"]:
+        if node.stage == "TemplateStage":  # where "${sum}" is a dollar sign and a field
+            return match["braces"] and f"write {{{name}}}, and pass it as an argument"
+        root, given = name.partition(".")[0], node.arguments
+        if any(key in keys for key in (root, f"{root}.$") for keys in (given.const, given.vars)):
+            return None  # the stage has templates of its own
+    if path == ("result",):
+        return "a result is literal; return variables in 'artifacts'"
+    return f'compute the value: "{clip(str(path[-1]))}.$": "vars.{name}"'
