@@ -194,13 +194,12 @@ class SchemaReader:
         others = schema.get("additionalProperties", True)
         rest = self.read(others)
         if "properties" not in schema:
-            if rest is ANY:
-                return BUILT_IN["map"]
-            return Type(f"map<{rest}>", members=Structure(rest=rest, keys=BUILT_IN["string"]))
+            text = "map" if rest is ANY else f"map<{rest}>"
+            return Type(text, members=Structure(rest=rest, keys=BUILT_IN["string"]))
         structure = Structure(strict=others is False, rest=None if rest is ANY else rest)
         for name, held in schema["properties"].items():
             structure.add(name, self.read(held), required=name in schema.get("required", ()))
-        return Type("map", members=structure)
+        return Type(schema.get("title", "map"), members=structure)
 
 
 def _number(bound: Any) -> float | None:

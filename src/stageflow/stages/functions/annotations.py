@@ -25,6 +25,8 @@ _CHECKED: Final = frozenset(
     | {"schema", "choices", "items_schema", "keys_schema", "values_schema"}
 )
 """The keys of pydantic's core schema whose whole meaning a `Type` holds."""
+_SAFE_TO_HASH: Final = ("str", "bytes", "bool", "literal", "enum", "any")
+"""`any` as a dict's key, which arrives as a string."""
 _NOT_DATA: Final = ("generator", "is-subclass", "callable")
 
 
@@ -61,8 +63,18 @@ class Annotation:
             (_kind(part) in _SCALARS or _kind(part) in kinds)
             and part.keys() <= _CHECKED
             and all(type(each) in (str, int, bool) for each in part.get("expected", ()))
+            and _kind(part.get("keys_schema", {})) in (None, "str", "any")
             for part in self._parts
         )
+
+    @property
+    def hashes_numbers(self) -> bool:
+        """Whether converting fills a set or a dict with values whose hashes a graph can choose."""
+        hashed = [part.get("keys_schema") for part in self._parts if _kind(part) == "dict"]
+        sets = [part for part in self._parts if _kind(part) in ("set", "frozenset")]
+        hashed += [part.get("items_schema", {}) for part in sets]
+        is_open = any(_kind(part.get("items_schema", {})) in (None, "any") for part in sets)
+        return is_open or any(each and _kind(each) not in _SAFE_TO_HASH for each in hashed)
 
     def field(self, name: str, schema: Schema, description: Prose = "") -> Field:
         """The field that `schema`, which is this annotation's own or a part of it, describes."""
@@ -116,7 +128,8 @@ def _kind(part: dict[str, Any]) -> str | None:
 def _mappings(schema: Any) -> Iterator[dict[str, Any]]:
     if isinstance(schema, dict):
         yield schema
-        schema = [held for key, held in schema.items() if key not in ("metadata", "default")]
+        values = ("metadata", "default") if _kind(schema) else ()
+        schema = [held for key, held in schema.items() if key not in values]
     if isinstance(schema, list | tuple):
         for held in schema:
             yield from _mappings(held)

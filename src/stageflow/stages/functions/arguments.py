@@ -20,6 +20,8 @@ from stageflow.values import MISSING, ReadOnlyDict, freeze, thaw
 
 MAX_MEMBERS: Final = 250_000
 """Items and entries that are converted in one piece, which nothing can interrupt."""
+MAX_HASHED: Final = 5_000
+"""The same where numbers are hashed: with equal hashes, that takes quadratic time."""
 _MEMBERS_PER_STEP: Final = 1_000
 
 
@@ -52,6 +54,7 @@ class Parameter:
         extras = [pydantic.Field(discriminator=info.discriminator), *info.metadata]
         self._annotation = read = Annotation(Annotated[(bare, *extras)], "validation", scope)
         read.check_input()
+        self._most = MAX_HASHED if read.hashes_numbers else MAX_MEMBERS
         self.factory: Any = info.default_factory
         self.is_ready = read.is_only(*(("any", "list", "dict", "float") if is_view else ()))
         """Whether a value that fits the field's type is already what the function asks for."""
@@ -85,10 +88,10 @@ class Parameter:
     def convert(self, value: Any) -> Generator[None, None, Any]:
         """A long list goes in pieces, with a pause after each."""
         if not (self._is_divisible and isinstance(value, list) and value):
-            _count_members(value)
+            _count_members(value, self._most)
             return self._convert(value, 0)
         converted: list[Any] = []
-        for start, end in _pieces(value):
+        for start, end in _pieces(value, self._most):
             converted += self._convert(value[start:end], start)
             yield
         return converted
@@ -150,27 +153,27 @@ def _concrete(annotation: Any) -> tuple[Any, bool]:
     return concrete[members] if members else concrete, True
 
 
-def _pieces(items: list[Any]) -> Iterator[tuple[int, int]]:
+def _pieces(items: list[Any], most: int) -> Iterator[tuple[int, int]]:
     if getattr(items, "depth", 0) == 1:
         step = _MEMBERS_PER_STEP * 10
         yield from ((start, start + step) for start in range(0, len(items), step))
         return
     start = members = 0
     for end, item in enumerate(items, 1):
-        members += 1 + _count_members(item)
+        members += 1 + _count_members(item, most)
         if members >= _MEMBERS_PER_STEP or end == len(items):
             yield start, end
             start, members = end, 0
 
 
-def _count_members(value: Any) -> int:
+def _count_members(value: Any, most: int) -> int:
     """At every depth, a shared part as often as it appears."""
     count, pending = 0, [value]
     while pending:
         if isinstance(part := pending.pop(), (list, dict)):
             count += len(part)
-            if count > MAX_MEMBERS:
-                raise _Unfit(f": more than {MAX_MEMBERS:,} members cannot be converted at once")
+            if count > most:
+                raise _Unfit(f": more than {most:,} members cannot be converted at once")
             if getattr(part, "depth", 0) != 1:
                 pending += part.values() if isinstance(part, dict) else part
     return count
