@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from stageflow import Context, Limits, Pipeline, Policy, PolicyViolationError, Session
+from stageflow import Context, Limits, Pipeline, Policy, PolicyViolationError, Session, check
 from stageflow.config import ConfigError, load_config
 from stageflow.llm import ChatStage, LlmError, LlmUnavailable, NamedModels
 from stageflow.testing import run_stage
@@ -121,6 +121,41 @@ def test_a_model_outside_the_plan_ends_the_run_whatever_would_catch_it(name):
         with pytest.raises(PolicyViolationError, match=f"model '{name}' is not allowed"):
             asyncio.run(session.run())
     assert (server.requests, session.meters.get("llm_calls", 0)) == ([], 0)
+
+
+def asking(*choices):
+    nodes = [
+        {"id": f"n{n}", "type": "stage", "stage": "ChatStage", "next": f"n{n + 1}"}
+        | {"arguments": {"const": {**HELLO, **choice}}}
+        for n, choice in enumerate(choices)
+    ]
+    return {"entry": "n0", "nodes": [*nodes, {"id": f"n{len(nodes)}", "type": "terminal"}]}
+
+
+def test_a_written_name_outside_the_plan_is_refused_at_validation():
+    document = asking({"model": "fats"}, {"model": "fast"}, {"model": None}, {})
+    [problem] = check(document, Policy(models=["fast"]))
+    assert (problem.code, problem.pointer) == (
+        "model_not_allowed",
+        "/nodes/0/arguments/const/model",
+    )
+    assert "fast" in problem.hint and check(document, Policy()) == []
+
+
+@pytest.mark.parametrize("policy", [Policy(), Policy(models=["fast"])])
+def test_an_estimate_has_what_a_named_model_reserves(policy):
+    meters = Pipeline.from_dict(asking(FAST, FAST, {})).estimate(policy).meters
+    assert [meters[meter].at_most for meter in METERS] == [2 * INPUT, 2 * INPUT, 200]
+
+
+def test_a_computed_name_leaves_each_allowed_model_unbounded():
+    pipeline = Pipeline.from_dict(asking({"model.$": "vars.choice"}))
+    assert pipeline.estimate(Policy(models=["fast"])).meters["fast_output_tokens"].at_most is None
+
+
+def test_invented_names_cannot_multiply_an_estimates_work():
+    pipeline = Pipeline.from_dict(asking(*({"model": f"m{n}"} for n in range(100))))
+    assert len(pipeline.estimate().meters) < 60
 
 
 def test_a_policy_keeps_its_models_as_data():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from stageflow.policy import Policy
+from stageflow.stages.models import ModelChoice
 from stageflow.stages.registry import find_stage, get_stages
 from stageflow.stages.spec import StageSpec, spec_of
 
@@ -17,6 +18,7 @@ class Listing:
     outputs: frozenset[str] | None = None
     """None if any is allowed."""
     skipable: bool = False
+    model_choice: ModelChoice | None = None
 
 
 class Catalog(dict[str, Listing]):
@@ -39,4 +41,5 @@ class Catalog(dict[str, Listing]):
             return Listing(missing=True)
         spec = spec_of(stage)
         outputs = None if spec.outputs is None or "*" in spec.outputs else frozenset(spec.outputs)
-        return Listing(spec=spec, outputs=outputs, skipable=stage.skipable)
+        choice = getattr(stage, "model_choice", None)
+        return Listing(spec=spec, outputs=outputs, skipable=stage.skipable, model_choice=choice)

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stageflow import cel
 from stageflow.llm.allowance import TEMPLATE_TOKENS
 from stageflow.llm.call import chat, chat_reservation
+from stageflow.llm.offer import meters_of
 from stageflow.llm.request import MAX_TOKENS, SCHEMA_INSTRUCTION, TOOL_CHOICES
 from stageflow.stages.base import BaseStage
+from stageflow.stages.models import ModelChoice
 from stageflow.stages.registry import register_stage
 from stageflow.stages.spec import EventSpec, declare, field, spec_of
 
@@ -20,16 +23,18 @@ def _as_json(argument: str, more: int = 0) -> str:
     return _unless_null(argument, f"2 * size(bytes('%s'.format([args.{argument}]))) + {more}")
 
 
-_TOKENS = " + ".join(
+_INPUT = " + ".join(
     [
         *(_unless_null(text, f"size(bytes(args.{text}))") for text in ("prompt", "system")),
         _as_json("schema", len(SCHEMA_INSTRUCTION) + 2),
         _as_json("messages"),
         _as_json("tools", TEMPLATE_TOKENS),
-        f"{TEMPLATE_TOKENS} + args.max_tokens",
+        str(TEMPLATE_TOKENS),
     ]
 )
 """For estimates, which know no model."""
+_TOKENS = f"{_INPUT} + args.max_tokens"
+_BY_METER = dict(zip(meters_of(""), (_INPUT, _INPUT, "args.max_tokens"), strict=True))
 
 _ARGUMENTS = {
     "prompt": field("string?", "What to ask", "Запрос", default=None),
@@ -70,7 +75,7 @@ _ARGUMENTS = {
 class ChatStage(BaseStage):
     category = "llm"
     timeout = 120
-    model_argument = "model"
+    model_choice = ModelChoice("model", {end: cel.compile(most) for end, most in _BY_METER.items()})
     allowed_events = (
         EventSpec(
             "text",

@@ -17,12 +17,16 @@ from stageflow.values import MISSING
 _EACH_EXPRESSION: Final = 100_000
 _ALL_EXPRESSIONS: Final = 5_000_000
 
+_UNLISTED_MODELS: Final = 16
+"""Each meter costs a walk of the graph, and with no list in the plan a graph can invent names."""
+
 
 class Known:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self._units = _ALL_EXPRESSIONS
         self._reservations: dict[int, dict[str, Amount | None]] = {}
+        self._models: set[str] = set()
         self._lengths: dict[str, int | None] = {}
         self._constants: dict[str, Any] = {}
         self.errors: dict[str, str] = {}
@@ -44,8 +48,30 @@ class Known:
             self._reservations[id(node)] = {
                 meter: self._amount(graph, node, meter, amount, defaults)
                 for meter, amount in declared.items()
-            }
+            } | self._model_reservation(graph, node, defaults)
         return self._reservations[id(node)]
+
+    def _model_reservation(
+        self, graph: Graph, node: StageNode, defaults: Mapping[str, Any]
+    ) -> dict[str, Amount | None]:
+        """The same for the meters of the model that the node names, or of each that it may."""
+        if (choice := self.catalog[node.stage].model_choice) is None:
+            return {}
+        allowed = self.catalog.policy.models
+        constants, variables, expressions = node.bindings()
+        if choice.argument in variables or choice.argument in expressions:
+            return {name + end: None for name in sorted(allowed or ()) for end in choice.reserve}
+        name = constants.get(choice.argument)
+        if not isinstance(name, str):
+            return {}
+        if len(self._models) < _UNLISTED_MODELS and len(name) <= 64:
+            self._models.add(name)
+        if name not in (self._models if allowed is None else allowed):
+            return {}
+        return {
+            name + end: self._amount(graph, node, name + end, amount, defaults)
+            for end, amount in choice.reserve.items()
+        }
 
     def length(self, graph: Graph, node: MapNode) -> int | None:
         """How many items the map has, if that is the same in every run."""

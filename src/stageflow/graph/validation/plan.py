@@ -1,4 +1,4 @@
-"""What a policy refuses in a node: its type, its stage and its retries."""
+"""What a policy refuses in a node: its type, its stage, its model and its retries."""
 
 from math import inf
 
@@ -23,9 +23,22 @@ def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
             text = printable(str(policy.refusal("stage", node.stage)))
             hint = report.suggest(node.stage, catalog.names)
             report.add("stage_not_allowed", graph.locate(node, "stage"), text, hint)
+    if policy.models is not None:
+        for node in graph.of_type(StageNode):
+            _check_model(graph, node, catalog, report)
     for node in graph.document.nodes:
         if node.retry:
             _check_retry(graph, node, policy.limits, report)
+
+
+def _check_model(graph: Graph, node: StageNode, catalog: Catalog, report: Report) -> None:
+    if (choice := catalog[node.stage].model_choice) is None:
+        return
+    name = node.bindings()[0].get(choice.argument)
+    if isinstance(name, str) and (refusal := catalog.policy.model_refusal(name)):
+        place = graph.locate(node, "arguments", "const", choice.argument)
+        hint = report.suggest(name, sorted(catalog.policy.models or ()))
+        report.add("model_not_allowed", place, refusal, hint)
 
 
 def _check_retry(graph: Graph, node: Node, limits: Limits, report: Report) -> None:
