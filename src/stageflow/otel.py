@@ -11,6 +11,7 @@ from typing import Any, Final
 from stageflow.extras import require
 from stageflow.metering.meters import BUILTIN_COUNTERS
 from stageflow.runtime.observe import tracing
+from stageflow.tenant import Tenant
 from stageflow.version import __version__
 
 require("otel", "opentelemetry")
@@ -41,8 +42,13 @@ class _Tracer:
         self.usage = meter.create_counter("stageflow.usage", description="Units spent, by meter")
         self.runs = meter.create_counter("stageflow.runs", "{run}", "Runs ended, by status")
 
-    def start_run(self, run_id: str, carried: Mapping[str, float]) -> "_Span":
-        span = self._tracer.start_span("stageflow.run", attributes={"stageflow.run.id": run_id})
+    def start_run(
+        self, run_id: str, carried: Mapping[str, float], tenant: Tenant | None
+    ) -> "_Span":
+        attributes = {"stageflow.run.id": run_id}
+        if tenant is not None:
+            attributes["stageflow.tenant.id"] = tenant.id
+        span = self._tracer.start_span("stageflow.run", attributes=attributes)
         return _RunSpan(span, self, carried)
 
     def start_node(self, node_id: str, node_type: str, stage: str | None, path: str) -> "_Span":

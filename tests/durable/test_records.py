@@ -3,13 +3,11 @@
 import asyncio
 import json
 from datetime import UTC, datetime, timedelta, timezone
-from math import inf
 
 import pytest
 
-from stageflow import BaseStage, MemoryStore, SQLiteStore, SQLStore, get_stage
+from stageflow import BaseStage, MemoryStore, SQLiteStore, SQLStore, register_stage
 from stageflow.exceptions import CheckpointError, PayloadValidationError
-from stageflow.runtime.replay import journal
 from stageflow.testing import isolated_stages
 from tests.durable.kit import Host, Link, each, end, fan, guard, job, until, wait
 from tests.support.database_faults import execute, full_disk, locked
@@ -80,6 +78,15 @@ async def test_a_secret_in_an_error_is_not_stored(host):
     assert "bad key" in stored and "hunter2" not in stored
 
 
+class Counting(MemoryStore):
+    written = 0
+    """The bytes of all entries but the first, replaced ones included."""
+
+    async def append(self, commit):
+        self.written += len(commit.data) if commit.sequence else 0
+        await super().append(commit)
+
+
 def log_of(document, **options):
     """What a run writes. How its records fall into commits depends on time, so that is virtual."""
     host = Host(MemoryStore())
@@ -93,8 +100,7 @@ def bytes_written(items, frame):
     return sum(map(len, log_of(document, variables={"items": [0] * items, "ballast": "x" * frame})))
 
 
-def test_a_write_costs_neither_the_frame_nor_the_history(monkeypatch):
-    monkeypatch.setattr(journal, "SLOW", inf)
+def test_a_write_costs_neither_the_frame_nor_the_history():
     small = bytes_written(100, 0)
     assert bytes_written(100, 100_000) < small * 1.2 + 100_000
     assert bytes_written(1000, 0) < small * 11
@@ -109,17 +115,15 @@ def test_a_stage_that_takes_its_time_still_costs_one_commit():
     assert len(log_of(graph(*jobs, end(node_id="s40")), services={"world": SlowWorld()})) < 45
 
 
-@pytest.mark.parametrize("slow", [-1, inf], ids=["all recorded", "none recorded"])
-async def test_a_conversation_does_not_store_its_history_at_every_wait(monkeypatch, slow):
-    monkeypatch.setattr(journal, "SLOW", slow)
-    host = Host(MemoryStore())
+async def test_a_conversation_does_not_store_its_history_at_every_wait():
+    host = Host(Counting())
     ask = wait("ask", "ask", outputs={"said.$": "vars.said + [{'text': output.text}]"})
     await host.start(graph(ask), variables={"said": []})
     texts = [f"{turn:01000}" for turn in range(40)]
     for text in texts:
         result = await host.reply(text)
     assert result.context.vars["said"] == [{"text": text} for text in texts]
-    assert sum(map(len, await host.store.read("r"))) < 8 * len("".join(texts))
+    assert host.store.written < 10 * len("".join(texts))
 
 
 async def test_waiting_passes_check_answers_by_their_own_variables_and_store_shared_ones_once(host):
@@ -184,86 +188,48 @@ async def test_a_damaged_run_is_not_resumed(sql_store, database_url):
         await host.restore()
 
 
-def extend(node_id, then, name, **constants):
-    """A built-in stage whose output replaces the variable `name`."""
-    stage, field = (
-        ("AppendListStage", "list") if "list.$" in constants else ("SetValueStage", "value")
-    )
-    arguments = {"const": constants}
-    return node(node_id, "stage", then, stage=stage, arguments=arguments, outputs={field: name})
-
-
-async def test_slow_work_that_adds_to_a_value_stores_only_what_it_added(monkeypatch):
-    monkeypatch.setattr(journal, "SLOW", -1)
-    host, rows, text = Host(MemoryStore()), [[n] for n in range(5000)], "x" * 20_000
-    document = graph(
-        extend("row", "line", "rows", **{"list.$": "vars.rows", "value": [True]}),
-        extend("line", "flag", "text", **{"value.$": "vars.text + '!'"}),
-        extend("flag", "ask", "flags", **{"value.$": "[true, 2]"}),
-        wait("ask", "row"),
-    )
-    await host.start(document, variables={"rows": rows, "text": text, "flags": [1]})
-    for _ in range(3):
-        result = await host.reply()
-    assert result.context.vars["rows"] == rows + [[True]] * 4
-    assert result.context.vars["text"] == text + "!!!!"
-    assert result.context.vars["flags"][0] is True
-    assert len(host.seen("stage_completed")) == 12
-    assert sum(map(len, (await host.store.read("r"))[1:])) < 10_000
-
-
-def builtin(name, output, **arguments):
-    """A stage whose `output` replaces the variable `state`."""
-    arguments = {"const": {f"{key}.$": source for key, source in arguments.items()}}
-    return node(
-        "change", "stage", "ask", stage=name, arguments=arguments, outputs={output: "state"}
-    )
-
-
 ROWS = [[n] for n in range(2000)]
 TABLE = {"rows": ROWS, **{f"k{n}": [n] for n in range(2000)}, 1: 1, (2, 3): "pair"}
 CHANGES = {
-    "pop": (ROWS, builtin("PopListStage", "list", items="vars.state", index="7")),
-    "prepend": (ROWS, builtin("SetValueStage", "value", value="[true] + vars.state")),
-    "repeated members": ([0] * 5000, builtin("PopListStage", "list", items="vars.state")),
-    "drop": (TABLE, builtin("DropKeysStage", "result", src="vars.state", keys="['k5', 1]")),
-    "merge": (
-        TABLE,
-        builtin(
-            "MergeDictStage",
-            "merged",
-            dst="vars.state",
-            src="{'rows': vars.state.rows + [1], 1: true, 'k' + string(size(vars.state)): {}}",
-        ),
-    ),
+    "append": (ROWS, lambda rows: [*rows, [True]]),
+    "more text": ("x" * 20_000, lambda text: text + "!"),
+    "pop": (ROWS, lambda rows: rows[:7] + rows[8:]),
+    "prepend": (ROWS, lambda rows: [True, *rows]),
+    "repeated members": ([0] * 5000, lambda rows: rows[:-1]),
+    "drop": (TABLE, lambda table: {k: v for k, v in table.items() if k not in ("k5", 1)}),
+    "merge": (TABLE, lambda t: {**t, "rows": [*t["rows"], 1], 1: True, f"k{len(t)}": {}}),
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-async def test_slow_work_that_changes_part_of_a_value_stores_only_that_part(monkeypatch, change):
-    state, changing = CHANGES[change]
-    ends = []
-    for slow in (inf, -1):
-        monkeypatch.setattr(journal, "SLOW", slow)
-        host = Host(MemoryStore())
-        await host.start(graph(changing, wait("ask", "change")), variables={"state": state})
-        for _ in range(3):
-            result = await host.reply()
-        ends.append(shape(result.context.vars["state"]))
-    assert ends[0] == ends[1] != shape(state)
-    assert sum(map(len, (await host.store.read("r"))[1:])) < 5_000
+@register_stage("DurableChange")
+class Change(BaseStage):
+    async def run(self):
+        self.set_outputs({"value": self.services["change"](self.arguments["value"])})
 
 
-async def test_slow_work_that_reorders_a_map_comes_back_in_its_order(monkeypatch):
-    monkeypatch.setattr(journal, "SLOW", -1)
+CHANGING = job("change", "ask", stage="DurableChange", value="vars.state", out="state")
+
+
+@pytest.mark.parametrize("name", CHANGES)
+async def test_a_stage_that_changes_part_of_a_value_stores_only_that_part(name):
+    state, change = CHANGES[name]
+    host = Host(Counting())
+    host.options["services"]["change"] = change
+    await host.start(graph(CHANGING, wait("ask", "change")), variables={"state": state})
+    result = await host.reply()
+    assert shape(result.context.vars["state"]) == shape(change(change(state))) != shape(state)
+    assert host.store.written < 5_000
+
+
+async def test_a_map_that_a_stage_reorders_comes_back_in_its_order():
     host = Host(MemoryStore())
-    pick = builtin("PickKeysStage", "result", src="vars.state", keys="['b', 'a']")
-    await host.start(graph(pick, wait("ask")), variables={"state": {"a": 1, "b": 2}})
+    host.options["services"]["change"] = lambda table: dict(reversed(table.items()))
+    await host.start(graph(CHANGING, wait("ask")), variables={"state": {"a": 1, "b": 2}})
     assert list((await host.reply()).context.vars["state"]) == ["b", "a"]
 
 
-@pytest.mark.parametrize(("cost", "runs"), [(0, 2), (3, 1)])
-async def test_a_quick_pure_stage_is_recorded_only_for_a_cost_of_its_own(monkeypatch, cost, runs):
+@pytest.mark.parametrize("cost", [0, 3])
+async def test_a_pure_stage_is_run_and_billed_once(cost):
     class Patient(BaseStage):
         pure = True
 
@@ -272,37 +238,9 @@ async def test_a_quick_pure_stage_is_recorded_only_for_a_cost_of_its_own(monkeyp
             await until(lambda: host.seen("stage_charged"))
             self.charge(**{"tokens": cost} if cost else {})
 
-    monkeypatch.setattr(journal, "SLOW", inf)
     host = Host(MemoryStore())
     patient = node("pure", "stage", stage="DurablePatient")
     with isolated_stages(DurablePatient=Patient):
         await host.start(graph(fan("pure", "paid", then="ask"), patient, job("paid"), wait("ask")))
         assert (await host.reply()).meters["tokens"] == 7 + cost
-    assert host.world.counts["pure"] == runs
-
-
-async def test_added_work_is_done_again_if_the_value_that_it_added_to_has_changed(monkeypatch):
-    def giving(value):
-        class Give(BaseStage):
-            pure = True
-
-            async def run(self):
-                monkeypatch.setattr(journal, "SLOW", inf)
-                self.set_outputs({"value": value})
-
-        return isolated_stages(DurableGive=Give)
-
-    class Append(get_stage("AppendListStage")):
-        async def run(self):
-            monkeypatch.setattr(journal, "SLOW", -1)
-            await super().run()
-
-    host = Host(MemoryStore())
-    add = extend("add", "ask", "rows", **{"list.$": "vars.rows", "value": 9})
-    document = graph(job("rows", "add", stage="DurableGive"), add, wait("ask", "end"), end("rows"))
-    with isolated_stages(AppendListStage=Append):
-        with giving([1]):
-            await host.start(document)
-        assert '"patched"' in "".join(await host.store.read("r"))
-        with giving([1, 2]):
-            assert (await host.reply()).artifacts == {"rows": [1, 2, 9]}
+    assert host.world.counts["pure"] == 1

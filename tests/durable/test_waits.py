@@ -95,6 +95,7 @@ async def test_the_result_and_the_store_describe_the_wait(host):
         "node": "ask",
         "input": "reply",
         "deadline": None,
+        "due": None,
         "requests": [request],
     }
     assert (request["node"], request["path"], request["input"]) == ("ask", "ask", "reply")

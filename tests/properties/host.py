@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 from contextlib import contextmanager, suppress
-from itertools import count
 from math import inf
 
 import pytest
@@ -17,7 +16,6 @@ from stageflow import (
     Session,
     StepDebugger,
 )
-from stageflow.runtime.replay import journal
 from tests.properties import internals, stages  # noqa: F401 - registers the stages
 from tests.properties.tape import dice
 from tests.properties.trace import Ending, Trace, Write, host_meters
@@ -107,12 +105,9 @@ class Host:
 
     @contextmanager
     def clocks(self):
-        """Unix time follows the virtual clock, and the schedule says which work counts as slow."""
-        reads, pace = count(), self.setting.schedule % 4 * 0.0004
+        """Unix time follows the virtual clock."""
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(time, "time", self.unix_time)
-            for module in (time, journal):
-                patch.setattr(module, "perf_counter", lambda: next(reads) * pace)
             yield
 
 

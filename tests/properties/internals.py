@@ -5,18 +5,22 @@ def leftovers(session):
     """Whatever an ended run still holds."""
     run = session._run
     held = {
-        "reservations": [a for a in run.budget.accounts.values() if a.spent + a.free != a.limit],
-        "slots": run.budget.running,
-        "queued holds": sum(not turn.done() for q in run.budget.queues.values() for _, turn in q),
-        "roads on the clock": run.clock.working,
-        "live bytes": run.scale and run.scale.live - run.frame.pinned,
+        "reservations": [
+            a for a in run.usage.budget.accounts.values() if a.spent + a.free != a.limit
+        ],
+        "slots": run.usage.budget.running,
+        "queued holds": sum(
+            not turn.done() for q in run.usage.budget.queues.values() for _, turn in q
+        ),
+        "roads on the clock": run.usage.clock.working,
+        "live bytes": run.usage.memory and run.usage.memory.live,
     }
     return {name: amount for name, amount in held.items() if amount}
 
 
 def has_let_go(session):
     """Whether the run has settled every stage, which it does to the stubborn ones as it ends."""
-    return session._run.ending is not None and not session._run.suspended_attempts
+    return session._run.ending is not None and not session._run.in_flight
 
 
 def tracked_size(debugger):
@@ -24,6 +28,6 @@ def tracked_size(debugger):
     frame = debugger._frame
     return (
         None
-        if frame.scale is None or debugger.waiting
-        else max(frame.base + frame.pinned, len("{}"))
+        if frame.memory is None or debugger.waiting
+        else max(frame.base + frame.pin.size, len("{}"))
     )

@@ -7,7 +7,8 @@ import weakref
 
 import pytest
 
-from stageflow import BranchError, PayloadValidationError, Session, TypeCheckError
+from stageflow import BranchError, PayloadValidationError, TypeCheckError
+from stageflow.metering.share import Share
 from tests.runtime.kit import (
     each,
     end,
@@ -71,7 +72,7 @@ def test_branches_with_no_node_still_give_way(monkeypatch):
         turns.append(None)
         await asyncio.sleep(0)
 
-    monkeypatch.setattr(Session, "give_way", give_way)
+    monkeypatch.setattr(Share, "give_way", give_way)
     branches = [{"id": f"b{index}", "entry": "end"} for index in range(500)]
     run_slowly(session(graph(node("fan", "parallel", "end", branches=branches), end())))
     assert len(turns) > 100

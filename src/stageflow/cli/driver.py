@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 from stageflow import Session, StageFlowError
 from stageflow.cli.progress import Progress
 from stageflow.cli.questions import TICK, Asker, Request
-from stageflow.runtime.result import waiting_on
 from stageflow.values import to_json
 
 Ending: TypeAlias = dict[str, Any]
@@ -57,11 +56,11 @@ class Driver:
             await asyncio.wait([run, watch])  # stages in flight settle before the bill is read
             signal.signal(signal.SIGTERM, before)
         if not ended:
-            return self._ending("waiting", waiting=waiting_on(watch.result()))
+            return self._ending("waiting", waiting=watch.result())
         return run.result().to_dict(history=False)
 
-    async def _watch(self) -> list[Request]:
-        """Draw and ask. Returns the open requests once nothing works and nobody can answer."""
+    async def _watch(self) -> dict[str, Any] | None:
+        """Draw and ask. Returns what the run waits on, once nothing works and nobody can answer."""
         while True:
             busy_seconds = self._session.meters.get("seconds")
             await asyncio.sleep(TICK)
@@ -71,7 +70,7 @@ class Driver:
                 await self._asker.ask(questions)
             meters = self._session.meters
             if meters.get("seconds") == busy_seconds and self._questions():
-                return list(self._session.pending)
+                return self._session.waiting
             if self._progress:
                 self._progress.draw(meters)
 

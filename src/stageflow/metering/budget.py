@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.meters import LARGEST, Amount, check_amount, plain_number
+from stageflow.metering.meters import ENGINE_NAMES, LARGEST, Amount, check_amount, plain_number
 
 Exact: TypeAlias = int | Fraction
 """A float counts as the decimal that it prints as, so 0.1 three times fits 0.3 in any order.
@@ -24,8 +24,8 @@ _ENDLESS: Final = 2**30 - 1  # more than any run has at once, and the quickest i
 _NO_LIMIT: Final = LARGEST**2
 
 
-def exact(amount: Amount) -> Exact:
-    return amount if isinstance(amount, int) else Fraction(Decimal(repr(amount)))
+def exact(amount: Amount | Fraction) -> Exact:
+    return Fraction(Decimal(repr(amount))) if isinstance(amount, float) else amount
 
 
 def _sum(first: Mapping[str, Exact], second: Mapping[str, Exact]) -> dict[str, Exact]:
@@ -64,6 +64,7 @@ class Budget:
 
     __slots__ = (
         "accounts",
+        "granted_steps",
         "has_fractions",
         "has_slots",
         "max_steps",
@@ -81,6 +82,8 @@ class Budget:
         self.has_fractions = False
         self.steps = 0
         self.max_steps = counters.get("steps", _NO_LIMIT)
+        self.granted_steps: float = 0
+        """How far the run's `Share` lets `steps` go before it must be asked again."""
         self.has_slots = slots is not None
         self.slots = _ENDLESS if slots is None else int(slots)
         self.running = 0
@@ -95,11 +98,15 @@ class Budget:
                 moved[meter] = plain_number(account.spent)
         return moved
 
-    def check(self, meter: str, amount: Any) -> Exact:
-        """A stage's `amount` made exact, or `StageContractError`."""
-        checked = exact(check_amount(meter, amount))
-        self.has_fractions |= type(checked) is not int
-        return checked
+    def spent_by_stages(self) -> dict[str, Exact]:
+        return {m: a.spent for m, a in self.accounts.items() if a.spent and m not in ENGINE_NAMES}
+
+    def make_exact(self, amounts: dict[str, Any]) -> None:
+        """Make a stage's amounts exact in place, or raise `StageContractError`."""
+        for meter, amount in amounts.items():
+            if type(amount) is not int or amount >> 63 or meter in ENGINE_NAMES:
+                amounts[meter] = exact(check_amount(meter, amount))
+                self.has_fractions |= type(amounts[meter]) is not int
 
     def plain(self, amounts: Mapping[str, Any]) -> Mapping[str, Amount]:
         """Exact amounts as ints and floats."""
@@ -112,7 +119,7 @@ class Budget:
         self.accounts[meter].require(amount)
         self.record({meter: amount})
 
-    def record(self, amounts: Mapping[str, Amount]) -> None:
+    def record(self, amounts: Mapping[str, Amount | Fraction]) -> None:
         """Bill work that no live hold stands for."""
         for meter, amount in amounts.items():
             account = self.accounts[meter]
@@ -122,6 +129,14 @@ class Budget:
     def overdrawn(self) -> BudgetExceeded | None:
         over = (account for account in self.accounts.values() if account.spent > account.limit)
         return next((account.exceeded(account.spent) for account in over), None)
+
+    def remaining(self, meter: str) -> Amount | None:
+        account = self.accounts.get(meter)
+        if account is None or account.limit is _NO_LIMIT:
+            return None
+        return plain_number(
+            max(0, account.limit - self.steps if meter == "steps" else account.free)
+        )
 
     def enqueue(self, meter: str, hold: "Hold", turn: Future[None]) -> None:
         """Resolve `turn` when `hold` has been taken, or can never be."""
@@ -140,8 +155,7 @@ class Budget:
         if turn.done():
             return True
         try:
-            if (obstacle := hold.admit()) is None:
-                hold.take()
+            obstacle = hold.take()
         except BudgetExceeded:
             obstacle = None  # it wakes, asks again, and is refused in its own name
         if obstacle is None:
@@ -152,11 +166,7 @@ class Budget:
 
 
 class Hold(Struct, gc=False, eq=False):
-    """What one attempt at a stage has of the budget: a slot, a reservation and its charges.
-
-    Nothing else runs until the attempt first gives up the loop, so it need not `take` what it was
-    admitted to before then. An attempt that never does has nothing to give back.
-    """
+    """What one attempt at a stage has of the budget: a slot, a reservation and its charges."""
 
     budget: Budget
     reserved: Mapping[str, Exact]
@@ -167,33 +177,28 @@ class Hold(Struct, gc=False, eq=False):
     presumed: Mapping[str, Exact] = NOTHING
     """What work of unknown cost is to add, should a later charge replace the reservation."""
 
-    def admit(self) -> str | None:
-        """Let the attempt start, or name what it must wait for: a meter, or else a slot.
+    def take(self) -> str | None:
+        """Take the reservation and a slot, or else neither, and name what to wait for.
 
         Raises `BudgetExceeded` if no wait could help.
         """
         budget, obstacle = self.budget, None
-        if self.held is None:  # once taken, only the slot is ever given back
-            for meter, amount in self.reserved.items():
-                if amount > budget.accounts[meter].free and amount:
-                    budget.accounts[meter].require(amount)
-                    obstacle = meter
+        wanted = self.reserved if self.held is None else NOTHING  # only the slot is ever retaken
+        for meter, amount in wanted.items():
+            if amount > budget.accounts[meter].free and amount:
+                budget.accounts[meter].require(amount)
+                obstacle = meter
         if obstacle is not None or budget.running >= budget.slots:
             return obstacle or SLOT
-        if budget.running >= budget.peak_running:
-            budget.peak_running = budget.running + 1
-        return None
-
-    def take(self) -> None:
-        """Keep the slot and the reservation of an admitted attempt from all others."""
-        budget = self.budget
         self.has_slot = True
         budget.running += 1
+        if budget.running > budget.peak_running:
+            budget.peak_running = budget.running
         if self.held is None:
-            self.held = held = {}
-            for meter, amount in self.reserved.items():
-                held[meter] = unused = max(0, amount - self.charged.get(meter, 0))
-                budget.accounts[meter].free -= unused
+            self.held = {**wanted}
+            for meter, amount in wanted.items():
+                budget.accounts[meter].free -= amount
+        return None
 
     def charge(self, amounts: Mapping[str, Exact]) -> BudgetExceeded | None:
         """Bill `amounts` at once. Gives the first ceiling that is now passed."""
@@ -214,26 +219,17 @@ class Hold(Struct, gc=False, eq=False):
     def presume(self, meter: str, most: Exact) -> None:
         self.presumed = _sum(self.presumed, {meter: most})
 
-    def remaining(self, meter: str) -> Amount | None:
-        account = self.budget.accounts.get(meter)
-        if account is None or account.limit is _NO_LIMIT:
-            return None
-        free = account.limit - self.budget.steps if meter == "steps" else account.free
-        return plain_number(max(0, free + (self.held or NOTHING).get(meter, 0)))
-
     def settle(self, started: bool) -> BudgetExceeded | None:
         """Make `charged` the attempt's cost, and give the rest back. Gives a ceiling so passed."""
         passed = None
         reserved = self.reserved
         if reserved and started and (self.presumed or not reserved.keys() <= self.charged.keys()):
             passed = self.charge(self._unpaid())
-        if self.held is not None:
+        if self.held:
             for meter, unused in self.held.items():
                 self.budget.accounts[meter].free += unused
-            self.held = None
-            self.release_slot()
-        elif self.budget.queues:  # what was spent may leave a waiting hold no hope
-            self.budget.serve()
+        self.held = None
+        self.release_slot()
         return passed
 
     def _unpaid(self) -> dict[str, Exact]:

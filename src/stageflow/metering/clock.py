@@ -8,6 +8,7 @@ from math import inf
 from typing import Final, Protocol
 
 from stageflow.exceptions import BudgetExceeded
+from stageflow.metering.handles import Handle
 
 _RESOLUTION: Final = 0.005  # each firing looks at every watched stage, so firings are spaced out
 
@@ -27,37 +28,53 @@ class Watched(Protocol):
 
 
 class BusyClock:
-    """Runs while anything works. It starts stopped, with `banked` seconds already used."""
+    """Runs while any `Activity` does. It starts stopped, with `banked` seconds already used."""
 
-    def __init__(self, limit: float, on_deadline: Callable[[BudgetExceeded], None]) -> None:
+    def __init__(
+        self,
+        limit: float,
+        on_deadline: Callable[[BudgetExceeded], None],
+        lost_seconds: Callable[[], float],
+    ) -> None:
         self.limit = limit
         self.on_deadline = on_deadline
         self.now: Callable[[], float] = time.monotonic
+        self.epoch = time.time() - time.monotonic()
+        """Unix time less `now()`."""
         self.banked = 0.0
         self.working = 0
+        """How many activities run."""
         self.deadline = inf
         """When the limit is reached, if the clock does not stop before."""
         self.watched: dict[Watched, None] = {}
+        self._lost_seconds = lost_seconds
         self._since = 0.0
         self._timer: TimerHandle | None = None
         self._due = inf
 
     def bind(self, loop: AbstractEventLoop) -> None:
-        self._loop = loop
+        self.loop = loop
         self.now = clock_of(loop)
+        self.epoch = time.time() - self.now()
+
+    def unix_time(self) -> float:
+        return self.epoch + self.now()
 
     @property
     def seconds(self) -> float:
-        return self.banked + (self.now() - self._since if self.working else 0)
+        if not self.working:
+            return self.banked
+        return self.banked + max(0, self.now() - self._lost_seconds() - self._since)
 
-    def work(self) -> None:
+    def _start(self) -> None:
         self.working += 1
         if self.working == 1:
-            self._since = self.now()
-            self.deadline = self._since + self.limit - self.banked
+            now = self.now()
+            self._since = now - self._lost_seconds()
+            self.deadline = now + self.limit - self.banked
             self.wake_at(self.deadline)
 
-    def rest(self) -> None:
+    def _stop(self) -> None:
         if self.working == 1:
             self.banked = self.seconds
             self.deadline = inf
@@ -73,17 +90,23 @@ class BusyClock:
             if not self.working:
                 self.banked += self.now() - began
 
-    def check(self) -> None:
-        """Report the deadline if it has passed."""
-        if self.limit != inf and (seconds := self.seconds) >= self.limit:
+    def check(self) -> bool:
+        """Report the deadline if it has passed, and say whether it has."""
+        if self.limit == inf:
+            return False
+        if (seconds := self.seconds) >= self.limit:
             self.on_deadline(BudgetExceeded("seconds", self.limit, round(seconds, 6)))
+            return True
+        if self.working:  # lost time puts it off
+            self.deadline = self._since + self._lost_seconds() + self.limit - self.banked
+        return False
 
     def wake_at(self, due: float) -> None:
         """Have the timer fire no later than `due`."""
         if due < self._due:
             self.close()
             self._due = due
-            self._timer = self._loop.call_later(due - self.now(), self._fire)
+            self._timer = self.loop.call_later(due - self.now(), self._fire)
 
     def close(self) -> None:
         if self._timer is not None:
@@ -92,11 +115,42 @@ class BusyClock:
 
     def _fire(self) -> None:
         self.close()
-        # Read before the check: a deadline that passes in between is then reported, not dropped.
-        is_ahead = self.seconds < self.limit
-        self.check()
+        has_passed = self.check()
         now = self.now()
         due = min([watched.watch(now) for watched in list(self.watched)], default=inf)
-        if is_ahead:
+        if not has_passed:
             due = min(due, self.deadline)
         self.wake_at(max(due, now + _RESOLUTION))
+
+
+class Activity(Handle):
+    """One line of work. It keeps the clock running, except while it has a `Pause`."""
+
+    __slots__ = ("clock", "pauses")
+
+    def __init__(self, clock: BusyClock) -> None:
+        self.released = False
+        self.clock = clock
+        self.pauses = 0
+        clock._start()
+
+    def _give_back(self) -> None:
+        if not self.pauses:
+            self.clock._stop()
+
+
+class Pause(Handle):
+    __slots__ = ("_activity",)
+
+    def __init__(self, activity: Activity) -> None:
+        self.released = False
+        self._activity = activity
+        activity.pauses += 1
+        if activity.pauses == 1 and not activity.released:
+            activity.clock._stop()
+
+    def _give_back(self) -> None:
+        activity = self._activity
+        activity.pauses -= 1
+        if not activity.pauses and not activity.released:
+            activity.clock._start()

@@ -1,9 +1,10 @@
-"""The `frame_bytes` gauge."""
+"""The `frame_bytes` gauge, and the bytes that a run keeps alive."""
 
 from collections.abc import Callable
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded
+from stageflow.metering.handles import Handle
 from stageflow.values import Sizer, json_size
 
 LIVE_FACTOR: Final = 64
@@ -20,8 +21,8 @@ class NameSizes(dict[str, int]):
         return size
 
 
-class Scale:
-    """Weighs values against `frame_bytes`. A run without that limit has no scale."""
+class ByteLimiter:
+    """Weighs values against `frame_bytes`. A run without that limit has none."""
 
     __slots__ = ("limit", "live", "max_live", "names", "peak", "sizer")
 
@@ -29,6 +30,7 @@ class Scale:
         self.limit = limit
         self.peak = 0
         self.live = 0
+        """The sum of its pins."""
         self.max_live = limit * LIVE_FACTOR
         self.names = NameSizes()
         self.sizer = Sizer(interrupt)
@@ -47,17 +49,34 @@ class Scale:
             raise self.exceeded(size)
         self.peak = size
 
-    def require_room(self, size: int) -> None:
-        """Refuse `size` more live bytes if they would not fit."""
-        if self.live + size > self.max_live:
-            raise BudgetExceeded("frame_bytes", self.max_live, self.live + size)
-
-    def pin(self, size: int) -> None:
-        """Count `size` more bytes as live, until someone takes them off `live`."""
-        live = self.live + size
-        if live > self.max_live:
-            self.require_room(size)
-        self.live = live
-
     def exceeded(self, size: int) -> BudgetExceeded:
         return BudgetExceeded("frame_bytes", self.limit, size)
+
+
+class Pin(Handle):
+    """Bytes that count as live until it is released. With no limiter, nothing is counted."""
+
+    __slots__ = ("_limiter", "size")
+
+    def __init__(self, limiter: ByteLimiter | None) -> None:
+        self.released = False
+        self._limiter = limiter
+        self.size = 0
+
+    def add(self, size: int) -> None:
+        """Count `size` more bytes, or fewer; or raise `BudgetExceeded` and count none."""
+        if (limiter := self._limiter) is not None:
+            live = limiter.live + size
+            if live > limiter.max_live:
+                raise BudgetExceeded("frame_bytes", limiter.max_live, live)
+            limiter.live = live
+            self.size += size
+
+    def hold(self, value: Any) -> None:
+        """Count a frozen value that no frame has. It must fit by itself."""
+        if self._limiter is not None:
+            self.add(self._limiter.weigh(value))
+
+    def _give_back(self) -> None:
+        if self._limiter is not None:
+            self._limiter.live -= self.size

@@ -7,49 +7,49 @@ from math import inf
 from typing import Final
 
 from stageflow.metering.clock import BusyClock
+from stageflow.metering.futures import wake
 
 SLICE: Final = 0.002
 """The seconds that all of a run's branches together may compute before the loop gets a turn."""
 _BATCH: Final = 16
 
 
-class Pace:
+class TimeSlicer:
     """Hands out slices of the loop's time to a run's branches, in turn."""
 
     def __init__(self, clock: BusyClock, give_way: Callable[[], Awaitable[None]]) -> None:
-        self.alarm = -inf
-        """When the walker must next stop and look around: its one comparison for each node."""
-        self.until = -inf
-        """The end of the present slice."""
+        self.check_at = -inf
+        """When a road must next look up from its work: its one comparison for each node."""
+        self.slice_ends = -inf
         self.waiting = 0
         self._clock = clock
         self._give_way = give_way
-        self._ringing = False
+        self._demands: set[str] = set()
         self._yielding = False
         self._last_ticket = 0
         self._queue: list[tuple[int, Future[None]]] = []
         """A heap by ticket, so that a branch that wakes to a spent slice keeps its place."""
 
-    def ring(self, ringing: bool) -> None:
-        """Keep the alarm on, for as long as a stop or a pause needs every branch's attention."""
-        self._ringing = ringing
-        self.alarm = -inf
+    def demand_checks(self, reason: str, holds: bool = True) -> None:
+        """Have every road look up before each node, for as long as `reason` holds."""
+        (self._demands.add if holds else self._demands.discard)(reason)
+        self.check_at = -inf
 
     def begin_slice(self) -> None:
-        self.until = self._clock.now() + SLICE
-        self.set_alarm()
+        self.slice_ends = self._clock.now() + SLICE
+        self.plan_check()
 
-    def set_alarm(self) -> None:
-        self.alarm = -inf if self._ringing else min(self.until, self._clock.deadline)
+    def plan_check(self) -> None:
+        self.check_at = -inf if self._demands else min(self.slice_ends, self._clock.deadline)
 
-    async def breathe(self) -> None:
+    async def next_slice(self) -> None:
         """Return in a slice that has time left. One branch yields, and the rest queue behind it."""
         self.waiting += 1
         ticket = self._last_ticket = self._last_ticket + 1
         try:
             if self.waiting > 1:
                 await self._wait(ticket)
-            while self._clock.now() >= self.until:
+            while self._clock.now() >= self.slice_ends:
                 if not self._yielding:
                     return await self._yield()
                 await self._wait(ticket)
@@ -76,9 +76,3 @@ class Pace:
             if turn.cancelled() and (ticket, turn) in self._queue:
                 self._queue.remove((ticket, turn))
                 heapify(self._queue)
-
-
-def wake(waiter: Future[None] | None, *_: object) -> None:
-    """Resolve `waiter` unless something else already has."""
-    if waiter is not None and not waiter.done():
-        waiter.set_result(None)

@@ -7,73 +7,76 @@ from contextlib import suppress
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
+from stageflow.metering.clock import Activity, Pause
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import EMPTY, logger
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.signals import Failure, Halt, Terminated
+from stageflow.runtime.core.suspensions import waiting_on
 from stageflow.runtime.core.visits import OPEN, RUN, Scope
 from stageflow.runtime.core.walker import walk
-from stageflow.runtime.nodes.compiler import Routine
+from stageflow.runtime.nodes.base import CompiledGraph
+from stageflow.runtime.observe.tracing import Tracer
 from stageflow.runtime.replay.store import RunStatus
-from stageflow.runtime.result import SessionResult, Status, waiting_on
+from stageflow.runtime.result import SessionResult, Status
 from stageflow.values import thaw
 
 _LAST_CALL: Final = 0.25
 """The seconds that an ended run waits for stages that ignored their cancellation."""
 
 
-async def execute(run: Run, routine: Routine, context: Context) -> SessionResult | BaseException:
+async def execute(
+    run: Run, graph: CompiledGraph, context: Context, tracer: Tracer | None
+) -> SessionResult | BaseException:
     """The run's result, or the error that its host is to see."""
-    span = None if run.tracer is None else run.tracer.start_run(run.id, _carried(run))
-    outcome = await _walk_main_road(run, routine, context)
-    run.clock.rest()
-    run.clock.check()
-    if run.stragglers or run.lanes.tasks:
+    span = (
+        None
+        if tracer is None
+        else tracer.start_run(run.id, run.journal.carried, run.session.tenant)
+    )
+    clock = run.usage.clock
+    run.road.activity = Activity(clock)
+    outcome = await _walk_main_road(run, graph, context)
+    run.road.activity.release()
+    clock.check()
+    if run.in_flight or run.lanes.tasks:
         await _wind_down(run)
-    run.close()
+    run.ending = run.ending or "over"
+    clock.close()
     verdict = Verdict(run, outcome)
-    if run.journal is not None:
-        try:
-            await run.journal.close(verdict.status)
-        except CheckpointError as error:
-            verdict.fail(run.failure(error, RUN))
-        if verdict.status in ("stopped", "failed"):
-            run.questions.forget_all()
+    try:
+        await run.journal.close(verdict.status)
+    except CheckpointError as error:
+        verdict.fail(run.failure(error, RUN))
+    if verdict.status in ("stopped", "failed") or not run.journal.can_wait:
+        run.questions.forget_all()
     verdict.log()
     if span is not None:
-        span.end(verdict.status, verdict.describe_error(), run.meters())
+        span.end(verdict.status, verdict.describe_error(), run.usage.report())
     return verdict.deliver()
 
 
-def _carried(run: Run) -> Mapping[str, float]:
-    return EMPTY if run.journal is None else run.journal.carried
-
-
 async def _walk_main_road(
-    run: Run, routine: Routine, context: Context
+    run: Run, graph: CompiledGraph, context: Context
 ) -> Terminated | Failure | None:
+    road, frame = run.road, None
     try:
-        try:
-            if run.journal is not None:
-                await run.journal.open()
-        finally:  # connecting to a store, or migrating it, is not the graph's doing
-            run.clock.work()
-        if logger.isEnabledFor(logging.INFO):
-            logger.info("run %r started", run.id)
-        run.pace.begin_slice()
-        restored = run.journal is not None and run.journal.restored
-        run.events.emit(
-            ("session_restored" if restored else "session_started", RUN, EMPTY, run.now())
-        )
-        run.flush_announcements()
-        if run.journal is not None:
-            await run.journal.settle_lost()
-        frame = Frame(run.scale, None, {**context.vars})
-        if routine.types:
-            await routine.check(run.road, frame.own, "the starting frame")
+        with Pause(
+            road.activity
+        ):  # connecting to a store, or migrating it, is not the graph's doing
+            await run.journal.open(road)
+        logger.info("%s started", run)
+        run.slicer.begin_slice()
+        first = "session_restored" if run.journal.is_restored else "session_started"
+        run.events.emit((first, RUN, EMPTY, run.now()))
+        run.controls.announce_early_ones()
+        await run.journal.settle_lost()
+        frame = Frame(run.usage.memory, None, {**context.vars})
+        if graph.types:
+            await graph.check(road, frame.own, "the starting frame")
         run.frame = frame
-        await walk(run.road, frame, Scope(None, None, OPEN, 0, 0), routine.start)
+        await walk(road, frame, Scope(None, None, OPEN, 0, 0), graph.start)
     except Terminated as terminated:
         return terminated.with_traceback(None)
     except Exception as error:
@@ -82,14 +85,17 @@ async def _walk_main_road(
         pass
     except BaseException as error:
         run.end(error)
+    finally:
+        if frame is not None:
+            frame.close()
     return None
 
 
 async def _wind_down(run: Run) -> None:
     """Leave nothing running and nothing unsettled."""
-    if run.stragglers:
-        await wait(run.stragglers.values(), timeout=_LAST_CALL)
-        for attempt, task in list(run.stragglers.items()):
+    if left_behind := {attempt: task for attempt, task in run.in_flight.items() if task}:
+        await wait(left_behind.values(), timeout=_LAST_CALL)
+        for attempt, task in left_behind.items():
             attempt.settle()
             task.cancel()
     if run.lanes.tasks:
@@ -115,7 +121,7 @@ class Verdict:
         elif ending == "stopped":
             self._end("stopped", {"result": "stopped"}, "session_stopped", EMPTY)
         elif ending == "waiting":
-            waiting = waiting_on([request.to_dict() for request in run.questions.requests.values()])
+            waiting = waiting_on(run.waits_on())
             self._end("waiting", waiting, "session_suspended", waiting)
         elif ending == "interrupted" or isinstance(ending, CancelledError):
             self.status = "interrupted"
@@ -146,9 +152,9 @@ class Verdict:
         run, failure = self._run, self._failure
         if failure is not None:
             name, where = failure.class_name, failure.origin.path
-            logger.warning("run %r failed at %r: %s: %.500r", run.id, where, name, failure.message)
+            logger.warning("%s failed at %r: %s: %.500r", run, where, name, failure.message)
         elif logger.isEnabledFor(logging.INFO):
-            logger.info("run %r ended %s: %s", run.id, self.status, run.meters())
+            logger.info("%s ended %s: %s", run, self.status, run.usage.report())
 
     def deliver(self) -> SessionResult | BaseException:
         run = self._run
@@ -163,7 +169,7 @@ class Verdict:
             self.status,
             None if self._result is None else thaw(self._result),
             thaw(self._artifacts),
-            run.meters(),
+            run.usage.report(),
             run.session.context,
             run.events.history(),
             thaw(self._result) if self.status == "waiting" else None,

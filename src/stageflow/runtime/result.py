@@ -48,9 +48,3 @@ class SessionResult:
             fields["history"] = [event.to_dict() for event in self.history]
             fields["history_dropped"] = self.history.dropped
         return fields
-
-
-def waiting_on(requests: list[dict[str, Any]]) -> dict[str, Any]:
-    """`SessionResult.waiting` for these open requests, which come oldest first."""
-    oldest = {key: requests[0][key] for key in ("node", "input", "deadline")}
-    return {"status": "waiting", **oldest, "requests": requests}

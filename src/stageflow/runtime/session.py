@@ -1,7 +1,6 @@
 """The host's handle on one run."""
 
 import inspect
-import time
 from asyncio import (
     CancelledError,
     get_running_loop,
@@ -24,26 +23,32 @@ from stageflow.exceptions import (
 from stageflow.graph import Pipeline
 from stageflow.metering.meters import Amount
 from stageflow.metering.share import Share
+from stageflow.metering.usage import BudgetView
 from stageflow.policy import Limits, Policy
 from stageflow.runtime.core.context import Context
-from stageflow.runtime.core.events import Event, EventLog, History
+from stageflow.runtime.core.events import Event, History, Record
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.secrets import NO_SECRETS, Secrets
+from stageflow.runtime.core.suspensions import waiting_on
+from stageflow.runtime.core.visits import RUN
 from stageflow.runtime.lifecycle import execute
-from stageflow.runtime.nodes.compiler import program_of
+from stageflow.runtime.nodes.compiler import compiled
 from stageflow.runtime.observe import tracing
 from stageflow.runtime.observe.debugger import StepDebugger
 from stageflow.runtime.observe.observer import Observer
-from stageflow.runtime.replay.journal import Journal
-from stageflow.runtime.replay.records import read_label, read_past
+from stageflow.runtime.replay.ahead import require_way_ahead
+from stageflow.runtime.replay.reading import read_run, take_up
+from stageflow.runtime.replay.records import StoredRun
+from stageflow.runtime.replay.resuming import new_journal, resumed_journal
 from stageflow.runtime.replay.store import Store
 from stageflow.runtime.result import SessionResult
-from stageflow.runtime.tasks.movable import Carrier
+from stageflow.runtime.tasks.movable import MovableTask
 from stageflow.runtime.tasks.threads import post
 from stageflow.tenant import Tenant
-from stageflow.values import ReadOnlyDict, freeze, type_name
+from stageflow.values import Pulse, ReadOnlyDict, freeze, type_name
 
 _OPEN_POLICY: Final = Policy()
+_WHOLE_SHARE: Final = Share()
 _NO_VARIABLES: Final = Context()
 _TYPES: Final = {
     "id": (str,),
@@ -51,6 +56,8 @@ _TYPES: Final = {
     "context": (Context, NoneType),
     "policy": (Policy, NoneType),
     "limits": (Limits, NoneType),
+    "label": (str, NoneType),
+    "tenant": (Tenant, NoneType),
 }
 _COMMANDS: Final = {"stop": "stop", "pause": "pause", "resume": "resume", "skip": "request_skip"}
 
@@ -69,6 +76,7 @@ class Session:
     """One run of a pipeline under a policy. `limits`, if given, replaces the policy's.
 
     `label` is a text for the store to keep with the run, such as the name of its plan.
+    `event_sink` gets each event as a raw record, in place of the handler and the history.
     """
 
     def __init__(
@@ -87,15 +95,15 @@ class Session:
         label: str | None = None,
         tenant: Tenant | None = None,
         share: Share | None = None,
+        event_sink: Callable[[Record], None] | None = None,
+        _stored: StoredRun | None = None,
     ) -> None:
-        self.tenant = tenant
-        self.share = share or Share()
         self.id = id
         self.pipeline = pipeline
         self.debugger = debugger
+        self.tenant = tenant
         self.policy = _OPEN_POLICY if policy is None else policy
-        self._start = _NO_VARIABLES if context is None else context
-        given = (id, pipeline, context, policy, limits)
+        given = (id, pipeline, context, policy, limits, label, tenant)
         if not all(map(isinstance, given, _TYPES.values())):
             _refuse_types(given)
         self.limits = self.policy.limits if limits is None else limits
@@ -103,20 +111,27 @@ class Session:
             raise TypeError("event_handler must be a plain function; hand slow work to a queue")
         self.services: Mapping[str, Any] = _Services(services) if services else _NO_SERVICES
 
-        pipeline.require_runnable(policy)
-        self._program = program_of(pipeline)
         vault = Secrets(secrets) if secrets else NO_SECRETS
-        events = EventLog(id, event_handler, vault)
-        self._run = Run(self, self.limits, self._program.refusals(self.policy), vault, events)
-        if store is not None:
-            if not isinstance(label, str | None):
-                raise TypeError(f"label must be a str, not {type_name(label)}")
-            self._run.journal = Journal(self._run, store, self._start, label)
+        self._start = _NO_VARIABLES if context is None else context
+        if vault and _stored is None:
+            self._start = Context.of_frozen(vault.mask_each(self._start.vars))
+        if _stored is None:
+            pipeline.require_runnable(policy)
+        else:
+            require_way_ahead(pipeline, self.policy, _stored)
+        self._compiled = compiled(pipeline)
+        listeners = event_handler, event_sink
+        run = self._run = Run(id, self, self.limits, share or _WHOLE_SHARE, vault, listeners)
+        run.refusals = self._compiled.refusals(self.policy)
+        if store is not None and _stored is not None:
+            run.journal = resumed_journal(run, store, pipeline, _stored, label)
+        elif store is not None:
+            run.journal = new_journal(run, store, pipeline, self._start.vars, label)
 
     @staticmethod
     async def stored_label(store: Store, id: str) -> str | None:
-        """The last `label` that a run which can go on was given, to choose its policy by."""
-        return await read_label(store, id)
+        """The last `label` that a stored run was given, to choose its policy by."""
+        return (await read_run(store, id)).label
 
     @classmethod
     async def restore(
@@ -138,35 +153,36 @@ class Session:
             raise TypeError(
                 "restore needs a Policy: the one that the run began under is not stored"
             )
-        past = await read_past(store, id, takeover)
+        stored = await take_up(store, id, takeover)
         if pipeline is None:
-            pipeline = Pipeline.from_dict(past.pipeline)
-        elif pipeline.to_dict() != past.pipeline:
+            pipeline = Pipeline.from_dict(stored.pipeline)
+        elif pipeline.to_dict() != stored.pipeline:
             raise CheckpointError(f"run {id!r} was started with another pipeline")
-        session = cls(id, pipeline, Context(past.variables), policy=policy, store=store, **options)
-        assert session._run.journal is not None
-        session._run.journal.resume(past, session._program)
-        return session
+        context = Context.of_frozen(stored.variables)
+        return cls(id, pipeline, context, policy=policy, store=store, _stored=stored, **options)
 
     async def run(self) -> SessionResult:
         """Run to an ending. An error that the graph did not catch is raised as itself."""
         run, loop = self._run, get_running_loop()
         if run.thread is not None:
             raise RuntimeError(f"session {self.id!r} has already run; make or restore another")
-        run.bind(loop, time.time())
-        run.tracer = tracing.current
+        run.begin(loop)
+        tracer = tracing.current
         if self.debugger is not None:
             self.debugger.attach(run)
-        if self.debugger or run.tracer or run.journal:
-            run.observer = Observer(self.debugger, run.tracer)
+        if self.debugger or tracer:
+            run.step = Observer(self.debugger, tracer).step
+            run.on_billed = tracer.settled if tracer else None
         # In a task of its own, so that cancelling the caller is never mistaken for a stage's doing.
-        carrier = Carrier(loop, execute(run, self._program.main, self._start), copy_context())
+        task = MovableTask(
+            loop, execute(run, self._compiled.main, self._start, tracer), copy_context()
+        )
         try:
             await sleep(0)  # a short run is over by then, and needs no second turn to wake us
-            outcome = await carrier.outcome
+            outcome = await task.outcome
         except CancelledError:
             run.end("interrupted")
-            await carrier.outlast()
+            await task.outlast()
             raise
         if isinstance(outcome, BaseException):
             raise outcome
@@ -177,7 +193,16 @@ class Session:
     @property
     def meters(self) -> dict[str, Amount]:
         """The bill so far."""
-        return self._run.meters()
+        return self._run.usage.report()
+
+    @property
+    def budget(self) -> BudgetView:
+        return BudgetView(self._run.usage)
+
+    @property
+    def blocking_stages(self) -> dict[str, float]:
+        """The stages that have held up the event loop, and for how many seconds."""
+        return dict(self._run.blockers)
 
     @property
     def context(self) -> Context:
@@ -195,7 +220,7 @@ class Session:
 
     @property
     def paused(self) -> bool:
-        return self._run.paused
+        return self._run.controls.paused
 
     @property
     def failed_node(self) -> str | None:
@@ -207,13 +232,17 @@ class Session:
     @property
     def stages_running(self) -> int:
         """How many stages are in flight and not waiting for a person."""
-        attempts = self._run.suspended_attempts
-        return sum(not (attempt.dialogue and attempt.dialogue.waits) for attempt in attempts)
+        return sum(attempt.is_working for attempt in self._run.in_flight)
 
     @property
     def pending(self) -> list[dict[str, Any]]:
         """The open requests, oldest first."""
         return [request.to_dict() for request in list(self._run.questions.requests.values())]
+
+    @property
+    def waiting(self) -> dict[str, Any] | None:
+        """The open requests and sleeps, in the form of `SessionResult.waiting`."""
+        return waiting_on(suspensions) if (suspensions := self._run.waits_on()) else None
 
     def is_waiting_for(self, type: str) -> bool:
         return self._run.questions.is_waiting_for(type)
@@ -240,14 +269,18 @@ class Session:
 
     def pause(self) -> None:
         """Start no node until `resume`. Stages in flight finish."""
-        post(self._run, self._run.set_paused, True)
+        post(self._run, self._set_paused, True)
 
     def resume(self) -> None:
-        post(self._run, self._run.set_paused, False)
+        post(self._run, self._set_paused, False)
+
+    def _set_paused(self, paused: bool) -> None:
+        if self._run.ending is None:
+            self._run.controls.set_paused(paused)
 
     def request_skip(self) -> None:
         """Skip the next stage, if it is `skipable`."""
-        self._run.skip_requested = True
+        self._run.controls.skip_requested = True
 
     async def input(
         self, type: str, payload: Any, request_id: str | None = None, *, at: float | None = None
@@ -264,10 +297,13 @@ class Session:
         if type == "command" and request_id is None and not self.is_waiting_for(type):
             return self._command(payload)
         if run.ending is None:
-            at = run.unix_time() if at is None else at
-            run.questions.answer(type, _answer_of(payload), request_id, at)
+            at = run.usage.clock.unix_time() if at is None else at
+            payload = run.secrets.mask_all(_answer_of(payload), Pulse(None))
+            request = run.questions.answer(type, payload, request_id, at)
+            event = {"type": type, "request_id": request and request.id, "payload": payload}
+            run.controls.announce("user_input", RUN if request is None else request.origin, event)
             await self.flush()
-        elif run.journal is not None:
+        elif run.journal.can_wait:
             raise CheckpointError(f"run {self.id!r} has left this session; restore it to answer")
         elif request_id is not None:
             raise LookupError(f"no open request {request_id!r}: the run has ended")
@@ -281,12 +317,7 @@ class Session:
 
     async def flush(self) -> None:
         """Return once the store has all that the run has done. Does nothing outside `run()`."""
-        if self._run.journal is not None:
-            await self._run.journal.flush()
-
-    async def give_way(self) -> None:
-        """How a busy run yields to its event loop. Override it to share a loop by priority."""
-        await self.share.give_way()
+        await self._run.journal.flush()
 
 
 def _answer_of(payload: Any) -> Any:

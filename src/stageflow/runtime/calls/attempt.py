@@ -1,32 +1,43 @@
-"""One attempt at a stage: reserve, run, settle."""
+"""One attempt at a stage: check, reserve, run, settle."""
 
 from asyncio import CancelledError, Future, current_task
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from math import inf
 from threading import get_ident
-from typing import TYPE_CHECKING, Any
+from typing import Any, Final
 
 from msgspec import Struct
 
 from stageflow import cel
-from stageflow.exceptions import BudgetExceeded, PolicyViolationError, StageContractError
+from stageflow.exceptions import (
+    BudgetExceeded,
+    PolicyViolationError,
+    RegistryError,
+    StageContractError,
+)
 from stageflow.metering.budget import NOTHING, Hold
-from stageflow.metering.meters import ENGINE_NAMES
+from stageflow.metering.clock import Activity
+from stageflow.metering.memory import Pin
+from stageflow.metering.meters import plain_number
+from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.dialogue import Dialogue
 from stageflow.runtime.calls.formulas import evaluate_all
-from stageflow.runtime.core.events import EMPTY
+from stageflow.runtime.core.events import EMPTY, Record, logger
 from stageflow.runtime.core.frame import Frame
-from stageflow.runtime.core.questions import Request
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.signals import Halt
+from stageflow.runtime.core.suspensions import Request
 from stageflow.runtime.core.visits import Visit, digest
+from stageflow.runtime.tasks.movable import hand_over
 from stageflow.runtime.tasks.supervisor import DONE, GRACE, Supervisor
 from stageflow.runtime.tasks.threads import call_on_loop, in_thread
-from stageflow.values import ReadOnlyDict
+from stageflow.values import Pulse, ReadOnlyDict, freeze
 
-if TYPE_CHECKING:
-    from stageflow.runtime.nodes.stage import StageNode
+BLOCKING: Final = 0.1
+"""A stage that keeps the event loop for this many seconds on end is named in the log."""
+_BATCH_COST: Final = 200
+"""About what one batch of a built-in stage's work would cost as an expression."""
 
 
 class Attempt(Struct, eq=False):
@@ -34,120 +45,153 @@ class Attempt(Struct, eq=False):
 
     road: Road
     visit: Visit
-    node: "StageNode"
+    call: StageCall
+    report: Callable[[Record], None]
+    activity: Activity
+    """These two are its road's as the attempt begins. The road may go on without it."""
     hold: Hold | None = None
+    computed: Pin | None = None
+    """The arguments that were computed for this attempt alone."""
     supervisor: Supervisor | None = None
     dialogue: Dialogue | None = None
+    has_thread: bool = False
+    """Whether it has been granted a thread that it has yet to start."""
     started: bool = False
     settled: bool = False
-    computed: int = 0
-    """The bytes of the arguments that were computed for this attempt alone."""
     timeout_at: float = inf
     """When the stage's timeout would run out if it never waited for a person."""
 
     async def run(self, frame: Frame) -> Mapping[str, Any] | None:
         """The stage's outputs, or `None` if it was skipped."""
-        road, visit, node = self.road, self.visit, self.node
+        road, visit, call, report = self.road, self.visit, self.call, self.report
         run = road.run
-        now, build = run.now, node.build  # Python 3.11 is slow to call what is no method
-        if run.skip_requested and self._skip():
+        now, build, spec = run.now, call.build, call.spec  # Python 3.11 is slow to call attributes
+        if call.is_missing:  # the host's doing, and nothing for a graph to catch
+            run.end(RegistryError(f"{call.name}: stage '{call.stage_name}' not found in registry"))
+            raise Halt
+        if run.controls.skip_requested and self._skip():
             return None
-        bound = node.bind(frame)
-        if node.formulas:
-            values, self.computed = await evaluate_all(road, node.formulas, {"vars": frame})
-            bound |= values
-            if run.now() >= run.pace.alarm:
-                await road.breathe_holding(self.computed)
-        if node.weighed and run.scale is not None:
-            await node.weigh(road, run.scale, bound, self.computed)
-        arguments = ReadOnlyDict(bound)
-        # A pure stage is run again on resuming, so its events must not be.
-        emit = road.emit if node.pure else run.events.emit
-        hold = None
-        if node.reserve or node.adjusts:
-            hold = self.hold = Hold(run.budget, node.reservation(run, arguments))
-        elif run.budget.has_slots:
-            hold = self.hold = Hold(run.budget, NOTHING)
+        bound = call.bind(frame)
+        if call.formulas or call.weighed:
+            await self._compute(frame, bound)
+        arguments: Mapping[str, Any] = ReadOnlyDict(bound)
         try:
-            if hold is not None and (obstacle := hold.admit()) is not None:
-                await self._queue(hold, obstacle)
-            if run.journal is not None and not node.pure:
-                self.keep_hold()
-                reserved = NOTHING if hold is None else run.budget.plain(hold.reserved)
-                await run.journal.begin(road, visit, node.stage_name, reserved)
+            if not spec.takes.plainly_fits(arguments):
+                arguments = await self._conform(arguments)
+            budget = run.usage.budget
+            if call.reserves or budget.has_slots:
+                reserved = call.reservation(run, arguments) if call.reserves else NOTHING
+                hold = self.hold = Hold(budget, reserved)
+                if (obstacle := hold.take()) is not None:
+                    await self._queue(hold, obstacle)
+            if call.is_threaded:
+                await road.ask_host(self._take_thread())
+            if (storing := run.journal.begin(road, visit, call, self.hold)) is not None:
+                await storing
             self.started = True
-            emit(("stage_started", visit, node.payload, began := now()))
-            stage = build(node.id, arguments, run.session)
+            report(("stage_started", visit, call.payload, began := now()))
+            stage = build(visit.node.id, arguments, run.session)
             stage._attempt = self
-            steps = (in_thread(stage.run, self) if node.threaded else stage.run()).__await__()
-            if (signal := next(steps, DONE)) is not DONE:
-                if stage.timeout is not None:
+            steps = (self._in_thread(stage.run) if call.is_threaded else stage.run()).__await__()
+            signal = next(steps, DONE)
+            if (ended := now()) - began > BLOCKING:
+                self._name_as_blocking(ended - began)
+            if signal is not DONE:
+                if stage.timeout is not None and not road.cursor.replaying:
                     self.timeout_at = began + stage.timeout
                 await self._supervise(steps, signal)
+                ended = now()
+            outputs: Mapping[str, Any] = stage._outputs or EMPTY
+            if not spec.gives.plainly_fits(outputs) and not road.cursor.replaying:
+                checking = spec.gives.conform(outputs, call.name, run.usage.size_limit)
+                outputs = await road.drive(checking, to_the_end=True)
+            if run.secrets and outputs:
+                outputs = self._without_secrets(outputs, arguments)
         except BaseException as error:
             raise self._ended_by(error) from None
-        if self.hold or self.supervisor or self.dialogue or run.journal:
-            self.settle()
-        else:  # it took nothing, and there is nobody to tell
-            self.settled = True
-        emit(("stage_completed", visit, node.payload, now()))
-        return stage._outputs or EMPTY
+        self.settle()
+        report(("stage_completed", visit, call.payload, ended))
+        return outputs
+
+    # Before the stage.
 
     def _skip(self) -> bool:
-        run, node = self.road.run, self.node
-        if self.road.replaying:
+        run, call = self.road.run, self.call
+        if self.road.cursor.replaying:
             return False
-        run.skip_requested = False
-        event = "stage_skipped" if node.cls.skipable else "skip_denied"
-        run.events.emit((event, self.visit, node.payload, run.now()))
-        return node.cls.skipable
+        run.controls.skip_requested = False
+        event = "stage_skipped" if call.cls.skipable else "skip_denied"
+        run.events.emit((event, self.visit, call.payload, run.now()))
+        return call.cls.skipable
 
-    async def _queue(self, hold: Hold, obstacle: str | None) -> None:
+    async def _compute(self, frame: Frame, arguments: dict[str, Any]) -> None:
+        road, call, memory = self.road, self.call, self.road.run.usage.memory
+        self.computed = Pin(memory)
+        try:
+            arguments |= await evaluate_all(road, call.formulas, {"vars": frame}, self.computed)
+            if memory is not None and call.weighed:
+                await call.weigh(road, memory, arguments)
+        except BaseException:
+            self.settle()
+            raise
+
+    async def _conform(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        call = self.call
+        try:
+            return await self.road.drive(call.spec.takes.conform(arguments, call.name))
+        except StageContractError as error:
+            # What is behind a run is not judged again, but for what a built-in stage cannot use.
+            is_unusable = call.is_recomputed and call.spec.argument_type(error.field or "")
+            if is_unusable or not self.road.cursor.replaying:
+                raise
+        return arguments
+
+    async def _queue(self, hold: Hold, obstacle: Any) -> None:
         run = self.road.run
-        with run.pinning(self.computed):
-            while obstacle is not None:
-                turn: Future[None] = run.loop.create_future()
-                run.budget.enqueue(obstacle, hold, turn)
-                await self.road.stand(turn)
-                obstacle = None if hold.has_slot else hold.admit()
-            self.keep_hold()
-            if run.paused:
-                await self.road.attend()
+        while obstacle is not None:
+            turn: Future[None] = run.loop.create_future()
+            hold.budget.enqueue(obstacle, hold, turn)
+            await self.road.wait_stalled(turn)
+            obstacle = None if hold.has_slot else hold.take()
+        while run.controls.paused:
+            await self.road.wait_stalled(run.controls.next_resume())
 
-    def keep_hold(self) -> None:
-        """To be called before anything else can run."""
-        if self.hold is not None and self.hold.held is None:
-            self.hold.take()
+    async def _take_thread(self) -> None:
+        await self.road.run.share.take_thread()
+        self.has_thread = True
+
+    async def _in_thread(self, function: Callable[[], Any]) -> None:
+        self.has_thread = False
+        await in_thread(function, self.road.run.share.release_thread, lambda: not self.settled)
+
+    # While it runs.
 
     async def _supervise(self, steps: Generator[Any, Any, Any], signal: Any) -> None:
-        self.keep_hold()
-        road, clock = self.road, self.road.run.clock
-        supervisor = Supervisor(steps, signal, clock, 0 if self.node.threaded else GRACE)
+        road, clock = self.road, self.activity.clock
+        supervisor = Supervisor(steps, signal, clock, 0 if self.call.is_threaded else GRACE)
         self.supervisor = road.busy_with = supervisor
         self.arm_timeout()
         clock.watched[supervisor] = None
-        road.run.suspended_attempts[self] = None
-        if self.computed and (scale := road.run.scale) is not None:
-            try:
-                scale.pin(self.computed)
-            except BudgetExceeded as exceeded:
-                self.computed = 0
-                road.run.end(exceeded, self.visit)
+        road.run.in_flight[self] = None
         if road.halted:
             supervisor.halt()
         try:
             if not await supervisor.drive():
-                await road.run.straggle(self, self._straggle(supervisor))
+                # The stage keeps the task and the place on the clock, and the road gets new ones.
+                road.run.in_flight[self], road.activity = current_task(), Activity(clock)
+                await hand_over(self._straggle(supervisor))
         finally:
             road.busy_with = None
             del clock.watched[supervisor]
+            if supervisor.longest_step > BLOCKING:
+                self._name_as_blocking(supervisor.longest_step)
         if supervisor.cancelled:
             raise CancelledError  # it swallowed ours; its late outputs are discarded
 
     async def _straggle(self, supervisor: Supervisor) -> None:
         """See out a stage that its road has left. It keeps its slot and its hold meanwhile."""
         try:
-            with suppress(Exception, CancelledError, BudgetExceeded, Halt):
+            with suppress(Exception, SystemExit, CancelledError, BudgetExceeded, Halt):
                 await supervisor.drive(patient=True)
         finally:
             self.settle()
@@ -156,31 +200,55 @@ class Attempt(Struct, eq=False):
         supervisor, dialogue = self.supervisor, self.dialogue
         if supervisor is not None and not supervisor.interrupted:
             supervisor.due = self.timeout_at + (0 if dialogue is None else dialogue.respite)
-            self.road.run.clock.wake_at(supervisor.due)
+            self.activity.clock.wake_at(supervisor.due)
+
+    @property
+    def is_working(self) -> bool:
+        return not (self.dialogue and self.dialogue.waits)
+
+    def _name_as_blocking(self, seconds: float) -> None:
+        run, stage = self.road.run, self.call.stage_name
+        if stage not in run.blockers and not self.call.is_recomputed:
+            run.blockers[stage] = seconds
+            advice = "await inside it, or write it as a plain def"
+            text = "%s: stage %r at %r blocked the event loop for %.2f s; %s"
+            logger.warning(text, run, stage, self.visit.path, seconds, advice)
+
+    # After it.
+
+    def _without_secrets(
+        self, outputs: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        run, clean = self.road.run, [*arguments.values()]
+        if self.call.is_recomputed:  # its lists and maps are made of its arguments
+            clean += (value for value in outputs.values() if not isinstance(value, str))
+        mask, pulse = run.secrets.mask_all, Pulse(run.heed_deadline)
+        return {name: mask(freeze(value), pulse, clean) for name, value in outputs.items()}
 
     def _ended_by(self, error: BaseException) -> BaseException:
         """Settle, and give what the road is to raise for `error`."""
-        road, visit, node = self.road, self.visit, self.node
+        road, visit, call = self.road, self.visit, self.call
         run = road.run
         cancelled = self.supervisor is not None and self.supervisor.cancelled
         if isinstance(error, CancelledError) and not cancelled and not self._lost_its_task():
-            error = RuntimeError(f"{node.name}: something that the stage awaited was cancelled")
+            error = RuntimeError(f"{call.name}: something that the stage awaited was cancelled")
+        elif isinstance(error, SystemExit):
+            exit, error = error, RuntimeError(f"{call.name}: the stage called sys.exit({error})")
+            error.__cause__ = exit
         if isinstance(error, (BudgetExceeded, PolicyViolationError)) or not (
             cancelled or isinstance(error, (Exception, Halt))
         ):
             run.end(error, visit)
         interrupted = road.halted and (cancelled or not isinstance(error, Exception))
-        if self not in run.stragglers:
+        if run.in_flight.get(self) is None:
             self.settle()
         if interrupted or isinstance(error, PolicyViolationError):
             return Halt()
-        emit = road.emit if node.pure else run.events.emit
         if cancelled:
-            emit(("stage_timeout", visit, node.payload, run.now()))
-            return TimeoutError(f"{node.name}: stage '{node.stage_name}' timed out")
+            self.report(("stage_timeout", visit, call.payload, run.now()))
+            return TimeoutError(f"{call.name}: stage '{call.stage_name}' timed out")
         failure = run.failure(error, visit)
-        payload = {"stage": node.stage_name, "error": failure.message}
-        run.events.emit_free(("stage_failed", visit, payload, run.now()), emit)
+        road.report("stage_failed", visit, {"stage": call.stage_name, "error": failure.message})
         return failure
 
     def _lost_its_task(self) -> bool:
@@ -195,24 +263,25 @@ class Attempt(Struct, eq=False):
         self.settled = True
         run, hold = self.road.run, self.hold
         cost = charged = NOTHING
-        if self.supervisor is not None:
-            run.forget(self)
-            if run.scale is not None:
-                run.scale.live -= self.computed
+        if self.computed is not None:
+            self.computed.release()
+        if self.has_thread:
+            run.share.release_thread()
         if self.dialogue is not None:
             self.dialogue.close()
+        if self.supervisor is not None and run.in_flight.pop(self) is not None:
+            self.activity.release()
         if hold is not None:
-            if hold.held is not None:
+            if self.supervisor is not None or run.lanes.hungry:
                 run.lanes.poke()
             charged = hold.charged
             exceeded = hold.settle(self.started)
             if hold.charged:
-                cost = run.budget.plain(hold.charged)
-                run.billed(self.visit, self.node.stage_name, cost)
+                cost = hold.budget.plain(hold.charged)
+                run.billed(self.visit, self.call.stage_name, cost)
             if exceeded is not None:
                 run.end(exceeded, self.visit)
-        if run.journal is not None and (cost or not self.node.pure):
-            run.journal.settle(self.visit, self.node.stage_name, self.started, cost, charged)
+        run.journal.settle(self.visit, self.call, self.started, cost, charged)
 
     # What a stage can ask of its attempt.
 
@@ -225,20 +294,17 @@ class Attempt(Struct, eq=False):
         if get_ident() != run.thread:
             return call_on_loop(run, self.charge, amounts)
         if self.settled:
-            raise StageContractError(f"{self.node.name}: charge() came after the attempt ended")
+            raise StageContractError(f"{self.call.name}: charge() came after the attempt ended")
         try:
-            for meter, amount in amounts.items():
-                if type(amount) is not int or amount >> 63 or meter in ENGINE_NAMES:
-                    amounts[meter] = run.budget.check(meter, amount)
+            run.usage.budget.make_exact(amounts)
         except StageContractError as error:
-            raise StageContractError(f"{self.node.name}: charge: {error}") from None
+            raise StageContractError(f"{self.call.name}: charge: {error}") from None
         if self.hold is None:
-            self.hold = Hold(run.budget, NOTHING)
+            self.hold = Hold(run.usage.budget, NOTHING)
         earlier = run.ending
         if (exceeded := self.hold.charge(amounts)) is not None:
             run.end(exceeded, self.visit)
-        if run.journal is not None:
-            run.journal.store.charged(run.id)
+        run.journal.charged()
         if isinstance(earlier, BudgetExceeded):
             raise BudgetExceeded(*earlier.args)
         return None
@@ -251,10 +317,10 @@ class Attempt(Struct, eq=False):
             hold.presume(meter, most)
 
     def remaining(self, meter: str) -> float | None:
-        run = self.road.run
-        if meter == "seconds" and run.clock.limit != inf:
-            return max(0.0, run.clock.limit - run.clock.seconds)
-        return (self.hold or Hold(run.budget, NOTHING)).remaining(meter)
+        free, hold = self.road.run.usage.remaining(meter), self.hold
+        if free is None or hold is None or not hold.held or meter not in hold.held:
+            return free
+        return plain_number(max(0, hold.budget.accounts[meter].free + hold.held[meter]))
 
     def emit(self, type: str, payload: Any) -> None:
         call_on_loop(self.road.run, self._talk().emit, type, payload)
@@ -272,15 +338,17 @@ class Attempt(Struct, eq=False):
 
     @property
     def size_limit(self) -> float:
-        return self.road.run.size_limit
+        return self.road.run.usage.size_limit
 
     def require_size(self, size: int) -> None:
         if size > self.size_limit:
             raise BudgetExceeded("frame_bytes", self.size_limit, size)
 
     def evaluate(self, program: cel.Program, bindings: Mapping[str, Any]) -> Any:
-        return program.evaluate(bindings, self.road.run.allowance)
+        return program.evaluate(bindings, self.road.run.usage.allowance)
 
     async def breathe(self) -> None:
-        if self.road.run.now() >= self.road.run.pace.alarm:
-            await self.road.breathe()
+        run = self.road.run
+        run.usage.allowance.total += _BATCH_COST
+        if run.now() >= run.slicer.check_at:
+            await self.road.yield_if_due()

@@ -6,8 +6,11 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from stageflow.exceptions import PayloadValidationError, StageContractError
+from stageflow.metering.clock import Pause
+from stageflow.runtime.calls.asking import awaited
 from stageflow.runtime.core.events import RESERVED_TYPES
-from stageflow.runtime.core.questions import TIMED_OUT, Request
+from stageflow.runtime.core.questions import TIMED_OUT, request_id
+from stageflow.runtime.core.suspensions import Request
 from stageflow.stages.payloads import mismatch, schema_to_json
 from stageflow.stages.spec import EventSpec, InputSpec
 from stageflow.values import freeze, thaw, type_name
@@ -20,7 +23,8 @@ class Dialogue:
     def __init__(self, attempt: "Attempt") -> None:
         self._attempt = attempt
         self._run = attempt.road.run
-        self._node = attempt.node
+        self._call = attempt.call
+        self._name = attempt.visit.node.name
         self._requests: list[Request] = []
         self.waits = 0
         """How many answers the stage is waiting for now."""
@@ -28,6 +32,7 @@ class Dialogue:
         """Its place in the queue for a slot."""
         self._waited = 0.0
         self._waiting_since = 0.0
+        self._pause: Pause
 
     @property
     def respite(self) -> float:
@@ -35,33 +40,33 @@ class Dialogue:
         return inf if self.waits else self._waited
 
     def emit(self, type: str, payload: Any) -> None:
-        attempt, run, name = self._attempt, self._run, self._node.name
+        attempt, run, name = self._attempt, self._run, self._name
         if not isinstance(type, str) or type in RESERVED_TYPES:
             raise StageContractError(f"{name}: a stage may not emit {type!r}")
         if not isinstance(payload, Mapping | None):
             raise StageContractError(f"{name}: a payload is a mapping, not {type_name(payload)}")
-        payload = freeze(dict(payload or {}), run.size_limit)
-        if problem := mismatch(self._schema("event", type, self._node.cls.allowed_events), payload):
+        payload = freeze(dict(payload or {}), run.usage.size_limit)
+        if problem := mismatch(self._schema("event", type, self._call.cls.allowed_events), payload):
             raise PayloadValidationError(f"{name}: event '{type}': {problem}")
         if attempt.settled:
             return
         record = (type, attempt.visit, payload, run.now())
-        if self._node.pure:  # it has no charge to make, so it may be cut short here
-            run.events.emit_free(record, attempt.road.emit, run.heed_deadline)
-        else:
-            run.events.emit_free(record)
+        # A pure stage has no charge to make, so it may be cut short here.
+        run.events.emit_free(
+            record, attempt.report, run.heed_deadline if self._call.is_pure else None
+        )
 
     def ask(self, type: str) -> Request:
         run, visit = self._run, self._attempt.visit
-        schema = self._schema("input", type, self._node.cls.allowed_inputs)
+        schema = self._schema("input", type, self._call.cls.allowed_inputs)
         self._require_unsettled()
 
         def check(payload: Any) -> None:
             if problem := mismatch(schema, payload):
-                raise PayloadValidationError(f"{self._node.name}: answer '{type}': {problem}")
+                raise PayloadValidationError(f"{self._name}: answer '{type}': {problem}")
 
-        request_id = run.questions.id_for(visit, len(self._requests))
-        request = Request(request_id, type, visit, None, schema_to_json(schema), check)
+        id = request_id(run.id, visit.path, len(self._requests))
+        request = Request(visit, None, id, type, schema_to_json(schema), check)
         self._requests.append(request)
         if run.questions.open(request):
             self._report("waiting_for_input", request)
@@ -74,7 +79,7 @@ class Dialogue:
         if request.is_open:
             self._require_unsettled()
             request.deadline = (
-                None if timeout is None or timeout == inf else run.unix_time() + timeout
+                None if timeout is None or timeout == inf else run.usage.clock.unix_time() + timeout
             )
             run.questions.open(request)  # an earlier wait that was cancelled took it off the list
             try:
@@ -91,7 +96,7 @@ class Dialogue:
         run = self._run
         self._step_aside()
         try:
-            with run.questions.awaited(request) as reply:
+            with awaited(run, request) as reply:
                 await reply
         finally:
             self._step_back()
@@ -104,11 +109,11 @@ class Dialogue:
         if self._turn is not None:  # or the queue would take a settled hold up again
             self._turn.cancel()
         if self.waits:  # a task that the stage left behind
-            self._run.clock.work()
+            self._pause.release()
 
     def _require_unsettled(self) -> None:
         if self._attempt.settled:
-            raise StageContractError(f"{self._node.name}: a question came after the attempt ended")
+            raise StageContractError(f"{self._name}: a question came after the attempt ended")
 
     def _step_aside(self) -> None:
         """A stage that waits for a person has no slot, and neither of its clocks runs."""
@@ -117,28 +122,29 @@ class Dialogue:
         if self.waits == 1:
             self._waiting_since = run.now()
             attempt.arm_timeout()
-            run.clock.rest()
+            self._pause = Pause(attempt.activity)
             if attempt.hold is not None:
-                attempt.keep_hold()
                 attempt.hold.release_slot()
             run.lanes.poke()
 
     def _step_back(self) -> None:
         self.waits -= 1
         if self.waits == 0 and not self._attempt.settled:
-            self._run.clock.work()
+            self._pause.release()
             self._waited += self._run.now() - self._waiting_since
             self._attempt.arm_timeout()
 
     async def _regain_slot(self) -> None:
         """No code of the stage's runs without a slot, so a cancellation waits for one too."""
         attempt, hold, cancel = self._attempt, self._attempt.hold, None
-        while hold is not None and not (hold.has_slot or self.waits or attempt.settled):
-            if (obstacle := hold.admit()) is None:
-                hold.take()
-            else:
+        while (
+            hold is not None
+            and hold.held is not None
+            and not (hold.has_slot or self.waits or attempt.settled)
+        ):
+            if (obstacle := hold.take()) is not None:
                 turn = self._turn = self._run.loop.create_future()
-                self._run.budget.enqueue(obstacle, hold, turn)
+                self._run.usage.budget.enqueue(obstacle, hold, turn)
                 self._step_aside()
                 try:
                     await turn
@@ -154,9 +160,7 @@ class Dialogue:
             if spec.type == type:
                 return spec.payload_schema
         if allowed:
-            raise StageContractError(
-                f"{self._node.name}: {kind} '{type}' is not in allowed_{kind}s"
-            )
+            raise StageContractError(f"{self._name}: {kind} '{type}' is not in allowed_{kind}s")
         return None
 
     def _report(self, type: str, request: Request) -> None:

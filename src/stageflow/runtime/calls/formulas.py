@@ -1,17 +1,17 @@
-"""A node's expressions, and the mapping of a stage's outputs or an answer to variables."""
+"""Expressions, and the mapping of a stage's outputs or an answer to variables."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Final
 
 from stageflow import cel
+from stageflow.document import EXPRESSION
 from stageflow.exceptions import ExpressionError, StageOutputError
-from stageflow.graph.document import EXPRESSION
+from stageflow.metering.memory import Pin
+from stageflow.metering.usage import Usage
 from stageflow.runtime.core.events import EMPTY
 from stageflow.runtime.core.road import Road
-from stageflow.runtime.core.run import Run
-from stageflow.runtime.nodes.base import Node, only
 from stageflow.values import FROZEN, freeze
 
 _LOOKUP: Final = re.compile(r"\s*vars(\.\w+)+\s*")
@@ -28,40 +28,40 @@ class Formula:
         self.builds = not _LOOKUP.fullmatch(program.source)
         """False if its value is one that the frame holds anyway."""
 
-    @classmethod
-    def of(cls, node: Node, field: str, source: str) -> "Formula":
-        return cls(node.routine.graph.program(source), f"{node.name}.{field}")
-
     def evaluate(self, allowance: cel.Allowance, bindings: Mapping[str, Any]) -> Any:
         try:
             return self.program.evaluate(bindings, allowance)
         except ExpressionError as error:
             raise ExpressionError(f"{self.where}: {error}") from None
 
-    def value(self, run: Run, bindings: Mapping[str, Any]) -> Any:
+    def value(self, usage: Usage, bindings: Mapping[str, Any]) -> Any:
         """The expression's value, frozen."""
-        value = self.evaluate(run.allowance, bindings)
-        return value if type(value) in FROZEN else freeze(value, run.size_limit)
+        value = self.evaluate(usage.allowance, bindings)
+        return value if type(value) in FROZEN else freeze(value, usage.size_limit)
+
+
+Compile = Callable[[str, str], Formula]
+"""Makes a formula of a field's name and its source."""
 
 
 async def evaluate_all(
-    road: Road, formulas: Mapping[str, Formula], bindings: Mapping[str, Any]
-) -> tuple[dict[str, Any], int]:
-    """Each formula's value, and under `frame_bytes` the bytes that were built for them."""
-    run, values, built = road.run, {}, 0
+    road: Road, formulas: Mapping[str, Formula], bindings: Mapping[str, Any], built: Pin
+) -> dict[str, Any]:
+    """Each formula's value. What was built for them is added to `built`."""
+    run, values = road.run, {}
     for name, formula in formulas.items():
-        if run.now() >= run.pace.alarm:
-            await road.breathe_holding(built)
-        value = values[name] = formula.value(run, bindings)
-        if run.scale is not None and formula.builds:
-            built += run.scale.weigh(value)
-            run.scale.require_room(built)
-    return values, built
+        value = values[name] = formula.value(run.usage, bindings)
+        if formula.builds:
+            built.hold(value)
+        if run.now() >= run.slicer.check_at:
+            await road.yield_if_due()
+    return values
 
 
 class Outputs:
-    def __init__(self, node: Node, mapping: Mapping[str, str], source: str) -> None:
-        self._name = node.name
+    """`source` is how errors name what returns them."""
+
+    def __init__(self, mapping: Mapping[str, str], compile: Compile, source: str) -> None:
         self._source = source
         self.fields: dict[str, str] = {}
         """The variable that each field is copied to."""
@@ -69,7 +69,7 @@ class Outputs:
         for key, value in mapping.items():
             if key.endswith(EXPRESSION):
                 variable = key.removesuffix(EXPRESSION)
-                self.formulas[variable] = Formula.of(node, f"outputs.{variable}", value)
+                self.formulas[variable] = compile(f"outputs.{variable}", value)
             else:
                 self.fields[key] = value
         self._pairs = tuple(self.fields.items())
@@ -83,25 +83,38 @@ class Outputs:
         return _union([self.reads("output"), frozenset(self.fields)])
 
     def needed(self, returned: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields that the node has a use for, frozen."""
+        """The fields that there is a use for, frozen."""
+        for field in self.fields:
+            if field not in returned:
+                raise self._lacks(field, returned)
         return {field: freeze(value) for field, value in only(returned, self._used).items()}
 
-    def copy(self, returned: Mapping[str, Any], run: Run) -> dict[str, Any]:
+    def copy(self, returned: Mapping[str, Any], usage: Usage) -> dict[str, Any]:
         writes = {}
         for field, variable in self._pairs:
             try:
                 value = returned[field]
             except KeyError:
-                problem = f"{self._source} has no output '{field}'"
-                if returned is EMPTY:
-                    problem += " (it never called set_outputs; what `run` returns is ignored)"
-                raise StageOutputError(f"{self._name}: {problem}") from None
-            writes[variable] = value if type(value) in FROZEN else freeze(value, run.size_limit)
+                raise self._lacks(field, returned) from None
+            writes[variable] = value if type(value) in FROZEN else freeze(value, usage.size_limit)
         return writes
 
-    async def compute(self, road: Road, frame: Mapping[str, Any], output: Any) -> dict[str, Any]:
-        values, _ = await evaluate_all(road, self.formulas, {"vars": frame, "output": output})
-        return values
+    def _lacks(self, field: str, returned: Mapping[str, Any]) -> StageOutputError:
+        hint = " (it never called set_outputs; what `run` returns is ignored)"
+        return StageOutputError(
+            f"{self._source} has no output '{field}'{hint * (returned is EMPTY)}"
+        )
+
+    async def compute(self, road: Road, bindings: Mapping[str, Any]) -> dict[str, Any]:
+        with Pin(road.run.usage.memory) as built:
+            return await evaluate_all(road, self.formulas, bindings, built)
+
+
+def only(values: Mapping[str, Any], names: frozenset[str] | None) -> dict[str, Any]:
+    """The part of a frame, or of some outputs, that an expression reads."""
+    if names is None:
+        return dict(values)
+    return {name: values[name] for name in sorted(names) if name in values}
 
 
 def _union(sets: Iterable[frozenset[str] | None]) -> frozenset[str] | None:

@@ -1,15 +1,15 @@
 """What a run reports as it goes. Events are kept as records, and become `Event`s when read."""
 
 import logging
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Final, TypeAlias, overload
 
+from stageflow.metering.clock import BusyClock
 from stageflow.runtime.core.secrets import Secrets
-from stageflow.runtime.core.visits import Call, Place, Visit
+from stageflow.runtime.core.visits import StoredVisit, SubpipelineRun, Visit
 from stageflow.values import Sizer, freeze, json_size, thaw, to_json
 
 MAX_EVENTS: Final = 10_000
@@ -32,7 +32,7 @@ RESERVED_TYPES: Final = frozenset(
 """The engine's, the debugger's and the server's event types, which no stage may forge."""
 
 EMPTY: Final[Mapping[str, Any]] = {}
-Origin: TypeAlias = Visit | Place | Call
+Origin: TypeAlias = Visit | StoredVisit | SubpipelineRun
 Record: TypeAlias = tuple[str, Origin, Mapping[str, Any], float]
 """An event's type, origin and payload, and the run's clock when it happened."""
 _WIDTH: Final = 4
@@ -118,13 +118,18 @@ class History(Sequence[Event]):
 
 
 class EventLog:
-    """Records a run's events and hands them to the host's handler."""
+    """Records a run's events and hands them to the host's handler, or else all to its sink."""
 
     def __init__(
-        self, run_id: str, handler: Callable[[Event], object] | None, secrets: Secrets
+        self,
+        run_id: str,
+        clock: BusyClock,
+        secrets: Secrets,
+        handler: Callable[[Event], object] | None,
+        sink: Callable[[Record], None] | None,
     ) -> None:
-        self.epoch = time.time() - time.monotonic()
-        """Unix time less the run's clock."""
+        self._clock = clock
+        self._has_sink = sink is not None
         self._run_id = run_id
         self._handler = handler
         self._secrets = secrets
@@ -133,7 +138,9 @@ class EventLog:
         self._weights: deque[tuple[int, int]] = deque()
         """The position in the whole run, and the bytes, of each free-form payload."""
         self._bytes = 0
-        self.emit: Callable[[Record], None] = self._deliver if handler else self._records.extend
+        self.emit: Callable[[Record], None] = sink or (
+            self._deliver if handler else self._records.extend
+        )
         """For payloads that the engine made, which hold nothing secret."""
 
     def emit_free(
@@ -148,10 +155,11 @@ class EventLog:
         """
         type, origin, payload, moment = record
         sizer = Sizer(interrupt)
-        payload = freeze(self._secrets.mask_all(payload, sizer) if self._secrets else payload)
-        weight = json_size(payload, MAX_BYTES, sizer)
-        self._weights.append((self._dropped + len(self._records) // _WIDTH, weight))
-        self._bytes += weight
+        payload = self._secrets.mask_all(freeze(payload), sizer)
+        if not self._has_sink:
+            weight = json_size(payload, MAX_BYTES, sizer)
+            self._weights.append((self._dropped + len(self._records) // _WIDTH, weight))
+            self._bytes += weight
         (emit or self.emit)((type, origin, payload, moment))
         self.trim(2)
 
@@ -171,12 +179,12 @@ class EventLog:
 
     def history(self) -> History:
         self.trim(1)
-        return History(self._run_id, self.epoch, self._records.copy(), self._dropped)
+        return History(self._run_id, self._clock.epoch, self._records.copy(), self._dropped)
 
     def _deliver(self, record: Record) -> None:
         self._records.extend(record)
         assert self._handler is not None
-        notify(self._handler, _event(self._run_id, self.epoch, *record))
+        notify(self._handler, _event(self._run_id, self._clock.epoch, *record))
 
 
 def notify(handler: Callable[[Any], object], event: object) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stageflow.metering.memory import Scale
+from stageflow.metering.memory import ByteLimiter, Pin
 from stageflow.values import MISSING, json_size
 
 
@@ -14,12 +14,22 @@ class Frame(Mapping[str, Any]):
     Values are frozen. Writing `MISSING` removes a variable.
     """
 
-    __slots__ = ("base", "inherited", "own", "parent", "pinned", "scale", "written")
+    __slots__ = (
+        "base",
+        "given",
+        "inherited",
+        "memory",
+        "own",
+        "parent",
+        "pin",
+        "touched",
+        "written",
+    )
 
-    # The rest exist only under a scale. Sizes are as JSON, and each variable brings its comma.
+    # The rest exist only under a limiter. Sizes are as JSON, and each variable brings its comma.
     written: dict[str, int]
     """The bytes of each variable that this frame wrote; 0 if it removed it."""
-    pinned: int
+    pin: Pin
     """Their sum, which is live memory."""
     base: int
     """The bytes of the other variables, and one for the braces."""
@@ -27,7 +37,7 @@ class Frame(Mapping[str, Any]):
 
     def __init__(
         self,
-        scale: Scale | None,
+        memory: ByteLimiter | None,
         parent: "Frame | None",
         given: dict[str, Any],
         inherited: "Sizes | None" = None,
@@ -36,21 +46,24 @@ class Frame(Mapping[str, Any]):
 
         Siblings may share their parent's sizes, as `inherited`.
         """
-        self.own = given
+        self.given = given
+        self.own = given.copy()
+        self.touched: dict[str, Any] | None = None
+        """Where an observer has asked for each write to be noted."""
         self.parent = parent
-        self.scale = scale
-        if scale is not None:
+        self.memory = memory
+        if memory is not None:
             if inherited is None:
                 inherited = Sizes(parent)
             self.inherited = inherited
             self.written = {}
-            self.pinned = 0
+            self.pin = Pin(memory)
             base = inherited.total
             for name, value in given.items():
-                base += json_size(value, scale.limit, scale.sizer) + scale.names[name]
+                base += json_size(value, memory.limit, memory.sizer) + memory.names[name]
                 base -= inherited[name]
-            if base >= scale.peak:
-                scale.reach(base)
+            if base >= memory.peak:
+                memory.reach(base)
             self.base = base
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -88,9 +101,9 @@ class Frame(Mapping[str, Any]):
 
     def write(self, writes: Mapping[str, Any]) -> None:
         """Write all of `writes`. If they pass `frame_bytes`, none shows, and the frame is spent."""
-        scale = self.scale
-        if scale is not None:
-            written, pinned = self.written, self.pinned
+        memory = self.memory
+        if memory is not None:
+            written, pinned = self.written, self.pin.size
             for name, value in writes.items():
                 if name in written:
                     pinned -= written[name]
@@ -98,24 +111,32 @@ class Frame(Mapping[str, Any]):
                     self.base -= self.measure(name) if name in self.own else self.inherited[name]
                 size = 0
                 if value is not MISSING:
-                    size = json_size(value, scale.limit, scale.sizer) + scale.names[name]
+                    size = json_size(value, memory.limit, memory.sizer) + memory.names[name]
                 written[name] = size
                 pinned += size
-            if self.base + pinned > scale.peak:
-                scale.reach(self.base + pinned)
-            if pinned != self.pinned:
-                scale.pin(pinned - self.pinned)
-                self.pinned = pinned
-        self.own.update(writes)  # `Deltas` sees a write only if it is made this way
+            if self.base + pinned > memory.peak:
+                memory.reach(self.base + pinned)
+            if pinned != self.pin.size:
+                self.pin.add(pinned - self.pin.size)
+        self.own.update(writes)
+        if self.touched is not None:
+            self.touched.update(writes)
+
+    def changes(self) -> dict[str, Any]:
+        """What has been written since the frame was made."""
+        given = self.given
+        return {k: v for k, v in self.own.items() if k not in given or given[k] is not v}
 
     def measure(self, name: str) -> int:
         """The bytes of a variable as this frame has it; 0 if it is unset."""
         frame: Frame | None = self
-        while frame is not None and frame.scale is not None:
+        while frame is not None and frame.memory is not None:
             if name in frame.written:
                 return frame.written[name]
             if name in frame.own:
-                return json_size(frame.own[name], sizer=frame.scale.sizer) + frame.scale.names[name]
+                return (
+                    json_size(frame.own[name], sizer=frame.memory.sizer) + frame.memory.names[name]
+                )
             if name in frame.inherited:
                 return frame.inherited[name]
             frame = frame.parent
@@ -123,15 +144,15 @@ class Frame(Mapping[str, Any]):
 
     def try_write(self, writes: Mapping[str, Any]) -> None:
         """Write, or raise `BudgetExceeded` and leave the frame fit for use."""
-        trial = Frame(self.scale, self, {})
+        trial = Frame(self.memory, self, {})
         trial.write(writes)
         trial.close()
         self.write(writes)
 
     def close(self) -> None:
         """The frame's road has ended, and what it wrote is no longer live."""
-        if self.scale is not None:
-            self.scale.live -= self.pinned
+        if self.memory is not None:
+            self.pin.release()
 
 
 class Sizes(dict[str, int]):
@@ -141,7 +162,7 @@ class Sizes(dict[str, int]):
 
     def __init__(self, frame: Frame | None) -> None:
         self.frame = frame
-        self.total = 1 if frame is None else frame.base + frame.pinned
+        self.total = 1 if frame is None else frame.base + frame.pin.size
 
     def __missing__(self, name: str) -> int:
         size = self[name] = 0 if self.frame is None else self.frame.measure(name)

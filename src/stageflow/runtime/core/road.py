@@ -1,23 +1,27 @@
 """One line of work within a run, and the gate that each of its nodes passes."""
 
-from asyncio import Future
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from asyncio import Future, wait
+from collections.abc import Awaitable, Callable, Generator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
 
 from stageflow.exceptions import BudgetExceeded, PolicyViolationError
-from stageflow.metering.slicer import wake
-from stageflow.runtime.core.events import Record
+from stageflow.metering.clock import Activity, Pause
+from stageflow.metering.futures import start_task, wake
+from stageflow.runtime.core.journal import Cursor
 from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.core.visits import Visit
 
 if TYPE_CHECKING:
-    from stageflow.runtime.core.frame import Frame
+    from stageflow.runtime.core.lanes import LaneGroup
     from stageflow.runtime.core.run import Run
-    from stageflow.runtime.replay.cursor import Trail
-    from stageflow.runtime.tasks.fanout import Fanout
 
 _T = TypeVar("_T")
+
+TURNING_AGAIN: Final = ("cycle", None)
+"""Among a run's refusals, the one for a road that comes back to a node."""
+_BILLED: Final = nullcontext()
 
 
 class Haltable(Protocol):
@@ -30,124 +34,175 @@ class Road:
     Roads are stopped by `halt`, never by cancelling their tasks, so a stage cannot swallow it.
     """
 
-    __slots__ = ("busy_with", "emit", "fanout", "halted", "parked", "run", "trail")
+    __slots__ = ("activity", "busy_with", "cursor", "emit", "group", "halted", "run", "waiter")
 
-    def __init__(self, run: "Run", fanout: "Fanout | None") -> None:
+    activity: Activity
+    """Its place on the run's clock, from when it starts."""
+
+    def __init__(self, run: "Run", group: "LaneGroup | None") -> None:
         self.run = run
-        self.fanout = fanout
+        self.group = group
         self.halted = False
-        self.parked: Future[None] | None = None
+        self.waiter: Future[None] | None = None
         self.busy_with: Haltable | None = None
-        """The suspended stage, or the block's lanes, that a halt must reach."""
-        self.trail: Trail | None = None
-        self.emit: Callable[[Record], None] = run.events.emit
-        """For the events that walking again would repeat; a trail keeps them from doing so."""
+        """The suspended stage, the question or the block's lanes that a halt must reach."""
+        self.emit = run.events.emit
+        """For the events that walking again would repeat."""
+        self.cursor: Cursor = Cursor(self.emit) if group is None else group.parent.cursor
 
-    def follow(self, trail: "Trail") -> None:
-        self.trail = trail
-        self.emit = trail.emit
+    def follow(self, cursor: Cursor) -> None:
+        self.cursor, self.emit = cursor, cursor.emit
+
+    def report(self, type: str, visit: Visit, payload: Mapping[str, Any]) -> None:
+        """Emit an event whose payload may be large, or hold an error's text."""
+        if not self.cursor.replaying:
+            self.run.events.emit_free((type, visit, payload, self.run.now()), self.emit)
+        else:
+            self.emit((type, visit, payload, 0))
+
+    # The gate.
 
     def enter(self, visit: Visit) -> None:
-        """The gate: no node, and no further attempt at one, runs without passing it."""
-        run, trail = self.run, self.trail
-        # A resumed road may have paid for its last node and done none of that node's work.
-        if run.refusals and (trail is None or trail.position + 1 >= trail.past):
+        """No node, and no further attempt at one, runs without passing here."""
+        run, cursor = self.run, self.cursor
+        if run.refusals and not cursor.is_past_next_node:
             self._judge(visit)
-        if trail is None or not trail.replaying:
-            budget = run.budget
+        if not cursor.replaying:
+            budget = run.usage.budget
             steps = budget.steps + 1
             if steps > budget.max_steps:
                 raise BudgetExceeded("steps", budget.max_steps, steps)
             budget.steps = steps
-        if trail is not None:
-            trail.advance()
+            if steps >= budget.granted_steps:
+                run.slicer.demand_checks("steps")
+        cursor.count_step()
 
     def _judge(self, visit: Visit) -> None:
-        if refusal := self.run.refusals.get(visit.node.kind):
+        refusals = self.run.refusals
+        refusal = refusals.get(visit.node.kind) or (visit.turn > 1 and refusals.get(TURNING_AGAIN))
+        if refusal:
             self.run.end(PolicyViolationError(f"{visit.node.name}: {refusal}"), visit)
             raise Halt
 
-    def spend(self, meter: str, amount: int) -> None:
-        """Pay for one of the engine's own counters, unless an earlier stretch of the run has."""
-        if not self.replaying:
-            self.run.budget.spend(meter, amount)
-        if self.trail is not None:
-            self.trail.advance()
+    async def pay_for_items(self, count: int) -> None:
+        if not self.cursor.replaying:
+            budget = self.run.usage.budget
+            account, granted = budget.accounts["iterations"], 0.0
+            while account.spent + count > granted:  # another road may pay while this one asks
+                account.require(count)
+                granted = await self._ask_share("iterations", int(account.spent) + count)
+            budget.spend("iterations", count)
+        self.cursor.count_step()
 
-    @property
-    def replaying(self) -> bool:
-        return self.trail is not None and self.trail.replaying
+    async def clear_to_enter(self) -> None:
+        """Yield, stop, pause or ask for more steps, until the next node may be entered."""
+        run, budget = self.run, self.run.usage.budget
+        while True:
+            await self.yield_if_due()
+            if run.controls.paused:
+                await self.wait_stalled(run.controls.next_resume())
+            elif (
+                budget.granted_steps <= budget.steps < budget.max_steps
+                and not self.cursor.replaying
+            ):
+                granted = await self._ask_share("steps", budget.steps + 1)
+                budget.granted_steps = max(budget.granted_steps, granted)
+                run.slicer.demand_checks("steps", budget.steps >= budget.granted_steps)
+            else:
+                return
 
-    async def attend(self) -> None:
-        """What a road does before a node once the alarm is on: yield, stop or pause."""
-        await self.breathe()
-        while self.run.paused:
-            await self.stand(self.run.next_resume())
-            await self.breathe()
+    async def _ask_share(self, meter: str, total: int) -> float:
+        granted = self.run.share.allow(meter, total)
+        return granted if isinstance(granted, (int, float)) else await self.ask_host(granted)
 
-    async def breathe(self) -> None:
+    # Sharing the loop.
+
+    async def yield_if_due(self) -> None:
         """Give the loop its turn if one is due, and notice a stop or the deadline."""
         run = self.run
-        if not self.halted and run.clock.now() >= run.pace.until:
-            run.events.trim(2)
-            await run.pace.breathe()
-            run.lanes.poke()
-        run.clock.check()
+        if not self.halted and run.now() >= run.slicer.slice_ends:
+            await self.next_slice()
+        run.usage.clock.check()
         if self.halted:
             raise Halt
-        run.pace.set_alarm()
+        run.slicer.plan_check()
 
-    async def breathe_holding(self, size: int) -> None:
-        """`breathe`, with `size` bytes in hand that no frame has. Other roads build meanwhile."""
-        with self.run.pinning(size):
-            await self.breathe()
+    async def next_slice(self) -> None:
+        run = self.run
+        run.events.trim(2)
+        with self._waiting_for_host():
+            await run.slicer.next_slice()
+        run.lanes.poke()
+
+    async def drive(self, steps: Generator[None, None, _T], to_the_end: bool = False) -> _T:
+        """Do work that comes in short steps. Only the deadline stops what goes `to_the_end`."""
+        run = self.run
+        while True:
+            try:
+                next(steps)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            if run.now() >= run.slicer.slice_ends:
+                await (self.next_slice() if to_the_end else self.yield_if_due())
+                run.heed_deadline()
+
+    # Waiting.
 
     def halt(self) -> None:
         if not self.halted:
             self.halted = True
-            wake(self.parked)
+            wake(self.waiter)
             if self.busy_with is not None:
                 self.busy_with.halt()
 
-    async def park(self, waiter: Future[None]) -> None:
-        """Wait for `waiter`, or raise `Halt`."""
-        self.parked = waiter
+    async def wait_busy(self, waiter: Future[None]) -> None:
+        """Wait for `waiter` with the clock running, or raise `Halt`."""
+        self.waiter = waiter
         try:
             if not self.halted:
                 await waiter
         finally:
-            self.parked = None
+            self.waiter = None
             wake(waiter)  # so that no queue counts on it
         if self.halted:
             raise Halt
 
-    async def rest(self, waiter: Future[None]) -> None:
-        """Park without using busy time."""
-        clock = self.run.clock
-        clock.rest()
+    async def wait_idle(self, waiter: Future[None]) -> None:
         try:
-            await self.park(waiter)
+            with Pause(self.activity):
+                await self.wait_busy(waiter)
         finally:
-            clock.work()
-            self.run.pace.set_alarm()
+            self.run.slicer.plan_check()
 
-    async def stand(self, waiter: Future[None]) -> None:
-        """Rest until the engine lets the road go on. Its blocks open no more lanes meanwhile."""
-        self.stall(1)
+    async def wait_stalled(self, waiter: Future[None]) -> None:
+        """Wait idle for the engine's leave to go on. Its blocks open no more lanes meanwhile."""
+        with self.run.lanes.stalling(self.group):
+            await self.wait_idle(waiter)
+
+    async def wait_for_host(self, waiter: Future[None]) -> None:
+        await (self.wait_busy if self.run.share.bills_waiting else self.wait_idle)(waiter)
+
+    def _waiting_for_host(self) -> AbstractContextManager[object]:
+        return _BILLED if self.run.share.bills_waiting else Pause(self.activity)
+
+    async def ask_host(self, answer: Awaitable[_T]) -> _T:
+        """Await the host's `answer`, which a halt cancels. If it raises, the run ends."""
+        waiter: Future[None] = self.run.loop.create_future()
+        asking = start_task(self.run.loop, _awaited(answer))
+        asking.add_done_callback(partial(wake, waiter))
         try:
-            await self.rest(waiter)
+            await self.wait_for_host(waiter)
         finally:
-            self.stall(-1)
-
-    def stall(self, change: int) -> None:
-        fanout = self.fanout
-        while fanout is not None:
-            fanout.stalled += change
-            fanout = fanout.parent.fanout
-        self.run.lanes.poke()
+            if asking.cancel():
+                await wait([asking])
+            refusal = None if asking.cancelled() else asking.exception()
+        if refusal is not None:  # the host's own failure is nothing for a graph to catch
+            self.run.end(refusal)
+            raise Halt
+        return asking.result()
 
     async def sleep(self, seconds: float, wait: Callable[[Future[None]], Awaitable[None]]) -> None:
-        """Spend `seconds` in `wait`, which is `park`, `rest` or `stand`."""
+        """Spend `seconds` in one of the ways to wait."""
         waiter: Future[None] = self.run.loop.create_future()
         timer = self.run.loop.call_later(seconds, wake, waiter)
         try:
@@ -155,22 +210,6 @@ class Road:
         finally:
             timer.cancel()
 
-    async def outlast(self, task: Future[Any]) -> None:
-        """Park until `task` is done, without cancelling it."""
-        waiter: Future[None] = self.run.loop.create_future()
-        task.add_done_callback(partial(wake, waiter))
-        await self.park(waiter)
 
-    def compute(
-        self, visit: Visit, part: str, work: Coroutine[Any, Any, _T], frame: "Frame | None" = None
-    ) -> Awaitable[_T]:
-        """Evaluate one `part` of a node's expressions. A journal remembers it if it was slow.
-
-        Work that gives variables names the `frame` that they are bound for.
-        """
-        journal = self.run.journal
-        return work if journal is None else journal.memo(self, visit, part, work, frame)
-
-    def report(self, type: str, visit: Visit, payload: Mapping[str, Any]) -> None:
-        """Emit an event whose payload may be large, or hold an error's text."""
-        self.run.events.emit_free((type, visit, payload, self.run.now()), self.emit)
+async def _awaited(answer: Awaitable[_T]) -> _T:
+    return await answer

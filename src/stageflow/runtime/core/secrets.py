@@ -1,8 +1,8 @@
-"""A run's secrets, and how their values are kept out of what the run reports."""
+"""A run's secrets, and how their values are kept out of its frames and what it reports."""
 
 import json
-from collections.abc import Mapping
-from itertools import repeat
+from collections.abc import Iterable, Mapping
+from operator import is_
 from typing import Any, Final
 from urllib.parse import quote, quote_plus
 
@@ -36,23 +36,38 @@ class Secrets:
             text = text.replace(spelling, MASK)
         return text
 
-    def mask_all(self, value: Any, pulse: Pulse) -> Any:
-        """`value`, frozen, with every string in it masked."""
+    def mask_all(self, value: Any, pulse: Pulse, clean: Iterable[Any] = ()) -> Any:
+        """A frozen `value` with every text in it masked. Parts of it may be known to be `clean`."""
+        return self._masked(value, pulse, {id(part): part for part in clean}) if self else value
+
+    def mask_each(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.mask_all(value, Pulse(None)) for name, value in values.items()}
+
+    def _masked(self, value: Any, pulse: Pulse, done: dict[int, Any]) -> Any:
+        if id(value) in done:
+            return done[id(value)]
         if isinstance(value, str):
-            return self.mask(value)
-        if isinstance(value, Mapping):
-            keys = map(self.mask_all, pulse.over(value), repeat(pulse))
-            members = map(self.mask_all, value.values(), repeat(pulse))
-            return freeze(dict(zip(keys, members, strict=True)))
-        if isinstance(value, (list, tuple)):
-            return freeze([*map(self.mask_all, pulse.over(value), repeat(pulse))])
+            masked = self.mask(value)
+            return value if masked == value else masked
         if isinstance(value, bytes):
-            return self.mask(value.decode(errors="surrogateescape")).encode(
-                errors="surrogateescape"
-            )
+            text = value.decode(errors="surrogateescape")
+            return self.mask(text).encode(errors="surrogateescape") if self._in(text) else value
         if isinstance(value, (BaseException, set, frozenset)):  # would print what it holds
-            return self.mask(str(value))
-        return value
+            return self.mask(str(value)) if self._in(str(value)) else value
+        if not isinstance(value, (list, tuple, Mapping)):
+            return value
+        parts = [*value, *value.values()] if isinstance(value, Mapping) else value
+        new = [self._masked(part, pulse, done) for part in pulse.over(parts)]
+        if all(map(is_, new, parts)):
+            done[id(value)] = value
+        elif not isinstance(value, Mapping):
+            done[id(value)] = freeze(new)
+        else:
+            done[id(value)] = freeze(dict(zip(new, new[len(value) :], strict=False)))
+        return done[id(value)]
+
+    def _in(self, text: str) -> bool:
+        return any(spelling in text for spelling in self._spellings)
 
 
 def _spellings(value: str) -> set[str]:

@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
-from stageflow.runtime.core.visits import Place, Visit
+from stageflow.metering.meters import is_number
+from stageflow.runtime.core.visits import StoredVisit, Visit
+
+_LONGEST_PAUSE: Final = 3_600
 
 
 class Halt(BaseException):
@@ -24,7 +27,7 @@ class Failure(Exception):
     def __init__(
         self,
         error: BaseException,
-        origin: Visit | Place,
+        origin: Visit | StoredVisit,
         message: str,
         names: Collection[str] | None = None,
     ) -> None:
@@ -34,6 +37,7 @@ class Failure(Exception):
         """The error's text with secrets masked."""
         kind: type = type(error)
         self.names = error_names(kind) if names is None else names
+        self.retry_after = _retry_after(error)
         self.node_id = origin.node_id
         """The node of the road being left that failed, or that contained the failure."""
 
@@ -58,6 +62,12 @@ class Failure(Exception):
     def summary(self) -> dict[str, str]:
         """The part of an event's payload that describes the error."""
         return {"error": self.message, "type": self.class_name}
+
+
+def _retry_after(error: BaseException) -> float:
+    """The least pause that the error asks for before another attempt."""
+    seconds: Any = getattr(error, "retry_after", None)
+    return min(seconds, _LONGEST_PAUSE) if is_number(seconds) and seconds > 0 else 0
 
 
 @lru_cache(maxsize=256)

@@ -6,12 +6,12 @@ make, and their paths are built only when read.
 """
 
 from collections.abc import Container
-from typing import TYPE_CHECKING, Final
+from typing import Final, TypeAlias
 
 from msgspec import Struct
 
-if TYPE_CHECKING:
-    from stageflow.runtime.nodes.base import Node
+Kind: TypeAlias = tuple[str, str | None]
+"""A node's type and its stage: all that a policy judges it by."""
 
 _ESCAPES: Final = {code: f"%{code:02X}" for code in (*b"%/[]#@", *range(32))}
 
@@ -21,19 +21,30 @@ def _escaped(name: str) -> str:
     return name if name.isidentifier() else name.translate(_ESCAPES)
 
 
+class Site:
+    """What can be visited: a node of the document, or a call that a node makes."""
+
+    def __init__(self, id: str, name: str, type: str, stage: str | None = None) -> None:
+        self.id = id
+        self.name = name
+        """How errors name it."""
+        self.type = type
+        self.kind: Kind = (type, stage)
+
+
 class Fence(Struct):
     """Where the road inside some blocks ends."""
 
     regions: tuple[Container[str], ...]
     """The region of each `try` that protects the road."""
-    joins: frozenset["Node | None"]
+    joins: frozenset[str | None]
     """The `next` of each enclosing block, which is that block's to run."""
 
-    def holds(self, node: "Node") -> bool:
-        if node in self.joins:
+    def holds(self, node_id: str) -> bool:
+        if node_id in self.joins:
             return False
         for region in self.regions:  # noqa: SIM110 - a generator would triple the cost
-            if node.id not in region:
+            if node_id not in region:
                 return False
         return True
 
@@ -52,6 +63,8 @@ class Scope(Struct, gc=False):
     """Blocks and subpipelines open around it."""
     depth: int
     """Subpipelines open around it."""
+    turns: dict[str, int] | None = None
+    """How often its road has come to each node, in a graph with cycles."""
     known_path: str | None = None
 
     @property
@@ -65,7 +78,7 @@ class Scope(Struct, gc=False):
 
 class Visit(Struct, gc=False):
     scope: Scope
-    node: "Node"
+    node: Site
     turn: int = 1
     attempt: int = 1
 
@@ -103,7 +116,7 @@ class Visit(Struct, gc=False):
         return Scope(self, label, fence, self.scope.level + 1, self.scope.depth)
 
 
-class Place(Struct):
+class StoredVisit(Struct):
     """What is left of a visit in a journal, and all that events and errors need of one."""
 
     node_id: str | None
@@ -111,11 +124,11 @@ class Place(Struct):
     calls: list[str]
 
     @classmethod
-    def of(cls, visit: "Visit | Place") -> "Place":
+    def of(cls, visit: "Visit | StoredVisit") -> "StoredVisit":
         return cls(visit.node_id, visit.path, visit.calls)
 
 
-class Call(Struct, gc=False):
+class SubpipelineRun(Struct, gc=False):
     """A subpipeline as a whole, as the origin of its own `session_*` events."""
 
     visit: Visit
@@ -130,7 +143,7 @@ class Call(Struct, gc=False):
         return [*self.visit.calls, self.visit.node.id]
 
 
-RUN: Final = Place(None, "", [])
+RUN: Final = StoredVisit(None, "", [])
 """The origin of the events of the run as a whole."""
 
 

@@ -2,29 +2,24 @@
 
 from stageflow.exceptions import BudgetExceeded
 from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.core.visits import OPEN, Scope, Visit
-from stageflow.runtime.nodes.base import Node
 
 
 async def walk(road: Road, frame: Frame, scope: Scope, node: Node | None) -> Node | None:
     """Run nodes until the road ends. If it leaves the scope instead, gives the node it reached."""
-    run, fence, now = road.run, scope.fence, road.run.now
-    turns: dict[Node, int] | None = None
-    while node is not None and (fence is OPEN or fence.holds(node)):
+    run, fence, now, step = road.run, scope.fence, road.run.now, road.run.step
+    while node is not None and (fence is OPEN or fence.holds(node.id)):
         visit = Visit(scope, node)
         if node.cyclic:
-            turns = turns or {}
-            visit.turn = turns[node] = turns.get(node, 0) + 1
+            turns = scope.turns = scope.turns or {}
+            visit.turn = turns[node.id] = turns.get(node.id, 0) + 1
         try:
-            if now() >= run.pace.alarm:
-                await road.attend()
-            if run.observer is None:
-                road.enter(visit)
-                node = await node.run(road, frame, visit)
-            else:
-                node = await run.observer.visit(road, frame, visit)
+            if now() >= run.slicer.check_at:
+                await road.clear_to_enter()
+            node = await step(road, frame, visit, node)
         except Exception as error:
             failure = run.failure(error, visit)
             failure.node_id = visit.node.id

@@ -1,53 +1,107 @@
 """What every compiled node has. Names, links and expressions are resolved before a run starts."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Coroutine, Mapping
+from abc import abstractmethod
+from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import Any, Final
 
-from stageflow.exceptions import NestingError
-from stageflow.graph import document
+from stageflow import document
+from stageflow.exceptions import NestingError, TypeCheckError
 from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
+from stageflow.graph.graph import Graph
+from stageflow.metering.memory import Pin
+from stageflow.runtime.calls.formulas import Formula
 from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.signals import Halt
-from stageflow.runtime.core.visits import Visit
-from stageflow.runtime.tasks.movable import Carrier
+from stageflow.runtime.core.suspensions import Request
+from stageflow.runtime.core.visits import StoredVisit, Visit
+from stageflow.runtime.tasks.movable import MovableTask
 from stageflow.values import MISSING, freeze, json_size
-
-if TYPE_CHECKING:
-    from stageflow.runtime.nodes.compiler import Routine
-
-Kind: TypeAlias = tuple[str, str | None]
-"""A node's type and its stage: all that a policy judges it by."""
 
 _LEVELS_PER_TASK: Final = 12
 _PLAIN_PAYLOAD: Final = 800
 """The most bytes in a payload that a history counts and does not weigh."""
 
 
-class Node(ABC):
-    def __init__(self, spec: document.Node, routine: "Routine") -> None:
-        self.id = spec.id
-        self.type = spec.type
-        self.kind: Kind = (spec.type, getattr(spec, "stage", None))
-        self.name = routine.prefix + spec.id
-        """How errors name the node."""
-        self.routine = routine
-        self.cyclic = routine.cyclic
+class CompiledGraph:
+    """The main graph or one subpipeline. `family` has them all, by their place in the document."""
+
+    def __init__(self, graph: Graph, family: Mapping[document.Path, "CompiledGraph"]) -> None:
+        self.source = graph
+        self.types = graph.variable_types
+        self.nodes: dict[str, GraphNode] = {}
+        self._family = family
+
+    @property
+    def start(self) -> Node:
+        return self.nodes[self.source.start]
+
+    def node(self, id: str | None) -> Node | None:
+        return None if id is None else self.nodes[id]
+
+    def callee(self, name: str) -> "CompiledGraph":
+        return self._family[self.source.subpipeline(name).place.path]
+
+    async def check(
+        self, road: Road, writes: Mapping[str, Any], where: str, in_hand: Iterable[Any] = ()
+    ) -> None:
+        """Hold each value to its variable's declared type.
+
+        `in_hand` are the values that no frame has yet. They count as live while the road yields.
+        """
+        if doubtful := self._doubtful(writes):
+            with Pin(road.run.usage.memory) as pin:
+                for value in in_hand:
+                    pin.hold(value)
+                await road.drive(self.examine(doubtful, where))
+
+    def examine(self, writes: Mapping[str, Any], where: str) -> Generator[None, None, None]:
+        """The work of `check`, in short steps."""
+        for name, value in self._doubtful(writes).items():
+            if problem := (yield from self.types[name].examine(value)):
+                raise TypeCheckError(f"{where}: vars.{name}{problem}")
+            yield
+
+    def _doubtful(self, writes: Mapping[str, Any]) -> dict[str, Any]:
+        types = self.types
+        return {
+            name: value
+            for name, value in writes.items()
+            if name in types and value is not MISSING and not types[name].plainly_fits(value)
+        }
+
+
+class GraphNode(Node):
+    def __init__(self, spec: document.Node, graph: CompiledGraph) -> None:
+        prefix = "" if graph.source.name is None else f"[{graph.source.name}] "
+        super().__init__(spec.id, prefix + spec.id, spec.type, getattr(spec, "stage", None))
+        self.graph = graph
+        self.siblings = graph.nodes
+        self.cyclic = graph.source.cyclic
         self.expose = spec.expose
         self.consume: tuple[str, ...] = tuple(getattr(spec, "consume", ()))
-        self.has_epilogue = bool(spec.expose or routine.types or self.consume)
-        self.wordy = False
+        self.has_epilogue = bool(spec.expose or graph.types or self.consume)
+        self._is_wordy = False
         """Whether a fixed payload is long enough that the history must weigh it."""
 
     @abstractmethod
     def link(self, spec: Any) -> None:
         """Read the rest of the node's `spec`, now that the nodes that it leads to exist."""
 
-    @abstractmethod
-    def run(self, road: Road, frame: Frame, visit: Visit) -> Awaitable["Node | None"]:
-        """Do the node's work, and give the node to go to."""
+    def formula(self, field: str, source: str) -> Formula:
+        return Formula(self.graph.source.program(source), f"{self.name}.{field}")
+
+    def require_fit(self, name: str, value: object) -> None:
+        list(self.graph.examine({name: value}, self.name))
+
+    def request(
+        self, run: Run, id: str, origin: Visit | StoredVisit, deadline: float | None, variables: Any
+    ) -> Request:
+        """For a node that asks people: its question, from what the journal keeps of one."""
+        raise NotImplementedError
 
     async def commit(self, road: Road, frame: Frame, writes: dict[str, Any]) -> None:
         """Write, consume and expose: all of it, or nothing if a type or the size forbids it."""
@@ -57,7 +111,7 @@ class Node(ABC):
 
     async def add_epilogue(self, road: Road, frame: Frame, writes: dict[str, Any]) -> None:
         """Check the types of `writes`, and add to them what is consumed and exposed."""
-        await self.routine.check(road, writes, self.name, writes.values())
+        await self.graph.check(road, writes, self.name, writes.values())
         for name in self.consume:
             writes[name] = MISSING
         if self.expose:
@@ -65,24 +119,26 @@ class Node(ABC):
                 value = writes[source] if source in writes else frame.get(source)
                 writes[destination] = None if value is MISSING else value
             exposed = {name: writes[name] for name in self.expose.values()}
-            await self.routine.check(road, exposed, self.name, writes.values())
+            await self.graph.check(road, exposed, self.name, writes.values())
 
     def fixed_payload(self, **fields: Any) -> Mapping[str, Any]:
         """A payload that is the same on each visit, for `tell`."""
         payload: Mapping[str, Any] = freeze(fields)
-        self.wordy |= json_size(payload, _PLAIN_PAYLOAD) > _PLAIN_PAYLOAD
+        self._is_wordy |= json_size(payload, _PLAIN_PAYLOAD) > _PLAIN_PAYLOAD
         return payload
 
     def tell(self, road: Road, type: str, visit: Visit, payload: Mapping[str, Any]) -> None:
         """Emit an event whose payload is as long as the document makes it."""
-        if self.wordy:
+        if self._is_wordy:
             road.report(type, visit, payload)
         else:
             road.emit((type, visit, payload, road.run.now()))
 
 
-class Block(Node):
+class Block(GraphNode):
     """A node that runs roads of its own."""
+
+    is_block = True
 
     def run(self, road: Road, frame: Frame, visit: Visit) -> Awaitable[Node | None]:
         level = visit.scope.level + 1
@@ -93,14 +149,7 @@ class Block(Node):
         # A new task is a new Python stack, so depth in a graph never becomes a RecursionError.
         if level % _LEVELS_PER_TASK:
             return body
-        return Carrier(road.run.loop, body, copy_context()).outcome
+        return MovableTask(road.run.loop, body, copy_context()).outcome
 
     @abstractmethod
     def enter(self, road: Road, frame: Frame, visit: Visit) -> Coroutine[Any, Any, Node | None]: ...
-
-
-def only(frame: Mapping[str, Any], names: frozenset[str] | None) -> dict[str, Any]:
-    """The part of a frame, or of some outputs, that an expression reads."""
-    if names is None:
-        return dict(frame)
-    return {name: frame[name] for name in sorted(names) if name in frame}

@@ -3,13 +3,14 @@
 from collections.abc import Coroutine
 from typing import Any
 
-from stageflow.graph import document
+from stageflow import document
 from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
-from stageflow.runtime.core.signals import Failure
+from stageflow.runtime.core.signals import Failure, Halt
 from stageflow.runtime.core.visits import Fence, Visit
 from stageflow.runtime.core.walker import walk
-from stageflow.runtime.nodes.base import Block, Node
+from stageflow.runtime.nodes.base import Block
 from stageflow.values import freeze
 
 
@@ -17,7 +18,8 @@ class TryNode(Block):
     def link(self, spec: document.TryNode) -> None:
         self.body = spec.body
         self.handlers = spec.except_
-        self.next = self.routine.node(spec.next)
+        self.next = self.graph.node(spec.next)
+        self.next_id = spec.next
         self.is_retried = bool(spec.retry)
 
     def enter(self, road: Road, frame: Frame, visit: Visit) -> Coroutine[Any, Any, Node | None]:
@@ -26,55 +28,66 @@ class TryNode(Block):
         return (self._on_trial if outlived else self._guard)(road, frame, visit)
 
     async def _on_trial(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        run, draft = road.run, Frame(frame.scale, frame, {})
-        is_main, failed = run.frame is frame, False
-        if is_main:  # so that `session.context` follows the main road
+        run, draft = road.run, Frame(frame.memory, frame, {})
+        is_main = run.frame is frame
+        if is_main:  # so that `session.context` follows the main road, and stays where it ends
             run.frame = draft
         try:
             onward = await self._guard(road, draft, visit)
         except Exception:
-            failed = True
+            run.frame = frame if is_main else run.frame
             raise
         finally:
             draft.close()
-            if is_main:
-                run.frame = frame
-            if not failed:
-                frame.write(draft.own)
-        if run.now() >= run.pace.alarm:  # each level of nesting hands on all that was written
-            await road.breathe()
+        run.frame = frame if is_main else run.frame
+        frame.write(draft.own)
+        if run.now() >= run.slicer.check_at:  # each level of nesting hands on all that was written
+            await road.yield_if_due()
         return onward
 
     async def _guard(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        if self.expose:
+        journal = road.run.journal
+        kept = journal.kept(visit, "try")
+        if self.expose and kept is None:
             await self.commit(road, frame, {})
-        payload: dict[str, str | None] = {"body": self.body}
-        road.emit(("try_entered", visit, payload, road.run.now()))
+        road.emit(("try_entered", visit, {"body": self.body}, road.run.now()))
+        road.cursor.count_progress()
+        chosen = None if kept is None else kept["handler"]
         try:
-            onward = await self._walk(road, frame, visit, None, self.body)
-        except Failure as failure:
-            handler = next((h for h in self.handlers if failure.matches(h.error_equals)), None)
-            if handler is None:
-                raise
-            road.report("try_caught", visit, {**failure.summary(), "next": handler.next})
-            if handler.result_var is not None:
-                await self._explain(road, frame, handler.result_var, failure)
-        else:
-            handler = None
-        if handler is not None:  # outside `except`, so that its errors are not chained to the first
-            payload = {"handler": handler.next}
-            onward = await self._walk(road, frame, visit, "except", handler.next)
+            if chosen is None:
+                try:
+                    onward = await self._walk(road, frame, visit, None, self.body)
+                except Failure as failure:
+                    chosen = await self._catch(road, frame, visit, failure)
+            if chosen is not None:  # outside `except`, so its errors are not chained to the first
+                onward = await self._walk(road, frame, visit, "except", self.handlers[chosen].next)
+        except Halt:
+            journal.keep(visit, "try", {"handler": chosen})
+            raise
+        payload = {"body": self.body} if chosen is None else {"handler": self.handlers[chosen].next}
         road.emit(("try_completed", visit, payload, road.run.now()))
+        road.cursor.count_progress()
         return onward or self.next
+
+    async def _catch(self, road: Road, frame: Frame, visit: Visit, failure: Failure) -> int:
+        """The place of the handler that takes `failure`, which is raised if none does."""
+        for index, handler in enumerate(self.handlers):
+            if failure.matches(handler.error_equals):
+                road.report("try_caught", visit, {**failure.summary(), "next": handler.next})
+                road.cursor.count_progress()
+                if handler.result_var is not None:
+                    await self._explain(road, frame, handler.result_var, failure)
+                return index
+        raise failure
 
     async def _walk(
         self, road: Road, frame: Frame, visit: Visit, label: str | None, start: str | None
     ) -> Node | None:
         if start is None:
             return None
-        outer, region = visit.scope.fence, self.routine.graph.region(self.id, start)
-        fence = Fence((region, *outer.regions), outer.joins | {self.next})
-        return await walk(road, frame, visit.inside(label, fence), self.routine.node(start))
+        outer, region = visit.scope.fence, self.graph.source.region(self.id, start)
+        fence = Fence((region, *outer.regions), outer.joins | {self.next_id})
+        return await walk(road, frame, visit.inside(label, fence), self.graph.node(start))
 
     async def _explain(self, road: Road, frame: Frame, name: str, failure: Failure) -> None:
         kind = type(failure.error)
@@ -85,5 +98,5 @@ class TryNode(Block):
             "node": failure.node_id,
         }
         writes = {name: freeze(explanation)}
-        await self.routine.check(road, writes, self.name)
+        await self.graph.check(road, writes, self.name)
         frame.write(writes)

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import Any, Final
 
+from stageflow import document
 from stageflow.exceptions import BranchError
-from stageflow.graph import document
 from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
-from stageflow.runtime.core.signals import Failure
+from stageflow.runtime.core.signals import Failure, Halt
 from stageflow.runtime.core.visits import Fence, Visit
 from stageflow.runtime.core.walker import walk
-from stageflow.runtime.nodes.base import Block, Node
+from stageflow.runtime.nodes.base import Block
 from stageflow.runtime.tasks.fanout import Fanout
 from stageflow.values import MISSING
 
@@ -20,21 +21,22 @@ _QUOTED: Final = 10_000
 
 class ParallelNode(Block):
     def link(self, spec: document.ParallelNode) -> None:
-        self.branches = [(name, self.routine.node(start)) for name, start in spec.roads()]
+        self.branches = spec.roads()
         self.cancel_on_error = spec.cancel_on_error
-        self.next = self.routine.node(spec.next)
+        self.next_id = spec.next
+        self.next = self.graph.node(spec.next)
 
     async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        fence = Fence((), visit.scope.fence.joins | {self.next})
-        frames: list[Frame] = []
+        fence = Fence((), visit.scope.fence.joins | {self.next_id})
+        journal, frames = road.run.journal, dict[int, Frame]()
 
         async def run_branch(lane: Road, index: int) -> None:
             name, start = self.branches[index]
-            frames.append(Frame(frame.scale, frame, {}))  # branches start in order
+            frames[index] = Frame(frame.memory, frame, {})
             if start in fence.joins:  # no node, so nothing else would look at the clock
-                return await lane.breathe()
+                return await lane.yield_if_due()
             try:
-                await walk(lane, frames[index], visit.inside(name, fence), start)
+                await walk(lane, frames[index], visit.inside(name, fence), self.siblings[start])
             except Failure as failure:
                 message = f"branch '{name}' failed: {failure.message:.{_QUOTED}}"
                 error = BranchError(message)
@@ -55,9 +57,18 @@ class ParallelNode(Block):
             road, visit, len(self.branches), run_branches, self.cancel_on_error, on_cancel
         )
         try:
+            for index in journal.kept(visit, "ended") or ():
+                frames[index] = Frame(frame.memory, frame, {})
+                frames[index].write(journal.kept(visit, f"branch {index}") or {})
             await fanout.run("eager")
+        except Halt:
+            ended = dict.fromkeys(sorted(frames.keys() - set(fanout.cut_off)))
+            journal.keep(visit, "ended", ended)
+            for index in ended:
+                journal.keep(visit, f"branch {index}", frames[index].own)
+            raise
         finally:
-            for branch in frames:
+            for branch in frames.values():
                 branch.close()
         writes = self._merge(frames)
         merged = sorted(name for name, value in writes.items() if value is not MISSING)
@@ -65,12 +76,12 @@ class ParallelNode(Block):
         road.report("parallel_completed", visit, {"merged": merged})
         return self.next
 
-    def _merge(self, frames: list[Frame]) -> dict[str, Any]:
+    def _merge(self, frames: dict[int, Frame]) -> dict[str, Any]:
         """What the branches wrote. A removal clashes with nothing, and yields to a write."""
         writes: dict[str, Any] = {}
         writers: dict[str, str] = {}
-        for (branch, _), frame in zip(self.branches, frames, strict=True):
-            for name, value in frame.own.items():
+        for index, (branch, _) in enumerate(self.branches):
+            for name, value in frames[index].own.items():
                 if value is MISSING:
                     writes.setdefault(name, MISSING)
                 elif writers.setdefault(name, branch) == branch:

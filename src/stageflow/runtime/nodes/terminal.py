@@ -2,16 +2,16 @@
 
 from typing import NoReturn
 
-from stageflow.graph import document
+from stageflow import document
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.signals import Terminated
 from stageflow.runtime.core.visits import Visit
-from stageflow.runtime.nodes.base import Node
+from stageflow.runtime.nodes.base import GraphNode
 from stageflow.values import freeze
 
 
-class TerminalNode(Node):
+class TerminalNode(GraphNode):
     def link(self, spec: document.TerminalNode) -> None:
         self.result = freeze(spec.result)
         self.artifacts = spec.artifacts

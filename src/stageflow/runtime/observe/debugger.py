@@ -5,22 +5,21 @@ from asyncio import Future
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError, TypeCheckError
+from stageflow.metering.futures import wake
 from stageflow.metering.meters import is_number
-from stageflow.metering.slicer import wake
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import notify
 from stageflow.runtime.core.frame import Frame
+from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.observe.deltas import Deltas
 from stageflow.runtime.tasks.threads import post
-from stageflow.values import MISSING, thaw
-
-if TYPE_CHECKING:
-    from stageflow.runtime.core.run import Run
+from stageflow.values import MISSING, Pulse, thaw
 
 
 class StepDebugger:
@@ -110,10 +109,10 @@ class StepDebugger:
 
     # The run's side.
 
-    def attach(self, run: "Run") -> None:
+    def attach(self, run: Run) -> None:
         self._run, self._deltas = run, Deltas()
 
-    async def before(self, road: Road, frame: Frame, visit: Visit) -> None:
+    async def before(self, road: Road, frame: Frame, visit: Visit, node: Node) -> None:
         if self._occupied:
             await self._wait_in_line(road)
         self._occupied = True
@@ -122,15 +121,15 @@ class StepDebugger:
             if visit.node.id in self._breakpoints:
                 self.pause()
             if self.delay and self.mode == "run":
-                await road.sleep(self.delay, road.stand)
+                await road.sleep(self.delay, road.wait_stalled)
             while not self._may_pass():
                 self._held = road.run.loop.create_future()
                 self._tell_frame(frame, {"type": "paused", "node": self.node, "path": visit.path})
-                await road.stand(self._held)
-            if road.run.now() >= road.run.pace.alarm:
-                await road.attend()
+                await road.wait_stalled(self._held)
+            if road.run.now() >= road.run.slicer.check_at:
+                await road.clear_to_enter()
             if self._edits:
-                self._apply_edits(road, frame, visit)
+                self._apply_edits(road.run, frame, visit, node)
         finally:
             self.waiting = False
             self._call_next()
@@ -142,7 +141,7 @@ class StepDebugger:
         turn: Future[None] = road.run.loop.create_future()
         self._line.append(turn)
         try:
-            await road.stand(turn)
+            await road.wait_stalled(turn)
         except BaseException:
             if turn is self._held:  # halted just as its turn came
                 self._call_next()
@@ -179,12 +178,16 @@ class StepDebugger:
                 event["set"], event["drop"] = changed, dropped
             notify(self._on_event, event)
 
-    def _apply_edits(self, road: Road, frame: Frame, visit: Visit) -> None:
+    def _apply_edits(self, run: Run, frame: Frame, visit: Visit, node: Node) -> None:
         with self._lock:
             edits, self._edits = self._edits, {}
         for name, value in edits.items():
             try:
-                _edit(road, frame, visit, name, value)
+                if not name.isidentifier():
+                    raise TypeCheckError(f"{name!r:.80} is not a variable name")
+                value = run.secrets.mask_all(value, Pulse(None))
+                node.require_fit(name, value)
+                run.journal.edit(frame, visit, name, value)
             except (TypeCheckError, BudgetExceeded, CheckpointError) as error:
                 self._tell("var_rejected", name=name, error=str(error))
             else:
@@ -196,16 +199,6 @@ class StepDebugger:
     def _tell(self, type: str, **fields: Any) -> None:
         if self._on_event is not None:
             notify(self._on_event, {"type": type, **fields})
-
-
-def _edit(road: Road, frame: Frame, visit: Visit, name: str, value: Any) -> None:
-    if not name.isidentifier():
-        raise TypeCheckError(f"{name!r:.80} is not a variable name")
-    list(visit.node.routine.examine({name: value}, visit.node.name))
-    if road.run.journal is None:
-        frame.try_write({name: value})
-    else:
-        road.run.journal.edit(frame, visit, name, value)
 
 
 def _names(what: str, names: Iterable[str]) -> list[str]:

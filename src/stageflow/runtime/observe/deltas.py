@@ -1,24 +1,9 @@
 """How the variables differ from one node to the next, at a cost that follows what changed."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from stageflow.runtime.core.frame import Frame
 from stageflow.values import MISSING
-
-
-class _Watched(dict[str, Any]):
-    """Stands in for `Frame.own` and notes what is written, so an unwatched frame pays nothing."""
-
-    __slots__ = ("touched",)
-
-    def __init__(self, own: Mapping[str, Any], touched: dict[str, Any]) -> None:
-        super().__init__(own)
-        self.touched = touched
-
-    def update(self, writes: Mapping[str, Any]) -> None:  # type: ignore[override]
-        self.touched.update(writes)
-        super().update(writes)
 
 
 class Deltas:
@@ -56,8 +41,7 @@ class Deltas:
         shared = sum(old is new for old, new in zip(before, after, strict=False))
         for layer in before[shared:] + after[shared:]:
             self._touched.update(layer.own)
-            if type(layer.own) is not _Watched:
-                layer.own = _Watched(layer.own, self._touched)
+            layer.touched = self._touched
         self._layers = after
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from stageflow.tenant import Tenant
+
 
 class Span(Protocol):
     def end(
@@ -19,8 +21,8 @@ class Span(Protocol):
 class Tracer(Protocol):
     """Spans open and close in nested order in each context; branches copy their block's context."""
 
-    def start_run(self, run_id: str, carried: Mapping[str, float]) -> Span:
-        """`carried` has the meters of the run's earlier stretches."""
+    def start_run(self, run_id: str, carried: Mapping[str, float], tenant: Tenant | None) -> Span:
+        """`carried` has the meters of the run's earlier segments."""
 
     def start_node(self, node_id: str, node_type: str, stage: str | None, path: str) -> Span: ...
 

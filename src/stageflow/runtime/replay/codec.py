@@ -1,22 +1,37 @@
 """Values and errors as JSON, and back. Nothing that is read is ever imported or executed."""
 
+import ipaddress
 import sys
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from math import isfinite
 from typing import Any, Final
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from stageflow import cel
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.budget import NOTHING
 from stageflow.runtime.core.signals import Failure
-from stageflow.runtime.core.visits import Place
+from stageflow.runtime.core.visits import StoredVisit
 from stageflow.values import freeze, to_json
 
 _TAG: Final = "$"
 """A value that JSON lacks is `{"$": [tag, data]}`. A dict with that key is stored as pairs."""
+_TEXTUAL: Final = frozenset(
+    {Decimal, Fraction, UUID, date, time, ipaddress.IPv4Address, ipaddress.IPv6Address}
+    | {
+        ipaddress.IPv4Network,
+        ipaddress.IPv6Network,
+        ipaddress.IPv4Interface,
+        ipaddress.IPv6Interface,
+    }
+)
+"""What a database driver gives, and reads back from its text."""
 _AS_IS: Final = frozenset({str, bool, type(None)})
 
 
@@ -58,11 +73,32 @@ def _encode_scalar(value: Any) -> Any:
         return str.__str__(value)
     if isinstance(value, int):
         return {_TAG: ["uint" if isinstance(value, cel.UInt) else "int", hex(value)]}
-    if isinstance(value, (bytes, datetime)):
-        return {_TAG: ["bytes" if isinstance(value, bytes) else "timestamp", to_json(value)]}
+    if isinstance(value, bytes):
+        return {_TAG: ["bytes", to_json(value)]}
+    if isinstance(value, datetime):
+        return {_TAG: ["timestamp", value.isoformat(), *_zone_of(value)]}
+    if type(value) in _TEXTUAL:
+        return {_TAG: [type(value).__name__, str(value)]}
+    if isinstance(value, Failure):
+        return {_TAG: ["failure", encode_failure(value)]}
     if isinstance(value, timedelta):
         return {_TAG: ["duration", value.days, value.seconds, value.microseconds]}
     raise TypeError(f"an object of the class {type(value).__name__}")
+
+
+def _zone_of(moment: datetime) -> list[Any]:
+    """What an offset alone would lose: the rules by which a day later is the same hour."""
+    zone = moment.tzinfo
+    if isinstance(zone, ZoneInfo) and zone.key is not None:
+        return [zone.key, moment.fold]
+    if zone is None or zone.utcoffset(None) is not None or hasattr(zone, "localize"):  # as pytz
+        return []
+    raise TypeError(f"a time zone of the class {type(zone).__name__}, which is not a ZoneInfo")
+
+
+def _timestamp(text: str, zone: str | None = None, fold: int = 0) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return moment if zone is None else moment.replace(tzinfo=ZoneInfo(zone), fold=fold)
 
 
 _DECODERS: Final[dict[str, Callable[..., Any]]] = {
@@ -71,8 +107,10 @@ _DECODERS: Final[dict[str, Callable[..., Any]]] = {
     "int": lambda digits: int(digits, 16),
     "uint": lambda digits: cel.UInt(int(digits, 16)),
     "bytes": b64decode,
-    "timestamp": datetime.fromisoformat,
+    "timestamp": _timestamp,
     "duration": timedelta,
+    "failure": lambda fields: decode_failure(fields),
+    **{cls.__name__: getattr(cls, "fromisoformat", cls) for cls in _TEXTUAL},
 }
 
 
@@ -95,8 +133,8 @@ def freeze_each(values: Any) -> Any:
     return [freeze_each(part) for part in values] if isinstance(values, list) else values
 
 
-def encode_place(place: Place) -> list[Any]:
-    return [place.node_id, place.path, place.calls]
+def encode_visit(visit: StoredVisit) -> list[Any]:
+    return [visit.node_id, visit.path, visit.calls]
 
 
 def encode_failure(failure: Failure) -> dict[str, Any]:
@@ -104,13 +142,17 @@ def encode_failure(failure: Failure) -> dict[str, Any]:
         "classes": [[cls.__module__, cls.__name__] for cls in type(failure.error).__mro__],
         "names": sorted(failure.names),
         "message": failure.message,
-        "origin": encode_place(Place.of(failure.origin)),
+        "retry_after": failure.retry_after,
+        "origin": encode_visit(StoredVisit.of(failure.origin)),
     }
 
 
 def decode_failure(fields: dict[str, Any]) -> Failure:
     error = _revive(fields["classes"], fields["message"])
-    return Failure(error, Place(*fields["origin"]), fields["message"], frozenset(fields["names"]))
+    origin, names = StoredVisit(*fields["origin"]), frozenset(fields["names"])
+    failure = Failure(error, origin, fields["message"], names)
+    failure.retry_after = fields.get("retry_after", 0)
+    return failure
 
 
 def _revive(classes: list[list[str]], message: str) -> Exception:

@@ -1,83 +1,105 @@
 """How far each road has come, so that walking it again repeats no charge and no event.
 
-A road's steps, events and passes always come in the same order, so a count of them is a position.
-A resumed road does all that lies before its stored position silently and for free.
+A road enters and leaves its nodes, and opens its blocks, in the same order on every walk, so a
+count of those is a position. Events play no part in it.
 """
 
 from collections.abc import Callable
 from math import inf
 
+from stageflow.metering.clock import Activity, Pause
 from stageflow.runtime.core.events import Record
+from stageflow.runtime.core.journal import Cursor
 from stageflow.runtime.core.visits import Visit
 
 
-class Trails:
-    """The positions of one run's roads."""
+class Positions:
+    """Those of one run: a road's under its pass's path, and a block's count of passes under its."""
 
     def __init__(self, emit: Callable[[Record], None]) -> None:
         self.emit = emit
         self.stored: dict[str, int] = {}
-        """By road, as of the last stretch of the run. A road that is absent was over by then."""
-        self.moved: dict[Trail, None] = {}
+        """As of the last segment. A pass that had begun and is absent was over by then."""
+        self.moved: dict[ReplayCursor, None] = {}
+        self.counted = 0
+        """All that the roads have counted in this segment, old or new."""
 
-    def main(self) -> "Trail":
-        return Trail(self, None, 0, self.stored.get("", 0))
+    def cursor(self, block: Visit | None, index: int | None, is_old: bool) -> "ReplayCursor":
+        cursor = ReplayCursor(self, block, index)
+        if is_old:
+            cursor.begin_at(self.stored.get(cursor.key, 0 if index is None else inf))
+        elif index is not None:
+            self.moved[cursor] = None
+        return cursor
 
     def cut(self) -> dict[str, int]:
         """The positions that have changed since the last cut."""
         moved, self.moved = self.moved, {}
-        for trail in moved:
-            trail.is_stored = True
-        return {trail.key: trail.position for trail in moved}
+        for cursor in moved:
+            cursor.is_stored = True
+        return {cursor.key: cursor.position for cursor in moved}
 
 
-class Trail:
-    __slots__ = ("_block", "_index", "_trails", "is_stored", "past", "position")
-
-    def __init__(self, trails: Trails, block: Visit | None, index: int, past: float) -> None:
-        self._trails = trails
+class ReplayCursor(Cursor):
+    def __init__(self, positions: Positions, block: Visit | None, index: int | None) -> None:
+        self._positions = positions
         self._block = block
         self._index = index
-        self.past = past
+        self._pause: Pause | None = None
         self.position = 0
+        self.past: float = 0
         self.is_stored = False
 
     @property
     def key(self) -> str:
-        return "" if self._block is None else f"{self._block.path}[{self._index}]"
+        path = "" if self._block is None else self._block.path
+        return path if self._index is None else f"{path}[{self._index}]"
+
+    def begin_at(self, past: float) -> None:
+        self.past, self.replaying, self.is_stored = past, past > 0, True
+
+    def excuse(self, activity: Activity) -> None:
+        """Keep the road off the clock until it has caught up: that work has been billed."""
+        if self.replaying:
+            self._pause = Pause(activity)
 
     @property
-    def replaying(self) -> bool:
-        """Whether the next thing that the road does is one that it has done before."""
-        return self.position < self.past
-
-    def advance(self) -> bool:
-        """Count one thing done, and say if it is new."""
-        self.position += 1
-        if self.position <= self.past:
-            return False
-        self._trails.moved[self] = None
-        return True
-
-    def catch_up(self) -> None:
-        """Pass over the rest of what the road had done, so that all it does next is new."""
-        if self.position < self.past < inf:
-            self.position = int(self.past)
+    def is_past_next_node(self) -> bool:  # type: ignore[override]
+        return self.position + 1 < self.past
 
     def emit(self, record: Record) -> None:
-        if self.advance():
-            self._trails.emit(record)
+        if not self.replaying:
+            self._positions.emit(record)
 
-    def spawn(self, block: Visit, index: int) -> "Trail":
-        """The trail of one of a block's passes or branches."""
-        trail = Trail(self._trails, block, index, 0)
-        if self.advance():
-            self._trails.moved[trail] = None
+    def count_progress(self) -> None:
+        self._positions.counted += 1
+        if self.replaying:
+            self.seek(self.position + 1)
         else:
-            trail.past = self._trails.stored.get(trail.key, inf)
-            trail.is_stored = True
-        return trail
+            self.position += 1
+            self._positions.moved[self] = None
 
-    def finish(self) -> None:
-        if not self.is_stored:  # begun and ended between two commits, it needs no position
-            del self._trails.moved[self]
+    count_step = count_progress
+
+    def seek(self, position: int) -> None:
+        self.position = position
+        if position >= self.past:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        self.replaying = False
+        if self._pause is not None:
+            self._pause.release()
+            self._pause = None
+
+    def has_begun_next_pass(self) -> bool:
+        """Whether this road's position alone shows that of the block that it stands in."""
+        return self.replaying
+
+    def pass_over(self, path: str, part: str) -> None:
+        """The outcome of `part` of a visit was recalled, and its work is not done again."""
+
+    def drop(self) -> None:
+        """What began and succeeded between two commits needs no position."""
+        if not self.is_stored:
+            self._positions.moved.pop(self, None)

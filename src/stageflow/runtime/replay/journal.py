@@ -1,105 +1,84 @@
-"""What a durable run records, and what it recalls in place of doing it again.
+"""What a stored run records, and what it recalls in place of doing it again.
 
-Resuming is the same walker on the same graph. It takes from the journal whatever would not come out
-the same twice (stages, answers, races, edits) or would be dear to redo, and computes the rest.
+Resuming is the same walker on the same graph, from the last checkpoint. It takes from the journal
+whatever could come out otherwise (the host's stages, answers, races, edits) and computes the rest.
 """
 
-from asyncio import wait
-from collections.abc import Container, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Container, Coroutine, Mapping
 from contextlib import suppress
-from time import perf_counter
-from typing import TYPE_CHECKING, Any, Final, TypeVar
-from weakref import WeakKeyDictionary
+from math import inf
+from typing import Any, Final, TypeVar
 
-from stageflow.exceptions import BudgetExceeded, CheckpointError, StageInterruptedError
-from stageflow.metering.budget import NOTHING
-from stageflow.metering.meters import Amount
-from stageflow.runtime.core.context import Context
+from stageflow.exceptions import CheckpointError, StageInterruptedError
+from stageflow.metering.budget import NOTHING, Hold
 from stageflow.runtime.core.frame import Frame
-from stageflow.runtime.core.questions import Request
+from stageflow.runtime.core.journal import Journal, PassLog, Recordable, Walking
+from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.run import Run, Step
 from stageflow.runtime.core.signals import Failure, Halt, Terminated
-from stageflow.runtime.core.visits import Place, Visit
-from stageflow.runtime.nodes.wait import WaitNode
+from stageflow.runtime.core.suspensions import Request
+from stageflow.runtime.core.visits import StoredVisit, Visit
 from stageflow.runtime.replay import codec, patches
-from stageflow.runtime.replay.codec import encode, encode_place, encode_variables, freeze_each
-from stageflow.runtime.replay.cursor import Trails
-from stageflow.runtime.replay.records import FORMAT, Past
+from stageflow.runtime.replay.checkpoint import Checkpoint, jump
+from stageflow.runtime.replay.codec import encode, encode_variables, encode_visit, freeze_each
+from stageflow.runtime.replay.cursor import Positions, ReplayCursor
+from stageflow.runtime.replay.format1 import Format1Positions
+from stageflow.runtime.replay.passes import StoredPassLog, cursor_of
+from stageflow.runtime.replay.records import Asked, StoredRun
 from stageflow.runtime.replay.store import RunStatus, Settlement, Store
 from stageflow.runtime.replay.writer import Writer
-from stageflow.runtime.tasks.movable import start_task
 from stageflow.values import MISSING, freeze
 
-if TYPE_CHECKING:
-    from stageflow.graph import Pipeline
-    from stageflow.runtime.core.run import Run
-    from stageflow.runtime.nodes.compiler import Program
-    from stageflow.runtime.nodes.stage import StageNode
-
 _T = TypeVar("_T")
-SLOW: Final = 0.001
-"""Pure work that took longer than this is recorded, so that resuming buys no free CPU."""
-_documents: "WeakKeyDictionary[Pipeline, Any]" = WeakKeyDictionary()
+_COUNT_BYTES: Final = 300
+"""Walking again past one count of a cursor takes about as long as reading this many bytes."""
 
 
-class Journal:
-    def __init__(self, run: "Run", store: Store, start: Context, label: str | None) -> None:
-        self.store = store
-        self.restored = False
+class StoredJournal(Journal):
+    """`stored` is what the log says so far, and `header` makes what its next entry opens with."""
+
+    can_wait = True
+
+    def __init__(
+        self, run: Run, store: Store, stored: StoredRun, header: Callable[[], dict[str, Any]]
+    ) -> None:
+        self.carried = stored.meters
+        self.is_restored = stored.length > 0
+        self.checkpoint = Checkpoint()
+        self.positions = Positions(run.events.emit)
+        if stored.format1 is not None:
+            self.positions = Format1Positions(run.events.emit)
+            self.positions.old = stored.format1
+        self.positions.stored = stored.positions
         self._run = run
-        self._start = start
-        self._label = label
-        self._past = Past()
-        self._trails = Trails(run.events.emit)
-        self._writer = Writer(run, store, self._trails)
-        self._begun: set[str] = set()
-        self._admitted: set[str] = set()
-        self._impure: set[str] = set()
-        """The paths at which a stage that is marked pure has just cost something."""
+        self._store = store
+        self._stored = stored
+        self._header = header
+        self._writer = Writer(run, store, self.positions, stored.length)
+        self._reserved: dict[str, bool] = {}
+        """The paths for which the share was asked, and whether each has its `begun` record."""
+        self._fixed: dict[str, dict[tuple[str, str], Any]] = {}
+        """What `fix` gave the visits that are open, by stem."""
+        self._inner_step: Step
 
-    @property
-    def carried(self) -> Mapping[str, Amount]:
-        """The engine's own meters, as the last stretch left them."""
-        return self._past.meters
+    # A segment of the run.
 
-    # A stretch of the run.
-
-    def resume(self, past: Past, program: "Program") -> None:
-        """Carry the bill and the open requests over, before any walking."""
-        run, self._past, self.restored = self._run, past, True
-        self._writer.sequence, self._trails.stored = past.length, past.trails
-        run.restore_meters(past.meters)
-        for cost in past.costs:
-            run.budget.record(cost)
-        for id, (place, routine, deadline, variables) in past.requests.items():
-            node = program.routines[routine].nodes[place.node_id or ""]
-            assert isinstance(node, WaitNode)
-            request = node.request(run, id, place, deadline, past.snapshots.load(variables))
-            run.questions.open(request)
-            run.questions.unreached[id] = request
-        run.questions.answered, run.questions.kept = past.answers, past.kept
-        run.clock.banked += perf_counter() - past.began_reading
-
-    async def open(self) -> None:
-        header: dict[str, Any] = {} if self._label is None else {"label": self._label}
-        if not self.restored:
-            header |= {
-                "format": FORMAT,
-                "pipeline": _encode_pipeline(self._run.session.pipeline),
-                "vars": encode_variables(self._start.vars),
-            }
-        self._run.road.follow(self._trails.main())
-        await self._writer.open(header)
+    async def open(self, road: Walking) -> None:
+        run = self._run
+        self._inner_step, run.step = run.step, self._step
+        road.follow(cursor := self.positions.cursor(None, None, self.is_restored))
+        cursor.excuse(road.activity)
+        await self._writer.open(self._header() | self._label())
 
     async def settle_lost(self) -> None:
-        """Bill the attempts that a crash cut off, and stop if the plan is already spent."""
-        run, lost = self._run, self._past.unsettled
-        for place, stage, reserved in lost.values():
-            run.budget.record(reserved)
-            run.billed(place, stage, reserved)
-            self._admitted.add(place.path)
-            self.settle(place, stage, True, reserved, NOTHING)
-        if (exceeded := run.budget.overdrawn()) is not None:
+        run, lost = self._run, self._stored.unsettled
+        for visit, stage, reserved in lost.values():
+            run.usage.budget.record(reserved)
+            run.billed(visit, stage, reserved)
+            self._reserved[visit.path] = True
+            self._settle(visit.path, stage, True, reserved, NOTHING)
+        if (exceeded := run.usage.budget.overdrawn()) is not None:
             run.end(exceeded)
         if lost:
             await self.flush()
@@ -108,250 +87,247 @@ class Journal:
         await self._writer.flush()
 
     async def close(self, status: RunStatus) -> None:
-        await self._writer.close(status)
+        closing: dict[str, Any] = {"status": status}
+        if status == "waiting":
+            suspended = self._run.lanes.suspended
+            closing["timers"] = [each.origin.path for each in suspended if each.kind == "timer"]
+            with suppress(CheckpointError):  # such as a CEL type in a variable: it is walked again
+                closing = self._checkpoint() | closing
+        await self._writer.close(status, closing)
 
-    def note(self, kind: str, *fields: Any) -> None:
-        """Add a record to the next commit."""
-        self._write(kind, *encode(fields, "the answer"))
+    def _checkpoint(self) -> dict[str, Any]:
+        """One is written when that costs less than walking again would. So the log stays linear."""
+        run, stored, checkpoint = self._run, self._stored, self.checkpoint
+        backlog: float = stored.backlog + self._writer.written + run.usage.allowance.total
+        backlog += _COUNT_BYTES * self.positions.counted if stored.format1 is None else inf
+        requests = []
+        for id in run.questions.requests:
+            visit, graph, deadline, checkpoint.states[id, "request"] = stored.requests[id]
+            requests.append([id, encode_visit(visit), graph, deadline])
+        if (state := checkpoint.encode(stored.variables, backlog)) is None:
+            return {}
+        state |= {
+            "requests": requests,
+            "spent": encode(run.usage.budget.spent_by_stages(), "a sum"),
+        }
+        fixed = (pair for visit in self._fixed.values() for pair in visit.items())
+        early = ((type, payload) for type, kept in run.questions.kept.items() for payload in kept)
+        records = [["result", *key, "value", value] for key, value in fixed]
+        records += [["kept", *answer] for answer in early]
+        restated = {"positions": checkpoint.positions, "records": encode(records, "an answer")}
+        return {"checkpoint": state, **self._label(), **restated}
 
-    def _write(self, *record: Any) -> None:
-        self._writer.records.append(list(record))
-        self._writer.kick()
+    def _label(self) -> dict[str, str]:
+        return {} if self._stored.label is None else {"label": self._stored.label}
+
+    # Visits.
+
+    async def _step(self, road: Road, frame: Frame, visit: Visit, node: Node) -> Node | None:
+        cursor, stored = cursor_of(road), self._stored
+        if stored.states and (marked := jump(stored.states, cursor, frame, visit.scope, node)):
+            return marked
+        if stored.edits:
+            frame.write(stored.edits.pop(visit.path, {}))
+        entered_at = cursor.position
+        try:
+            onward = await self._inner_step(road, frame, visit, node)
+        except Terminated:
+            cursor.count_step()
+            raise
+        except Halt:
+            if self._run.ending == "waiting":
+                self.checkpoint.mark(cursor, entered_at, frame, visit)
+            raise
+        finally:
+            if self._fixed and self._run.ending is None:
+                self._fixed.pop(visit.stem, None)
+        cursor.count_step()
+        return onward
+
+    def passes(self, road: Walking, visit: Visit) -> PassLog:
+        return StoredPassLog(self, cursor_of(road), visit)
+
+    def keep(self, visit: Visit, part: str, state: Mapping[Any, Any]) -> None:
+        if self._run.ending == "waiting":
+            self.checkpoint.states[visit.path, part] = state
+
+    def kept(self, visit: Visit, part: str) -> Mapping[Any, Any] | None:
+        states = self._stored.states
+        return states.pop((visit.path, part), None) if states else None
+
+    def fix(self, visit: Visit, part: str, value: _T) -> _T:
+        key = visit.path, part
+        fixed = self._fixed.get(visit.stem, {})
+        if key in fixed:
+            return fixed[key]  # type: ignore[no-any-return]
+        if key in self._stored.results:
+            value = freeze(self._stored.results.pop(key)[1])
+        elif value is None:
+            return value
+        else:
+            self.remember(visit, part, value)
+        self._fixed.setdefault(visit.stem, {})[key] = value
+        return value
+
+    def edit(self, frame: Frame, visit: Visit, name: str, value: Any) -> None:
+        stored = [] if value is MISSING else [encode(value, f"variable '{name}'")]
+        frame.try_write({name: value})
+        self._writer.add("edited", visit.path, name, *stored)
 
     # Stages.
 
-    async def stage(
+    async def call(
         self,
-        road: Road,
+        road: Walking,
         visit: Visit,
-        node: "StageNode",
-        work: Coroutine[Any, Any, Any],
+        call: Recordable,
+        attempt: Coroutine[Any, Any, Any],
         frame: Frame,
     ) -> Any:
-        """The outputs of the attempt `work`, which is not run if they are known."""
-        if (recalled := self._recall_instead(road, visit, "stage", work, frame)) is not MISSING:
-            return recalled
-        began = perf_counter()
-        outcome: Any
+        cursor = cursor_of(road)
+        is_new = not cursor.replaying
         try:
-            if not node.cls.repeatable and self._past.starts.get(visit.path):
-                work.close()
-                raise self._refuse_repeat(visit, node)
-            returned = await work
-            outcome = None if returned is None else node.outputs.needed(returned)
-        except Exception as error:
-            outcome = self._run.failure(error, visit)
-        if not node.pure or outcome is None or (self._impure and visit.path in self._impure):
-            self._impure.discard(visit.path)
-            self._remember_stage(road, visit, node, outcome)
-        elif perf_counter() - began > SLOW:
-            self._remember_slow(road, visit, "stage", outcome, frame, node.outputs.fields)
+            outcome = self.recall(cursor, visit, "stage", frame)
+            if outcome is MISSING:
+                outcome = await self._attempt(visit, call, attempt)
+                if is_new and (type(outcome) is not dict or not call.is_recomputed):
+                    self._remember_call(visit, call, outcome, frame)
+        except Failure as recalled:
+            outcome = recalled
+        finally:
+            attempt.close()
+        cursor.count_progress()
         if isinstance(outcome, Failure):
             raise outcome
         return outcome
 
-    def _refuse_repeat(self, visit: Visit, node: "StageNode") -> StageInterruptedError:
-        problem = f"{node.name}: stage '{node.stage_name}' was cut off, and is not repeatable"
-        payload = {"stage": node.stage_name, "error": problem}
-        self._run.events.emit(("stage_failed", visit, payload, self._run.now()))
-        return StageInterruptedError(problem)
-
-    def _remember_stage(self, road: Road, visit: Visit, node: "StageNode", outcome: Any) -> None:
+    async def _attempt(self, visit: Visit, call: Recordable, attempt: Awaitable[Any]) -> Any:
+        run = self._run
+        if not call.is_repeatable and self._stored.starts.get(visit.path):
+            stage = call.stage_name
+            problem = f"{visit.node.name}: stage '{stage}' was cut off, and is not repeatable"
+            run.events.emit(("stage_failed", visit, {"stage": stage, "error": problem}, run.now()))
+            return run.failure(StageInterruptedError(problem), visit)
         try:
-            self.remember(road, visit, "stage", outcome, node.outputs.fields)
+            returned = await attempt
+            return None if returned is None else call.needed(returned)
+        except Exception as error:
+            return run.failure(error, visit)
+
+    def _remember_call(self, visit: Visit, call: Recordable, outcome: Any, frame: Frame) -> None:
+        try:
+            if type(outcome) is not dict:
+                return self.remember(visit, "stage", outcome)
+            changes, rest = patches.split(outcome, call.variables, frame)
+            data = encode_variables(rest, call.variables)
+            form, data = (
+                ("patched", [encode(changes, "an output"), data]) if changes else ("value", data)
+            )
+            return self._writer.add("result", visit.path, "stage", form, data)
         except CheckpointError as error:
-            if not node.pure:  # a pure stage can always be run again
-                raise self._unstorable(visit, error) from None
+            raise self._unstorable(visit, error) from None
 
-    async def begin(
-        self, road: Road, visit: Visit, stage: str, reserved: Mapping[str, Amount]
-    ) -> None:
-        """Return once the attempt's reservation is stored."""
-        place = Place.of(visit)
-        if reserved and type(self.store).admit is not Store.admit:
-            await self._admit(road, place.path, reserved)
-        self._begun.add(place.path)
-        self._write("begun", encode_place(place), stage, encode(reserved, "a reservation"))
-        await road.park(self._writer.committed())
+    def begin(
+        self, road: Walking, visit: Visit, call: Recordable, hold: Hold | None
+    ) -> Awaitable[None] | None:
+        return None if call.is_pure else self._begin(road, visit, call.stage_name, hold)
 
-    async def _admit(self, road: Road, path: str, reserved: Mapping[str, Amount]) -> None:
-        self._admitted.add(path)
-        admitting = start_task(self._run.loop, self.store.admit(self._run.id, path, reserved))
-        try:
-            await road.outlast(admitting)
-        finally:
-            admitting.cancel()
-            await wait([admitting])
-            refusal = None if admitting.cancelled() else admitting.exception()
-        if refusal is not None:  # the host's own failure is nothing for a graph to catch
-            self._run.end(refusal)
-            raise refusal if isinstance(refusal, BudgetExceeded) else Halt
-        if road.halted:
-            raise Halt
+    async def _begin(self, road: Walking, visit: Visit, stage: str, hold: Hold | None) -> None:
+        run, stored = self._run, StoredVisit.of(visit)
+        reserved = NOTHING if hold is None else hold.budget.plain(hold.reserved)
+        self._reserved[stored.path] = False
+        if (asking := run.share.reserve(stored.path, stage, reserved)) is not None:
+            await road.ask_host(asking)
+        if reserved and type(self._store).admit is not Store.admit:
+            await road.ask_host(self._store.admit(run.id, stored.path, reserved))
+        self._reserved[stored.path] = True
+        self._writer.add("begun", encode_visit(stored), stage, encode(reserved, "a reservation"))
+        await road.wait_for_host(self._writer.committed())
+
+    def charged(self) -> None:
+        self._store.charged(self._run.id)
 
     def settle(
-        self,
-        origin: Visit | Place,
-        stage: str,
-        started: bool,
-        cost: Mapping[str, Amount],
-        charged: Container[str],
+        self, visit: Visit, call: Recordable, started: bool, cost: Mapping[str, Any], charged: Any
     ) -> None:
-        path, writer = origin.path, self._writer
+        if cost or not call.is_pure:
+            self._settle(visit.path, call.stage_name, started, cost, charged)
+
+    def _settle(
+        self, path: str, stage: str, started: bool, cost: Mapping[str, Any], charged: Container[str]
+    ) -> None:
+        writer, has_begun = self._writer, self._reserved.pop(path, None)
         if started:
-            self._write("settled", path, encode(cost, "a charge"))
+            writer.add("settled", path, encode(cost, "a charge"))
             writer.settlements += [
                 Settlement(path, stage, meter, amount, meter in charged)
                 for meter, amount in cost.items()
                 if amount
             ]
-        elif path in self._begun:
-            self._write("unstarted", path)
-        if isinstance(origin, Visit) and cost and path not in self._begun:
-            self._impure.add(path)
-        if path in self._admitted:
+        elif has_begun:
+            writer.add("unstarted", path)
+        if has_begun is not None:
             writer.released.append(path)
-            writer.kick()
-        self._begun.discard(path)
-        self._admitted.discard(path)
+            writer.commit_soon()
 
     # Outcomes.
 
-    async def memo(
-        self,
-        road: Road,
-        visit: Visit,
-        part: str,
-        work: Coroutine[Any, Any, _T],
-        frame: Frame | None,
-    ) -> _T:
-        """The value of pure `work`: recalled, or else computed, and recorded if that was slow."""
-        outcome = self._recall_instead(road, visit, part, work, frame)
-        if outcome is MISSING:
-            began = perf_counter()
-            try:
-                outcome = await work
-            except Exception as error:
-                outcome = self._run.failure(error, visit)
-            if perf_counter() - began > SLOW:
-                self._remember_slow(road, visit, part, outcome, frame, NOTHING)
-            if isinstance(outcome, Failure):
-                raise outcome
-        return outcome  # type: ignore[no-any-return]
-
-    def _remember_slow(
-        self,
-        road: Road,
-        visit: Visit,
-        part: str,
-        outcome: Any,
-        frame: Frame | None,
-        names: Mapping[str, str],
-    ) -> None:
-        with suppress(CheckpointError):  # such as a CEL type: it is computed again
-            if frame is not None and isinstance(outcome, dict):
-                changes, rest = patches.split(outcome, names, frame)
-                if changes:
-                    data = encode([changes, rest], "a value")
-                    return self._write_outcome(road, visit, part, "patched", data)
-            self.remember(road, visit, part, outcome)
-        return None
-
-    def remember(
-        self, road: Road, visit: Visit, part: str, outcome: Any, names: Mapping[str, str] = NOTHING
-    ) -> None:
-        """`names` maps a stage's outputs to their variables."""
+    def remember(self, visit: Visit, part: str, outcome: Any) -> None:
+        form = "value"
         data: Any
-        if isinstance(outcome, Failure):
-            kind, data = "failure", codec.encode_failure(outcome)
-        elif isinstance(outcome, Terminated):
+        if isinstance(outcome, Terminated):
             result, artifacts = outcome.args
-            kind, data = "terminal", [encode(result, "the result"), encode_variables(artifacts)]
-        elif isinstance(outcome, dict):
-            kind, data = "value", encode_variables(outcome, names)
+            form, data = "terminal", [encode(result, "the result"), encode_variables(artifacts)]
+        elif isinstance(outcome, Failure):
+            form, data = "failure", codec.encode_failure(outcome)
         else:
-            kind, data = "value", encode(outcome, "a value")
-        self._write_outcome(road, visit, part, kind, data)
+            data = encode(outcome, "a value")
+        self._writer.add("result", visit.path, part, form, data)
 
-    def _write_outcome(self, road: Road, visit: Visit, part: str, kind: str, data: Any) -> None:
-        assert road.trail is not None
-        self._write("outcome", visit.path, part, kind, road.trail.position, data)
-
-    def recall(self, road: Road, visit: Visit, part: str, frame: Frame | None = None) -> Any:
+    def recall(self, cursor: ReplayCursor, visit: Visit, part: str, frame: Any = NOTHING) -> Any:
         """Return or raise what was remembered. `MISSING` if nothing was."""
-        outcomes = self._past.outcomes
-        outcome = outcomes.pop((visit.path, part), None) if outcomes else None
-        if outcome is None:
+        results = self._stored.results
+        if not results or (result := results.pop((visit.path, part), None)) is None:
             return MISSING
-        assert road.trail is not None
-        if outcome.kind == "patched":
-            assert frame is not None
-            values = patches.join(outcome.data[0], freeze_each(outcome.data[1]), frame)
-            if values is not MISSING:
-                road.trail.position = outcome.position
-            return values
-        road.trail.position = outcome.position
-        if outcome.kind == "failure":
-            raise codec.decode_failure(outcome.data)
-        if outcome.kind == "terminal":
-            raise Terminated(freeze(outcome.data[0]), freeze_each(outcome.data[1]))
-        return freeze_each(outcome.data)
+        form, data = result
+        if form == "patched":
+            try:
+                data = patches.join(data[0], freeze_each(data[1]), frame)
+            except LookupError:  # in format 1, where what it was made from was not recorded
+                return MISSING
+        cursor.pass_over(visit.path, part)
+        if form == "failure":
+            raise codec.decode_failure(data)
+        if form == "terminal":
+            raise Terminated(freeze(data[0]), freeze_each(data[1]))
+        return freeze_each(data)
 
-    def _recall_instead(
-        self,
-        road: Road,
-        visit: Visit,
-        part: str,
-        work: Coroutine[Any, Any, Any],
-        frame: Frame | None,
-    ) -> Any:
-        recalled = None
-        try:
-            recalled = self.recall(road, visit, part, frame)
-        finally:
-            if recalled is not MISSING:
-                work.close()
-        return recalled
+    # Questions.
 
-    def capped(self, road: Road, visit: Visit, capped: bool) -> bool:
-        """Whether the plan ended a node's retries here. The plan of the time decided for good."""
-        if visit.path in self._past.capped:
-            return True
-        if road.replaying:
-            return False
-        if capped:
-            self._write("capped", visit.path)
-        return capped
+    def asked(self, request: Request, graph: Any, variables: dict[str, Any], is_new: bool) -> None:
+        stored, visit = self._stored, StoredVisit.of(request.origin)
+        if is_new:
+            try:
+                changes, rest = patches.split(variables, NOTHING, stored.last_asked)
+                changed = [encode(changes, "a variable"), encode_variables(rest)]
+            except CheckpointError as error:
+                raise self._unstorable(request.origin, error) from None
+            self._writer.add(
+                "request", request.id, encode_visit(visit), graph, request.deadline, changed
+            )
+            stored.last_askers |= dict.fromkeys(variables, request.id)
+        if request.is_open:
+            stored.requests[request.id] = Asked(visit, graph, request.deadline, variables)
+        for name, value in variables.items():  # patches go by identity, which a reading loses
+            if stored.last_askers.get(name) == request.id:
+                stored.last_asked[name] = value
 
-    # What people did.
+    def note(self, kind: str, *fields: Any) -> None:
+        self._writer.add(kind, *encode(fields, "the answer"))
+        if kind in ("answered", "expired", "withdrawn"):
+            self._stored.requests.pop(fields[0], None)
 
-    def asked(self, request: Request, node: WaitNode, variables: Mapping[str, Any]) -> None:
-        """Store a request with the variables needed to check its answer in another process."""
-        assert isinstance(request.origin, Visit)
-        try:
-            needed = self._past.snapshots.take(variables)
-        except CheckpointError as error:
-            raise self._unstorable(request.origin, error) from None
-        place, routine = encode_place(Place.of(request.origin)), node.routine.graph.place.path
-        self._write("asked", request.id, place, routine, request.deadline, needed)
-
-    def edit(self, frame: Frame, visit: Visit, name: str, value: Any) -> None:
-        stored = [] if value is MISSING else [encode(value, f"variable '{name}'")]
-        frame.try_write({name: value})
-        self._write("edited", visit.path, name, *stored)
-
-    def redo_edits(self, frame: Frame, visit: Visit) -> None:
-        if self._past.edits:
-            frame.write(self._past.edits.pop(visit.path, {}))
-
-    def _unstorable(self, visit: Visit, error: CheckpointError) -> Halt:
+    def _unstorable(self, visit: Visit | StoredVisit, error: CheckpointError) -> Halt:
         """End the run: that a value cannot be stored is nothing for a graph to catch."""
-        self._run.end(CheckpointError(f"{visit.node.name}: {error}"), visit)
+        self._run.end(CheckpointError(f"{visit.node_id}: {error}"), visit)
         return Halt()
-
-
-def _encode_pipeline(pipeline: "Pipeline") -> Any:
-    """A pipeline never changes, so all of its runs share the work."""
-    if pipeline not in _documents:
-        _documents[pipeline] = encode(pipeline.to_dict(), "the pipeline")
-    return _documents[pipeline]

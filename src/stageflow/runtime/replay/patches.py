@@ -1,7 +1,7 @@
-"""Storing what slow pure work made of a variable as only the difference.
+"""Storing a new value of a variable as only the difference from its old one.
 
-Whoever recalls the work has walked back to the same frame, and finds the rest there. Members are
-compared by identity: it is quick, and equality would take 1 for true.
+Whoever reads it back has the old values too. Members are compared by identity: it is quick, and
+equality would take 1 for true.
 """
 
 from collections.abc import Iterable, Mapping
@@ -9,22 +9,23 @@ from itertools import compress, count
 from operator import is_not
 from typing import Any, Final, TypeAlias
 
-from stageflow.runtime.core.frame import Frame
 from stageflow.values import MISSING, FrozenDict, FrozenList, concat, freeze
 
 Patch: TypeAlias = list[Any]
-"""The old value's length, and then what changed.
+"""The old value's length, and then what changed; or nothing, if it is the very same.
 
 For a text or a list: where the change starts and stops, and what goes there. For a map: the keys
 that are dropped, the entries that are set, and a patch for each entry that is changed in part.
 """
 
+_SHORT: Final = 40
+"""A text that is no longer takes less room than a patch."""
 _LEVELS: Final = 8
 """How far into nested maps a change is followed."""
 
 
 def split(
-    values: Mapping[str, Any], names: Mapping[str, str], frame: Frame
+    values: Mapping[str, Any], names: Mapping[str, str], old: Mapping[str, Any]
 ) -> tuple[dict[str, tuple[str, Patch]], dict[str, Any]]:
     """A variable and a patch for each value that has one, and the rest of the values.
 
@@ -33,24 +34,29 @@ def split(
     patches, rest = {}, dict(values)
     for key, value in values.items():
         variable = names.get(key, key)
-        if patch := _diff(frame.get(variable), value, _LEVELS):
+        if (patch := _diff(old.get(variable), value, _LEVELS)) is not None:
             patches[key], rest[key] = (variable, patch), None
     return patches, rest
 
 
-def join(patches: Mapping[str, tuple[str, Patch]], rest: dict[str, Any], frame: Frame) -> Any:
-    """Undo `split`. `MISSING` if a patch does not fit, as when a pure stage's code has changed."""
-    try:
-        return rest | {key: _apply(frame.get(name), p) for key, (name, p) in patches.items()}
-    except LookupError:
-        return MISSING
+def join(
+    patches: Mapping[str, tuple[str, Patch]], rest: dict[str, Any], old: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Undo `split`. Raises `LookupError` if a patch does not fit."""
+    return rest | {key: _apply(old[name], patch) for key, (name, patch) in patches.items()}
 
 
 def _diff(old: Any, new: Any, levels: int) -> Patch | None:
     """`None` if the two have nothing in common."""
     kind = type(new)
-    if kind is not type(old) or kind not in (str, FrozenList, FrozenDict) or not old:
+    if (
+        kind is not type(old)
+        or kind not in (str, FrozenList, FrozenDict)
+        or len(old) < _SHORT * (kind is str) + 1
+    ):
         return None
+    if old is new:
+        return []
     if kind is str:
         return [len(old), len(old), len(old), new[len(old) :]] if new.startswith(old) else None
     if kind is FrozenList:
@@ -81,6 +87,8 @@ def _shared(old: Iterable[Any], new: Iterable[Any], most: int) -> int:
 
 
 def _apply(old: Any, patch: Patch) -> Any:
+    if not patch:
+        return old
     length, *change = patch
     if not isinstance(old, type(change[-1])) or len(old) != length:
         raise LookupError

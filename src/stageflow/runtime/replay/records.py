@@ -1,95 +1,122 @@
-"""Reading a run's log back.
+"""What a run's log says.
 
-Each entry is one JSON object. The first has `format`, `pipeline` and `vars`; any may have `status`,
-`label`, `meters` (the engine's own), `trails` (positions that moved) and `records`. A record is a
-list that starts with its kind, and each kind is a method of `Past` below.
+Each entry is one JSON object. The first has `format`, `pipeline` and `vars`. Any may have `status`,
+`label`, `meters` (the engine's own), `positions` (those that moved), `timers` (the paths of the
+sleeps that it waits on) and `records`. A record is a list that starts with its kind, and each kind
+is a method of `StoredRun` below. One that opens with `checkpoint` replaces those before it.
 """
 
 import json
-import time
-from asyncio import sleep
 from collections import Counter, deque
-from typing import Any, Final, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Final, NamedTuple, Self
 
-from stageflow.exceptions import CheckpointConflict, CheckpointError
+from stageflow.exceptions import CheckpointError
+from stageflow.metering.budget import Exact, exact
 from stageflow.metering.meters import Amount
-from stageflow.metering.slicer import SLICE
 from stageflow.runtime.core.questions import TIMED_OUT
-from stageflow.runtime.core.visits import Place
-from stageflow.runtime.replay.codec import decode
-from stageflow.runtime.replay.snapshots import Snapshots
-from stageflow.runtime.replay.store import Commit, Store
+from stageflow.runtime.core.visits import StoredVisit
+from stageflow.runtime.replay import patches
+from stageflow.runtime.replay.codec import decode, freeze_each
+from stageflow.runtime.replay.format1 import Format1
 from stageflow.values import MISSING, freeze
 
-FORMAT: Final = 1
-_CHASE: Final = 1_000
-"""How many entries a takeover follows a live owner for."""
+FORMAT: Final = 2
+CHECKPOINT: Final = '{"checkpoint":'
 
 
 class Begun(NamedTuple):
-    place: Place
+    visit: StoredVisit
     stage: str
     reserved: dict[str, Amount]
 
 
 class Asked(NamedTuple):
-    place: Place
-    routine: tuple[str | int, ...]
+    visit: StoredVisit
+    graph: tuple[str | int, ...]
     deadline: float | None
-    variables: dict[str, str]
-    """For `Snapshots.load`."""
+    variables: dict[str, Any]
 
 
-class Outcome(NamedTuple):
-    kind: str
-    """`value`, `failure`, `terminal`, or `patched` for what `patches.split` gave."""
-    position: int
-    """Where the road stood afterwards."""
-    data: Any
+class StoredRun:
+    """The entries of a log, folded into one."""
 
-
-class Past:
-    """All that a run's log says, folded."""
-
-    def __init__(self) -> None:
-        self.began_reading = time.perf_counter()
-        self.length = 0
+    def __init__(self, variables: Mapping[str, Any], label: str | None = None) -> None:
         self.pipeline: dict[str, Any] = {}
-        self.variables: dict[str, Any] = {}
+        self.variables = variables
+        self.length = 0
         self.status = "running"
-        self.label: str | None = None
+        self.label = label
         self.meters: dict[str, Amount] = {}
-        self.trails: dict[str, int] = {}
-        self.costs: list[dict[str, Amount]] = []
+        self.timers: list[str] = []
+        self._start_afresh()
+
+    @classmethod
+    def begun_by(cls, first: str) -> Self:
+        entry = json.loads(first, object_hook=decode)
+        if entry["format"] > FORMAT:
+            raise CheckpointError("the run was stored by a newer version of StageFlow")
+        stored = cls(freeze_each(entry["vars"]))
+        stored.pipeline = entry["pipeline"]
+        stored._fold(entry)
+        return stored
+
+    def _start_afresh(self) -> None:
+        self.format1: Format1 | None = None
+        self.backlog = 0
+        """The bytes of the entries since the last checkpoint."""
+        self.positions: dict[str, int] = {}
+        self.spent: dict[str, Exact] = {}
         self.unsettled: dict[str, Begun] = {}
         self.starts: Counter[str] = Counter()
         """How often the stage at each path was started."""
-        self.outcomes: dict[tuple[str, str], Outcome] = {}
-        self.capped: set[str] = set()
+        self.results: dict[tuple[str, str], tuple[str, Any]] = {}
+        """By path and part: `value`, `patched`, `failure` or `terminal`, and its data."""
+        self.states: dict[tuple[str, str], Mapping[Any, Any]] = {}
+        """What the last checkpoint kept of each visit that was open then."""
         self.edits: dict[str, dict[str, Any]] = {}
         self.requests: dict[str, Asked] = {}
-        self.snapshots = Snapshots()
+        self.last_asked: dict[str, Any] = {}
+        """The latest value of each variable that a request came with. The next is a patch to it."""
+        self.last_askers: dict[str, str] = {}
         self.answers: dict[str, Any] = {}
-        self.kept: dict[str, deque[Any]] = {}
+        self.early_answers: dict[str, deque[Any]] = {}
 
     def read(self, data: str) -> None:
         entry = json.loads(data, object_hook=decode)
-        if self.length == 0:
-            if entry["format"] > FORMAT:
-                raise CheckpointError("the run was stored by a newer version of StageFlow")
-            self.pipeline, self.variables = entry["pipeline"], entry["vars"]
         self.length += 1
+        self.backlog += len(data)
+        if "checkpoint" in entry:
+            self._start_afresh()
+            self._take_up(**entry["checkpoint"])
+        self._fold(entry)
+
+    def _fold(self, entry: dict[str, Any]) -> None:
+        if "trails" in entry:
+            self.format1 = self.format1 or Format1()
+            self.format1.convert(entry)
         self.status = entry.get("status", self.status)
         self.label = entry.get("label", self.label)
         self.meters = entry.get("meters", self.meters)
-        self.trails.update(entry.get("trails", ()))
+        self.timers = entry.get("timers", self.timers)
+        self.positions.update(entry.get("positions", ()))
         for kind, *fields in entry.get("records", ()):
             getattr(self, f"_on_{kind}")(*fields)
 
-    def _on_begun(self, place: list[Any], stage: str, reserved: dict[str, Amount]) -> None:
-        begun = Begun(Place(*place), stage, reserved)
-        self.unsettled[begun.place.path] = begun
-        self.starts[begun.place.path] += 1
+    def _take_up(
+        self, values: list[Any], states: list[Any], requests: list[Any], spent: Any
+    ) -> None:
+        table = [MISSING, *self.variables.values(), *map(freeze, values)]
+        for path, part, keys, places in states:
+            self.states[path, part] = dict(zip(keys, map(table.__getitem__, places), strict=True))
+        for id, visit, graph, deadline in requests:
+            self._ask(id, visit, graph, deadline, self.states.pop((id, "request")))
+        self.spent = spent
+
+    def _on_begun(self, visit: list[Any], stage: str, reserved: dict[str, Amount]) -> None:
+        begun = Begun(StoredVisit(*visit), stage, reserved)
+        self.unsettled[begun.visit.path] = begun
+        self.starts[begun.visit.path] += 1
 
     def _on_unstarted(self, path: str) -> None:
         del self.unsettled[path]
@@ -97,22 +124,23 @@ class Past:
 
     def _on_settled(self, path: str, cost: dict[str, Amount]) -> None:
         self.unsettled.pop(path, None)
-        self.costs.append(cost)
+        for meter, amount in cost.items():
+            self.spent[meter] = self.spent.get(meter, 0) + exact(amount)
 
-    def _on_outcome(self, path: str, part: str, kind: str, position: int, data: Any) -> None:
-        self.outcomes[path, part] = Outcome(kind, position, data)
-
-    def _on_capped(self, path: str) -> None:
-        self.capped.add(path)
+    def _on_result(self, path: str, part: str, form: str, data: Any) -> None:
+        self.results[path, part] = form, data
 
     def _on_edited(self, path: str, name: str, *value: Any) -> None:
         self.edits.setdefault(path, {})[name] = freeze(value[0]) if value else MISSING
 
-    def _on_asked(
-        self, id: str, place: list[Any], routine: list[Any], deadline: float | None, changes: Any
-    ) -> None:
-        variables = self.snapshots.apply(changes)
-        self.requests[id] = Asked(Place(*place), tuple(routine), deadline, variables)
+    def _on_request(self, id: str, visit: Any, graph: Any, deadline: Any, changes: Any) -> None:
+        variables = patches.join(changes[0], freeze_each(changes[1]), self.last_asked)
+        self._ask(id, visit, graph, deadline, variables)
+
+    def _ask(self, id: str, visit: Any, graph: Any, deadline: Any, variables: Any) -> None:
+        self.requests[id] = Asked(StoredVisit(*visit), tuple(graph), deadline, variables)
+        self.last_asked |= variables
+        self.last_askers |= dict.fromkeys(variables, id)
 
     def _on_answered(self, id: str, payload: Any) -> None:
         self._on_withdrawn(id)
@@ -125,65 +153,7 @@ class Past:
         self.requests.pop(id, None)
 
     def _on_kept(self, type: str, payload: Any) -> None:
-        self.kept.setdefault(type, deque()).append(freeze(payload))
+        self.early_answers.setdefault(type, deque()).append(freeze(payload))
 
     def _on_unkept(self, type: str) -> None:
-        self.kept[type].popleft()
-
-
-async def read_past(store: Store, run_id: str, takeover: bool) -> Past:
-    """The past of a run that can go on. Taking over a running one shuts its owner out at once."""
-    past = Past()
-    await _read_on(past, store, run_id)
-    if past.status != "running":
-        return past
-    if not takeover:
-        raise CheckpointConflict(
-            f"run {run_id!r} is running elsewhere; if its owner has died, take it over"
-        )
-    if await _claim(store, run_id, past.length):
-        past.length += 1
-    else:
-        await _overtake(store, run_id, past.length)
-        await _read_on(past, store, run_id)
-    return past
-
-
-async def read_label(store: Store, run_id: str) -> str | None:
-    await _read_on(past := Past(), store, run_id)
-    return past.label
-
-
-async def _read_on(past: Past, store: Store, run_id: str) -> None:
-    """Fold in the entries that `past` lacks, and refuse a run that is over."""
-    entries = await store.read(run_id)
-    until = time.perf_counter() + SLICE
-    for number in range(past.length, len(entries)):
-        try:
-            past.read(entries[number])
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise CheckpointError(
-                f"run {run_id!r}: entry {number} of its log is damaged"
-            ) from error
-        if time.perf_counter() > until:
-            await sleep(0)  # a long log must not hold up the loop
-            until = time.perf_counter() + SLICE
-    if past.status in ("completed", "stopped", "failed"):
-        raise CheckpointError(f"run {run_id!r} has ended ({past.status}) and cannot go on")
-
-
-async def _claim(store: Store, run_id: str, sequence: int) -> bool:
-    try:
-        await store.append(Commit(run_id, sequence, "{}", None))
-    except CheckpointConflict:
-        return False
-    return True
-
-
-async def _overtake(store: Store, run_id: str, known: int) -> None:
-    """Get ahead of an owner that still writes. It would win every race that began with a read."""
-    length = len(await store.read(run_id))
-    for sequence in range(length, length + _CHASE) if length > known else ():
-        if await _claim(store, run_id, sequence):
-            return
-    raise CheckpointConflict(f"run {run_id!r} could not be taken from its owner")
+        self.early_answers[type].popleft()

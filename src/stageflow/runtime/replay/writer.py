@@ -2,17 +2,15 @@
 
 import json
 from asyncio import Future, Task, TimerHandle, sleep
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from stageflow.exceptions import CheckpointError
+from stageflow.metering.futures import start_task, wake
 from stageflow.metering.meters import ENGINE_NAMES
-from stageflow.metering.slicer import wake
-from stageflow.runtime.replay.cursor import Trails
+from stageflow.runtime.core.run import Run
+from stageflow.runtime.core.suspensions import waiting_on
+from stageflow.runtime.replay.cursor import Positions
 from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary, Settlement, Store
-from stageflow.runtime.tasks.movable import start_task
-
-if TYPE_CHECKING:
-    from stageflow.runtime.core.run import Run
 
 _HEARTBEAT: Final = 1.0
 """The most busy seconds, and their steps, that a crash can take off the bill."""
@@ -20,17 +18,20 @@ _encode_entry: Final = json.JSONEncoder(separators=(",", ":"), check_circular=Fa
 
 
 class Writer:
-    def __init__(self, run: "Run", store: Store, trails: Trails) -> None:
-        self.sequence = 0
-        self.records: list[list[Any]] = []
+    def __init__(self, run: Run, store: Store, positions: Positions, sequence: int) -> None:
         self.settlements: list[Settlement] = []
         self.released: list[str] = []
-        self.is_open = False
+        self.written = 0
+        """The bytes of its entries, the log's first aside."""
         self._run = run
         self._store = store
-        self._trails = trails
+        self._positions = positions
+        self._sequence = sequence
+        self._records: list[tuple[Any, ...]] = []
         self._header: dict[str, Any] = {}
-        self._status: RunStatus = "running"
+        """The keys that the next entry opens with. They take the place of any others."""
+        self._status: RunStatus | None = None
+        """`None` while it is not open."""
         self._summary_due = True
         self._wanted = False
         self._waiters: list[Future[None]] = []
@@ -41,51 +42,55 @@ class Writer:
 
     async def open(self, header: dict[str, Any]) -> None:
         """Claim the run, by being the first to append to its log."""
-        self.is_open = True
-        self._header = {**header, "status": "running"}
+        self._status, self._header = "running", {**header, "status": "running"}
         await self.flush()
         self._timer = self._run.loop.call_later(_HEARTBEAT, self._beat)
 
-    async def close(self, status: RunStatus) -> None:
+    async def close(self, status: RunStatus, header: dict[str, Any]) -> None:
+        if self._status is None:
+            return
         if self._timer is not None:
             self._timer.cancel()
-        self._status, self._summary_due = status, True
-        self._header["status"] = status
+        self._status, self._summary_due, self._header = status, True, header
         try:
             await self.flush()
         finally:
-            self.is_open = False
+            self._status = None
 
-    def kick(self) -> None:
+    def add(self, *record: Any) -> None:
+        self._records.append(record)
+        self.commit_soon()
+
+    def commit_soon(self) -> None:
         """Have a commit cut on the loop's next turn, or when the one on its way is in."""
         self._wanted = True
-        if self._task is None and self.is_open and self._error is None:
+        if self._task is None and self._status and self._error is None:
             self._task = start_task(self._run.loop, self._write())
 
     def committed(self) -> Future[None]:
         """Resolves when all that was noted is stored, or when the run has ended for want of it."""
         waiter: Future[None] = self._run.loop.create_future()
         self._waiters.append(waiter)
-        self.kick()
+        self.commit_soon()
         return waiter
 
     async def flush(self) -> None:
-        if self.is_open and self._error is None:
+        if self._status and self._error is None:
             await self.committed()
-        if self.is_open and self._error is not None:
+        if self._status and self._error is not None:
             raise self._error
 
     def _beat(self) -> None:
         self._timer = self._run.loop.call_later(_HEARTBEAT, self._beat)
-        if self._run.clock.seconds != self._seconds:
-            self._seconds, self._summary_due = self._run.clock.seconds, True
-            self.kick()
+        if (seconds := self._run.usage.clock.seconds) != self._seconds:
+            self._seconds, self._summary_due = seconds, True
+            self.commit_soon()
 
     async def _write(self) -> None:
         waiters: list[Future[None]] = []
         try:
             while self._wanted:
-                if not self._waiters and self._run.pace.waiting:
+                if not self._waiters and self._run.slicer.waiting:
                     await sleep(0)  # a road has only yielded, and its next stage can share this
                 self._wanted, waiters, self._waiters = False, self._waiters, []
                 await self._store.append(self._cut())
@@ -108,23 +113,31 @@ class Writer:
 
     def _cut(self) -> Commit:
         """The run as it stands between two turns of the loop, so that its parts agree."""
-        meters = self._run.meters()
-        entry = self._header | {
-            "meters": {name: meters[name] for name in meters if name in ENGINE_NAMES},
-            "trails": self._trails.cut(),
-            "records": self.records,
-        }
-        summary = self._summary(meters) if self._summary_due else None
-        data = _encode_entry(entry)
-        commit = Commit(self._run.id, self.sequence, data, summary, self.settlements, self.released)
-        self.sequence += 1
-        self._header, self.records, self.settlements, self.released = {}, [], [], []
+        meters, entry = self._run.usage.report(), self._header
+        entry["meters"] = {name: meters[name] for name in meters if name in ENGINE_NAMES}
+        entry.setdefault("positions", self._positions.cut())
+        entry.setdefault("records", self._records)
+        commit = Commit(
+            self._run.id,
+            self._sequence,
+            _encode_entry(entry),
+            self._summary(meters) if self._summary_due else None,
+            self.settlements,
+            self.released,
+            "checkpoint" in entry,
+        )
+        self.written += len(commit.data) if self._sequence else 0
+        self._sequence += 1
+        self._header, self._records, self.settlements, self.released = {}, [], [], []
         self._summary_due = False
         return commit
 
     def _summary(self, meters: dict[str, Any]) -> RunSummary:
-        run = self._run
-        requests = list(run.questions.requests.values()) if self._status == "waiting" else []
-        node, input = (requests[0].origin.node_id, requests[0].input) if requests else (None, None)
-        deadline = min((r.deadline for r in requests if r.deadline is not None), default=None)
-        return RunSummary(run.id, self._status, meters, node, input, deadline, run.unix_time())
+        run, node, input, due = self._run, None, None, None
+        if self._status == "waiting":
+            waiting = waiting_on(run.waits_on(), with_requests=False)
+            node, input, due = waiting["node"], waiting["input"], waiting["due"]
+        assert self._status is not None
+        return RunSummary(
+            run.id, self._status, meters, node, input, due, run.usage.clock.unix_time()
+        )

@@ -5,19 +5,22 @@ more lanes are opened only when the loop gets a turn while passes remain and a s
 """
 
 from asyncio import Future
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import copy_context
-from typing import Literal
+from itertools import chain
+from typing import Any, Literal
 
-from stageflow.metering.slicer import wake
-from stageflow.runtime.core.lanes import BATCH, EAGER_LANES
+from stageflow.metering.clock import Activity, Pause
+from stageflow.metering.futures import wake
+from stageflow.metering.memory import Pin
+from stageflow.runtime.core.lanes import BATCH, EAGER_LANES, LaneGroup
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.signals import Failure, Halt, Terminated
 from stageflow.runtime.core.visits import Visit
-from stageflow.runtime.tasks.movable import Carrier
+from stageflow.runtime.tasks.movable import MovableTask
 
 
-class Fanout:
+class Fanout(LaneGroup):
     """One visit's passes or branches. `work(lane, indexes)` runs those that a lane is dealt."""
 
     def __init__(
@@ -29,82 +32,99 @@ class Fanout:
         cancel_on_error: bool,
         on_cancel: Callable[[list[int]], None],
     ) -> None:
-        self.parent = parent
-        self.count = count
+        super().__init__(parent, count)
         self.started = 0
-        self.stalled = 0
-        """Lanes, at any depth, that wait for a slot, a hold, a resume or the debugger."""
-        self.needs_slots = True
-        self.lanes: dict[Road, int | None] = {}
-        """Each open lane, and the index that it works on."""
+        self.cut_off: list[int] = []
+        """The indexes that were in flight when it was halted."""
         self.outcome: Failure | Terminated | None = None
+        self._indexes: Iterator[int] = iter(range(count))
         self._on_cancel = on_cancel
         """Told the indexes in flight when the rest is given up."""
         self._visit = visit
         self._work = work
         self._cancel_on_error = cancel_on_error
         self._failed_index = count
+        self._failure_text = Pin(parent.run.usage.memory)
         self._decided = False
         self._joined: Future[None] | None = None
 
     async def run(self, mode: Literal["one_by_one", "as_slots_free", "eager"]) -> None:
         """Do all the work, and raise what ended it early."""
         parent, lanes = self.parent, self.parent.run.lanes
-        if parent.run.journal is not None:
-            parent.run.journal.recall(parent, self._visit, "block")
+        parent.cursor.count_progress()
+        self._log = parent.run.journal.passes(parent, self._visit)
+        if kept := self._log.recall():
+            self._take_up(kept)
         if parent.halted:
             raise Halt
         first = self._add_lane()
         parent.busy_with = self
         try:
-            if mode != "one_by_one" and self.count > 1:
-                self._context = copy_context()
-                if mode == "eager":
-                    self.needs_slots = False
-                    self.open(min(self.count, BATCH, EAGER_LANES - lanes.count) - 1)
-                lanes.hungry[self] = None
-                lanes.poke()
-            await self._drive(first)
-            if self.lanes:
-                self._joined = parent.run.loop.create_future()
-                await self._joined
+            with self._failure_text, Pause(parent.activity):
+                if mode != "one_by_one" and self.unstarted > 1:
+                    self._spread(mode == "eager")
+                await self._drive(first)
+                if self.lanes:
+                    self._joined = parent.run.loop.create_future()
+                    await self._joined
         finally:
             parent.busy_with = None
             lanes.hungry.pop(self, None)
-            if lanes.failing:
-                lanes.release(self)
+            lanes.failing.discard(self)
         if parent.halted:
+            failed = (
+                {} if self.outcome is None else {"failed": self._failed_index, "by": self.outcome}
+            )
+            self._log.keep({"started": self.started, "open": self.cut_off, **failed})
             raise Halt
         if self.outcome is not None:
             raise self.outcome
+        self._log.finish()
+
+    def _take_up(self, kept: Mapping[str, Any]) -> None:
+        count, self.started = self.unstarted, kept["started"]
+        self._indexes = chain(kept["open"], range(self.started, count))
+        self.unstarted += len(kept["open"]) - self.started
+        if "failed" in kept:
+            self._keep_failure(kept["failed"], kept["by"])
+
+    def _spread(self, eagerly: bool) -> None:
+        lanes, self._context = self.parent.run.lanes, copy_context()
+        if eagerly:
+            self.needs_slots = False
+            self.open(min(self.unstarted, BATCH, EAGER_LANES - lanes.count) - 1)
+        lanes.hungry[self] = None
+        lanes.poke()
 
     def open(self, count: int) -> None:
         run = self.parent.run
         for _ in range(count):
             run.lanes.count += 1
-            run.clock.work()
             lane = self._drive(self._add_lane(), is_new=True)
-            run.lanes.keep(Carrier(run.loop, lane, self._context.copy()).outcome)
+            run.lanes.keep(MovableTask(run.loop, lane, self._context.copy()).outcome)
 
     def halt(self) -> None:
-        self.count = self.started
+        self.unstarted = 0
+        self.cut_off = sorted(index for index in self.lanes.values() if index is not None)
         for lane in self.lanes:
             lane.halt()
 
     def _add_lane(self) -> Road:
         lane = Road(self.parent.run, self)
+        lane.activity = Activity(lane.run.usage.clock)
         self.lanes[lane] = None
         return lane
 
     async def _drive(self, lane: Road, is_new: bool = False) -> None:
-        run, indexes = lane.run, self._deal(lane)
+        run = lane.run
         try:
-            if is_new and run.pace.waiting:  # so that it does not overtake earlier passes
-                await run.pace.breathe()
+            if is_new and run.slicer.waiting:  # so that it does not overtake earlier passes
+                await lane.next_slice()
             while True:
                 try:
-                    return await self._work(lane, indexes)
+                    return await self._work(lane, self._deal(lane))
                 except Failure as failure:
+                    self._log.end(lane, failed=True)
                     self._fail(lane, failure)
                 except Terminated as terminated:
                     self._decide(lane, terminated)
@@ -117,24 +137,23 @@ class Fanout:
 
     def _deal(self, lane: Road) -> Iterator[int]:
         """The next index that no lane has taken, each time that `lane` is done with one."""
-        lanes, trail = self.lanes, self.parent.trail
-        while (index := self.started) < self.count:
-            lanes[lane] = index
-            self.started = index + 1
-            if trail is None:
-                yield index
-            else:
-                lane.follow(own := trail.spawn(self._visit, index))
-                yield index
-                own.finish()
+        lanes, log = self.lanes, self._log
+        while self.unstarted:
+            self.unstarted -= 1
+            index = lanes[lane] = next(self._indexes)
+            if index >= self.started:
+                self.started = index + 1
+            log.begin(lane, index)
+            yield index
+            log.end(lane, False)
 
     def _close(self, lane: Road) -> None:
         del self.lanes[lane]
+        lane.activity.release()
         if self.lanes:
             lane.run.lanes.count -= 1
-            lane.run.clock.rest()
             lane.run.lanes.poke()
-        else:  # the last lane's place on the clock goes back to the parent
+        else:  # the last lane's place in the count goes back to the parent
             wake(self._joined)
 
     def _fail(self, lane: Road, failure: Failure) -> None:
@@ -144,23 +163,26 @@ class Fanout:
             self._decide(lane, failure)
         elif index < self._failed_index and not self._decided:
             # The first by position, not by time, so that concurrency cannot change the result.
-            self._failed_index, self.outcome = index, failure
-            lane.run.lanes.hold(self, failure)
+            self._keep_failure(index, failure)
+
+    def _keep_failure(self, index: int, failure: Failure) -> None:
+        """Its text counts as live. A traceback cannot be weighed, so only one block keeps it."""
+        run = self.parent.run
+        self._failed_index, self.outcome = index, failure
+        if run.usage.memory is not None and run.lanes.failing - {self}:
+            failure.shed()
+        else:
+            run.lanes.failing.add(self)
+        self._failure_text.add(len(failure.message) - self._failure_text.size)
 
     def _decide(self, winner: Road, outcome: Failure | Terminated) -> None:
         if self._decided or winner.halted:
             return
         self._decided, self.outcome = True, outcome
         self.lanes[winner] = None
-        in_flight = sorted(index for index in self.lanes.values() if index is not None)
-        gave_up = in_flight or self.started < self.count
+        unstarted = self.unstarted
         self.halt()
-        if self.parent.trail is not None:  # it may have begun passes that it has not yet reopened
-            self.parent.trail.catch_up()
-        if gave_up:
-            self._on_cancel(in_flight)
-        run = winner.run
-        if run.journal is not None:
-            # Timing chose this outcome, so walking again must not choose anew.
-            run.journal.remember(self.parent, self._visit, "block", outcome)
-            run.questions.withdraw_unreached(f"{self._visit.path}[")
+        self._log.decide(outcome)
+        if self.cut_off or unstarted:
+            self._on_cancel(self.cut_off)
+        winner.run.questions.withdraw_unreached(f"{self._visit.path}[")

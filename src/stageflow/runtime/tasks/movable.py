@@ -13,20 +13,12 @@ from operator import call
 from types import coroutine
 from typing import Any, Final, Generic, NamedTuple, TypeVar
 
+from stageflow.metering.futures import start_task
+
 _T = TypeVar("_T")
 
 _KEPT_ALIVE: Final[set[Task[None]]] = set()
 """The loop holds its tasks only weakly, and a stage may outlive its run."""
-
-
-def start_task(
-    loop: AbstractEventLoop, work: Coroutine[Any, Any, _T], context: Context | None = None
-) -> Task[_T]:
-    """A task that takes its first step on a later turn of the loop.
-
-    Not `loop.create_task`: a host's eager task factory would run it in the middle of its caller.
-    """
-    return Task(work, loop=loop, context=context)
 
 
 class _Handover(NamedTuple):
@@ -44,7 +36,7 @@ def _pause() -> Generator[None, None, None]:
     yield
 
 
-class Carrier(Generic[_T]):
+class MovableTask(Generic[_T]):
     """Runs `work` as a task would, and lets it `hand_over`."""
 
     __slots__ = ("_context", "_is_over", "_loop", "_task", "_work", "outcome")
@@ -68,9 +60,9 @@ class Carrier(Generic[_T]):
                 await self.outcome
 
     def _start(self) -> None:
-        carrying = self._run()
-        carrying.send(None)  # into its `try`: the task may be cancelled before its first step
-        self._task = start_task(self._loop, carrying, self._context)
+        running = self._run()
+        running.send(None)  # into its `try`: the task may be cancelled before its first step
+        self._task = start_task(self._loop, running, self._context)
 
     async def _run(self) -> None:
         try:

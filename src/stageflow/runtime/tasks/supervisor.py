@@ -13,7 +13,7 @@ from types import coroutine
 from typing import Any, Final
 
 from stageflow.metering.clock import BusyClock
-from stageflow.metering.slicer import wake
+from stageflow.metering.futures import wake
 
 DONE: Final[Any] = object()
 GRACE: Final = 0.4
@@ -32,6 +32,7 @@ class Supervisor:
         "disturbed",
         "due",
         "interrupted",
+        "longest_step",
     )
 
     def __init__(
@@ -48,6 +49,8 @@ class Supervisor:
         self.abandoned = False
         self.disturbed = False
         """Whether any cancellation, ours or the task's, has been passed on to the stage."""
+        self.longest_step = 0.0
+        """The most seconds for which the stage has kept the loop to itself."""
         self.due = inf
         """When the stage's timeout, or after an interruption its grace, runs out."""
 
@@ -93,7 +96,11 @@ class Supervisor:
                     self._throw(cancel)
             else:
                 if not self._undelivered and (signal is None or signal.done()):
-                    self._signal = next(self._steps, DONE)
+                    began = self._clock.now()
+                    try:
+                        self._signal = next(self._steps, DONE)
+                    finally:
+                        self.longest_step = max(self.longest_step, self._clock.now() - began)
         return True
 
     def _wait_for(self, signal: Future[Any]) -> Generator[Any, Any, None]:

@@ -7,16 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from threading import Thread, get_ident
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from stageflow.runtime.calls.attempt import Attempt
-    from stageflow.runtime.core.run import Run
+from stageflow.runtime.core.run import Run
 
 _T = TypeVar("_T")
 
 
-def call_on_loop(run: "Run", function: Callable[..., _T], *arguments: Any) -> _T:
+def call_on_loop(run: Run, function: Callable[..., _T], *arguments: Any) -> _T:
     """Call `function` in the run's thread, and wait for it."""
     if run.thread in (None, get_ident()):
         return function(*arguments)
@@ -32,7 +30,7 @@ def call_on_loop(run: "Run", function: Callable[..., _T], *arguments: Any) -> _T
     return reply.result()
 
 
-def post(run: "Run", function: Callable[..., object], *arguments: Any) -> None:
+def post(run: Run, function: Callable[..., object], *arguments: Any) -> None:
     """Call `function` in the run's thread, without waiting."""
     if run.thread in (None, get_ident()):
         function(*arguments)
@@ -40,23 +38,28 @@ def post(run: "Run", function: Callable[..., object], *arguments: Any) -> None:
         run.loop.call_soon_threadsafe(function, *arguments)
 
 
-async def in_thread(run: Callable[[], Any], attempt: "Attempt") -> None:
-    """Call a plain `def run`. A thread cannot be cancelled, so this waits until the run ends."""
+async def in_thread(
+    function: Callable[[], Any], on_exit: Callable[[], None], is_wanted: Callable[[], bool]
+) -> None:
+    """Call a plain `def run`. A thread cannot be cancelled, so this waits while `is_wanted`."""
     loop = get_running_loop()
     done: Future[tuple[Any, BaseException | None]] = loop.create_future()
+    done.add_done_callback(lambda _: on_exit())
 
     def work() -> None:
         try:
-            outcome: tuple[Any, BaseException | None] = run(), None
+            outcome: tuple[Any, BaseException | None] = function(), None
         except BaseException as error:
             outcome = None, error
         with suppress(RuntimeError):  # the loop closed while the thread ran on
             loop.call_soon_threadsafe(done.set_result, outcome)
 
-    attempt.keep_hold()
-    # Not the loop's pool: one run's stuck threads would starve every other run, and block exit.
-    Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    while not done.done() and not attempt.settled:
+    try:
+        # Not the loop's pool: one run's stuck threads would starve every other run, and block exit.
+        Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    except RuntimeError as no_more_threads:
+        done.set_result((None, no_more_threads))
+    while not done.done() and is_wanted():
         with suppress(CancelledError):
             await wait([done])
     returned, error = done.result() if done.done() else (None, None)

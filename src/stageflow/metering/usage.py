@@ -1,0 +1,80 @@
+"""All the meters of one run."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any, Protocol
+
+from stageflow import cel
+from stageflow.exceptions import BudgetExceeded
+from stageflow.metering.budget import Budget
+from stageflow.metering.clock import BusyClock
+from stageflow.metering.memory import ByteLimiter
+from stageflow.metering.meters import Amount
+from stageflow.metering.share import Share
+from stageflow.policy import Limits
+
+
+class Enforcer(Protocol):
+    """What a run does when its time is up."""
+
+    def end(self, reason: BudgetExceeded) -> None: ...
+    def heed_deadline(self) -> None: ...
+    def heed_ending(self) -> None: ...
+
+
+class Usage:
+    __slots__ = ("allowance", "budget", "clock", "limits", "memory", "peak_depth", "size_limit")
+
+    def __init__(self, limits: Limits, share: Share, run: Enforcer) -> None:
+        gauges = limits.gauges
+        self.limits = limits
+        self.budget = Budget(limits.counters, gauges.get("concurrency"))
+        self.clock = BusyClock(limits.counters.get("seconds", inf), run.end, share.lost_seconds)
+        self.size_limit = gauges.get("frame_bytes", inf)
+        self.memory = None
+        if self.size_limit != inf:
+            self.memory = ByteLimiter(self.size_limit, run.heed_deadline)
+        dearest = gauges.get("expression_cost", cel.DEFAULT_LIMIT)
+        self.allowance = cel.Allowance(dearest, run.heed_ending)
+        self.peak_depth = 0
+
+    def report(self) -> dict[str, Amount]:
+        """Each counter that moved, `seconds`, and the peaks of the limited gauges."""
+        meters = self.budget.counters()
+        meters["seconds"] = int(self.clock.seconds * 1e6) / 1e6 or 0
+        gauges = self.limits.gauges
+        if "concurrency" in gauges:
+            meters["peak_concurrency"] = self.budget.peak_running
+        if "depth" in gauges or self.peak_depth:
+            meters["peak_depth"] = self.peak_depth
+        if self.memory is not None and "frame_bytes" in gauges:
+            meters["peak_frame_bytes"] = self.memory.peak
+        if "expression_cost" in gauges:
+            meters["peak_expression_cost"] = self.allowance.peak
+        return meters
+
+    def restore(self, meters: Mapping[str, Any]) -> None:
+        """Take up the engine's own meters where an earlier segment of the run left them."""
+        self.budget.steps = meters.get("steps", 0)
+        self.budget.record({"iterations": meters.get("iterations", 0)})
+        self.clock.banked = meters.get("seconds", 0)
+        self.budget.peak_running = meters.get("peak_concurrency", 0)
+        self.allowance.peak = meters.get("peak_expression_cost", 0)
+        self.peak_depth = meters.get("peak_depth", 0)
+        if self.memory is not None:  # a frame under the peak is not checked again
+            self.memory.peak = min(meters.get("peak_frame_bytes", 0), int(self.size_limit))
+
+    def remaining(self, meter: str) -> Amount | None:
+        """What is neither spent nor held of a counter; `None` if it is not limited."""
+        if meter == "seconds" and self.clock.limit != inf:
+            return max(0.0, self.clock.limit - self.clock.seconds)
+        return self.budget.remaining(meter)
+
+
+class BudgetView:
+    """`session.budget`: a run's limits and meters, to read."""
+
+    def __init__(self, usage: Usage) -> None:
+        self.limits = usage.limits
+        self.report = usage.report
+        self.remaining = usage.remaining

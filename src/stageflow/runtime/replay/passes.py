@@ -1,0 +1,60 @@
+"""What a stored run remembers of one visit's passes or branches."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from stageflow.runtime.core.journal import PassLog, Walking
+from stageflow.runtime.core.signals import Failure, Terminated
+from stageflow.runtime.core.visits import Visit
+from stageflow.runtime.replay.cursor import ReplayCursor
+
+if TYPE_CHECKING:
+    from stageflow.runtime.replay.journal import StoredJournal
+
+
+def cursor_of(road: Walking) -> ReplayCursor:
+    """Every road of a stored run follows one."""
+    return cast(ReplayCursor, road.cursor)
+
+
+class StoredPassLog(PassLog):
+    def __init__(self, journal: "StoredJournal", parent: ReplayCursor, visit: Visit) -> None:
+        self._journal = journal
+        self._parent = parent
+        self._visit = visit
+        self._begun = journal.positions.cursor(visit, None, journal.is_restored)
+        """Its position is how many have begun."""
+
+    def recall(self) -> Mapping[str, Any] | None:
+        kept = self._journal.kept(self._visit, "passes")
+        if kept is not None:
+            self._parent.seek(kept["position"])
+        self._journal.recall(self._parent, self._visit, "block")
+        return kept
+
+    def begin(self, lane: Walking, index: int) -> None:
+        positions, begun = self._journal.positions, self._begun
+        is_old = self._parent.has_begun_next_pass() or index < begun.past
+        if not is_old:
+            begun.position = index + 1
+            positions.moved[begun] = None
+        lane.follow(cursor := positions.cursor(self._visit, index, is_old))
+        cursor.excuse(lane.activity)
+
+    def end(self, lane: Walking, failed: bool) -> None:
+        cursor = cursor_of(lane)
+        cursor.count_progress()
+        cursor.catch_up()
+        if not failed:
+            cursor.drop()
+
+    def decide(self, outcome: Failure | Terminated) -> None:
+        self._journal.remember(self._visit, "block", outcome)
+        self._parent.pass_over(self._visit.path, "block")
+
+    def finish(self) -> None:
+        self._begun.drop()
+
+    def keep(self, state: Mapping[str, Any]) -> None:
+        self._journal.keep(self._visit, "passes", {**state, "position": self._parent.position})
+        self._journal.checkpoint.positions[self._begun.key] = state["started"]
