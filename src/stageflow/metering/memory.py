@@ -1,16 +1,27 @@
-"""The `frame_bytes` gauge, and the bytes that a run keeps alive."""
+"""The `frame_bytes` gauge, and the memory that a run keeps alive.
 
-from collections.abc import Callable
+A value has two measures. Its size is its length as JSON, which is what a plan limits. Its footprint
+is about the memory that a plain copy takes, which is what bounds a graph under any plan.
+"""
+
+from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.handles import Handle
-from stageflow.values import Sizer, json_size
+from stageflow.values import FrozenDict, FrozenList, Sizer, footprint, json_size
 
 LIVE_FACTOR: Final = 64
 """How many times the limit all live passes and branches may hold together."""
 ARGUMENTS_FACTOR: Final = 8
 """How many times the limit one stage's arguments may weigh together. The stage may copy each."""
+MAX_BUILT: Final = 96_000_000
+"""The footprint of all that a graph may hold, beyond what it was given."""
+GIVEN_FACTOR: Final = 4
+"""How many times over it may hold what the host, its stages and people have given it."""
+LIGHT: Final = 64
+"""A value of no more than this size is not worth a second measure."""
+_SHARE_STEP: Final = 256_000
 
 
 class NameSizes(dict[str, int]):
@@ -22,25 +33,52 @@ class NameSizes(dict[str, int]):
 
 
 class ByteLimiter:
-    """Weighs values against `frame_bytes`. A run without that limit has none."""
+    """Holds a run's values to both measures. A run with no limits has none."""
 
-    __slots__ = ("limit", "live", "max_live", "names", "peak", "sizer")
-
-    def __init__(self, limit: float, interrupt: Callable[[], object]) -> None:
+    def __init__(
+        self, limit: float, interrupt: Callable[[], object], tell_share: Callable[[int], None]
+    ) -> None:
         self.limit = limit
         self.peak = 0
         self.live = 0
-        """The sum of its pins."""
+        self.live_footprint = 0
+        """These two are the sums of its pins."""
         self.max_live = limit * LIVE_FACTOR
+        self.max_footprint = MAX_BUILT
         self.names = NameSizes()
         self.sizer = Sizer(interrupt)
+        self._tell_share = tell_share
+        self._told = 0
 
-    def weigh(self, value: Any) -> int:
-        """The size of a value that a graph computed, which must fit by itself."""
-        size = json_size(value, self.limit, self.sizer)
-        if size > self.limit:
-            raise self.exceeded(size)
-        return size
+    def footprint(self, value: Any) -> int:
+        return footprint(value, self.max_footprint, self.sizer)
+
+    def admit_start(self, variables: Iterable[Any]) -> int:
+        """Make room for the starting frame, unless an earlier segment has. Gives its footprint."""
+        weight = sum(footprint(value, sizer=self.sizer) for value in variables)
+        self.max_footprint = max(self.max_footprint, MAX_BUILT + GIVEN_FACTOR * weight)
+        return weight
+
+    def admit(self, given: Iterable[Any]) -> None:
+        """Make room for frozen values that the graph did not build."""
+        for value in given:
+            is_container = type(value) in (FrozenList, FrozenDict)
+            # One that has its size has been in a frame, and a stage has only handed it back.
+            if not value.size if is_container else isinstance(value, (str, bytes)):
+                self.max_footprint += GIVEN_FACTOR * footprint(value, sizer=self.sizer)
+
+    def require_room(self, weight: int) -> None:
+        if weight > self.max_footprint:
+            raise BudgetExceeded("frame_bytes", self.max_footprint, weight)
+
+    def add_footprint(self, change: int) -> None:
+        total = self.live_footprint + change
+        if change > 0:
+            self.require_room(total)
+        if (told := total - total % _SHARE_STEP) != self._told:
+            self._tell_share(told - self._told)
+            self._told = told
+        self.live_footprint = total
 
     def reach(self, size: int) -> None:
         """A frame is about to be as large as any before it."""
@@ -54,29 +92,35 @@ class ByteLimiter:
 
 
 class Pin(Handle):
-    """Bytes that count as live until it is released. With no limiter, nothing is counted."""
+    """Values that count as live until it is released. With no limiter, nothing is counted."""
 
-    __slots__ = ("_limiter", "size")
+    __slots__ = ("_limiter", "footprint", "size")
 
     def __init__(self, limiter: ByteLimiter | None) -> None:
         self.released = False
         self._limiter = limiter
-        self.size = 0
+        self.size = self.footprint = 0
 
-    def add(self, size: int) -> None:
-        """Count `size` more bytes, or fewer; or raise `BudgetExceeded` and count none."""
+    def add(self, size: int, footprint: int) -> None:
+        """Count that much more, or less; or raise `BudgetExceeded` and count none of it."""
         if (limiter := self._limiter) is not None:
             live = limiter.live + size
             if live > limiter.max_live:
                 raise BudgetExceeded("frame_bytes", limiter.max_live, live)
+            if footprint:
+                limiter.add_footprint(footprint)
+                self.footprint += footprint
             limiter.live = live
             self.size += size
 
     def hold(self, value: Any) -> None:
-        """Count a frozen value that no frame has. It must fit by itself."""
-        if self._limiter is not None:
-            self.add(self._limiter.weigh(value))
+        """Count a frozen value that no frame has. It must fit in one by itself."""
+        if (limiter := self._limiter) is not None:
+            size = json_size(value, limiter.limit, limiter.sizer)
+            if size > limiter.limit:
+                raise limiter.exceeded(size)
+            self.add(size, limiter.footprint(value) if size > LIGHT else 0)
 
     def _give_back(self) -> None:
-        if self._limiter is not None:
-            self._limiter.live -= self.size
+        if self.size or self.footprint:
+            self.add(-self.size, -self.footprint)

@@ -32,8 +32,8 @@ class Usage:
         self.clock = BusyClock(limits.counters.get("seconds", inf), run.end, share.lost_seconds)
         self.size_limit = gauges.get("frame_bytes", inf)
         self.memory = None
-        if self.size_limit != inf:
-            self.memory = ByteLimiter(self.size_limit, run.heed_deadline)
+        if limits.counters or gauges or type(share) is not Share:
+            self.memory = ByteLimiter(self.size_limit, run.heed_deadline, share.add_bytes)
         dearest = gauges.get("expression_cost", cel.DEFAULT_LIMIT)
         self.allowance = cel.Allowance(dearest, run.heed_ending)
         self.peak_depth = 0
@@ -62,7 +62,7 @@ class Usage:
         self.allowance.peak = meters.get("peak_expression_cost", 0)
         self.peak_depth = meters.get("peak_depth", 0)
         if self.memory is not None:  # a frame under the peak is not checked again
-            self.memory.peak = min(meters.get("peak_frame_bytes", 0), int(self.size_limit))
+            self.memory.peak = int(min(meters.get("peak_frame_bytes", 0), self.size_limit))
 
     def remaining(self, meter: str) -> Amount | None:
         """What is neither spent nor held of a counter; `None` if it is not limited."""

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
 from stageflow.metering.clock import Activity, Pause
+from stageflow.metering.memory import Pin
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import EMPTY, logger
 from stageflow.runtime.core.frame import Frame
@@ -60,7 +61,8 @@ async def execute(
 async def _walk_main_road(
     run: Run, graph: CompiledGraph, context: Context
 ) -> Terminated | Failure | None:
-    road, frame = run.road, None
+    road, memory, frame = run.road, run.usage.memory, None
+    given = Pin(memory)
     try:
         with Pause(
             road.activity
@@ -72,7 +74,9 @@ async def _walk_main_road(
         run.events.emit((first, RUN, EMPTY, run.now()))
         run.controls.announce_early_ones()
         await run.journal.settle_lost()
-        frame = Frame(run.usage.memory, None, {**context.vars})
+        frame = Frame(memory, None, {**context.vars})
+        if memory is not None:
+            given.add(0, memory.admit_start(context.vars.values()))
         if graph.types:
             await graph.check(road, frame.own, "the starting frame")
         run.frame = frame
@@ -86,6 +90,7 @@ async def _walk_main_road(
     except BaseException as error:
         run.end(error)
     finally:
+        given.release()
         if frame is not None:
             frame.close()
     return None

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, Final, TypeVar
 from weakref import WeakSet
 
-from stageflow import Pipeline, PipelineValidationError, Session, check
+from stageflow import Pipeline, PipelineValidationError, check
 from stageflow.exceptions import Problem
-from stageflow.runtime.nodes.compiler import check_starting_frame
+from stageflow.runtime.nodes import compiler
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import Account
 
@@ -104,12 +104,13 @@ async def warnings(account: Account, document: str, plan: ServedPlan) -> list[Pr
 def check_types(pipeline: Pipeline, variables: dict[str, Any]) -> None:
     """Raise `TypeCheckError` if a starting variable is not of its declared type."""
     if variables:
-        check_starting_frame(pipeline, variables)
+        compiler.check_starting_frame(pipeline, variables)
 
 
 def _compile(graph: _Graph, plan: ServedPlan) -> Pipeline:
     if graph.pipeline.compiled is None:
-        Session("", graph.pipeline, policy=plan.policy)
+        graph.pipeline.require_resumable(plan.policy)
+        compiler.compiled(graph.pipeline)
     return graph.pipeline
 
 

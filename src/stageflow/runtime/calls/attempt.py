@@ -338,7 +338,10 @@ class Attempt(Struct, eq=False):
 
     @property
     def size_limit(self) -> float:
-        return self.road.run.usage.size_limit
+        usage = self.road.run.usage
+        if usage.memory is None or usage.size_limit == inf:
+            return inf
+        return min(usage.size_limit, usage.memory.max_footprint // 2)
 
     def require_size(self, size: int) -> None:
         if size > self.size_limit:

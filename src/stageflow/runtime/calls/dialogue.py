@@ -50,6 +50,8 @@ class Dialogue:
             raise PayloadValidationError(f"{name}: event '{type}': {problem}")
         if attempt.settled:
             return
+        if (memory := run.usage.memory) is not None and self._call.is_recomputed:
+            memory.require_room(memory.footprint(payload))  # a handler gets a plain copy
         record = (type, attempt.visit, payload, run.now())
         # A pure stage has no charge to make, so it may be cut short here.
         run.events.emit_free(

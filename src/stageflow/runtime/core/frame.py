@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stageflow.metering.memory import ByteLimiter, Pin
+from stageflow.metering.memory import LIGHT, ByteLimiter, Pin
 from stageflow.values import MISSING, json_size
 
 
@@ -17,6 +17,7 @@ class Frame(Mapping[str, Any]):
     __slots__ = (
         "base",
         "given",
+        "heavy",
         "inherited",
         "memory",
         "own",
@@ -29,8 +30,10 @@ class Frame(Mapping[str, Any]):
     # The rest exist only under a limiter. Sizes are as JSON, and each variable brings its comma.
     written: dict[str, int]
     """The bytes of each variable that this frame wrote; 0 if it removed it."""
+    heavy: dict[str, int]
+    """The footprint of each of those that is not light."""
     pin: Pin
-    """Their sum, which is live memory."""
+    """Their sums, which are live memory."""
     base: int
     """The bytes of the other variables, and one for the braces."""
     inherited: "Sizes"
@@ -57,6 +60,7 @@ class Frame(Mapping[str, Any]):
                 inherited = Sizes(parent)
             self.inherited = inherited
             self.written = {}
+            self.heavy = {}
             self.pin = Pin(memory)
             base = inherited.total
             for name, value in given.items():
@@ -103,7 +107,7 @@ class Frame(Mapping[str, Any]):
         """Write all of `writes`. If they pass `frame_bytes`, none shows, and the frame is spent."""
         memory = self.memory
         if memory is not None:
-            written, pinned = self.written, self.pin.size
+            written, heavy, pinned, heavier = self.written, self.heavy, self.pin.size, 0
             for name, value in writes.items():
                 if name in written:
                     pinned -= written[name]
@@ -112,12 +116,16 @@ class Frame(Mapping[str, Any]):
                 size = 0
                 if value is not MISSING:
                     size = json_size(value, memory.limit, memory.sizer) + memory.names[name]
+                if size > LIGHT or name in heavy:
+                    heavier -= heavy.pop(name, 0)
+                    heavy[name] = memory.footprint(value) if size > LIGHT else 0
+                    heavier += heavy[name]
                 written[name] = size
                 pinned += size
             if self.base + pinned > memory.peak:
                 memory.reach(self.base + pinned)
-            if pinned != self.pin.size:
-                self.pin.add(pinned - self.pin.size)
+            if pinned != self.pin.size or heavier:
+                self.pin.add(pinned - self.pin.size, heavier)
         self.own.update(writes)
         if self.touched is not None:
             self.touched.update(writes)

@@ -1,7 +1,7 @@
 """The `map` node."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Struct
 
@@ -18,6 +18,8 @@ from stageflow.runtime.core.walker import walk
 from stageflow.runtime.nodes.base import Block
 from stageflow.runtime.tasks.fanout import Fanout
 from stageflow.values import MISSING, FrozenList, collected, json_size, type_name
+
+_MEMBER_BYTES: Final = 40
 
 
 class MapNode(Block):
@@ -132,6 +134,8 @@ class Passes:
             size = json_size(value, memory.limit, memory.sizer) + 1
             if self._size + size >= memory.limit:  # the lists are bound for one frame
                 raise memory.exceeded(self._size + size + 1)
-            self._held.add(size)
+            self._held.add(
+                size, _MEMBER_BYTES + (0 if type(value) is int else memory.footprint(value))
+            )
             self._size += size
             gathering.size += size

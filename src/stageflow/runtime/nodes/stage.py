@@ -20,14 +20,19 @@ class StageNode(GraphNode):
         self.next = self.graph.node(spec.next)
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        run, outputs = road.run, self.outputs
+        run, outputs, is_new = road.run, self.outputs, not road.cursor.replaying
         attempt = Attempt(road, visit, self.call, road.emit, road.activity).run(frame)
         returned = await run.journal.call(road, visit, self.call, attempt, frame)
-        writes = {} if returned is None else outputs.copy(returned, run.usage)
-        if outputs.formulas and returned is not None:
-            writes |= await outputs.compute(
-                road, {"vars": frame, "output": outputs.needed(returned)}
-            )
+        if returned is None:  # skipped
+            await self.commit(road, frame, {})
+            return self.next
+        if outputs.formulas:
+            returned = outputs.needed(returned)
+        writes = outputs.copy(returned, run.usage)
+        if run.usage.memory is not None and is_new and not self.call.is_recomputed:
+            run.usage.memory.admit((returned if outputs.formulas else writes).values())
+        if outputs.formulas:
+            writes |= await outputs.compute(road, {"vars": frame, "output": returned})
         if self.has_epilogue:
             await self.add_epilogue(road, frame, writes)
         frame.write(writes)

@@ -60,6 +60,8 @@ class WaitNode(GraphNode):
             await self.commit(road, frame, {})
             road.emit(("wait_timed_out", visit, payload, run.now()))
             return self.on_timeout
+        if run.usage.memory is not None and not road.cursor.replaying:
+            run.usage.memory.admit([request.answer])
         writes = outputs.copy(request.answer, run.usage)
         writes |= await outputs.compute(road, {"vars": frame, "output": request.answer})
         await self.commit(road, frame, writes)

@@ -1,9 +1,10 @@
 """What a run's log says.
 
 Each entry is one JSON object. The first has `format`, `pipeline` and `vars`. Any may have `status`,
-`label`, `meters` (the engine's own), `positions` (those that moved), `timers` (the paths of the
-sleeps that it waits on) and `records`. A record is a list that starts with its kind, and each kind
-is a method of `StoredRun` below. One that opens with `checkpoint` replaces those before it.
+`label`, `meters` (the engine's own), `room` (the footprint that its values may have), `positions`
+(those that moved), `timers` (the paths of the sleeps that it waits on) and `records`. A record is a
+list that starts with its kind, and each kind is a method of `StoredRun` below. An entry that opens
+with `checkpoint` replaces those before it.
 """
 
 import json
@@ -63,6 +64,7 @@ class StoredRun:
 
     def _start_afresh(self) -> None:
         self.format1: Format1 | None = None
+        self.room = 0
         self.backlog = 0
         """The bytes of the entries since the last checkpoint."""
         self.positions: dict[str, int] = {}
@@ -98,6 +100,7 @@ class StoredRun:
         self.status = entry.get("status", self.status)
         self.label = entry.get("label", self.label)
         self.meters = entry.get("meters", self.meters)
+        self.room = entry.get("room", self.room)
         self.timers = entry.get("timers", self.timers)
         self.positions.update(entry.get("positions", ()))
         for kind, *fields in entry.get("records", ()):

@@ -1,10 +1,11 @@
 """Giving a run a journal in a store: a new one, or the one that it left."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 from weakref import WeakKeyDictionary
 
 from stageflow.graph import Pipeline
+from stageflow.metering.memory import MAX_BUILT
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.nodes.compiler import compiled
 from stageflow.runtime.replay.codec import encode, encode_variables
@@ -12,6 +13,7 @@ from stageflow.runtime.replay.journal import StoredJournal
 from stageflow.runtime.replay.records import FORMAT, StoredRun
 from stageflow.runtime.replay.store import Store
 
+_FOOTPRINT_PER_BYTE: Final = 64
 _documents: "WeakKeyDictionary[Pipeline, Any]" = WeakKeyDictionary()
 """A pipeline never changes, so all of its runs share the work of encoding it."""
 
@@ -37,6 +39,9 @@ def resumed_journal(
     """Carries the bill and the open requests over, before any walking."""
     run.usage.restore(stored.meters)
     run.usage.budget.record(stored.spent)
+    if (memory := run.usage.memory) is not None:
+        # What stages gave under no limits was not weighed, so its text stands for it.
+        memory.max_footprint = stored.room or MAX_BUILT + _FOOTPRINT_PER_BYTE * stored.backlog
     graphs, questions = compiled(pipeline).graphs, run.questions
     for id, (visit, graph, deadline, variables) in stored.requests.items():
         if stored.format1 is not None:

@@ -39,6 +39,7 @@ class Writer:
         self._error: CheckpointError | None = None
         self._timer: TimerHandle | None = None
         self._seconds = 0.0
+        self._room = 0
 
     async def open(self, header: dict[str, Any]) -> None:
         """Claim the run, by being the first to append to its log."""
@@ -52,6 +53,7 @@ class Writer:
         if self._timer is not None:
             self._timer.cancel()
         self._status, self._summary_due, self._header = status, True, header
+        self._room = 0  # so that a checkpoint has it
         try:
             await self.flush()
         finally:
@@ -115,6 +117,8 @@ class Writer:
         """The run as it stands between two turns of the loop, so that its parts agree."""
         meters, entry = self._run.usage.report(), self._header
         entry["meters"] = {name: meters[name] for name in meters if name in ENGINE_NAMES}
+        if (memory := self._run.usage.memory) is not None and memory.max_footprint != self._room:
+            entry["room"] = self._room = memory.max_footprint
         entry.setdefault("positions", self._positions.cut())
         entry.setdefault("records", self._records)
         commit = Commit(

@@ -173,7 +173,8 @@ class Fanout(LaneGroup):
             failure.shed()
         else:
             run.lanes.failing.add(self)
-        self._failure_text.add(len(failure.message) - self._failure_text.size)
+        longer = len(failure.message) - self._failure_text.size
+        self._failure_text.add(longer, longer)
 
     def _decide(self, winner: Road, outcome: Failure | Terminated) -> None:
         if self._decided or winner.halted:
