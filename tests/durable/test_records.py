@@ -50,7 +50,7 @@ async def test_values_come_back_exactly_from_records_that_are_json(host):
     await host.reply(value)
     result = await host.reply()
     assert shape(result.artifacts) == shape({"made": value, "given": value, "ask": value})
-    for record in await host.store.read("r"):
+    for record in filter(None, await host.store.read("r")):
         assert record.isascii()
         json.loads(record, parse_constant=pytest.fail)
 

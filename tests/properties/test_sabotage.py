@@ -7,11 +7,11 @@ import pytest
 from stageflow.graph.cost import estimate
 from stageflow.metering.budget import Budget, Hold
 from stageflow.metering.clock import BusyClock
-from stageflow.runtime.calls.attempt import Attempt
+from stageflow.metering.usage import Usage
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.run import Run
-from stageflow.runtime.replay.journal import Journal
-from stageflow.runtime.replay.records import Past
+from stageflow.runtime.replay.journal import StoredJournal
+from stageflow.runtime.replay.records import StoredRun
 from stageflow.runtime.tasks.fanout import Fanout
 from tests.properties import laws, proofs, recovery
 from tests.properties.search import search
@@ -34,12 +34,14 @@ def sabotage(owner, method, caught_by, experiment=proofs.limits_hold):
 @sabotage(Hold, "take", laws.ceilings_are_hard)
 def reservations_ignore_each_other(take, hold):
     hold.held = {}
-    take(hold)
+    return take(hold)
 
 
-@sabotage(Attempt, "keep_hold", laws.gauges_are_hard)
-def a_stage_that_suspends_takes_no_slot(keep_hold, attempt):
-    pass
+@sabotage(Hold, "take", laws.gauges_are_hard)
+def a_stage_takes_no_slot(take, hold):
+    obstacle = take(hold)
+    hold.budget.running -= obstacle is None
+    return obstacle
 
 
 @sabotage(Budget, "__init__", laws.ceilings_are_hard)
@@ -106,14 +108,14 @@ def the_estimate_forgets_retries(attempts, tally, node):
 
 
 @sabotage(
-    Past, "_on_outcome", recovery.nothing_finished_runs_twice, proofs.a_top_up_finishes_the_run
+    StoredRun, "_on_result", recovery.nothing_finished_runs_twice, proofs.a_top_up_finishes_the_run
 )
 def outcomes_are_forgotten(on_outcome, *arguments):
     pass
 
 
 @sabotage(
-    Journal,
+    StoredJournal,
     "settle_lost",
     recovery.only_lost_attempts_cost_more,
     proofs.a_crash_loses_only_what_was_in_flight,
@@ -122,9 +124,9 @@ async def a_lost_attempt_is_free(settle_lost, journal):
     pass
 
 
-@sabotage(Run, "restore_meters", laws.same_bill_and_events, proofs.waiting_changes_nothing)
-def resuming_gives_a_fresh_allowance(restore_meters, run, meters):
-    restore_meters(run, {**meters, "steps": 0})
+@sabotage(Usage, "restore", laws.same_bill_and_events, proofs.waiting_changes_nothing)
+def resuming_gives_a_fresh_allowance(restore, usage, meters):
+    restore(usage, {**meters, "steps": 0})
 
 
 MISTAKES = (TypeError, AttributeError, NameError, LookupError)
