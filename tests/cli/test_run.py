@@ -206,7 +206,10 @@ def _read_until(descriptor, wanted):
 
 def test_a_stage_that_exits_fails_the_run_and_is_billed(host):
     ending = host.json("run", host.chain(stage("a", "Quit")), exits=1)
-    assert (ending["error"], ending["meters"]["tokens"]) == ("SystemExit: 0", 3)
+    assert (ending["error"], ending["meters"]["tokens"]) == (
+        "RuntimeError: a: the stage called sys.exit(0)",
+        3,
+    )
 
 
 def test_warnings_come_before_the_run_except_for_variables_that_it_is_given(host):

@@ -98,7 +98,7 @@ def an_inherited_variable_weighs_nothing(measure, frame, name):
 
 @sabotage(Fanout, "_fail", laws.same_result, proofs.limits_change_nothing)
 def the_last_failure_in_time_wins(fail, fanout, lane, failure):
-    fanout._failed_index = fanout.count
+    fanout._failed_index = 2**62
     fail(fanout, lane, failure)
 
 

@@ -31,7 +31,7 @@ class Driver:
             return asyncio.run(self._run())
         except (KeyboardInterrupt, asyncio.CancelledError):
             return self._ending("interrupted")
-        except BaseException as error:  # a stage that calls sys.exit() has a bill too
+        except BaseException as error:  # whatever a stage raises, it has a bill
             if isinstance(error, StageFlowError) and not self._session.meters.get("steps"):
                 raise  # such as a used id or a mistyped variable: a misuse, and there is no bill
             mask = self._session.mask

@@ -45,18 +45,21 @@ class ByteLimiter:
         """These two are the sums of its pins."""
         self.max_live = limit * LIVE_FACTOR
         self.max_footprint = MAX_BUILT
+        self.start: Iterable[Any] = ()
+        """The starting values, until it matters what they weigh."""
         self.names = NameSizes()
         self.sizer = Sizer(interrupt)
         self._tell_share = tell_share
         self._told = 0
 
     def footprint(self, value: Any) -> int:
-        return footprint(value, self.max_footprint, self.sizer)
+        return footprint(value, sizer=self.sizer)
 
-    def admit_start(self, variables: Iterable[Any]) -> int:
+    def weigh_start(self) -> int:
         """Make room for the starting frame, unless an earlier segment has. Gives its footprint."""
-        weight = sum(footprint(value, sizer=self.sizer) for value in variables)
+        weight = sum(footprint(value, sizer=self.sizer) for value in self.start)
         self.max_footprint = max(self.max_footprint, MAX_BUILT + GIVEN_FACTOR * weight)
+        self.start = ()
         return weight
 
     def admit(self, given: Iterable[Any]) -> None:
@@ -68,6 +71,8 @@ class ByteLimiter:
                 self.max_footprint += GIVEN_FACTOR * footprint(value, sizer=self.sizer)
 
     def require_room(self, weight: int) -> None:
+        if weight > self.max_footprint:
+            self.weigh_start()
         if weight > self.max_footprint:
             raise BudgetExceeded("frame_bytes", self.max_footprint, weight)
 

@@ -9,6 +9,7 @@ from typing import Any, Final
 from stageflow.exceptions import BudgetExceeded, CheckpointError
 from stageflow.metering.clock import Activity, Pause
 from stageflow.metering.memory import Pin
+from stageflow.metering.share import Share
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import EMPTY, logger
 from stageflow.runtime.core.frame import Frame
@@ -76,7 +77,8 @@ async def _walk_main_road(
         await run.journal.settle_lost()
         frame = Frame(memory, None, {**context.vars})
         if memory is not None:
-            given.add(0, memory.admit_start(context.vars.values()))
+            memory.start = context.vars.values()
+            given.add(0, 0 if type(run.share) is Share else memory.weigh_start())
         if graph.types:
             await graph.check(road, frame.own, "the starting frame")
         run.frame = frame

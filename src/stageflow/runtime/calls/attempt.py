@@ -63,8 +63,11 @@ class Attempt(Struct, eq=False):
 
     async def run(self, frame: Frame) -> Mapping[str, Any] | None:
         """The stage's outputs, or `None` if it was skipped."""
-        road, visit, call, report = self.road, self.visit, self.call, self.report
+        road, visit, call = self.road, self.visit, self.call
         run = road.run
+        if not call.is_pure:  # it is never run again in silence
+            self.report = run.events.emit
+        report = self.report
         now, build, spec = run.now, call.build, call.spec  # Python 3.11 is slow to call attributes
         if call.is_missing:  # the host's doing, and nothing for a graph to catch
             run.end(RegistryError(f"{call.name}: stage '{call.stage_name}' not found in registry"))
@@ -76,7 +79,7 @@ class Attempt(Struct, eq=False):
             await self._compute(frame, bound)
         arguments: Mapping[str, Any] = ReadOnlyDict(bound)
         try:
-            if not spec.takes.plainly_fits(arguments):
+            if call.checks_arguments and not spec.takes.plainly_fits(arguments):
                 arguments = await self._conform(arguments)
             budget = run.usage.budget
             if call.reserves or budget.has_slots:
@@ -102,14 +105,17 @@ class Attempt(Struct, eq=False):
                 await self._supervise(steps, signal)
                 ended = now()
             outputs: Mapping[str, Any] = stage._outputs or EMPTY
-            if not spec.gives.plainly_fits(outputs) and not road.cursor.replaying:
-                checking = spec.gives.conform(outputs, call.name, run.usage.size_limit)
-                outputs = await road.drive(checking, to_the_end=True)
+            if not (call.any_outputs.issuperset(outputs) or spec.gives.plainly_fits(outputs)):
+                checking = spec.gives.conform(outputs, call.title, run.usage.size_limit)
+                outputs = outputs if road.cursor.replaying else await road.drive(checking, True)
             if run.secrets and outputs:
                 outputs = self._without_secrets(outputs, arguments)
         except BaseException as error:
             raise self._ended_by(error) from None
-        self.settle()
+        if self.hold or self.supervisor or storing or self.computed or self.dialogue:
+            self.settle()
+        else:  # it took nothing, and there is nobody to tell
+            self.settled = True
         report(("stage_completed", visit, call.payload, ended))
         return outputs
 
@@ -138,7 +144,7 @@ class Attempt(Struct, eq=False):
     async def _conform(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         call = self.call
         try:
-            return await self.road.drive(call.spec.takes.conform(arguments, call.name))
+            return await self.road.drive(call.spec.takes.conform(arguments, call.title))
         except StageContractError as error:
             # What is behind a run is not judged again, but for what a built-in stage cannot use.
             is_unusable = call.is_recomputed and call.spec.argument_type(error.field or "")
@@ -248,7 +254,8 @@ class Attempt(Struct, eq=False):
             self.report(("stage_timeout", visit, call.payload, run.now()))
             return TimeoutError(f"{call.name}: stage '{call.stage_name}' timed out")
         failure = run.failure(error, visit)
-        road.report("stage_failed", visit, {"stage": call.stage_name, "error": failure.message})
+        payload = {"stage": call.stage_name, "error": failure.message}
+        run.events.emit_free(("stage_failed", visit, payload, run.now()), self.report)
         return failure
 
     def _lost_its_task(self) -> bool:

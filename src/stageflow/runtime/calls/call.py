@@ -32,6 +32,7 @@ class StageCall:
     ) -> None:
         self.name = name
         self.stage_name = stage_name
+        self.title = f"{name}: {stage_name}"
         self.payload = {"stage": stage_name}
         self.formulas = formulas
         self.needed = outputs.needed
@@ -59,6 +60,14 @@ class StageCall:
         )
         """Each argument, its variable, and what it takes if that is unset."""
         from_frame = [*variables, *formulas]
+        # Where even an object of no known class would fit, there is nothing to check.
+        anything = object()
+        self.checks_arguments = not spec.takes.plainly_fits(
+            self._constants | dict.fromkeys(from_frame, anything)
+        )
+        self.any_outputs = {
+            key for key in outputs.fields if spec.gives.plainly_fits({key: anything})
+        }
         self.weighed = from_frame if len(from_frame) > ARGUMENTS_FACTOR else []
         """The arguments to add up. Each fits the limit by itself, so a few need no sum."""
         self._estimates = [

@@ -32,9 +32,7 @@ class Checkpoint:
         turns = freeze({**scope.turns, node: visit.turn - 1}) if scope.turns else None
         self.states[scope.path, "road"] = {"node": node, "position": entered_at, "turns": turns}
         self.positions[cursor.key] = cursor.position
-        if (
-            id(frame) not in self._frames
-        ):  # a `try` shares its frame with its body, which came first
+        if id(frame) not in self._frames:  # a `try` shares its body's, which came first
             self._frames[id(frame)] = frame
             self.states[scope.path, "frame"] = frame.changes()
 
@@ -59,7 +57,7 @@ class Checkpoint:
 def jump(
     states: States, cursor: ReplayCursor, frame: Frame, scope: Scope, node: Node
 ) -> Node | None:
-    """If the road of `scope` was marked, put it back as it was, and give the node where it stood."""
+    """If the road of `scope` was marked, put it back as it was, and give its node."""
     mark = states.pop((scope.path, "road"), None)
     if mark is None:
         return None
