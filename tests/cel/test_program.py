@@ -4,10 +4,13 @@ import sys
 from collections import OrderedDict, UserDict, defaultdict, namedtuple
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
 from enum import IntEnum, StrEnum
 from functools import reduce
+from ipaddress import ip_address
 from types import MappingProxyType
+from uuid import UUID
 
 import pytest
 
@@ -142,7 +145,7 @@ def test_python_times():
 
 def test_a_host_object_is_carried_and_compared_by_identity():
     host = Tripwire()
-    bindings = {"v": {"host": host, "other": Tripwire()}}
+    bindings = {"v": {"host": host, "other": object()}}
     source = "[v.host == v.host, v.host == v.other, 'a' in [v.host], v.host in [1, v.host]]"
     assert evaluate(source, **bindings) == [True, False, False, True]
     assert evaluate("[v.host].map(x, {'a': x})", **bindings)[0]["a"] is host
@@ -267,3 +270,26 @@ def test_an_allowance_adds_up_its_evaluations():
     with pytest.raises(ExpressionError):
         program.evaluate({"x": 0}, allowance)
     assert allowance.total == 2 * allowance.peak > 0
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "row.price == 19.99 && row.price == twin.price && row.price * 2 > 39",
+        "row.id == twin.id && row.id in ['00000000-0000-0000-0000-000000000007']",
+        "row.day == timestamp('2030-01-31T00:00:00Z') && row.day.getDate() == 31",
+        "row.opens < '10:00:00' && row.host == '10.0.0.1' && row == twin",
+    ],
+)
+def test_a_database_rows_values_read_as_what_they_stand_for(source):
+    def row():
+        values = Decimal("19.99"), UUID(int=7), date(2030, 1, 31), time(9), ip_address("10.0.0.1")
+        return dict(zip(("price", "id", "day", "opens", "host"), values, strict=True))
+
+    assert cel.compile(source).evaluate({"row": row(), "twin": row()}) is True
+    assert cel.compile("[row.price]").evaluate({"row": row()}) == [Decimal("19.99")]
+
+
+def test_equal_host_objects_are_never_called_different():
+    with pytest.raises(ExpressionError, match="two host objects of the class 'frozenset'"):
+        cel.compile("a == b").evaluate({"a": frozenset([1]), "b": frozenset([1])})

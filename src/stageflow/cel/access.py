@@ -1,7 +1,7 @@
 """Reading variables, fields, keys and indexes, and putting keys into a new map."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Final
 
 from stageflow.cel.cost import NOW, Code, Evaluation, comparing
 from stageflow.cel.datatypes import (
@@ -19,9 +19,13 @@ from stageflow.cel.datatypes import (
     View,
     kind_of,
     native,
+    reader,
 )
 from stageflow.cel.errors import Failure, MissingKey, UnknownName
-from stageflow.values import MISSING
+from stageflow.values import MISSING, GrownList
+
+_RECENT: Final = 16
+"""The last members of a grown list, which are read without putting it together."""
 
 Step = tuple[str, str]
 """A field, and the source text of what it is read from."""
@@ -32,20 +36,22 @@ def variable(name: str, steps: Sequence[Step]) -> Code:
     if not steps:
         return lambda run: _resolve(run, name, steps)
     (first, where), *rest = steps
-    mapping_class: type = dict  # the last one seen: asking `Mapping` costs more than the read
+    # The last class seen, and how to read it: asking `Mapping` costs more than the read.
+    seen: tuple[type, Callable[[Any, Any], Any]] = dict, reader(dict)
 
     def read(run: Evaluation) -> Any:
-        nonlocal mapping_class
+        nonlocal seen
         try:
             root = run.bindings[name]
         except KeyError:
             root = None
+        mapping_class, read_key = seen
         if type(root) is not mapping_class:
             if not issubclass(type(root), Mapping):
                 return _resolve(run, name, steps)
-            mapping_class = type(root)
+            seen = _, read_key = type(root), reader(type(root))
         try:
-            value = root[first]
+            value = read_key(root, first)
         except KeyError:
             raise MissingKey(first, root, where) from None
         if rest:
@@ -133,6 +139,12 @@ def index_optional(run: Evaluation, container: Any, key: Any, where: str) -> Opt
 
 def find(run: Evaluation, container: Any, key: Any, where: str) -> Any:
     """The member of a list or a map, or `MISSING`."""
+    if (
+        type(container) is GrownList
+        and type(key) is int
+        and 0 <= key < len(container) <= key + _RECENT
+    ):
+        return container.since(key)[0]
     if type(container) is not View:
         container = native(run, container)
     key = native(run, key)
@@ -161,7 +173,7 @@ def get(run: Evaluation, container: Any, key: Any) -> Any:
     if type(container) is not View:
         return container.get(key, MISSING)
     try:
-        return container.mapping[key]
+        return container.read(container.mapping, key)
     except KeyError:
         return MISSING
 

@@ -3,13 +3,24 @@
 Everything here goes by `type(value)`. Even `isinstance` would read an attribute of a host object.
 """
 
-from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from numbers import Number
+from operator import getitem
 from typing import Any, Final
 
 from stageflow.cel.cost import Evaluation, copying
 from stageflow.cel.errors import Failure
-from stageflow.values import MISSING, FrozenDict, FrozenList, ReadOnlyDict
+from stageflow.values import (
+    MISSING,
+    FrozenDict,
+    FrozenList,
+    GrownList,
+    Holder,
+    ReadOnlyDict,
+    freeze,
+    is_textual,
+)
 
 INT_MIN: Final = -(2**63)
 INT_MAX: Final = 2**63 - 1
@@ -88,10 +99,16 @@ NONE: Final = Optional(MISSING)
 class View:
     """A binding that is a `Mapping`. Keys are read through it; any other use copies it."""
 
-    __slots__ = ("mapping",)
+    __slots__ = ("mapping", "read")
 
     def __init__(self, mapping: Mapping[Any, Any]) -> None:
         self.mapping = mapping
+        self.read = reader(type(mapping))
+
+
+def reader(mapping_class: Any) -> Callable[[Any, Any], Any]:
+    """What reads a key from such a mapping, and leaves a grown list as it is."""
+    return mapping_class.held if issubclass(mapping_class, Holder) else getitem
 
 
 class Joined:
@@ -99,7 +116,7 @@ class Joined:
 
     __slots__ = ("head", "members", "tail")
 
-    def __init__(self, head: FrozenList, tail: list[Any] | tuple[Any, ...]) -> None:
+    def __init__(self, head: FrozenList | GrownList, tail: list[Any] | tuple[Any, ...]) -> None:
         self.head = head
         self.tail = tail
         self.members: list[Any] | None = None
@@ -164,10 +181,12 @@ def native(run: Evaluation, value: Any) -> Any:
     cls = type(value)
     if cls in KINDS:
         return value
+    if cls is GrownList:  # free, since how a list is kept must not show in the cost
+        return value.whole()
     run.charge(30)
     if cls is Joined:
         if value.members is None:  # `+` has paid for this copy
-            value.members = [*value.head, *value.tail]
+            value.members = [*freeze(value.head), *value.tail]
         return value.members
     if cls is View:
         return _copy_of(run, value.mapping)
@@ -175,6 +194,11 @@ def native(run: Evaluation, value: Any) -> Any:
         return _timestamp(value)
     if issubclass(cls, timedelta):
         return Duration(timedelta.__floordiv__(value, _MICROSECOND) * 1000)
+    if cls is date:
+        return _timestamp(datetime.combine(value, time()))
+    if cls is time or is_textual(cls):
+        run.charge(60 + len(text := str(value)))
+        return float(text.replace("sNaN", "NaN")) if issubclass(cls, Number) else text
     return _as_base_class(run, value)
 
 

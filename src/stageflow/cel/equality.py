@@ -16,6 +16,7 @@ from stageflow.cel.datatypes import (
     native,
     to_double,
 )
+from stageflow.cel.errors import Failure
 from stageflow.values import MISSING
 
 Pairs = Iterator[tuple[Any, Any]]
@@ -64,6 +65,9 @@ def _compare(run: Evaluation, a: Any, b: Any) -> bool | Pairs:
     elif cls is str or cls is bytes:
         run.charge(comparing(a) if len(a) == len(b) else 0)
     elif cls not in KINDS:
+        # Calling its `__eq__` has no bound, and "false" might not be the truth.
+        if a is not b and any("__eq__" in vars(base) for base in cls.__mro__[:-1]):
+            raise Failure("cannot compare two host objects of the class {}", cls.__name__)
         return a is b
     return a == b  # type: ignore[no-any-return]
 

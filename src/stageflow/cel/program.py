@@ -83,10 +83,13 @@ class Program:
         except RecursionError:
             return []
 
-    def evaluate(self, bindings: Mapping[str, Any], allowance: Allowance | None = None) -> Any:
+    def evaluate(
+        self, bindings: Mapping[str, Any], allowance: Allowance | None = None, held: bool = False
+    ) -> Any:
         """The value of the expression. A list or a map comes back read-only.
 
         Raises `ExpressionError` if it fails, and `BudgetExceeded` if it costs too much.
+        With `held`, the value is for a `Holder`, and may be a `GrownList`.
         """
         if allowance is None:
             allowance = _DEFAULT
@@ -101,7 +104,7 @@ class Program:
                 run.charge(cost)
             code = self._code
             value = code(run)
-            return value if type(value) in FROZEN else export(run, value)
+            return value if type(value) in FROZEN else export(run, value, held)
         except Failure as failure:
             raise ExpressionError(failure.describe()) from None
         except RecursionError:

@@ -8,16 +8,31 @@ from stageflow.cel.cost import BYTES_PER_UNIT, Evaluation
 from stageflow.cel.datatypes import DICTS, Duration, Joined, Optional, Timestamp, View, native
 from stageflow.cel.errors import Failure, ResultNestingError
 from stageflow.exceptions import NestingError
-from stageflow.values import FROZEN, MAX_DEPTH, Sizer, concat, freeze, json_size
+from stageflow.values import (
+    FROZEN,
+    MAX_DEPTH,
+    FrozenList,
+    GrownList,
+    Sizer,
+    freeze,
+    grow,
+    json_size,
+)
 
 _CONTAINERS = (list, dict, tuple, Joined, View)
 
 
-def export(run: Evaluation, value: Any) -> Any:
-    """`value`, which is not yet frozen, as the host gets it."""
+def export(run: Evaluation, value: Any, held: bool) -> Any:
+    """`value`, which is not yet frozen, as the host gets it; or if `held`, as a frame keeps it."""
+    if type(value) is GrownList:
+        return value if held else value.whole()
     exporter = _Exporter(run)
     try:
-        result = exporter.convert(value, 1)
+        result = (
+            exporter.join(value, 1)
+            if held and type(value) is Joined
+            else exporter.convert(value, 1)
+        )
     except NestingError:
         raise ResultNestingError(f"the result nests more than {MAX_DEPTH} levels deep") from None
     if issubclass(type(value), _CONTAINERS):
@@ -41,7 +56,7 @@ class _Exporter:
         if cls in FROZEN:
             return value
         if not issubclass(cls, _CONTAINERS):
-            return self.scalar(value)
+            return value.whole() if cls is GrownList else self.scalar(value)
         if level > MAX_DEPTH:
             raise NestingError
         if id(value) not in self.done:
@@ -54,12 +69,15 @@ class _Exporter:
             raise Failure("an optional cannot be a result; end it with .orValue(...)")
         return value.to_python() if type(value) in (Timestamp, Duration) else value
 
+    def join(self, value: Joined, level: int) -> FrozenList | GrownList:
+        self.run.charge(30 + (len(value.head) + len(value.tail)) // 2)
+        room = self.run.allowance.limit * BYTES_PER_UNIT
+        json_size(value.head, room, self.sizer)  # for the result to keep
+        return grow(value.head, self.convert(value.tail, level))
+
     def container(self, value: Any, level: int) -> Any:
         if type(value) is Joined:
-            self.run.charge(30 + (len(value.head) + len(value.tail)) // 2)
-            room = self.run.allowance.limit * BYTES_PER_UNIT
-            json_size(value.head, room, self.sizer)  # for concat to keep
-            return concat(value.head, self.convert(value.tail, level))
+            return freeze(self.join(value, level))
         value = native(self.run, value)
         is_map = type(value) in DICTS
         self.run.charge(50 + (20 if is_map else 8) * len(value))

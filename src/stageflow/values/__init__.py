@@ -4,15 +4,17 @@ A frozen container can be shared by any number of frames, and remembers its dept
 That one idea gives isolation, constant-time passing and an incremental `frame_bytes`.
 """
 
-from stageflow.values.encoding import to_json
+from stageflow.values.encoding import is_textual, to_json
 from stageflow.values.frozen import (
     FROZEN,
+    HELD,
     MAX_DEPTH,
     MISSING,
     SCALARS,
     FrozenDict,
     FrozenList,
     GrownList,
+    Holder,
     ReadOnlyDict,
     assemble,
     collected,
@@ -25,12 +27,14 @@ from stageflow.values.sizes import Pulse, Sizer, footprint, json_size
 
 __all__ = [
     "FROZEN",
+    "HELD",
     "MAX_DEPTH",
     "MISSING",
     "SCALARS",
     "FrozenDict",
     "FrozenList",
     "GrownList",
+    "Holder",
     "Pulse",
     "ReadOnlyDict",
     "Sizer",
@@ -40,6 +44,7 @@ __all__ = [
     "footprint",
     "freeze",
     "grow",
+    "is_textual",
     "json_size",
     "thaw",
     "to_json",

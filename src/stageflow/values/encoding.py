@@ -42,9 +42,14 @@ def object_text(value: Any) -> str:
         return value.isoformat()
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
-    if any((cls.__module__, cls.__name__) in _SHOWN_AS_TEXT for cls in type(value).__mro__):
+    if is_textual(type(value)):
         return str(value)
     return f"<{type(value).__name__}>"
+
+
+def is_textual(kind: type) -> bool:
+    """Whether it is a decimal, a UUID or an IP address."""
+    return any((cls.__module__, cls.__name__) in _SHOWN_AS_TEXT for cls in kind.__mro__)
 
 
 def key_text(key: Any) -> str:

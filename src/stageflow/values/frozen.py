@@ -58,7 +58,7 @@ class FrozenList(list[Any]):
 class GrownList:
     """A frozen list kept as an earlier list and what was added, so that adding copies neither.
 
-    Only a frame and the built-in stages that add to lists hold one, and never inside a container.
+    Only frames, expressions and a few built-in stages hold one, and never inside a frozen value.
     Everything else gets `whole()`, which is also what `freeze` gives.
     """
 
@@ -100,9 +100,21 @@ class GrownList:
         return whole
 
 
+class Holder:
+    """A mapping that may hold grown lists. Its ordinary reads give each of them whole."""
+
+    __slots__ = ()
+
+    def held(self, name: str) -> Any:
+        """`self[name]`, which may be a `GrownList`."""
+        raise NotImplementedError
+
+
 SCALARS: Final = frozenset({str, int, float, bool, type(None), bytes, datetime, timedelta})
 FROZEN: Final = SCALARS | {FrozenList, FrozenDict}
 """The types that `freeze` has nothing to do for."""
+HELD: Final = FROZEN | {GrownList}
+"""The types that a `Holder` keeps as they are."""
 
 
 def freeze(value: Any, limit: float = inf) -> Any:

@@ -19,7 +19,7 @@ from stageflow.cel.datatypes import (
 from stageflow.cel.equality import equal
 from stageflow.cel.errors import Failure
 from stageflow.cel.functions.table import FLAT, METERED, define, overload
-from stageflow.values import MISSING, SCALARS, FrozenList
+from stageflow.values import MISSING, SCALARS, FrozenList, GrownList
 
 Binary = Callable[[Any, Any], Any]
 
@@ -150,9 +150,9 @@ define("+(string, string)", _joining_text, operator.add)
 define("+(bytes, bytes)", _joining_text, operator.add)
 
 
-@overload("+(list, list)", lambda a, b: 4 + (len(a) + len(b)) // 2)
-def _join_lists(a: Sequence[Any], b: list[Any]) -> list[Any] | Joined:
-    return Joined(a, b) if type(a) is FrozenList else [*a, *b]
+@overload("+(list|grown, list)", lambda a, b: 4 + (len(a) + len(b)) // 2)
+def _join_lists(a: Any, b: list[Any]) -> list[Any] | Joined:
+    return Joined(a, b) if type(a) in (FrozenList, GrownList) else [*a, *b]
 
 
 @overload("+(joined, list)", lambda a, b: 8 + len(a.head) // 2 + len(a.tail) + len(b))
@@ -162,3 +162,5 @@ def _join_more(a: Joined, b: Sequence[Any]) -> Joined:
 
 define("size(string|bytes|list|map)", FLAT, len)
 define("<string|bytes|list|map>.size()", FLAT, len)
+define("size(grown)", FLAT, len)
+define("<grown>.size()", FLAT, len)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from stageflow.cel.cost import Evaluation
 from stageflow.cel.datatypes import KINDS, Joined, View, kind_of, native
 from stageflow.cel.errors import Failure
+from stageflow.values import GrownList
 
 Apply = Callable[..., Any]
 _Apply = TypeVar("_Apply", bound=Apply)
@@ -30,7 +31,7 @@ Entry = tuple[Apply, bool]
 """What to call, with its cost built in, and whether it takes the evaluation."""
 
 # An overload that names one of these gets the value as it is, uncopied.
-_KINDS: Final = {**KINDS, View: "view", Joined: "joined"}
+_KINDS: Final = {**KINDS, View: "view", Joined: "joined", GrownList: "grown"}
 
 
 class Overload(Struct):
@@ -78,6 +79,8 @@ class Function:
         return self.call(run, *arguments)
 
     def _convert_and_call(self, run: Evaluation, *arguments: Any) -> Any:
+        if GrownList in map(type, arguments):  # at no charge, as in `native`
+            return self.call(run, *[a.whole() if type(a) is GrownList else a for a in arguments])
         run.charge(50)
         converted = tuple(native(run, argument) for argument in arguments)
         entry = self._match(converted)
