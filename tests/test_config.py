@@ -175,3 +175,58 @@ def test_a_missing_extra_is_one_line_that_says_what_to_install():
     require("sql", "json")
     with pytest.raises(MissingExtraError, match=r"^[^\n]*pip install '\.\[sql\]'[^\n]*$"):
         require("sql", "json", "config_absent_module")
+
+
+def test_a_plan_extends_another_key_by_key_and_is_not_public_for_it(read):
+    plans = read("""
+        [plans.team]
+        extends = "pro"
+        monthly.pages = 5
+        [plans.pro]
+        extends = "basic"
+        limits.counters.steps = 900
+        stages = ["B"]
+        [plans.basic]
+        public = true
+        stages = ["A"]
+        limits.counters = { steps = 20, tokens = 7 }
+        max_running = 2
+        monthly.tokens = 100
+    """).plans
+    team = plans["team"]
+    assert list(plans) == ["team", "pro", "basic"]
+    assert team.policy.limits.counters == {"steps": 900, "tokens": 7}
+    assert (team.policy.stages, team.max_running) == ({"B"}, 2)
+    assert team.monthly == {"tokens": 100, "pages": 5}
+    assert [plan.public for plan in plans.values()] == [False, False, True]
+
+
+def test_an_override_of_null_unsets_a_key(read):
+    plan = read("[plans.p]\nmax_running = 2\nmonthly = { tokens = 1, pages = 2 }").plan("p")
+    changed = plan.overridden({"max_running": None, "monthly": {"tokens": None}})
+    assert (changed.max_running, changed.monthly) == (None, {"pages": 2})
+
+
+AUTH = '[auth]\nissuer = "a"\naudience = "b"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[plans.a]\nextends = "b"', "plans.a.extends: no plan 'b'"),
+        ('[plans.a]\nextends = "a"', "a circle: a extends a"),
+        ('plans.a.extends = "b"\nplans.b.extends = "a"', "a extends b extends a"),
+        ("[plans.a]\npublic = 1", "plans.a.public: expected true or false"),
+        ("[plans.a]\nmax_memory_bytes = 256", "1000000 or more"),
+        ('secrets = ["A"]\ntenant_secrets = ["A"]', "one of the host's own"),
+        ('tenant_secrets = ["a/b"]', "not a name such as"),
+        ('[auth]\nsecret = "S"\nissuer = "a"', "auth.audience: this is needed"),
+        (AUTH, "either this or secret"),
+        (AUTH + 'secret = "S"\njwks_url = "https://a.test"', "and not both"),
+        (AUTH + 'secret = "S"\ndefault_plan = "p"', "auth.default_plan: no plan 'p'"),
+        (AUTH + 'secret = "S"\nalgorithm = "none"', "auth.algorithm: unknown key"),
+    ],
+)
+def test_a_mistake_about_tenants_is_named(read, text, cause):
+    with pytest.raises(ConfigError, match=re.escape(cause)):
+        read(text)

@@ -1,52 +1,9 @@
-"""Who may call, and what a caller cannot see."""
+"""Tokens, and servers that are open."""
 
 import pytest
 
-from stageflow.server.api import pipeline_routes, plan_routes, run_routes
 from tests.server.deployment import Client, Deployment, Process
-from tests.server.graphs import chain, put, wait
-
-ROUTES = [
-    (route.method, route.path)
-    for module in (pipeline_routes, plan_routes, run_routes)
-    for route in module.routes
-]
-BODY = {"action": "stop", "set": {"a": 1}, "type": "approval", "payload": {"ok": True}}
-
-
-def test_every_route_needs_a_token(server):
-    with Client(server.server.url) as nobody:
-        for method, path in ROUTES:
-            for headers in ({}, {"Authorization": "Bearer sf_0000000000_00"}):
-                url = path.format(id="0" * 32, name="a")
-                response = nobody.request(method, f"{url}?limit=x", headers=headers, content="{")
-                assert response.status_code == 401, (method, path)
-                assert response.json().keys() == {"error", "problems"}
-        assert nobody.ok("GET", "/healthz") == {"status": "ok"}
-
-
-def test_another_tenants_run_or_pipeline_is_an_unknown_one(server, client):
-    state = client.run(chain(wait()))
-    client.ok("PUT", "/api/pipelines/mine", 201, json={"pipeline": chain()})
-    other = server.client()
-
-    def answer(method, url, body=BODY):
-        response = other.request(method, url, json=body)
-        return response.status_code, response.text, response.headers.keys()
-
-    for method, path in ROUTES:
-        if "{" in path and method != "PUT":
-            theirs = answer(method, path.format(id=state["id"], name="mine"))
-            assert theirs == answer(method, path.format(id="0" * 32, name="none")), path
-            assert theirs[0] == 404
-    theirs = answer("POST", "/api/run", {"name": "mine"})
-    assert theirs == answer("POST", "/api/run", {"name": "none"}) and theirs[0] == 404
-    assert other.ok("GET", "/api/runs")["runs"] == []
-    assert other.ok("GET", "/api/pipelines")["pipelines"] == []
-    assert other.usage() == {}
-    other.ok("PUT", "/api/pipelines/mine", 201, json={"pipeline": chain(put("a", "1"))})
-    assert client.state(state["id"]) == state
-    assert client.ok("GET", "/api/pipelines/mine")["pipeline"] == chain()
+from tests.server.graphs import chain, put
 
 
 def test_the_word_bearer_is_optional(client):

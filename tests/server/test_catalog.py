@@ -1,6 +1,7 @@
 """Plans, validation, saved pipelines and the editor's page."""
 
 import json
+import mimetypes
 import re
 
 import pytest
@@ -26,7 +27,10 @@ def test_a_plan_shows_only_what_it_allows_and_another_can_be_previewed(one_proce
     preview = client.ok("GET", "/api/meta?plan=pro")
     assert (preview["plan"], preview["plan_source"], preview["cycles"]) == ("pro", "query", True)
     assert "Leak" in client.ok("GET", "/api/stages?plan=pro")["stages"]
-    assert "basic" in client.ok("GET", "/api/meta?plan=gold", 400)["error"]
+    assert meta["plans"] == ["pro", "basic"]
+    private = client.ok("GET", "/api/meta?plan=large", 400)
+    assert private == client.ok("GET", "/api/meta?plan=gold", 400)
+    assert private["error"].endswith("the plans are pro, basic")
 
 
 def test_stage_prose_follows_the_language(one_process):
@@ -87,6 +91,16 @@ def test_each_save_is_a_version_that_can_be_run(client):
     client.ok("GET", f"{url}?version=3", 404)
 
 
+def test_if_none_match_does_not_overwrite(client):
+    def save(graph, status):
+        options = {"json": {"pipeline": graph}, "headers": {"If-None-Match": "*"}}
+        client.ok("PUT", "/api/pipelines/once", status, **options)
+
+    save(chain(), 201)
+    save(chain(put("a", "1")), 412)
+    assert client.ok("GET", "/api/pipelines/once")["pipeline"] == chain()
+
+
 def test_of_racing_saves_from_one_version_one_wins(client):
     def save(_):
         options = {"json": {"pipeline": chain()}, "headers": {"If-Match": '"0"'}}
@@ -126,6 +140,16 @@ def test_the_page_gets_a_new_nonce_each_time(tmp_path, browser):
     policy = first.headers["Content-Security-Policy"]
     assert f"'nonce-{nonce}'" in policy and "script-src 'self';" in policy
     assert nonce not in second.text
+
+
+def test_a_script_is_javascript_whatever_the_system_says(tmp_path, browser, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    (tmp_path / "assets").mkdir()
+    (tmp_path / "assets" / "index.js").write_text("")
+    assert browser.get("/assets/index.js").headers["Content-Type"].startswith("text/javascript")
+    for path in ("..%2Fstageflow.db", "%2Fetc%2Fhostname", "%00"):
+        assert browser.get(f"/assets/{path}").status_code == 404
 
 
 def test_without_a_bundle_the_page_says_what_to_do(browser):

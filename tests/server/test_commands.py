@@ -60,7 +60,12 @@ def test_a_mistake_gets_one_line(one_process):
     for words, cause in {
         ("token", "create", "--tenant", "a", "--plan", "gold"): "no plan 'gold'",
         ("token", "create", "--tenant", "(open)", "--plan", "pro"): "--tenant",
+        ("token", "create", "--tenant", "a", "--plan", "pro", "--role", "operator"): "--role",
+        ("token", "create", "--operator", "--tenant", "a"): "--operator",
+        ("token", "create", "--tenant", "planless"): "needs one of",
         ("token", "revoke", "sf_0"): "no such token",
+        ("tenant", "suspend", "nobody"): "no such tenant",
+        ("tenant", "set", "a", "--plan", "pro", "--metadata", "[]"): "a JSON object",
         ("usage", "--month", "May"): "--month",
         ("serve", "--port", port): "already in use",
     }.items():

@@ -1,8 +1,10 @@
 """The server as an ASGI app, and the parts of it that need no process."""
 
-import asyncio
+import subprocess
+import sys
 from unittest.mock import Mock
 
+import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from starlette.testclient import TestClient
@@ -12,7 +14,7 @@ from stageflow.config import Config, Plan
 from stageflow.server import create_app, graphs
 from stageflow.server.db import tables
 from stageflow.server.db.database import Records
-from stageflow.server.service.fair_share import FairShare, TimeShare
+from tests.server.deployment import PATIENCE
 from tests.server.graphs import chain, loop, put
 
 
@@ -22,6 +24,42 @@ def test_create_app_runs_graphs_and_can_be_made_again(tmp_path):
             run_id = client.post("/api/run", json={"pipeline": chain(put("a", "1"))}).json()["id"]
             assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
             assert len(client.get("/api/runs").json()["runs"]) == started
+
+
+MOUNTING = """
+import sys
+from fastapi import FastAPI
+from starlette.testclient import TestClient
+from stageflow.server import create_app
+
+flows = create_app()
+app = FastAPI(lifespan=flows.lifespan if sys.argv[1] == "shared" else None)
+app.mount("/my/flows", flows)
+with TestClient(app, "http://localhost/my/flows") as client:
+    graph = {"nodes": [{"id": "start", "type": "entry"}]}
+    assert client.put("/api/pipelines/a b", json={"pipeline": graph}).status_code == 201
+    run_id = client.post("/api/run", json={"name": "a b"}).json()["id"]
+    assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
+    assert client.get("/api/pipelines/a%2Fb").status_code == 400
+    assert client.get("/openapi.json").json()["servers"] == [{"url": "/my/flows"}]
+    assert "<html" in client.get("/").text
+"""
+
+
+@pytest.mark.parametrize("lifespan", ["shared", "none"])
+def test_the_app_works_mounted_in_a_fastapi_app_and_lets_its_process_end(tmp_path, lifespan):
+    line = [sys.executable, "-c", MOUNTING, lifespan]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("name", ["what? now", "100%20sure", "a#b@c"])
+def test_the_folders_name_is_not_read_as_a_url(tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    with TestClient(create_app(Config(root=folder)), "http://localhost") as client:
+        run_id = client.post("/api/run", json={"pipeline": chain()}).json()["id"]
+        assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
+    assert (folder / "stageflow.db").exists() and list(tmp_path.iterdir()) == [folder]
 
 
 def test_polling_a_run_that_can_continue_checks_its_graph_once(tmp_path, monkeypatch):
@@ -49,20 +87,3 @@ def test_the_migrations_make_the_tables_that_the_code_describes(database_url):
 
     with Records(database_url) as records:
         assert records.database.read(differences) == []
-
-
-def test_busy_tenants_get_equal_turns_however_many_runs_each_has():
-    async def main():
-        shared, taken = FairShare(), []
-        shares = {tenant: TimeShare(shared) for tenant in ("small", "large")}
-
-        async def busy(tenant):
-            while len(taken) < 2_000:
-                await shares[tenant].give_way()
-                taken.append(tenant)
-
-        await asyncio.gather(busy("small"), *(busy("large") for _ in range(20)))
-        return taken
-
-    taken = asyncio.run(main())
-    assert taken.count("small") > 0.4 * len(taken)

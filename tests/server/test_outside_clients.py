@@ -1,6 +1,7 @@
 """Clients that we did not write, each installed in an environment of its own."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -71,6 +72,29 @@ def test_stageflow_mcp_validates_runs_and_stops_graphs(server):
         client.until(endless, node="n1")
         assert tool("stop_run", run_id=endless)["status"] == "stopped"
     assert client.ok("GET", "/api/runs?status=running")["runs"] == []
+
+
+def test_a_generated_client_has_every_route_and_works(one_process, tmp_path):
+    client = one_process.client()
+    (tmp_path / "openapi.json").write_text(text := client.get("/openapi.json").text)
+    # Python reads these classes as Unicode, and JavaScript as ASCII.
+    assert not re.findall(r'"pattern":"[^"]*\\\\[wWdDsSb]', text)
+    generator = installed("openapi-python-client==0.29.1", "openapi-python-client")
+    (tmp_path / "plain.yaml").write_text("post_hooks: []")
+    line = [generator, "generate", "--path", "openapi.json", "--meta", "none", "--fail-on-warning"]
+    options = {"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 300}
+    done = subprocess.run([*line, "--config", "plain.yaml", "--output-path", "made"], **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(list(tmp_path.glob("made/api/default/[a-z]*.py"))) == len(ROUTES)
+    script = (
+        "from made import AuthenticatedClient\n"
+        "from made.api.default import start_run\n"
+        "from made.models import RunBody\n"
+        f"client = AuthenticatedClient({one_process.server.url!r}, {client.token!r})\n"
+        f"print(start_run.sync(client=client, body=RunBody(pipeline={chain()!r})).state.plan)"
+    )
+    done = subprocess.run([generator.with_name("python"), "-c", script], **options)
+    assert done.stdout == "pro\n", done.stderr
 
 
 def test_schemathesis_finds_no_500_and_no_answer_outside_the_contract(server, tmp_path):

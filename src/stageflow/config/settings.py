@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from stageflow.config.auth import Auth
 from stageflow.config.errors import ConfigError, near_miss, no_such_plan
@@ -93,5 +94,12 @@ class Config:
 
 def _database_url(location: str, root: Path) -> str:
     """The URL of a database that is given as a URL or as a path from `root`."""
-    location = location.removeprefix("sqlite:///") or "stageflow.db"
-    return location if "://" in location else f"sqlite:///{(root / location).resolve()}"
+    options = ""
+    if location.startswith("sqlite:///"):
+        path, mark, query = location.removeprefix("sqlite:///").partition("?")
+        location, options = unquote(path), mark + query
+    elif "://" in location:
+        return location
+    # Only what a URL would read otherwise, so that the rest stays legible.
+    path = str((root / (location or "stageflow.db")).resolve())
+    return f"sqlite:///{path.replace('%', '%25').replace('?', '%3F')}{options}"

@@ -2,12 +2,15 @@
 
 import json
 from collections import Counter, OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Final, TypeVar
 from weakref import WeakSet
 
 from stageflow import Pipeline, PipelineValidationError, check
+from stageflow.document import StageNode
 from stageflow.exceptions import Problem
+from stageflow.graph.catalog import Catalog
+from stageflow.graph.problems import Report
 from stageflow.runtime.nodes import compiler
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import Account
@@ -91,14 +94,28 @@ async def compiled(account: Account, document: str, plan: ServedPlan) -> Pipelin
     return await _compute(account, document, lambda graph: _compile(graph, plan), may_refuse=False)
 
 
-async def warnings(account: Account, document: str, plan: ServedPlan) -> list[Problem]:
+async def warnings(
+    account: Account, document: str, plan: ServedPlan, unset: Collection[str]
+) -> list[Problem]:
     """The warnings of a document. Raises as `valid` does."""
-    problems = await _compute(
-        account, document, lambda graph: check(graph.pipeline, plan.policy), may_refuse=True
+    found = await _compute(
+        account, document, lambda graph: problems(graph.pipeline, plan, unset), may_refuse=True
     )
-    if errors := [problem for problem in problems if problem.severity == "error"]:
+    if errors := [problem for problem in found if problem.severity == "error"]:
         raise PipelineValidationError(errors)
-    return problems
+    return found
+
+
+def problems(document: Any, plan: ServedPlan, unset: Collection[str]) -> list[Problem]:
+    """What `check` finds, and each stage that needs one of the tenant's `unset` secrets."""
+    report, catalog = Report(), Catalog(plan.policy)
+    for graph in document.root.family() if unset and isinstance(document, Pipeline) else ():
+        for node in graph.of_type(StageNode):
+            spec = catalog[node.stage].spec
+            for name in (name for name in (spec.secrets if spec else ()) if name in unset):
+                text = f"stage '{node.stage}' needs the secret {name}, which is not set"
+                report.warn("missing_secret", graph.locate(node, "stage"), text)
+    return check(document, plan.policy) + report.problems
 
 
 def check_types(pipeline: Pipeline, variables: dict[str, Any]) -> None:

@@ -13,6 +13,8 @@ from stageflow.server.errors import Refusal
 
 STATIC = Path(__file__).parent.parent / "static"
 
+# Windows takes these from its registry, where `.js` is often plain text, which browsers refuse.
+_MEDIA_TYPES: Final = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _POLICY: Final = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-{nonce}';"
     " img-src 'self' data:; font-src 'self'; connect-src 'self';"
@@ -38,6 +40,8 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         # The folder may be missing, and appear while the server runs.
         assets = StaticFiles(directory=STATIC / "assets", check_dir=False)
         response = await assets.get_response(path.removeprefix("/assets/"), scope)
+        if media_type := _MEDIA_TYPES.get(Path(path).suffix):
+            response.headers["Content-Type"] = f"{media_type}; charset=utf-8"
     else:
         raise Refusal(404, "not found")
     await response(scope, receive, send)

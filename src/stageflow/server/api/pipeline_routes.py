@@ -60,7 +60,8 @@ async def save_pipeline(
     check_name(name)
     tenant, expected = call.tenant, _expected(if_match, if_none_match)
     document = await call.account.compute(partial(dump, body.pipeline), call.body_size, True)
-    warnings = await graphs.warnings(call.account, document, tenant.plan)
+    unset = call.host.tenant_secrets.names_unset_by(tenant)
+    warnings = await graphs.warnings(call.account, document, tenant.plan, unset)
     saved, is_new = await call.write(
         lambda connection: pipelines.save(connection, tenant.id, name, document, expected)
     )

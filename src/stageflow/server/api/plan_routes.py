@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from msgspec import Meta
 from starlette.responses import Response
 
-from stageflow import Pipeline, capabilities, check, get_stages, pipeline_schema
+from stageflow import Pipeline, capabilities, get_stages, pipeline_schema
 from stageflow.exceptions import StageFlowError
 from stageflow.graph.files import read_json
-from stageflow.server import usage
+from stageflow.server import graphs, usage
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Call, answer
 from stageflow.server.api.routing import Header, Routes
@@ -92,16 +92,16 @@ def _example(file: Path) -> shapes.Example | None:
 async def validate_pipeline(
     call: Call, body: shapes.PipelineBody, plan: Preview = None
 ) -> Response:
-    shown = call.plan(plan)
-    return answer(await call.compute(lambda: dump(_validation(body.pipeline, shown))))
+    shown, unset = call.plan(plan), call.host.tenant_secrets.names_unset_by(call.tenant)
+    return answer(await call.compute(lambda: dump(_validation(body.pipeline, shown, unset))))
 
 
-def _validation(document: Any, plan: ServedPlan) -> dict[str, Any]:
+def _validation(document: Any, plan: ServedPlan, unset: list[str]) -> dict[str, Any]:
     estimate = None
     with suppress(StageFlowError):
         document = Pipeline.from_dict(document)  # once, so that no expression is compiled twice
         estimate = document.estimate(plan.policy).to_dict()
-    found = check(document, plan.policy)
+    found = graphs.problems(document, plan, unset)
     errors = [problem.to_dict() for problem in found if problem.severity == "error"]
     return {
         "valid": not errors,

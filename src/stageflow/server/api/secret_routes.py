@@ -29,8 +29,8 @@ async def list_secrets(call: Call) -> Response:
     if not secrets.names:
         return answer({"names": [], "source": "env"})
     await call.host.directory.refresh()  # another process may have just stored one
-    names = secrets.names_set_by(call.host.directory.get(call.tenant.id) or call.tenant)
-    missing = [name for name in secrets.names if name not in names]
+    tenant = call.host.directory.get(call.tenant.id) or call.tenant
+    names, missing = secrets.names_set_by(tenant), secrets.names_unset_by(tenant)
     return answer({"names": names, "missing": missing, "source": "tenant"})
 
 

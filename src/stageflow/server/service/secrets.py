@@ -30,6 +30,9 @@ class TenantSecrets:
     def names_set_by(self, tenant: TenantRecord) -> list[str]:
         return [name for name in self.names if name in tenant.encrypted_secrets]
 
+    def names_unset_by(self, tenant: TenantRecord) -> list[str]:
+        return [name for name in self.names if name not in tenant.encrypted_secrets]
+
     def of(self, tenant: TenantRecord) -> dict[str, str]:
         """Raises `ConfigError` if no key fits one of them."""
         stored = tenant.encrypted_secrets
