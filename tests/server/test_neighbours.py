@@ -138,7 +138,8 @@ def test_answers_that_nobody_reads_are_counted_on_every_route(server, quiet):
             .get("id")
         )
     )
-    eventually(lambda: not hostile.ok("GET", "/api/runs?status=running")["runs"])
+    (ended,) = eventually(lambda: hostile.ok("GET", "/api/runs?status=finished")["runs"])
+    assert ended["outcome"] == "completed"
     before = megabytes(server, "VmRSS")
     for path in (path for method, path in TENANTS_OWN if method == "GET"):
         with ExitStack() as stack:

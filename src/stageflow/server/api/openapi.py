@@ -39,10 +39,20 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
         "info": {"title": "StageFlow", "version": __version__},
         "paths": paths,
         "components": {
-            "schemas": schemas,
+            "schemas": _without_closed_tuples(schemas),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _without_closed_tuples(schema: Any) -> Any:
+    """Client generators refuse `"items": false`, and `maxItems` says the same."""
+    if isinstance(schema, list):
+        return list(map(_without_closed_tuples, schema))
+    if not isinstance(schema, dict):
+        return schema
+    kept = (item for item in schema.items() if item != ("items", False))
+    return {key: _without_closed_tuples(value) for key, value in kept}
 
 
 def _operation(route: Route, schema_of: dict[type, Any]) -> dict[str, Any]:
