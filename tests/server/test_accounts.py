@@ -116,7 +116,7 @@ async def test_a_thread_is_held_until_it_ends_or_the_plan_grows(busy, quiet):
     await quiet.take_thread()
     await asyncio.sleep(0)
     assert [task.done() for task in waiting] == [True, True, False, False]
-    await asyncio.to_thread(busy.release_thread)
+    busy.release_thread()
     await waiting[2]
     assert not waiting[3].done()
     busy.move_to(replace(PLAN, max_running=3))

@@ -49,7 +49,6 @@ class Account(Share):
         self.memory = Limiter(0)
         self.open_requests = 0
         self._records = records
-        self._loop = asyncio.get_running_loop()
         self._run_bytes = 0
         self._threads = Limiter(0)
         self._computing = asyncio.Lock()
@@ -84,8 +83,7 @@ class Account(Share):
         await self._threads.take()
 
     def release_thread(self) -> None:
-        with suppress(RuntimeError):  # the thread has outlived the loop
-            self._loop.call_soon_threadsafe(self._threads.give_back)
+        self._threads.give_back()
 
     # What a service asks.
 
