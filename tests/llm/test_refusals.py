@@ -6,6 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
+from stageflow import Limits
 from stageflow.llm import ChatStage, LlmAuthError, LlmError, LlmRateLimited, LlmUnavailable
 from stageflow.testing import run_stage
 from tests.support.model_server import (
@@ -16,6 +17,7 @@ from tests.support.model_server import (
     Plain,
     answer,
     ask,
+    chat_session,
     delta,
     event,
     finish,
@@ -151,3 +153,12 @@ def test_only_what_the_configuration_names_is_sent(monkeypatch):
         _, sent = call_at(server, server.url, headers={"X-Team": "ours"})
     assert "ambient" not in str(sent)
     assert (sent["Authorization"], sent["X-Team"]) == (f"Bearer {KEY}", "ours")
+
+
+@pytest.mark.parametrize(("asked", "cap"), [("0.3", None), ("86400", 0.3)])
+def test_a_retry_waits_as_the_provider_asks_within_the_plans_cap(asked, cap):
+    retry = [{"error_equals": ["LlmRateLimited"], "interval_seconds": 0}]
+    with model_server(Plain(429, {}, [("Retry-After", asked)]), answer("a")) as server:
+        session = chat_session(server.services, Limits(max_delay_seconds=cap), retry=retry)
+        assert asyncio.run(asyncio.wait_for(session.run(), 60)).meters["llm_calls"] == 2
+    assert server.times[1] - server.times[0] >= 0.29

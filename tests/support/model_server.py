@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -65,6 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
         server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         server.headers.append(self.headers)
         server.paths.append(self.path)
+        server.times.append(time.monotonic())
         server.clients.add(self.client_address)
         script = server.scripts.pop(0) if len(server.scripts) > 1 else server.scripts[0]
         if isinstance(script, int):
@@ -115,7 +117,7 @@ class ModelServer(ThreadingHTTPServer):
         self.hanging, self.closing = threading.Event(), threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.services = {"model": model_at(self.url)}
-        self.connections = 0
+        self.times, self.connections = [], 0
 
     def verify_request(self, request, client_address):
         self.connections += 1
