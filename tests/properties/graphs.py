@@ -7,6 +7,19 @@ AMOUNTS = (1, 2, 5, 0, 0.1, 0.2, 0.3, 2.5, 1 / 3)
 TEXTS = ("x", "", 'é"\\\n', "привет 🌍", "y" * 40, "z" * 2_100)
 LITERALS = (0, None, True, -2.5, 1e21, [], {}, {"к": [1, {"\t": None}]}, *TEXTS)
 ERRORS = (["*"], ["*"], ["*"], ["ValueError"], ["TimeoutError", "BranchError"], ["Exception"])
+ODD_ARGUMENTS = {
+    "tokens": ("[9000]", "'5'", "true", "null", "-1", "2e4", "0.0/0.0", "1.0/0.0", "9000u", "2u"),
+    "given": ("1.0", "false", "[1]", "null", "{'n': 1}", "3u"),
+    "label": ("['xxxxxxxx']", "'four'", "b'x'", "0", "null", "'я🌍!'"),
+    "mode": ("true", "'slow'", "['fast']", "1", "null"),
+    "rows": (
+        *("[{'n': 1}, {'n': '2'}]", "[{'n': 1, 'tags': ['a', ['b']]}]", "[{}]", "{'n': 1}"),
+        *("[{'n': 1}, {'n': 2}, {'n': 3}]", "[{'n': true}]", "[{'n': 1, 'tags': []}]", "null"),
+    ),
+    "other": ("1", "null", "true"),
+}
+"""Expressions that break the spec of the scripted stages, and a few that only just fit it."""
+WRONG_OUTPUTS = ({"value": "1"}, {"value": 7}, {"value": True}, {"value": 1, "more": 1})
 KINDS = (
     *["stage"] * 9,
     *["builtin"] * 2,
@@ -47,6 +60,8 @@ class Builder:
         """The share that swallow a cancellation."""
         self.curious = tape.pick(0, 10, 50)
         """The share that ask a person."""
+        self.hostile = tape.pick(0, 0, 10, 40)
+        """The share that are given an odd argument. A third as many give a wrong output."""
         self.kinds = (*KINDS, *[tape.pick("parallel", "map", "wait", "loop", "subpipeline")] * 8)
         self.ids = count()
         self.subpipelines = {}
@@ -113,13 +128,20 @@ class Builder:
         if tape.chance(self.stubborn):
             const["linger"] = tape.pick(0.1, 0.5, 3)
             const["late"] = tape.pick(None, None, 0, 3 if self.greedy else None)
+        variables = {"given": tape.pick("a", "b")}
+        if self.hostile and tape.chance(self.hostile):
+            name = tape.pick(*ODD_ARGUMENTS)
+            for bucket, key in ((const, name), (const, f"{name}.$"), (variables, name)):
+                bucket.pop(key, None)
+            # Behind a variable, or validation would refuse the graph and no run would see it.
+            const[f"{name}.$"] = f"[{tape.pick(*ODD_ARGUMENTS[name])}, 0][vars.a - vars.a]"
         target = tape.pick(*at.numbers)
         outputs = tape.pick({"value": target}, {f"{target}.$": "(output.value + vars.b) % 7"}, {})
         return self.add(
             at,
             "stage",
             stage=stage,
-            arguments={"const": const, "vars": {"given": tape.pick("a", "b")}},
+            arguments={"const": const, "vars": variables},
             outputs=outputs,
             consume=[tape.pick(*at.notes)] if tape.chance(8) else [],
             retry=self.retry(35),
@@ -142,6 +164,8 @@ class Builder:
             extras.append(["sleep", 0.1])
         if tape.chance(self.trouble):
             extras.append([tape.pick("fail", "fail", "hang"), tape.pick(100, 60, 30)])
+        if self.hostile and tape.chance(self.hostile / 3):
+            extras.append(["return", tape.pick(*WRONG_OUTPUTS)])
         for extra in extras:
             script.insert(tape.below(len(script) + 1), extra)
         return script

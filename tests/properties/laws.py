@@ -48,6 +48,13 @@ def retries_are_capped(trace):
         assert not at or int(attempt) <= most, event.path
 
 
+def stages_keep_to_their_specs(trace):
+    """A stage never sees a value outside its spec, and one that gives such a value fails."""
+    assert not trace.faults["stray"], trace.faults["stray"]
+    completed = {event.path for event in trace.of_type("stage_completed")}
+    assert completed.isdisjoint(trace.faults["must fail"]), trace.faults["must fail"]
+
+
 def stops_are_for_cause(trace):
     if trace.ending.status == "budget_exceeded":
         stop = trace.ending.result
@@ -142,6 +149,7 @@ ONE_RUN = (
     overshoot_is_what_was_in_flight,
     gauges_are_hard,
     retries_are_capped,
+    stages_keep_to_their_specs,
     stops_are_for_cause,
     every_attempt_settles_once,
     nothing_starts_after_a_stop,

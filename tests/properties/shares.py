@@ -34,11 +34,14 @@ def _ending(trace):
 def _of_events(trace):
     states = {_BY_EVENT[event.type] for event in trace.of_type(*_BY_EVENT)}
     paths = [event.path.replace("%2F", "") for event in trace.of_type(*ENDS_OF_STAGE)]
+    errors = str([trace.ending, *(e.payload for e in trace.of_type("stage_failed", "try_caught"))])
     facts = {
         "a cycle turned": any("#" in path for path in paths),
         "three blocks deep": any(path.count("/") >= 3 for path in paths),
         "a fractional bill": isinstance(trace.meters.get("tokens"), float),
         "topped up": trace.setting.top_ups and trace.of_type("budget_exceeded"),
+        "an argument refused": "argument '" in errors,
+        "an output refused": "output '" in errors,
         "a stage was not repeatable": any(
             "not repeatable" in event.payload["error"] for event in trace.of_type("stage_failed")
         ),

@@ -14,8 +14,52 @@ TIMEOUT = 2
 HANG = 4
 
 
+def is_row(row):
+    tags = row.get("tags", []) if isinstance(row, dict) else None
+    return isinstance(tags, list) and {*map(type, tags)} <= {str} and type(row.get("n")) is int
+
+
+SPEC = {
+    "script": lambda value: isinstance(value, list),
+    "given": lambda value: type(value) is int,
+    "tokens": lambda value: type(value) in (int, float) and 0 <= value <= 2000,
+    "linger": lambda value: value is None or type(value) in (int, float),
+    "late": lambda value: value is None or type(value) in (int, float),
+    "label": lambda value: type(value) is str and len(value) <= 3,
+    "mode": lambda value: value == "fast" or (value == 1 and value is not True),
+    "rows": lambda value: (
+        value is None or (isinstance(value, list) and len(value) <= 2 and all(map(is_row, value)))
+    ),
+}
+"""The docstring below, said again without the engine's checker."""
+
+
+def strays(arguments):
+    def fits(name):
+        return SPEC.get(name, lambda value: type(value) is bool)(arguments[name])
+
+    return [name for name in arguments if not fits(name)]
+
+
 @register_stage("ProofFree")
 class Scripted(BaseStage):
+    """
+    types:
+      Row: {n: int, "tags?": list<string>}
+    arguments:
+      script: list<list>
+      given: int
+      tokens: {type: number, minimum: 0, maximum: 2000}
+      linger: {type: number, optional: true}
+      late: {type: number, optional: true}
+      label: {type: string, max_length: 3, default: ok}
+      mode: {enum: [fast, 1], default: fast}
+      rows: {type: list<Row>, max_length: 2, optional: true}
+      "*": bool
+    outputs:
+      value: {type: int, maximum: 6}
+    """
+
     timeout = TIMEOUT
 
     def reserved(self):
@@ -24,6 +68,9 @@ class Scripted(BaseStage):
     async def run(self):
         self.witness = self.services["witness"]
         self.attempt = self.witness.begin(self)
+        self.outputs = None
+        for name in strays(self.arguments):
+            self.witness.fault("stray", f"{self.attempt.path} saw {name} in {self.arguments}")
         self.value = dice(self.attempt.path, self.arguments["given"])
         try:
             for action, *details in self.arguments["script"]:
@@ -35,7 +82,7 @@ class Scripted(BaseStage):
             await self.linger(self.arguments["linger"], self.arguments["late"])
         finally:
             self.witness.end(self.attempt)
-        self.set_outputs({"value": self.value % 7})
+        self.set_outputs(self.outputs or {"value": self.value % 7})
 
     async def linger(self, seconds, late):
         self.attempt.lingered = True
@@ -58,6 +105,11 @@ class Scripted(BaseStage):
 
     async def do_overcharge(self, meter, amount):
         self.pay(meter, amount)
+
+    async def do_return(self, outputs):
+        """Outputs that the spec forbids."""
+        self.outputs = outputs
+        self.witness.fault("must fail", self.attempt.path)
 
     async def do_sleep(self, seconds):
         await asyncio.sleep(seconds * self.witness.luck(self.attempt.path))

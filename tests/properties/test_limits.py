@@ -9,12 +9,13 @@ COMMON = (
     *("completed", "failed", "ran out of tokens", "ran out of seconds", "ran out of steps"),
     *("a retry", "a caught error", "a cycle turned", "three blocks deep", "a fractional bill"),
     *("stages side by side", "siblings cancelled", "a stage timed out", "a stage asked"),
-    *("a cancellation swallowed", "a wait timed out", "a pause"),
+    *("a cancellation swallowed", "a wait timed out", "a pause", "an argument refused"),
 )
 RARE = (
     *("stopped", "cancelled", "refused by the policy", "a stage outlives the run"),
     *(f"ran out of {meter}" for meter in ("depth", "frame_bytes", "iterations", "expression_cost")),
     *("a ceiling overshot", "overshot with others in flight", "suspended at a wait"),
+    "an output refused",
 )
 
 

@@ -13,6 +13,8 @@ from stageflow.runtime.core.run import Run
 from stageflow.runtime.replay.journal import StoredJournal
 from stageflow.runtime.replay.records import StoredRun
 from stageflow.runtime.tasks.fanout import Fanout
+from stageflow.stages.fields import Signature
+from stageflow.typesystem import ANY
 from tests.properties import laws, proofs, recovery
 from tests.properties.search import search
 from tests.support.virtual_time import Deadlock
@@ -129,6 +131,16 @@ def resuming_gives_a_fresh_allowance(restore, usage, meters):
     restore(usage, {**meters, "steps": 0})
 
 
+@sabotage(Signature, "type_of", laws.stages_keep_to_their_specs)
+def some_arguments_go_unchecked(type_of, signature, name):
+    return ANY if name in ("label", "rows") else type_of(signature, name)
+
+
+@sabotage(Signature, "type_of", laws.stages_keep_to_their_specs)
+def an_undeclared_output_passes(type_of, signature, name):
+    return type_of(signature, name) or ANY
+
+
 MISTAKES = (TypeError, AttributeError, NameError, LookupError)
 """What a sabotage raises when the engine has changed under it. The run would hide that."""
 
@@ -155,6 +167,8 @@ def hunt(monkeypatch, owner, method, broken, law, experiment):
     calls, trials = install(monkeypatch, owner, method, broken), []
     for module, name in ((laws, "ONE_RUN"), (laws, "FORECASTS"), (proofs, "AFTER_A_CUT")):
         monkeypatch.setattr(module, name, [law] if law in getattr(module, name) else [])
+    for rival in {laws.same_result, laws.same_bill_and_events} - {law}:
+        monkeypatch.setattr(laws, rival.__name__, lambda plain, other: None)
 
     def recorded(trial):
         trials[:] = [trial]
