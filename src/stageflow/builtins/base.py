@@ -1,4 +1,4 @@
-"""What the built-in stages share: their spec as data, and the checking of their arguments."""
+"""What the built-in stages share: their spec as data, and ways to read their arguments."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -9,7 +9,7 @@ from stageflow.exceptions import StageContractError
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import add_stage
 from stageflow.stages.spec import declare
-from stageflow.values import MISSING, FrozenDict, FrozenList, freeze, type_name
+from stageflow.values import FrozenDict, FrozenList, freeze
 
 _Stage = TypeVar("_Stage", bound=type[BaseStage])
 
@@ -32,35 +32,14 @@ class BuiltinStage(BaseStage):
     def refusal(self, reason: str) -> StageContractError:
         return StageContractError(f"{self.stage_name}: {reason}")
 
-    def argument(self, name: str) -> Any:
-        value = self.arguments.get(name, MISSING)
-        if value is MISSING:
-            raise self.refusal(f"argument '{name}' is required")
-        return value
-
-    def typed(self, name: str, kinds: type | tuple[type, ...], wanted: str) -> Any:
-        value = self.argument(name)
-        if not isinstance(value, kinds) or isinstance(value, bool):
-            raise self.refusal(f"'{name}' must be {wanted}, got {type_name(value)}")
-        return value
-
-    def number(self, name: str) -> float:
-        number: float = self.typed(name, (int, float), "a number")
-        return number
-
-    def string(self, name: str) -> str:
-        text: str = self.typed(name, str, "a string")
-        return text
-
-    def sequence(self, name: str, *, nullable: bool = False) -> FrozenList:
-        empty = nullable and self.argument(name) is None
-        items: FrozenList = freeze([] if empty else self.typed(name, list, "a list"))
+    def sequence(self, name: str) -> FrozenList:
+        """A list argument, with null read as an empty one."""
+        items: FrozenList = freeze(self.arguments[name] or [])
         return items
 
     def mapping(self, name: str) -> FrozenDict:
         """An object argument, with null read as an empty one."""
-        empty = self.argument(name) is None
-        entries: FrozenDict = freeze({} if empty else self.typed(name, dict, "an object"))
+        entries: FrozenDict = freeze(self.arguments[name] or {})
         return entries
 
     def others(self, *own: str) -> dict[str, Any]:
@@ -68,7 +47,7 @@ class BuiltinStage(BaseStage):
         return {name: value for name, value in self.arguments.items() if name not in own}
 
     def condition(self) -> cel.Program:
-        source = self.string("condition")
+        source = self.arguments["condition"]
         if len(source) > MAX_CONDITION:
             raise self.refusal(
                 f"'condition' has {len(source):,} characters, and the most is {MAX_CONDITION:,};"

@@ -63,7 +63,7 @@ class MergeDictStage(_DictStage):
 class PickKeysStage(_DictStage):
     async def run(self) -> None:
         source = self.mapping("src")
-        picked = await self.select(source, self.sequence("keys", nullable=True))
+        picked = await self.select(source, self.sequence("keys"))
         weight = await self.weigh(picked)
         self.set_outputs({"result": await self.seal_subset(picked, weight, source)})
 
@@ -78,7 +78,7 @@ class PickKeysStage(_DictStage):
 class DropKeysStage(_DictStage):
     async def run(self) -> None:
         source = self.mapping("src")
-        dropped = await self.select(source, self.sequence("keys", nullable=True))
+        dropped = await self.select(source, self.sequence("keys"))
         weight = self.weight(source) - await self.weigh(dropped)
         rest = source.copy()
         for batch in batches(dropped):

@@ -18,7 +18,7 @@ class _ListStage(ContainerStage):
     category = "builtin.lists"
 
     def give_extended(self, tail: FrozenList) -> None:
-        head = self.sequence("list", nullable=True)
+        head = self.sequence("list")
         self.require_room(self.weight(head) + self.weight(tail), len(head) + len(tail))
         self.set_outputs({"list": concat(head, tail) if head and tail else head or tail})
 
@@ -36,7 +36,7 @@ class _ListStage(ContainerStage):
 )
 class AppendListStage(_ListStage):
     async def run(self) -> None:
-        self.give_extended(freeze([self.argument("value")]))
+        self.give_extended(freeze([self.arguments["value"]]))
 
 
 @builtin(
@@ -103,7 +103,7 @@ class UniqueListStage(_ListStage):
 )
 class PopListStage(_ListStage):
     async def run(self) -> None:
-        items, index = self.sequence("items"), self.typed("index", int, "an int")
+        items, index = self.sequence("items"), self.arguments["index"]
         if not items:
             raise self.refusal("cannot pop from an empty list")
         if not -len(items) <= index < len(items):

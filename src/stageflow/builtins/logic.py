@@ -26,7 +26,7 @@ class AssertStage(BuiltinStage):
 
     async def run(self) -> None:
         if not self.holds(self.condition(), {"vars": self.others("condition", "message")}):
-            raise AssertionError(await printed(self, self.argument("message")))
+            raise AssertionError(await printed(self, self.arguments["message"]))
 
 
 @builtin(
@@ -39,7 +39,7 @@ class FailStage(BuiltinStage):
     category = "builtin.logic"
 
     async def run(self) -> None:
-        raise RuntimeError(await printed(self, self.argument("message")))
+        raise RuntimeError(await printed(self, self.arguments["message"]))
 
 
 @builtin(
@@ -73,7 +73,7 @@ class SleepStage(BuiltinStage):
     pure = False
 
     async def run(self) -> None:
-        seconds = self.number("seconds")
+        seconds = self.arguments["seconds"]
         if seconds != seconds:
             raise self.refusal("'seconds' must be a number, got NaN")
         import asyncio  # here, so that `import stageflow` does not load it

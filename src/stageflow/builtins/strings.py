@@ -30,7 +30,7 @@ class ConcatStage(BuiltinStage):
     category = "builtin.strings"
 
     async def run(self) -> None:
-        parts, separator = self.sequence("parts"), self.string("separator")
+        parts, separator = self.sequence("parts"), self.arguments["separator"]
         text = Text(self)
         for index, part in enumerate(parts):
             if index:
@@ -58,7 +58,7 @@ class TemplateStage(BuiltinStage):
         self._converted: dict[tuple[str, str], str] = {}
         self._converted_length = 0
         text = Text(self)
-        for literal, name, style, conversion in self._parse(self.string("template")):
+        for literal, name, style, conversion in self._parse(self.arguments["template"]):
             await text.write(literal)
             if name is not None:
                 value = await self._convert(name, conversion) if conversion else self._value(name)

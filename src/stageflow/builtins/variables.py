@@ -18,7 +18,7 @@ class SetValueStage(BuiltinStage):
     category = "builtin.vars"
 
     async def run(self) -> None:
-        self.set_outputs({"value": self.argument("value")})
+        self.set_outputs({"value": self.arguments["value"]})
 
 
 @builtin(
@@ -53,7 +53,8 @@ class IncrementStage(BuiltinStage):
     category = "builtin.vars"
 
     async def run(self) -> None:
-        current, delta = self._bounded(self.number("current")), self._bounded(self.number("delta"))
+        current = self._bounded(self.arguments["current"])
+        delta = self._bounded(self.arguments["delta"])
         self.set_outputs({"value": self._bounded(current + delta)})
 
     def _bounded(self, number: float) -> float:
