@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -169,3 +170,11 @@ def test_a_module_first_imported_inside_a_block_keeps_its_stages(tmp_path, monke
         with isolated_stages(late_comer=double):
             assert asyncio.run(run_stage("late_comer")).outputs == {"result": 2}
     assert asyncio.run(run_stage("late_comer")).outputs == {"result": 1}
+
+
+def test_a_stage_that_blocks_the_event_loop_is_named():
+    async def dawdle() -> None:
+        time.sleep(0.15)
+
+    with pytest.warns(RuntimeWarning, match="dawdle blocked the event loop"):
+        asyncio.run(run_stage(dawdle))

@@ -1,6 +1,7 @@
 """For testing stages: run one on the real engine and hold it to its spec, or swap in a double."""
 
 import asyncio
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -100,9 +101,17 @@ async def run_stage(
         reserved = _reserved(cls, arguments, session)
         run = await _play(session, questions, inputs)
 
+    for seconds in session.blocking_stages.values():
+        # A warning, since a loaded machine can hold up any stage.
+        warnings.warn(
+            f"{cls.__name__} blocked the event loop for {seconds:.2f} s;"
+            " await inside it, or write it as a plain def",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     error = run.exception()
     if isinstance(error, StageContractError) and error.field is not None:
-        raise SpecViolation(f"{cls.__name__}:{str(error).partition(':')[2]}")
+        raise SpecViolation(f"{cls.__name__}: {str(error).split(': ', 2)[-1]}")
     if error is not None and not isinstance(error, raises or ()):
         raise error
     if error is None and raises is not None:

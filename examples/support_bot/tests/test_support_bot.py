@@ -5,7 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from stageflow import BaseStage, Context, Pipeline, Session, get_stage, register_stage
+from stageflow import (
+    BaseStage,
+    Context,
+    Pipeline,
+    Session,
+    StageContractError,
+    get_stage,
+    register_stage,
+)
 from stageflow.config import load_config
 from stageflow.testing import isolated_stages, run_stage
 
@@ -64,6 +72,13 @@ def test_a_russian_ticket_is_answered_in_russian_on_the_basic_plan():
     reply = run("rules-only.json", "basic", ticket_id="T-1003").artifacts["reply"]
     assert reply.startswith("Здравствуйте!")
     assert "отправим замену" in reply
+
+
+def test_a_list_cannot_pass_for_a_short_reply():
+    send = {"id": "send", "type": "stage", "stage": "SendReplyStage"}
+    send["arguments"] = {"const": {"ticket_id": "T-1001"}, "vars": ["reply"]}
+    with pytest.raises(StageContractError, match="'reply': expected string, got list"):
+        run(Pipeline.from_dict({"entry": "send", "nodes": [send]}), reply=["x" * 10_000])
 
 
 def test_a_one_reply_plan_never_sends_two():

@@ -62,14 +62,15 @@ class Result:
             path, text = first_problem(error)
         except (PydanticSerializationError, UnicodeDecodeError) as error:
             path, text = [], str(error)
+        where = f"{stage.stage_id}: {stage.stage_name}"
         if self._is_spread and not path:
             refusal = StageContractError(
-                f"{stage.stage_id}: it returned {type_name(returned)}{spell([], text)}"
+                f"{where}: it returned {type_name(returned)}{spell([], text)}"
             )
             refusal.field = "*"
             raise refusal
         name = str(path.pop(0)) if self._is_spread else RESULT
-        raise spec_of(type(stage)).gives.refusal(stage.stage_id, name, spell(path, text))
+        raise spec_of(type(stage)).gives.refusal(where, name, spell(path, text))
 
 
 def _is_record(annotation: Any) -> bool:
