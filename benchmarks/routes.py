@@ -21,10 +21,9 @@ _serials = count()
 
 
 def bill(records, tenant: str, rows: int) -> None:
-    entries = [
-        ("run", ledger.Entry(f"n{n}", "Spend", f"meter{n % 3}", 7, True)) for n in range(rows)
-    ]
-    records.database.write(lambda connection: insert(connection, ledger.additions(tenant, entries)))
+    entry = partial(ledger.Entry, tenant, "run", None)
+    entries = [entry(f"n{n}", "Spend", f"meter{n % 3}", 7, True, time.time()) for n in range(rows)]
+    records.database.write(lambda connection: insert(connection, ledger.additions(entries)))
 
 
 class Tenant:
@@ -161,7 +160,7 @@ def _listing(row, served: Deployment) -> None:
     for size, tenant in tenants.items():
         ended = partial(runs.Run, tenant=tenant.name, plan="orders", status="finished")
         insert(
-            runs.runs, [ended(runs.new_id(), state=runs.State({})).to_row() for _ in range(size)]
+            runs.runs, [ended(runs.new_id(), state=runs.State()).next_row() for _ in range(size)]
         )
         bill(served.records, tenant.name, size)
         save(tenant, "p", size // 10)

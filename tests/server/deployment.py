@@ -86,7 +86,7 @@ class Deployment:
             f"database = {json.dumps(database)}\n{settings}\n{config.read_text()}{plans}"
         )
         lines = ["from stageflow.server.db import events, offers, pipelines"]
-        lines += ["from stageflow.server.worker import chores, liveness, stranded, stretch"]
+        lines += ["from stageflow.server.worker import liveness, segment, timers"]
         lines += ["from stageflow.server.worker import worker"]
         lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]
         (folder / "tuning.py").write_text("\n".join(lines))
@@ -157,10 +157,10 @@ class Deployment:
     def change(self, statement):
         self.records.database.write(lambda connection: connection.execute(sa.text(statement)))
 
-    def unfinished_stretches(self):
-        is_postgres = self.records.database.engine.dialect.name == "postgresql"
-        queue = "dbos.workflow_status" if is_postgres else "workflow_status"
-        return self.rows(f"SELECT workflow_uuid FROM {queue} WHERE status != 'SUCCESS'")
+    def is_at_rest(self):
+        """Whether no run is counted as at work, and nothing is held or left to post."""
+        busy = "working > 0 OR queued > 0 OR leases != '{}' OR held != '{}'"
+        return not self.rows(f"SELECT 1 FROM stageflow_loads WHERE {busy}")
 
     def every_row(self):
         """The whole database, the queue's tables too."""

@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from stageflow.server.db import runs
+from stageflow.server.db.changes import Changes
 from tests.server.deployment import Deployment, eventually
 from tests.server.graphs import chain, each, put, spend, stage, wait
 
@@ -24,7 +25,7 @@ def test_a_timeout_goes_on_under_a_plan_that_the_tenant_still_has(server, client
 
 def test_an_edit_outlasts_a_budget_stop(server):
     client = server.client("monthly")
-    run_id = client.run(chain(wait(), put("b", "vars.a")))["id"]
+    run_id = client.run(chain(wait(), spend(reserve=1), put("b", "vars.a")))["id"]
     client.ok("POST", f"/api/run/{run_id}/vars", json={"set": {"a": 5}})
     client.run(chain(spend(charge=700)))
     client.answer(run_id, "approval", {"ok": True})
@@ -81,12 +82,16 @@ def test_saved_pipelines_have_a_total(tmp_path, database_url):
 
 def test_tenants_take_turns_at_timing_out(deployment):
     def overdue(tenant, deadline):
-        run = runs.Run(runs.new_id(), tenant, "pro", runs.State({}), status="waiting")
-        run.deadline = deadline
-        return run, runs.Source("{}", "{}"), None
+        state = runs.State()
+        return runs.Run(runs.new_id(), tenant, "pro", state, status="waiting", deadline=deadline)
 
-    backlog, late = [overdue("busy", n + 1) for n in range(200)], overdue("small", 1000)
-    database = deployment.records.database
-    database.write(lambda connection: runs.insert(connection, [*backlog, late]))
-    first = database.read(partial(runs.due, plans=["pro"]))[:2]
-    assert set(first) == {backlog[0][0].id, late[0].id}
+    def store(connection):
+        changes = Changes(connection, ["busy", "small"])
+        for run in [*backlog, late]:
+            changes.add(run, runs.Source("{}", "{}"), None)
+        changes.write()
+
+    backlog, late = [overdue("busy", n + 1) for n in range(300)], overdue("small", 1000)
+    deployment.records.database.write(store)
+    first = deployment.records.database.read(runs.due)[:2]
+    assert set(first) == {("busy", backlog[0].id), ("small", late.id)}

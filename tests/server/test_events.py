@@ -35,8 +35,10 @@ def test_a_stream_dropped_after_each_index_rejoins_with_no_gap_or_repeat(client)
         stream.close()
     whole = client.events(run_id)
     assert pieces == whole
-    for index in range(len(whole)):
+    for index in range(len(whole) - 1):
         assert client.events(run_id, headers={"Last-Event-ID": str(index)}) == whole[index + 1 :]
+    last = {"Last-Event-ID": str(len(whole) - 1)}
+    assert client.get(f"/api/run/{run_id}/events", headers=last).status_code == 204
 
 
 def test_events_come_while_the_run_works(server, client):

@@ -25,8 +25,7 @@ def assert_whole(deployment, client, ids):
         assert set(ends.values()) == {1}
         charged = [event["payload"] for event in events if event["type"] == "stage_charged"]
         assert sum(payload["tokens"] for payload in charged) == state["meters"]["tokens"]
-    assert deployment.rows("SELECT * FROM stageflow_holds") == []
-    eventually(lambda: not deployment.unfinished_stretches())
+    eventually(lambda: deployment.is_at_rest())
 
 
 def test_a_killed_workers_runs_go_on_elsewhere_within_30_seconds(deployment):
@@ -225,7 +224,7 @@ def test_a_full_postgres_disk_loses_nothing(tmp_path, postgres_url):
 
 
 def test_a_run_that_kills_its_workers_is_failed_and_billed(tmp_path, sqlite_url):
-    tuning = {"liveness__SILENCE_SECONDS": 2, "stretch__MAX_CRASHES": 1}
+    tuning = {"liveness__SILENCE_SECONDS": 2, "segment__MAX_STRIKES": 1}
     with Deployment(tmp_path, sqlite_url, **tuning) as deployment:
         deployment.split(workers=0)
         client = deployment.client("large")
@@ -241,7 +240,7 @@ def test_a_run_that_kills_its_workers_is_failed_and_billed(tmp_path, sqlite_url)
 
 def test_ended_runs_are_deleted_in_time_and_the_ledger_is_kept(tmp_path, database_url):
     with Deployment(
-        tmp_path, database_url, "retention_days = 0", chores__SWEEP_SECONDS=0.1
+        tmp_path, database_url, "retention_days = 0", timers__SWEEP_SECONDS=0.1
     ) as deployment:
         deployment.serve()
         client = deployment.client("basic")
@@ -249,7 +248,10 @@ def test_ended_runs_are_deleted_in_time_and_the_ledger_is_kept(tmp_path, databas
         graph = chain(spend(reserve=60), spend(reserve=60))
         ended = client.start(graph, vars={"long": "x" * 500})
         eventually(lambda: client.get(f"/api/run/{ended}").status_code == 404)
-        left = [table for table, rows in deployment.every_row().items() if ended in str(rows)]
-        assert [table for table in left if "stageflow" in table] == ["stageflow_ledger"]
+
+        def tables_that_name_it():
+            return [table for table, rows in deployment.every_row().items() if ended in str(rows)]
+
+        eventually(lambda: tables_that_name_it() == ["stageflow_ledger"])
         assert client.usage()["tokens"]["spent"] == 60
         assert client.state(waiting)["status"] == "waiting"

@@ -54,4 +54,3 @@ def test_an_unfinished_run_finishes(old, client, name, stages, tokens):
     assert old.starts(run_id).total() == stages
     assert old.billed(run_id) == pytest.approx(counters(state))
     assert [event["index"] for event in client.events(run_id)] == list(range(state["events"]))
-    assert old.rows("SELECT * FROM stageflow_holds WHERE run_id = :id", id=run_id) == []

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.server.deployment import at_once, counters, eventually
-from tests.server.graphs import chain, each, loop, spend, wait
+from tests.server.graphs import chain, each, loop, put, spend, wait
 
 
 def twenty_at_a_gate(server, then):
@@ -54,7 +54,7 @@ def test_a_reservation_larger_than_the_rest_of_the_month_never_starts(server):
     assert client.run(chain(spend(reserve=100)))["outcome"] == "completed"
 
 
-def test_a_charge_that_crosses_the_month_ends_the_run_and_bars_the_rest(server):
+def test_an_unreserved_charge_that_crosses_the_month_ends_the_run_and_bars_its_stage(server):
     client = server.client("monthly")
     waiting = client.run(chain(wait(), spend()))["id"]
     state = client.run(chain(spend(charge=800, gate=server.gate()[0])))
@@ -62,10 +62,12 @@ def test_a_charge_that_crosses_the_month_ends_the_run_and_bars_the_rest(server):
     assert (client.usage()["tokens"]["spent"], state["can_continue"]) == (800, False)
 
     client.answer(waiting, "approval", {"ok": True})
-    client.control(state["id"], "continue")
+    client.ok("POST", f"/api/run/{state['id']}/control", 409, json={"action": "continue"})
+    assert client.state(state["id"]) == state
     ids = [waiting, client.start(chain(spend()))]
     assert [client.settled(i)["result"]["scope"] for i in [state["id"], *ids]] == ["month"] * 3
     assert not server.starts(*ids)
+    assert client.run(chain(put("free", "true")))["outcome"] == "completed"
     assert server.client("monthly").run(chain(spend(reserve=700)))["outcome"] == "completed"
 
     upgraded = server.client("large", client.tenant)
@@ -99,7 +101,7 @@ def test_a_built_in_counter_can_have_a_quota(server):
     client = server.client("monthly")
     state = client.run(loop(10**6))
     assert (state["result"]["meter"], state["result"]["scope"]) == ("steps", "month")
-    assert client.usage()["steps"]["spent"] == state["meters"]["steps"] == 2001
+    assert client.usage()["steps"]["spent"] == state["meters"]["steps"] == 2000
 
 
 def test_another_months_spend_does_not_count(server):
@@ -122,6 +124,6 @@ def test_usage_prices_the_month(server):
     eventually(lambda: len(server.starts(run_id)) == 2)
     priced = {"price": "0.000002", "cost": "0.000246"}
     tokens = {"meter": "tokens", "spent": 123, "held": 7, "quota": 700, **priced}
-    assert client.usage()["tokens"] == tokens
+    eventually(lambda: client.usage()["tokens"] == tokens)
     assert client.ok("GET", "/api/usage")["total"] == "0.000246"
     client.control(run_id, "stop")

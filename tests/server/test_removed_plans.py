@@ -13,7 +13,7 @@ GONE = "PolicyViolationError: the run's plan 'large' is no longer offered"
 
 
 def test_they_fail_with_the_reason_and_an_exact_bill(tmp_path, database_url):
-    tuning = {"stranded__ABSENCE_SECONDS": 2, "offers__RENEW_SECONDS": 0.1}
+    tuning = {"timers__ABSENCE_SECONDS": 2, "offers__RENEW_SECONDS": 0.1}
     with Deployment(tmp_path, database_url, liveness__SILENCE_SECONDS=2, **tuning) as deployment:
         deployment.serve()
         old, (gate, _) = deployment.client("large"), deployment.gate()
@@ -23,7 +23,7 @@ def test_they_fail_with_the_reason_and_an_exact_bill(tmp_path, database_url):
         moved = mover.run(chain(wait(timeout=3600, on_timeout="end")))["id"]
         mover = deployment.client("pro", mover.tenant)
         # The queue notes the end of a stretch a moment after the run does.
-        eventually(lambda: not deployment.unfinished_stretches())
+        eventually(lambda: deployment.is_at_rest())
         cut_off = old.start(chain(spend(reserve=3), spend(reserve=10, gate=gate)))
         eventually(lambda: len(deployment.starts(cut_off)) == 2)
         deployment.server.kill()
@@ -46,7 +46,7 @@ def test_they_fail_with_the_reason_and_an_exact_bill(tmp_path, database_url):
         assert (client.usage()["tokens"]["spent"], client.usage()["tokens"]["held"]) == (13, 0)
         assert client.answer(asking, "approval", {"ok": True}).status_code == 200
         client.until(asking, outcome="completed", plan="pro")
-        eventually(lambda: not deployment.unfinished_stretches())
+        eventually(lambda: deployment.is_at_rest())
         assert "Traceback" not in deployment.server.output
 
 

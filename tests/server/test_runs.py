@@ -6,13 +6,13 @@ from tests.server.deployment import CANARY, at_once, counters, eventually
 from tests.server.graphs import chain, each, put, spend, stage
 
 
-def test_a_run_is_queued_at_once_and_ends_with_its_result(server, client):
+def test_a_run_is_stored_at_once_and_ends_with_its_result(server, client):
     graph = chain(put("twice", "vars.n * 2"), spend(reserve=9, charge=4), artifacts=["twice"])
     started = client.ok(
         "POST", "/api/run", 201, json={"pipeline": graph, "vars": {"n": 21}, "x": 1}
     )
     first = started["state"]
-    assert (first["status"], first["queued"], first["vars"]) == ("running", True, {"n": 21})
+    assert (first["status"], first["vars"]) == ("running", {"n": 21})
 
     state = client.settled(started["id"])
     assert state.keys() == first.keys()
@@ -148,7 +148,8 @@ def test_runs_past_the_cap_queue_and_then_are_refused(server):
 
 def test_continuing_a_run_needs_room_in_the_queue_too(server):
     client, (gate, open_gate) = server.client("basic"), server.gate()
-    short = client.run(chain(spend(reserve=101)))["id"]
+    short = server.client("monthly", client.tenant).run(chain(spend(reserve=701)))["id"]
+    client = server.client("basic", client.tenant)
     ids = [client.start(chain(spend(gate=gate))) for _ in range(3)]
     client.ok("POST", f"/api/run/{short}/control", 429, json={"action": "continue"})
     open_gate()

@@ -76,7 +76,7 @@ def test_stop_cancels_a_stage_and_settles_it(server):
     client = server.client("monthly")
     run_id = client.start(chain(spend(reserve=40, gate=server.gate()[0])))
     eventually(lambda: server.starts(run_id))
-    assert client.usage()["tokens"]["held"] == 40
+    eventually(lambda: client.usage()["tokens"]["held"] == 40)
     state = client.control(run_id, "stop")
     assert (state["status"], state["meters"]["tokens"]) == ("stopped", 40)
     assert (client.usage()["tokens"]["spent"], client.usage()["tokens"]["held"]) == (40, 0)
@@ -175,22 +175,20 @@ def test_a_waiting_run_holds_no_slot_and_its_answer_outlasts_the_queue(server):
 
 
 def test_a_run_idle_in_the_debugger_is_stopped(tmp_path, sqlite_url):
-    with Deployment(tmp_path, sqlite_url, stretch__IDLE_SECONDS=0.5) as deployment:
+    with Deployment(tmp_path, sqlite_url, segment__IDLE_SECONDS=0.5) as deployment:
         deployment.serve()
         client = deployment.client()
         assert client.run(chain(), mode="step")["status"] == "stopped"
         assert client.run(chain(spend(seconds=2)))["status"] == "finished"
 
 
-def test_a_wide_frame_is_shown_whole_and_is_not_in_the_row_that_each_commit_writes(server, client):
+def test_a_wide_frame_is_shown_whole(client):
     frame = {f"v{n}": n for n in range(500)}
     graph = chain(spend(), {**put("v1", "'new'"), "consume": ["v0"]}, wait(), wait())
     state = client.run(graph, vars=frame)
     run_id, expected = state["id"], {**frame, "v1": "new"}
     del expected["v0"]
     assert state["vars"] == expected
-    ((row,),) = server.rows("SELECT state FROM stageflow_tenant_runs WHERE id = :id", id=run_id)
-    assert "v499" not in row
     client.answer(run_id, "approval", {"ok": True})
     expected["approved"] = True
     assert client.settled(run_id)["vars"] == expected

@@ -2,25 +2,44 @@
 
 import asyncio
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Final, Protocol
 
 from stageflow.config import Config
-from stageflow.server.db import offers
-from stageflow.server.db.database import Records, logger, patiently
-from stageflow.server.db.runs import Run
-from stageflow.server.plans import ServedPlan, served_plans, with_a_plan, withdrawn_plan
+from stageflow.exceptions import CheckpointError
+from stageflow.policy import Policy
+from stageflow.server.commits.batch import Claim, Terms
+from stageflow.server.commits.stream import CommitStream
+from stageflow.server.db import offers, workers
+from stageflow.server.db.database import Records, logger, retry_on_outage
+from stageflow.server.errors import Refusal
+from stageflow.server.plans import ServedPlan, served_plans, with_a_plan
 from stageflow.server.queue import Queue
 from stageflow.server.service.accounts import Accounts
 from stageflow.server.service.directory import Directory, TenantRecord
 from stageflow.server.service.pipelines import SavedPipelines
 from stageflow.server.service.secrets import TenantSecrets
+from stageflow.server.supervision import Heartbeat, Loops
 from stageflow.server.watch import Watch
+
+_TICK_SECONDS: Final = 0.05
+_NO_PLAN: Final = ServedPlan("", Policy(allow_cycles=True), is_offered=False)
+
+
+class Performer(Protocol):
+    """The worker, as those below it know it."""
+
+    def room(self) -> int: ...
+    def begin(self, claim: Claim) -> None: ...
+    def drop_all(self) -> None: ...
 
 
 class Host:
+    commits: CommitStream
+
     def __init__(self, config: Config) -> None:
         self.config = with_a_plan(config)
         config.load_stages()
@@ -34,6 +53,11 @@ class Host:
         self.directory = Directory(self.config, self.plans, self.records)
         self.accounts = Accounts(self.directory, self.records)
         self.pipelines = SavedPipelines()
+        self.loops = Loops()
+        self.heartbeat = Heartbeat(self.records, lambda: self.commits)
+        self.worker: Performer | None = None
+        self.removed_plans: set[str] = set()
+        """Those that tenants are on, and no process has offered for a while."""
         self.refusals = Counter[int]()
         """How many requests have been refused, by status."""
         self.commands_sent = asyncio.Event()
@@ -42,11 +66,26 @@ class Host:
         self.allowed_graphs: OrderedDict[tuple[str, ServedPlan], bool] = OrderedDict()
         """Whether a run's graph is valid on a plan, for the runs that were asked about last."""
 
-    def plan_of(self, run: Run) -> ServedPlan:
-        tenant = self.directory.get(run.tenant)
-        if tenant and tenant.plan.name == run.plan:
-            return tenant.plan
-        return self.plans.get(run.plan) or withdrawn_plan(run.plan)
+    def terms(self, tenant: str) -> Terms:
+        if (record := self.directory.get(tenant)) is None:
+            return Terms(_NO_PLAN, False)
+        plan = record.plan
+        if plan.name in self.removed_plans:  # they are taken only to be billed and failed
+            return Terms(replace(plan, max_running=_NO_PLAN.max_running), True, record.revision)
+        return Terms(plan, plan.is_offered and record.is_active, record.revision)
+
+    def room(self) -> int:
+        return self.worker.room() if self.worker else 0
+
+    def begin(self, claim: Claim) -> None:
+        assert self.worker, "only a process with room takes a run"
+        self.worker.begin(claim)
+
+    def check_health(self) -> None:
+        if failure := self.commits.outage or self.heartbeat.failure:
+            raise CheckpointError(str(failure))
+        if self.loops.is_failing:
+            raise Refusal(503, "a background task keeps failing; see the server's log")
 
     def secrets_of(self, tenant: TenantRecord) -> dict[str, str]:
         """What the stages of a tenant's runs may read: the host's secrets, and its own."""
@@ -56,6 +95,7 @@ class Host:
         """Create or migrate the tables. Blocks."""
         self.records.database.open()
         self.records.database.read(self.tenant_secrets.check_keys)
+        self.queue.migrate()
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -64,15 +104,39 @@ class Host:
         try:
             await self._offer_plans()
             await self.directory.refresh()
-            loops = (self.directory.follow(), self.accounts.shared.measure_lag())
-            async with background(self.watch.poll(), self._keep_offering(), *loops):
-                yield
+            await self._join()
+            loops = self.loops.running(
+                self.watch.poll,
+                self.directory.follow,
+                self.accounts.shared.measure_lag,
+                self._keep_offering,
+                self._keep_commits,
+            )
+            async with self.heartbeat.beating(), loops:
+                try:
+                    yield
+                finally:
+                    await self.commits.close()
         finally:
             self.queue.close()
             self.records.close()
 
+    async def _join(self) -> None:
+        commits = CommitStream(self.records, self.queue, self)
+        await retry_on_outage(self.records.write, partial(workers.join, worker=commits.worker))
+        self.commits = commits
+
+    async def _keep_commits(self) -> None:
+        while not self.commits.superseded.is_set():
+            self.commits.tick()
+            await asyncio.sleep(_TICK_SECONDS)
+        logger.warning("worker %s was taken for dead, and joins again", self.commits.worker)
+        if self.worker:
+            self.worker.drop_all()
+        await self._join()
+
     async def _offer_plans(self) -> None:
-        await patiently(self.records.write, partial(offers.renew, plans=self.plans))
+        await retry_on_outage(self.records.write, partial(offers.renew, plans=self.plans))
 
     async def _keep_offering(self) -> None:
         while True:
@@ -83,22 +147,3 @@ class Host:
         """Tell the requests that wait on a run to give up, so that the process can end."""
         self.is_closing = True
         self.watch.ring_all()
-
-
-@asynccontextmanager
-async def background(*loops: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    """Keep `loops` running for the length of the block."""
-    tasks = [asyncio.create_task(loop) for loop in loops]
-    for task in tasks:
-        task.add_done_callback(_report)
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-
-
-def _report(task: asyncio.Task[None]) -> None:
-    if not task.cancelled() and (error := task.exception()):
-        logger.error("a background task failed", exc_info=error)

@@ -1,9 +1,13 @@
 """The one JSON encoding of everything that the server stores or sends."""
 
 import json
+from collections.abc import Iterable
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
 
 from stageflow.values import to_json
+
+__all__ = ["dump", "join", "quoted"]
 
 # ASCII, because a tenant's text may hold a NUL or half a surrogate pair, which neither Postgres
 # nor UTF-8 can carry.
@@ -17,3 +21,8 @@ def dump(value: Any) -> str:
         return _encode(value)
     except (ValueError, TypeError):  # a NaN or an odd key, for which `default` is not asked
         return _encode(to_json(value))
+
+
+def join(members: Iterable[str]) -> str:
+    """An object of members that are JSON already."""
+    return f"{{{','.join(members)}}}"

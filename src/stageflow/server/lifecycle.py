@@ -1,63 +1,69 @@
-"""How a run's record changes when it closes, and when it goes back into the queue."""
+"""How a run's record changes when a segment closes, and when the run goes back into the queue."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, Final
 
-import sqlalchemy as sa
-
-from stageflow.server.db import runs
+from stageflow.server.db import ledger, runs
 from stageflow.server.db.events import LogWriter
-from stageflow.server.db.runs import Run
-from stageflow.server.plans import ServedPlan
-from stageflow.server.queue import Queue
+from stageflow.server.db.runs import OpenRequest, Run
 
 _LONGEST_ERROR: Final = 10_000
+_WEEK: Final = 7 * 86_400
 
 
 def finish(
     run: Run, log: LogWriter, outcome: str, result: Any, artifacts: Mapping[str, Any]
 ) -> None:
     """Close a run that completed, was stopped or met a limit."""
-    state = run.state
-    _close(run, "stopped" if outcome == "stopped" else "finished", outcome)
-    state.result, state.artifacts = result, dict(artifacts)
-    ending = {"status": run.status, "result": state.result, "artifacts": state.artifacts}
-    log.close_with({**_event("finished", run), "outcome": outcome, **ending}, state.frame or {})
+    state, met_limit = run.state, outcome == "budget_exceeded"
+    _close(run, "stopped" if outcome == "stopped" else "finished", outcome, may_go_on=met_limit)
+    state.result, state.artifacts = log.slot(result), log.slot(artifacts)
+    if met_limit:
+        state.stop = dict(result)
+        if result.get("scope") == "month":
+            run.deadline = ledger.month_ends(time.time()) + _WEEK
+    event = {**_event("finished", run), "outcome": outcome, "status": run.status}
+    more = {"result": state.result, "artifacts": state.artifacts}
+    log.add_event(event, state.frame or {}, None, more)
 
 
-def fail(run: Run, log: LogWriter, error: str) -> None:
-    _close(run, "failed", "failed")
+def fail(run: Run, log: LogWriter, error: str, *, can_retry: bool = False) -> None:
+    _close(run, "failed", "failed", may_go_on=can_retry)
+    run.state.can_retry = can_retry
     run.brief.error = error if len(error) <= _LONGEST_ERROR else error[:_LONGEST_ERROR] + "…"
-    log.close_with({**_event("failed", run), "error": run.brief.error})
+    log.add_event({**_event("failed", run), "error": run.brief.error})
 
 
-def suspend(run: Run, log: LogWriter, requests: list[dict[str, Any]]) -> None:
-    """Close a stretch at the run's open questions."""
-    _close(run, "waiting", "waiting")
-    oldest = requests[0]
-    run.state.requests, run.state.path, run.brief.node = requests, oldest["path"], oldest["node"]
-    run.deadline = min((r["deadline"] for r in requests if r["deadline"]), default=None)
-    asked = {"input": oldest["input"], "deadline": oldest["deadline"]}
-    log.close_with({**_event("waiting", run), **asked})
+def suspend(run: Run, log: LogWriter, requests: list[OpenRequest], due: float | None) -> None:
+    """Close a segment at the run's open questions and sleeps."""
+    _close(run, "waiting", "waiting", may_go_on=True)
+    run.state.requests, run.deadline = requests, due
+    asked: dict[str, Any] = {"input": None, "deadline": due}
+    if requests:
+        oldest = requests[0]
+        run.state.path, run.brief.node = oldest.path, oldest.node
+        asked = {"input": oldest.input, "deadline": oldest.deadline}
+    log.add_event({**_event("waiting", run), **asked})
 
 
-def requeue(connection: sa.Connection, queue: Queue, run: Run, plan: ServedPlan) -> None:
-    """Start the next stretch of a run that is waiting or met a limit. Its row is locked."""
-    run.status, run.deadline, run.plan = "running", None, plan.name
-    run.stretch += 1
-    run.brief.outcome = run.state.result = None
-    run.state.limits = plan.flat_limits
-    runs.store(connection, runs.next_revision(run))
-    queue.put(connection, run)
+def requeue(run: Run, delay: float = 0) -> None:
+    """Put a run at the end of its tenant's line."""
+    run.status, run.outcome, run.worker, run.deadline = "running", None, None, time.time() + delay
+    state = run.state
+    state.result, state.stop, run.brief.error = "null", None, None
+    state.held = state.can_retry = state.is_on_trial = False
 
 
-def _close(run: Run, status: runs.Status, outcome: str) -> None:
-    run.status, run.brief.outcome = status, outcome
+def _close(run: Run, status: runs.Status, outcome: str, may_go_on: bool) -> None:
+    run.status, run.outcome = status, outcome
     run.worker = run.deadline = None
     state = run.state
-    state.held, state.crashes, state.requests = False, 0, []
-    if outcome not in ("waiting", "budget_exceeded"):  # it can never go on
-        state.edits, state.drops, state.has_journal = {}, {}, False
+    state.requests, state.holds, state.stuck_since, state.damage = [], {}, None, None
+    state.held = state.is_on_trial = False
+    state.crashes = state.strikes = 0
+    if not may_go_on:
+        state.edits, state.journal_bytes = {}, 0
 
 
 def _event(kind: str, run: Run) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from stageflow.policy import Policy
 DEFAULT_COUNTERS: Final = {"seconds": 300, "steps": 100_000}
 DEFAULT_GAUGES: Final = {"concurrency": 16, "frame_bytes": 4_000_000, "expression_cost": 200_000}
 JOURNAL_BYTES: Final = "journal_bytes"
+STORED_BYTES: Final = "stored_bytes"
 
 OPEN_TENANT: Final = "(open)"
 """Whoever calls an open server without a token. No token can be made for this name."""

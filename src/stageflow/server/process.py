@@ -6,8 +6,9 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from typing import Any
 
 import uvicorn
 
@@ -16,6 +17,13 @@ from stageflow.server.api.app import App
 from stageflow.server.host import Host
 from stageflow.server.loopback import is_loopback
 from stageflow.server.worker.worker import Worker
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    import resource
+
+    from uvloop import new_event_loop
 
 
 def serve(
@@ -54,7 +62,7 @@ def serve(
     # uvicorn raises the signal again when it is done, and a clean end is not a failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
     with suppress(KeyboardInterrupt):
-        _Server(settings, host, announce).run([listener])
+        _run(_Server(settings, host, announce).serve([listener]))
 
 
 def work(config: Config, say: Callable[[str], None]) -> None:
@@ -63,15 +71,26 @@ def work(config: Config, say: Callable[[str], None]) -> None:
     _prepare(host)
 
     async def until_signalled() -> None:
-        signalled, worker = asyncio.Event(), Worker(host)
+        signalled, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-        async with host.opened(), worker.working():
-            say(f"StageFlow worker {worker.id} is taking runs")
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(signalled.set))
+        async with host.opened(), Worker(host).working():
+            say(f"StageFlow worker {host.commits.worker} is taking runs")
             say(f"Database: {host.records.database.backend.name}")
             await signalled.wait()
 
-    asyncio.run(until_signalled())
+    _run(until_signalled())
+
+
+def _run(main: Coroutine[Any, Any, None]) -> None:
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        loop = runner.get_loop()
+        task = loop.create_task(main)
+        while not task.done():
+            # `sys.exit` in a task that a stage spawned leaves the loop, but ends only that task.
+            with suppress(SystemExit):
+                loop.run_until_complete(task)
+        task.result()
 
 
 class _Server(uvicorn.Server):
@@ -112,6 +131,9 @@ def _prepare(host: Host) -> None:
     # A database thread gives up the interpreter at every call, and by default a busy run would
     # keep it for 5 ms each time.
     sys.setswitchinterval(0.0005)
+    if sys.platform == "linux":  # each caller that waits for a run has a connection
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     host.prepare()  # here, so that a wrong database is one line and not a traceback
     gc.freeze()  # or each full collection would walk every imported module, for tens of ms
     gc.set_threshold(5_000, 2, 5)  # the default spends its time on runs that are about to end

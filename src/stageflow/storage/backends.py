@@ -14,6 +14,10 @@ import sqlalchemy as sa
 from stageflow.exceptions import CheckpointError
 from stageflow.extras import require
 
+_SEVERAL_HOSTS = (
+    "a database URL names several hosts as postgresql://user@/name?host=one:5432&host=two:5432"
+)
+
 
 class Unusable(Exception):
     """Why a database cannot serve as a store. `Database` adds which one."""
@@ -28,15 +32,21 @@ class Backend(ABC):
 
     def __init__(self, url: sa.URL, timeout: float, /, **connect_args: Any) -> None:
         self.timeout = timeout
-        self.engine = sa.create_engine(
-            url,
-            connect_args=connect_args,
+        self._url, self._connect_args = url, connect_args
+        self.engine = self.new_engine()
+
+    def new_engine(self) -> sa.Engine:
+        """Another pool of connections that are set up in the same way."""
+        engine = sa.create_engine(
+            self._url,
+            connect_args=self._connect_args,
             hide_parameters=True,
             pool_size=10,
             pool_use_lifo=True,  # the last one used has the statements prepared
-            pool_timeout=timeout,
+            pool_timeout=self.timeout,
         )
-        sa.event.listen(self.engine, "connect", lambda driver, _: self.configure(driver))
+        sa.event.listen(engine, "connect", lambda driver, _: self.configure(driver))
+        return engine
 
     @abstractmethod
     def configure(self, driver: Any) -> None:
@@ -47,8 +57,8 @@ class Backend(ABC):
         """Start a transaction that may read and then write."""
 
     @contextmanager
-    def reading(self, connection: sa.Connection) -> Iterator[None]:
-        """Around queries that need no transaction: each sees what is committed when it starts."""
+    def autocommit(self, connection: sa.Connection) -> Iterator[None]:
+        """Around statements that need no transaction. Each sees what is committed by then."""
         yield
 
     @abstractmethod
@@ -66,6 +76,11 @@ class SQLite(Backend):
     def __init__(self, url: sa.URL, timeout: float) -> None:
         if not url.database or url.database == ":memory:":
             raise CheckpointError("an SQLite store needs a file; for none, use MemoryStore")
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise CheckpointError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and a store needs 3.35; "
+                "install a newer one, or use Postgres"
+            )
         self.name = str(Path(url.database).expanduser().absolute())
         url = url.set(drivername="sqlite", database=self.name)
         super().__init__(url, timeout, timeout=timeout, isolation_level="IMMEDIATE")
@@ -115,10 +130,13 @@ class SQLite(Backend):
 class Postgres(Backend):
     has_one_writer = False
     _SCHEMA_LOCK = int.from_bytes(b"stageflo")
+    _is_pooled = False
 
     def __init__(self, url: sa.URL, timeout: float) -> None:
         if "@" in f"{url.host}{url.database}":
             raise CheckpointError("in a database URL, an @ in the password is written %40")
+        if "," in (url.host or ""):
+            raise CheckpointError(_SEVERAL_HOSTS)
         self.name = sa.URL.create(
             "postgresql", url.username, None, url.host, url.port, url.database
         ).render_as_string()
@@ -135,18 +153,35 @@ class Postgres(Backend):
         super().__init__(url.set(drivername="postgresql+psycopg"), timeout, **options)
 
     def configure(self, driver: Any) -> None:
-        # A process frozen in mid-write loses its locks before those who wait for them give up.
-        driver.execute(
-            f"SET lock_timeout = {ceil(self.timeout * 1000)};"
-            f"SET idle_in_transaction_session_timeout = {ceil(max(self.timeout / 3, 5) * 1000)}"
-        )
+        from psycopg import IsolationLevel
+
+        # Whatever the database's default: a query after a lock must see what its last holder wrote.
+        driver.isolation_level = IsolationLevel.READ_COMMITTED
+        # A pooler answers with a process id of its own. Behind one, the next transaction may get
+        # another session, so none can keep a setting or a prepared statement.
+        (process,) = driver.execute("SELECT pg_backend_pid()").fetchone()
+        self._is_pooled = process != driver.info.backend_pid
+        if self._is_pooled:
+            driver.prepare_threshold = None
+        else:
+            driver.execute(self._settings("SESSION"))
         driver.commit()
 
     def begin_writing(self, connection: sa.Connection) -> None:
         """The driver begins one with the first statement."""
+        if self._is_pooled:
+            connection.exec_driver_sql(self._settings("LOCAL"))
+
+    def _settings(self, scope: str) -> str:
+        # A process frozen in mid-write loses its locks before those who wait for them give up.
+        idle = ceil(max(self.timeout / 3, 5) * 1000)
+        return (
+            f"SET {scope} lock_timeout = {ceil(self.timeout * 1000)};"
+            f"SET {scope} idle_in_transaction_session_timeout = {idle}"
+        )
 
     @contextmanager
-    def reading(self, connection: sa.Connection) -> Iterator[None]:
+    def autocommit(self, connection: sa.Connection) -> Iterator[None]:
         # BEGIN and COMMIT would be two more round trips, and change nothing that a query sees.
         driver: Any = connection.connection.driver_connection
         driver.autocommit = True
@@ -157,10 +192,19 @@ class Postgres(Backend):
                 driver.autocommit = False
 
     def adopt(self, connection: sa.Connection) -> None:
-        """Any database will do: the tables are prefixed, and no setting changes."""
+        """It may be another program's too: the tables are prefixed, and no setting changes."""
+        if connection.scalar(sa.select(sa.func.current_setting("server_encoding"))) == "SQL_ASCII":
+            raise Unusable("its encoding is SQL_ASCII; create the database with ENCODING 'UTF8'")
 
     def lock_schema(self, connection: sa.Connection) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self._SCHEMA_LOCK)))
+        if not connection.scalar(
+            sa.text("SELECT has_schema_privilege(current_schema(), 'CREATE')")
+        ):
+            raise Unusable(
+                "its tables must be created or migrated, and this role has no schema that it may "
+                "create them in; GRANT CREATE ON SCHEMA public to it"
+            )
 
 
 _BACKENDS: dict[str, type[SQLite | Postgres]] = {
@@ -175,6 +219,8 @@ def backend_for(url: str | sa.URL, timeout: float) -> Backend:
         parsed = sa.make_url(url)
         return _BACKENDS[parsed.get_backend_name()](parsed, timeout)
     except (sa.exc.ArgumentError, ValueError, KeyError):
+        if "," in str(url).rpartition("@")[2].partition("/")[0]:
+            raise CheckpointError(_SEVERAL_HOSTS) from None
         # The URL and the parser's complaint may both hold a password.
         raise CheckpointError(
             "a database URL looks like postgresql://user:password@host/name or sqlite:///runs.db"

@@ -49,6 +49,10 @@ class Database:
         """Run `work` in a transaction, which commits unless it raises."""
         return self._run(work, writes=True)
 
+    def execute(self, work: Work[T]) -> T:
+        """Run `work`, whose one statement is safe to repeat, without the cost of a transaction."""
+        return self._run(work, writes=False)
+
     @contextmanager
     def keeping_connection(self) -> Iterator[None]:
         """Let this thread's transactions reuse one connection, to spare each the pool."""
@@ -101,7 +105,7 @@ class Database:
         if writes:
             self.backend.begin_writing(connection)
             return work(connection)
-        with self.backend.reading(connection):
+        with self.backend.autocommit(connection):
             return work(connection)
 
     def _is_current(self) -> bool:

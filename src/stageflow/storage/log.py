@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary, Tail
 from stageflow.storage.backends import Unusable
-from stageflow.storage.statements import Statement
+from stageflow.storage.statements import Insert, Statement, replacing
 from stageflow.storage.tables import entries, runs
 
 # What Postgres can index, held to on SQLite too so that the two behave alike.
@@ -47,25 +47,37 @@ _READ_TAIL = Statement(
 )
 _DELETE_RUN = Statement(runs.delete().where(runs.c.id == sa.bindparam("id")))
 
+ADD_ENTRIES = Insert(entries)
+PUT_SUMMARIES = replacing(runs)
+"""With `ADD_ENTRIES`, for a caller that knows by other means that it owns the runs."""
+
+
+class Damaged(Unusable):
+    """One run's log cannot be read, though the database can."""
+
 
 def append(connection: sa.Connection, commit: Commit) -> bool:
     """Add an entry. Changes nothing, and returns False, unless it is its log's next."""
     if commit.sequence == 0:
         return _add_run(connection, commit)
-    if not _ADD_NEXT_ENTRY.execute(connection, **_to_entry(commit)).rowcount:
+    if not _ADD_NEXT_ENTRY.execute(connection, **entry_row(commit)).rowcount:
         return False
     if commit.checkpoint:
-        _EMPTY_REPLACED.execute(connection, run_id=commit.run_id, sequence=commit.sequence)
+        empty_replaced(connection, commit)
     if commit.summary:
-        _UPDATE_RUN.execute(connection, **_to_row(commit.summary))
+        _UPDATE_RUN.execute(connection, **summary_row(commit.summary))
     return True
+
+
+def empty_replaced(connection: sa.Connection, checkpoint: Commit) -> None:
+    _EMPTY_REPLACED.execute(connection, run_id=checkpoint.run_id, sequence=checkpoint.sequence)
 
 
 def _add_run(connection: sa.Connection, commit: Commit) -> bool:
     assert commit.summary, "a run's first entry comes with its summary"
-    if not _ADD_RUN.execute(connection, **_to_row(commit.summary)).rowcount:
+    if not _ADD_RUN.execute(connection, **summary_row(commit.summary)).rowcount:
         return False
-    _ADD_FIRST_ENTRY.execute(connection, **_to_entry(commit))
+    _ADD_FIRST_ENTRY.execute(connection, **entry_row(commit))
     return True
 
 
@@ -92,7 +104,7 @@ def _rows(query: Statement, connection: sa.Connection, run_id: str) -> list[Any]
 def _checked(run_id: str, rows: list[Any], start: int) -> list[str]:
     for place, (sequence, checksum, data) in enumerate(rows, start):
         if sequence != place or not isinstance(data, str) or checksum != _checksum(data):
-            raise Unusable(f"entry {place} of run {run_id!r} is damaged or missing")
+            raise Damaged(f"entry {place} of run {run_id!r} is damaged or missing")
     return [data for _, _, data in rows]
 
 
@@ -118,12 +130,12 @@ def _checksum(data: str) -> int:
     return crc32(data.encode())
 
 
-def _to_entry(commit: Commit) -> dict[str, Any]:
+def entry_row(commit: Commit) -> dict[str, Any]:
     place = {"run_id": commit.run_id, "sequence": commit.sequence}
     return {**place, "checksum": _checksum(commit.data), "data": commit.data}
 
 
-def _to_row(run: RunSummary) -> dict[str, Any]:
+def summary_row(run: RunSummary) -> dict[str, Any]:
     details = {"meters": dict(run.meters), "node": run.node, "input": run.input}
     return {
         "id": run.id,

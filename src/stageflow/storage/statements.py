@@ -4,8 +4,10 @@ SQLAlchemy spells them for each database, once, and then they go straight to the
 execution costs several times what the driver's does.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
+from operator import itemgetter
 from typing import Any, Final
 
 import msgspec
@@ -14,6 +16,7 @@ import sqlalchemy as sa
 Values = Mapping[str, Any]
 
 _BY_NAME: Final = {"sqlite": "named", "postgresql": "pyformat"}
+_MOST_ROWS: Final = 128
 
 
 class Statement:
@@ -62,27 +65,64 @@ class Insert:
     """Adds rows that give every column but a serial number. `then` is the SQL that follows."""
 
     def __init__(self, table: sa.Table, then: str = "") -> None:
-        names = [column.name for column in table.c if column is not table.autoincrement_column]
-        columns = ", ".join(f'"{name}"' for name in names)
-        head = f"INSERT INTO {table.name} ({columns})"
-        self.one_row = f"{head} VALUES ({', '.join(f':{name}' for name in names)}) {then}"
+        columns = [column for column in table.c if column is not table.autoincrement_column]
+        names = [column.name for column in columns]
+        listed = ", ".join(f'"{name}"' for name in names)
+        self._head, self._then = f"INSERT INTO {table.name} ({listed})", then
+        self._marks = f"({', '.join('?' * len(names))})"
+        self.values_of = itemgetter(*names)
+        shapes, reads = zip(*map(_in_json, columns), strict=True)
         self.from_json = (
-            f"{head} SELECT {columns} FROM json_populate_recordset(NULL::{table.name}, %s) {then}"
+            f"{self._head} SELECT {', '.join(reads)}"
+            f" FROM jsonb_to_recordset(%s) AS given ({', '.join(shapes)}) {then}"
         )
+
+    def of_rows(self, count: int) -> str:
+        return f"{self._head} VALUES {', '.join([self._marks] * count)} {self._then}"
+
+
+def replacing(table: sa.Table, but: Collection[str] = ()) -> Insert:
+    """An `Insert` whose rows overwrite those with the same key, `but` for some columns."""
+    key = [column.name for column in table.primary_key]
+    rest = (column.name for column in table.c if column.name not in (*key, *but))
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in rest)
+    return Insert(table, f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}")
+
+
+def _in_json(column: sa.Column[Any]) -> tuple[str, str]:
+    """How Postgres is to take a column out of JSON, and how to read it then."""
+    name = f'"{column.name}"'
+    if isinstance(column.type, sa.LargeBinary):
+        return f"{name} text", f"decode({name}, 'base64')"
+    return f"{name} {str(column.type).replace('DOUBLE', 'FLOAT')}", name
 
 
 Additions = Mapping[Insert, Sequence[Values]]
 
 
 def insert(connection: sa.Connection, additions: Additions) -> None:
-    """Add rows to any number of tables. Postgres gets one statement, since it is a round trip."""
+    """Add rows to any number of tables, in few statements.
+
+    For Postgres each is a round trip, and for SQLite a wait to get the interpreter back.
+    """
     additions = {statement: rows for statement, rows in additions.items() if rows}
     if connection.dialect.name == "sqlite":
         for statement, rows in additions.items():
-            _execute(connection, statement.one_row, rows)
+            for some in _in_few_lengths(rows):
+                values = list(chain.from_iterable(map(statement.values_of, some)))
+                _execute(connection, statement.of_rows(len(some)), [values])
     elif additions:
         texts = [msgspec.json.encode(rows).decode() for rows in additions.values()]
         _execute(connection, _as_one(*additions), [texts])
+
+
+def _in_few_lengths(rows: Sequence[Values]) -> Iterator[Sequence[Values]]:
+    """A connection compiles and keeps a statement for each length."""
+    start = 0
+    while left := len(rows) - start:
+        length = min(1 << left.bit_length() - 1, _MOST_ROWS)
+        yield rows[start : start + length]
+        start += length
 
 
 @cache

@@ -92,9 +92,9 @@ class SQLStore(Store):
         """Run `work` on a thread, in a transaction of its own that commits unless it raises."""
         return await self._workers.write(work)
 
-    async def shared_transaction(self, work: Work[T]) -> T:
+    async def shared_transaction(self, work: Work[T], *, is_one_statement: bool = False) -> T:
         """The same for brief work, which shares a commit with the appends of that moment."""
-        return await self._workers.write_grouped(work)
+        return await self._workers.write_grouped(work, is_one_statement)
 
     def close(self) -> None:
         """Release the threads and connections. The store opens them again if it is used."""

@@ -38,9 +38,11 @@ class Workers:
             self._pool.submit(write_together, self._database, [write])
         return cast(T, await write.outcome())
 
-    async def write_grouped(self, work: Work[T | CheckpointConflict]) -> T:
+    async def write_grouped(
+        self, work: Work[T | CheckpointConflict], is_one_statement: bool = False
+    ) -> T:
         """Run `work` in one transaction with whatever else is queued."""
-        write = Write(work, shares=True)
+        write = Write(work, shares=True, is_one_statement=is_one_statement)
         self._writer.submit(write)
         return cast(T, await write.outcome())
 

@@ -28,10 +28,11 @@ class Uncancellable(asyncio.Future[Any]):
 class Write:
     """Work on its way to the database. It may return a conflict, to fail without a rollback."""
 
-    def __init__(self, work: Work[Any], *, shares: bool) -> None:
+    def __init__(self, work: Work[Any], *, shares: bool, is_one_statement: bool = False) -> None:
         self.work = work
         self.shares = shares
         """Whether other writes may be in its transaction."""
+        self.is_one_statement = is_one_statement
         self._future = Uncancellable()
 
     async def outcome(self) -> Any:
@@ -64,8 +65,9 @@ def write_together(database: Database, group: list[Write]) -> None:
         at_work = False
         return results
 
+    is_one_statement = len(group) == 1 and group[0].is_one_statement
     try:
-        results = database.write(run_all)
+        results = (database.execute if is_one_statement else database.write)(run_all)
     except BaseException as error:
         # One write's failure is not its neighbours'. Failing to begin or commit is everyone's.
         for write in group:

@@ -22,6 +22,7 @@ routes = Routes()
 @routes.get("/healthz", shapes.Health)
 async def check_health(host: Host) -> Response:
     await host.directory.refresh()  # one query, however many ask
+    host.check_health()
     return answer({"status": "ok"})
 
 

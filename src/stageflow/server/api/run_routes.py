@@ -7,47 +7,85 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from starlette.responses import Response
 
-from stageflow.server.api import admission, shapes, views
+from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Call, PageSize, answer, page
 from stageflow.server.api.routing import Header, Query, Routes
-from stageflow.server.api.steering import steer
 from stageflow.server.api.stream import EventStream
-from stageflow.server.db import runs
+from stageflow.server.db.ledger import storable
+from stageflow.server.db.runs import Filters, Outcome, Status, listing
+from stageflow.server.jsontext import dump
+from stageflow.server.service import runs, starting
+from stageflow.server.service.starting import LARGEST_INT
+from stageflow.server.service.steering import steer
 
 routes = Routes("/api")
+
+Cursor = Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")]
+Moment = Annotated[float | None, Meta(ge=0, le=10**10)]
 
 
 @routes.post("/run", shapes.Started, (201,))
 async def start_run(
     call: Call,
-    body: shapes.RunBody,
+    body: starting.RunBody,
     idempotency_key: Annotated[str | None, Header(), Meta(min_length=1, max_length=200)] = None,
 ) -> Response:
-    state = await admission.start(call, body, idempotency_key)
-    return answer({"id": state["id"], "state": state}, 201)
+    run_id, state = await starting.start(call, body, idempotency_key)
+    return answer(f'{{"id":"{run_id}","state":{state}}}', 201)
 
 
 @routes.get("/runs", shapes.Runs)
 async def list_runs(
     call: Call,
-    status: runs.Status | None = None,
+    status: Status | None = None,
+    outcome: Outcome | None = None,
+    name: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
     limit: PageSize = 50,
-    cursor: Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")] = None,
+    cursor: Cursor = None,
 ) -> Response:
-    rows = await call.query(
-        lambda connection: runs.listing(connection, call.tenant.id, status, cursor, limit + 1)
+    filters = Filters(
+        call.tenant.id, status, outcome, name and storable(name), since, until, cursor
     )
+    rows = await call.query(partial(listing, filters=filters, limit=limit + 1))
+    for row in rows:
+        del row["tenant"]
+    return answer(page("runs", rows, limit, "id"))
+
+
+@routes.get("/admin/runs", shapes.TenantsRuns)
+async def list_all_runs(
+    call: Call,
+    tenant: str | None = None,
+    status: Status | None = None,
+    outcome: Outcome | None = None,
+    name: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: PageSize = 50,
+    cursor: Cursor = None,
+) -> Response:
+    tenant, name = tenant and storable(tenant), name and storable(name)
+    filters = Filters(tenant, status, outcome, name, since, until, cursor)
+    rows = await call.query(partial(listing, filters=filters, limit=limit + 1))
     return answer(page("runs", rows, limit, "id"))
 
 
 @routes.get("/run/{id}", shapes.RunState)
 async def get_run(call: Call, id: str) -> Response:
-    return answer(await views.current_state(call, id))
+    return answer(await runs.current_state(call, id))
+
+
+@routes.delete("/run/{id}")
+async def delete_run(call: Call, id: str) -> Response:
+    await runs.delete(call, id)
+    return Response(status_code=204)
 
 
 @routes.get("/run/{id}/pipeline", shapes.RunSource)
 async def get_run_pipeline(call: Call, id: str) -> Response:
-    source = await call.query(partial(views.own_source, caller=call.tenant, run_id=id))
+    source = await call.query(partial(runs.own_source, tenant=call.tenant.id, run_id=id))
     return answer(f'{{"pipeline":{source.pipeline},"vars":{source.vars}}}')
 
 
@@ -55,11 +93,20 @@ async def get_run_pipeline(call: Call, id: str) -> Response:
 async def stream_events(
     call: Call,
     id: str,
-    first: Annotated[int, Query("from"), Meta(ge=0, le=shapes.LARGEST_INT)] = 0,
+    first: Annotated[int, Query("from"), Meta(ge=0, le=LARGEST_INT)] = 0,
     frames: Literal["whole", "delta"] = "whole",
-    last_event_id: Annotated[int | None, Header(), Meta(ge=0, le=shapes.LARGEST_INT)] = None,
+    last_event_id: Annotated[int | None, Header(), Meta(ge=0, le=LARGEST_INT)] = None,
 ) -> Response:
-    await call.query(partial(views.own_run, caller=call.tenant, run_id=id))
+    live = call.host.watch.live.get(id)
+    if not (live and live.run.tenant == call.tenant.id):
+        run = await call.query(partial(runs.own_run, tenant=call.tenant.id, run_id=id))
+        # A browser reconnects to a stream that has ended, until it gets this.
+        if (
+            last_event_id is not None
+            and run.status != "running"
+            and last_event_id >= run.events - 1
+        ):
+            return Response(status_code=204)
     first = first if last_event_id is None else last_event_id + 1
     return EventStream(call, id, first, frames == "delta")
 
@@ -72,17 +119,21 @@ async def control_run(call: Call, id: str, body: shapes.ControlBody) -> Response
 
 @routes.post("/run/{id}/vars", shapes.RunState)
 async def edit_variables(call: Call, id: str, body: shapes.VarsBody) -> Response:
-    values = body.values or {}
-    await call.compute(partial(admission.check_variables, values))
-    return await _steered(call, id, "vars", {"set": values, "drop": body.drop or []})
+    edits = await call.compute(partial(_as_json, body.values or {}))
+    return await _steered(call, id, "vars", {"edits": edits | dict.fromkeys(body.drop or ())})
 
 
 @routes.post("/run/{id}/input", shapes.RunState)
 async def answer_request(call: Call, id: str, body: shapes.InputBody) -> Response:
     # In a list, since its event holds it one level down.
-    await call.compute(partial(admission.check_variables, {"payload": [body.payload]}))
-    given = {"type": body.type, "payload": body.payload, "request_id": body.request_id}
-    return await _steered(call, id, "input", {**given, "at": time.time()})
+    payload = (await call.compute(partial(_as_json, {"payload": [body.payload]})))["payload"][1:-1]
+    given = {"type": body.type, "payload": payload, "request_id": body.request_id}
+    return await _steered(call, id, "input", {**given, "at": time.time(), "by": call.actor})
+
+
+def _as_json(values: dict[str, Any]) -> dict[str, str]:
+    starting.check_variables(values)
+    return {name: dump(value) for name, value in values.items()}
 
 
 async def _steered(call: Call, run_id: str, action: str, given: dict[str, Any]) -> Response:

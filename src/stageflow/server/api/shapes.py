@@ -5,44 +5,19 @@ from typing import Annotated, Any, Literal, TypedDict
 from msgspec import Meta, Struct, field
 
 from stageflow.server.db.runs import Status
+from stageflow.server.service.starting import LARGEST_INT, Delay, Document, NodeIds
+from stageflow.server.service.steering import MAX_EDITS
 
-LARGEST_INT = 2**31 - 1
-MAX_EDITS = 1000
-"""The most variables that may change before one node: they are applied without a pause."""
-
-Name = Annotated[str, Meta(min_length=1, max_length=100)]
-Delay = Annotated[float, Meta(ge=0, le=10)]
-NodeIds = Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=1000)]
 Object = dict[str, Any]
 Meters = dict[str, float]
-
-
-_HELLO = {"nodes": [{"id": "start", "type": "entry", "variables": {"greeting": "Hello"}}]}
-Document = Annotated[Any, Meta(description="A pipeline: see /api/schema", examples=[_HELLO])]
 
 
 class PipelineBody(Struct):
     pipeline: Document
 
 
-class SecretNames(Struct):
-    names: list[str] = []
-
-
-class RunBody(Struct):
-    pipeline: Document = None
-    name: Name | None = None
-    version: Annotated[int, Meta(ge=1, le=LARGEST_INT)] | None = None
-    vars: Object | None = None
-    mode: Literal["run", "step"] | None = None
-    delay: Delay | None = None
-    breakpoints: NodeIds = []
-    plan: str | None = None
-    secrets: SecretNames | None = None
-
-
 class ControlBody(Struct):
-    action: Literal["step", "resume", "pause", "stop", "delay", "breakpoints", "continue"]
+    action: Literal["step", "resume", "pause", "stop", "delay", "breakpoints", "continue", "retry"]
     count: Annotated[int, Meta(ge=1, le=LARGEST_INT)] | None = None
     delay: Delay | None = None
     nodes: NodeIds = []
@@ -132,6 +107,8 @@ class OpenRequest(WaitingFor):
     id: str
     path: str
     payload_schema: Any
+    prompt: str | None
+    shown: Object
 
 
 class RunBrief(TypedDict):
@@ -162,7 +139,9 @@ class RunState(RunBrief):
     requests: list[OpenRequest]
     events: int
     limits: Meters
+    due: float | None
     can_continue: bool
+    can_retry: bool
 
 
 class Started(TypedDict):
@@ -177,6 +156,15 @@ class RunSource(TypedDict):
 
 class Runs(TypedDict):
     runs: list[RunBrief]
+    next: str | None
+
+
+class TenantsRun(RunBrief):
+    tenant: str
+
+
+class TenantsRuns(TypedDict):
+    runs: list[TenantsRun]
     next: str | None
 
 

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -17,8 +17,9 @@ class Command(NamedTuple):
     run_id: str
     id: str
     body: dict[str, Any]
+    """A tenant's values are in it as JSON."""
     is_awaited: bool
-    """False for an answer that was accepted while the run had no worker."""
+    """False for one that was accepted while the run had no worker."""
 
 
 class Reply(NamedTuple):
@@ -35,14 +36,18 @@ _OPEN = (
     .order_by(commands.c.position)
 )
 _OPEN_FOR_RUN = Statement(_OPEN.where(_OF_RUN))
-_OPEN_FOR_WORKER = Statement(_OPEN.where(commands.c.worker == sa.bindparam("worker")))
+_OPEN_FOR_WORKER = Statement(
+    _OPEN.with_only_columns(commands.c.run_id, commands.c.id).where(
+        commands.c.worker == sa.bindparam("worker")
+    )
+)
 _WITHDRAW = commands.delete().where(among_ids(commands.c.run_id), _IS_OPEN)
 _WITHDRAW_OPEN = Statement(_WITHDRAW)
 _WITHDRAW_AWAITED = Statement(_WITHDRAW.where(commands.c.worker.is_not(None)))
 
 
 def send(connection: sa.Connection, run: Run, body: dict[str, Any]) -> str:
-    """Leave a command for the worker of `run`, whose row is locked, or else for its next."""
+    """Leave a command for the worker of `run`, whose tenant is locked, or else for its next."""
     last = sa.select(sa.func.max(commands.c.position)).where(_OF_RUN)
     position = (connection.scalar(last, {"run": run.id}) or 0) + 1
     command_id = secrets.token_hex(8)
@@ -52,19 +57,23 @@ def send(connection: sa.Connection, run: Run, body: dict[str, Any]) -> str:
 
 
 def open_for_run(connection: sa.Connection, run_id: str) -> list[Command]:
-    return [_command(*row) for row in _OPEN_FOR_RUN.execute(connection, run=run_id).fetchall()]
+    rows = _OPEN_FOR_RUN.execute(connection, run=run_id).fetchall()
+    return [Command(run, id, json.loads(body), to is not None) for run, id, body, to in rows]
 
 
-def open_for_worker(connection: sa.Connection, worker: str) -> list[Command]:
-    return [
-        _command(*row) for row in _OPEN_FOR_WORKER.execute(connection, worker=worker).fetchall()
-    ]
+def open_for_worker(connection: sa.Connection, worker: str) -> list[tuple[str, str]]:
+    """The run and id of each."""
+    return list(_OPEN_FOR_WORKER.execute(connection, worker=worker).fetchall())
 
 
-def reply(connection: sa.Connection, run_id: str, replies: Mapping[str, Reply]) -> None:
+def reply(connection: sa.Connection, run_id: str, replies: Mapping[str, Reply | None]) -> None:
+    """`None` is for a command that nobody waits for."""
     for command_id, answer in replies.items():
-        change = commands.update().where(_THIS).values(reply=dump(answer), body="{}")
-        connection.execute(change, {"run": run_id, "command": command_id})
+        if answer is None:
+            discard(connection, run_id, command_id)
+        else:
+            change = commands.update().where(_THIS).values(reply=dump(answer), body="{}")
+            connection.execute(change, {"run": run_id, "command": command_id})
 
 
 def outcome(connection: sa.Connection, run_id: str, command_id: str) -> tuple[bool, Reply | None]:
@@ -79,12 +88,8 @@ def discard(connection: sa.Connection, run_id: str, command_id: str) -> None:
 
 
 def withdraw_open(
-    connection: sa.Connection, run_ids: list[str], *, keep_answers: bool = False
+    connection: sa.Connection, run_ids: Collection[str], *, keep_accepted: bool = False
 ) -> None:
     """Drop what a worker leaves undone. Each sender notices, and looks at the run afresh."""
     if run_ids:
-        (_WITHDRAW_AWAITED if keep_answers else _WITHDRAW_OPEN).execute(connection, run_ids)
-
-
-def _command(run_id: str, command_id: str, body: str, worker: str | None) -> Command:
-    return Command(run_id, command_id, json.loads(body), worker is not None)
+        (_WITHDRAW_AWAITED if keep_accepted else _WITHDRAW_OPEN).execute(connection, list(run_ids))

@@ -9,9 +9,9 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError
-from stageflow.server.db.batches import Batches
 from stageflow.storage import Schema, SQLStore
 from stageflow.storage.database import T, Work
+from stageflow.storage.log import Damaged
 from stageflow.storage.statements import Statement
 
 Given = TypeVar("Given")
@@ -19,16 +19,12 @@ Given = TypeVar("Given")
 logger = logging.getLogger("stageflow.server")
 
 _SCHEMA = Schema("stageflow_server_version", Path(__file__).with_name("migrations"))
+_FAULTS_OF_DATA = ("IntegrityError", "DataError", Damaged.__name__)
 _LOCK_TENANT = Statement("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, 0))")
 
 
 class Records(SQLStore):
     schemas = (*SQLStore.schemas, _SCHEMA)
-
-    def __init__(self, url: str) -> None:
-        super().__init__(url)
-        self.batched_reads = Batches(self.query)
-        self.batched_writes = Batches(self.write)
 
     async def write(self, work: Work[T]) -> T:
         """Run `work` in a transaction. After a rollback it may be called again."""
@@ -39,13 +35,21 @@ class Records(SQLStore):
         return await self.transaction(work)
 
 
-async def patiently(attempt: Callable[[Given], Awaitable[T]], work: Given) -> T:
+def is_outage(error: BaseException) -> bool:
+    """Whether waiting can help, as it cannot when the fault is in what was read or written."""
+    kinds = {kind.__name__ for kind in type(error.__cause__).__mro__}  # the same in both drivers
+    return isinstance(error, CheckpointError) and kinds.isdisjoint(_FAULTS_OF_DATA)
+
+
+async def retry_on_outage(attempt: Callable[[Given], Awaitable[T]], work: Given) -> T:
     """Outlast an outage. `work` must be safe to repeat: a commit's reply can be lost."""
     pause = 0.05
     while True:
         try:
             return await attempt(work)
         except CheckpointError as error:
+            if not is_outage(error):
+                raise
             logger.warning("%s; trying again", error)
         await asyncio.sleep(pause)
         pause = min(pause * 2, 2)

@@ -1,14 +1,16 @@
 """A run's event log, stored in proportion to what changed.
 
-The log is lines of JSON, a row for each commit. An event without a frame is the very line that
-clients get. One with a frame is `[event, changed, dropped]`, where `dropped` is null if `changed`
-is the whole frame. A variable is held as a *slot*: its JSON if that is short, or else `#` and the
-hash under which the JSON is stored once for the run.
+The log is lines of JSON, in compressed rows. An event without a frame is the very line that clients
+get. One with a frame is `[event, changed, dropped]`, where `dropped` is null if `changed` is the
+whole frame, and may have a fourth item with more of the event's keys. A tenant's value is held as
+a *slot*: its JSON if that is short, or else `#` and the hash under which the JSON is stored once
+for the run.
 """
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from typing import Any, Final, NamedTuple
 
@@ -17,50 +19,28 @@ import sqlalchemy as sa
 from stageflow.server.db.runs import Run
 from stageflow.server.db.tables import events, values
 from stageflow.server.errors import not_found
-from stageflow.server.jsontext import dump
-from stageflow.storage.statements import Additions, Insert, Statement
+from stageflow.server.jsontext import dump, join, quoted
+from stageflow.storage.statements import Statement, among_ids
 
 MAX_EVENTS: Final = 100_000
 MAX_BYTES: Final = 32_000_000
 _LONGEST_SLOT: Final = 200
-_REMEMBERED_BYTES: Final = 8_000_000
+_REMEMBERED_BYTES: Final = 4_000_000
 _ROWS_PER_READ: Final = 50
+_BYTES_PER_READ: Final = 200_000
 
-_ADD_LINES = Insert(events)
-_ADD_VALUES = Insert(values)
 _READ_LINES = Statement(
-    sa.select(events.c.last, events.c.lines)
+    sa.select(events.c.lines)
     .where(events.c.run_id == sa.bindparam("run_id"), events.c.last >= sa.bindparam("first"))
+    .add_columns(events.c.last)
     .order_by(events.c.last)
     .limit(_ROWS_PER_READ)
 )
 _OF_RUN = values.c.run_id == sa.bindparam("run_id")
-_READ_VALUES = sa.select(values.c.hash, values.c.data).where(
-    _OF_RUN, values.c.hash.in_(sa.bindparam("hashes", expanding=True))
+_READ_VALUES = Statement(
+    sa.select(values.c.hash, values.c.data).where(_OF_RUN, among_ids(values.c.hash))
 )
-
-
-class Batch(NamedTuple):
-    """The part of a log that goes into one transaction."""
-
-    run_id: str
-    last: int
-    lines: list[str]
-    values: dict[str, str]
-
-
-def additions(batches: Sequence[Batch]) -> Additions:
-    lines = [
-        {"run_id": batch.run_id, "last": batch.last, "lines": "\n".join(batch.lines)}
-        for batch in batches
-        if batch.lines
-    ]
-    long_values = [
-        {"run_id": batch.run_id, "hash": slot, "data": data}
-        for batch in batches
-        for slot, data in batch.values.items()
-    ]
-    return {_ADD_LINES: lines, _ADD_VALUES: long_values}
+_HASHES = Statement(sa.select(values.c.hash).where(_OF_RUN))
 
 
 class LogWriter:
@@ -79,61 +59,56 @@ class LogWriter:
     def is_behind(self) -> bool:
         return bool(self._lines)
 
-    def add(
-        self,
-        event: Mapping[str, Any],
-        changed: Mapping[str, Any] | None = None,
-        dropped: list[str] | None = None,
-    ) -> None:
-        """Log an event, and how its frame differs from the last, unless the log is full."""
+    def has_room(self) -> bool:
+        """Whether the log takes another event. The first refusal leaves a marker in it."""
         run = self._run
-        if run.state.log_is_full:
-            return
-        if run.events >= MAX_EVENTS or run.state.log_bytes >= MAX_BYTES:
+        if run.events < MAX_EVENTS and run.state.log_bytes < MAX_BYTES:
+            return not run.state.log_is_full
+        if not run.state.log_is_full:
             limit = f"{MAX_EVENTS} events" if run.events >= MAX_EVENTS else f"{MAX_BYTES} bytes"
-            self.close_with({"type": "events_truncated", "limit": limit})
+            self.add_event({"type": "events_truncated", "limit": limit})
             run.state.log_is_full = True
-            self._remembered.clear()
-        elif changed is None:
-            self._append(dump(self._stamped(event)))
-        else:
-            self._append(dump([self._stamped(event), self.slots(changed), dropped]))
+        return False
 
-    def close_with(self, event: Mapping[str, Any], slots: Mapping[str, str] | None = None) -> None:
-        """Log an event that even a full log takes."""
-        stamped = self._stamped(event)
-        self._append(dump(stamped if slots is None else [stamped, slots, None]))
-
-    def slots(self, frame: Mapping[str, Any]) -> dict[str, str]:
-        return {name: self.slot(value) for name, value in frame.items()}
-
-    def cut(self) -> Batch:
-        batch = Batch(self._run.id, self._run.events - 1, self._lines, self._values)
-        self._lines, self._values = [], {}
-        return batch
-
-    def _stamped(self, event: Mapping[str, Any]) -> dict[str, Any]:
-        return {"index": self._run.events, "timestamp": time.time(), **event}
-
-    def _append(self, line: str) -> None:
+    def add(self, members: str, moment: float, frame: str | None = None) -> None:
+        """Log an event, given as the inside of a JSON object. `frame` is the items after it."""
+        run = self._run
+        line = f'{{"index":{run.events},"timestamp":{moment:.6f},{members}}}'
+        if frame is not None:
+            line = f"[{line},{frame}]"
         self._lines.append(line)
-        self._run.events += 1
-        self._run.state.log_bytes += len(line)
+        run.events += 1
+        run.state.log_bytes += len(line)
 
-    def slot(self, value: Any) -> str:
+    def add_event(self, event: Mapping[str, Any], *frame: Any) -> None:
+        self.add(dump(event)[1:-1], time.time(), dump(frame)[1:-1] if frame else None)
+
+    def cut(self) -> tuple[str, dict[str, str]]:
+        """The lines and the long values that were added since the last cut."""
+        taken = "\n".join(self._lines), self._values
+        self._lines, self._values = [], {}
+        return taken
+
+    def slots(self, frame: Mapping[str, Any], *, keep: bool = True) -> dict[str, str]:
+        return {name: self.slot(value, keep=keep) for name, value in frame.items()}
+
+    def slot(self, value: Any, *, keep: bool = True) -> str:
+        """Without `keep`, nothing is added to the log, and a long value may be its own slot."""
         if remembered := self._remembered.get(id(value)):
             return remembered[1]
         text = dump(value)
-        if len(text) <= _LONGEST_SLOT:
+        if len(text) <= _LONGEST_SLOT or not keep:
             return text
-        slot = text if self._run.state.log_is_full else self._keep(text)
+        slot = self.slot_of_json(text)
         self._remembered_bytes += len(text)
         if self._remembered_bytes > _REMEMBERED_BYTES:
             self._remembered, self._remembered_bytes = {}, len(text)
         self._remembered[id(value)] = value, slot
         return slot
 
-    def _keep(self, text: str) -> str:
+    def slot_of_json(self, text: str) -> str:
+        if len(text) <= _LONGEST_SLOT:
+            return text
         slot = "#" + blake2b(text.encode(), digest_size=16).hexdigest()
         if slot not in self._stored:
             self._stored.add(slot)
@@ -142,46 +117,54 @@ class LogWriter:
         return slot
 
 
-class LogReader:
-    """Turns a stored log into what one client is sent, from index `first`."""
+class Unfilled(NamedTuple):
+    """An event whose JSON lacks only the long values."""
 
-    def __init__(self, run_id: str, first: int, as_deltas: bool) -> None:
-        self._run_id = run_id
+    head: str
+    more: dict[str, str]
+    key: str
+    slots: dict[str, str]
+
+    @property
+    def hashes(self) -> set[str]:
+        return hashes_among([*self.slots.values(), *self.more.values()])
+
+    def fill(self, stored: Mapping[str, str]) -> str:
+        more = "".join(f',"{key}":{stored.get(slot, slot)}' for key, slot in self.more.items())
+        return f'{self.head}{more},"{self.key}":{frame_json(self.slots, stored)}}}'
+
+
+class LogReader:
+    """Turns a log, line by line from its start, into what one client is sent from index `first`."""
+
+    def __init__(self, first: int, as_deltas: bool) -> None:
         self._first = first
         self._as_deltas = as_deltas
         self.position = 0
-        """The next index to read. Frames are rebuilt from the start of the log."""
-        self.is_behind = False
-        """Whether the last `read` may have left some of the log unread."""
         self._frame: dict[str, str] = {}
         self._replaced: dict[str, str | None] = {}
         """The slot that the client has, if any, for each variable that has changed since."""
         self._has_sent = False
-        self._members: dict[str, str] = {}
-        """The frame that the client has, as the pieces of its JSON."""
-        self._values: dict[str, str] = {}
 
-    def read(self, connection: sa.Connection) -> list[Any]:
-        """Some of the lines from `position` on, for `render`."""
-        found = _READ_LINES.execute(connection, run_id=self._run_id, first=self.position).fetchall()
-        self.is_behind = len(found) == _ROWS_PER_READ
-        lines = (line for _, text in found for line in text.split("\n"))
-        parsed = [json.loads(line) if line[0] == "[" else line for line in lines]
-        slots = {slot for line in parsed if type(line) is list for slot in line[1].values()}
-        self._values.update(read_values(connection, self._run_id, slots - self._values.keys()))
-        return parsed
-
-    def render(self, lines: list[Any]) -> Iterator[tuple[int, str | None]]:
-        """Each event's index, and its JSON if the client is to get it."""
-        for line in lines:
-            index = self.position
-            self.position += 1
-            if type(line) is list:
-                self._apply(*line[1:])
-            if index < self._first:
-                yield index, None
-            else:
-                yield index, self._with_frame(line[0]) if type(line) is list else line
+    def read(self, line: str) -> str | Unfilled | None:
+        """The event, if the client is to get it."""
+        self.position += 1
+        if line[0] == "{":
+            return line if self.position > self._first else None
+        event, changed, dropped, *more = json.loads(line)
+        self._apply(changed, dropped)
+        if self.position <= self._first:
+            return None
+        head = dump(event)[:-1]
+        if event["type"] == "finished":
+            return Unfilled(head, more[0] if more else {}, "vars", self._frame)
+        frame, replaced, self._replaced = self._frame, self._replaced, {}
+        is_delta, self._has_sent = self._as_deltas and self._has_sent, True
+        if not is_delta:
+            return Unfilled(head, {}, "vars", frame)
+        moved = [name for name, slot in replaced.items() if frame.get(name) != slot]
+        gone = dump([name for name in moved if name not in frame])
+        return Unfilled(head, {"drop": gone}, "set", {n: frame[n] for n in moved if n in frame})
 
     def _apply(self, changed: dict[str, str], dropped: list[str] | None) -> None:
         frame, replaced = self._frame, self._replaced
@@ -191,48 +174,42 @@ class LogReader:
             replaced.setdefault(name, frame.get(name))
             frame[name] = slot
 
-    def _with_frame(self, event: dict[str, Any]) -> str:
-        head = dump(event)[:-1]
-        if event["type"] == "finished":
-            return f'{head},"vars":{frame_json(self._frame, self._values)}}}'
-        is_delta, self._has_sent = self._as_deltas and self._has_sent, True
-        members, dropped = self._news()
-        if is_delta:
-            return f'{head},"set":{{{",".join(members.values())}}},"drop":{dump(dropped)}}}'
-        self._members |= members
-        for name in dropped:
-            del self._members[name]
-        return f'{head},"vars":{{{",".join(self._members.values())}}}}}'
-
-    def _news(self) -> tuple[dict[str, str], list[str]]:
-        """What was set, as pieces of JSON, and what was dropped, since the last frame sent."""
-        frame, replaced, self._replaced = self._frame, self._replaced, {}
-        moved = [name for name, slot in replaced.items() if frame.get(name) != slot]
-        members = {n: _member(n, frame[n], self._values) for n in moved if n in frame}
-        return members, [name for name in moved if name not in frame]
-
-
-def _member(name: str, slot: str, stored: Mapping[str, str]) -> str:
-    return f"{dump(name)}:{stored.get(slot, slot)}"
-
 
 def frame_json(slots: Mapping[str, str], stored: Mapping[str, str]) -> str:
-    return f"{{{','.join(_member(name, slot, stored) for name, slot in slots.items())}}}"
+    return join(f"{quoted(name)}:{stored.get(slot, slot)}" for name, slot in slots.items())
 
 
-def read_values(connection: sa.Connection, run_id: str, slots: Iterable[str]) -> dict[str, str]:
-    """The JSON behind those of `slots` that are hashes."""
-    hashes = list({slot for slot in slots if slot[0] == "#"})
+def hashes_among(slots: Iterable[str]) -> set[str]:
+    return {slot for slot in slots if slot[0] == "#"}
+
+
+def pack(lines: str) -> bytes:
+    return zlib.compress(lines.encode(), 1)
+
+
+def read_lines(connection: sa.Connection, run_id: str, first: int) -> list[str]:
+    """Some of the lines from index `first` on. None, only if there are no more."""
+    found: list[str] = []
+    size = 0
+    for packed, last in _READ_LINES.execute(connection, run_id=run_id, first=first).fetchall():
+        text = zlib.decompress(packed).decode()
+        found += text.split("\n")[first + len(found) - last - 1 :]
+        if (size := size + len(text)) > _BYTES_PER_READ:
+            break
+    return found
+
+
+def read_values(connection: sa.Connection, run_id: str, hashes: Iterable[str]) -> dict[str, str]:
+    wanted = list(hashes)
     found: dict[str, str] = {}
-    for start in range(0, len(hashes), 1000):
-        wanted = {"run_id": run_id, "hashes": hashes[start : start + 1000]}
-        found.update((row.hash, row.data) for row in connection.execute(_READ_VALUES, wanted))
-    if len(found) < len(hashes):  # it has just been deleted
+    for start in range(0, len(wanted), 512):
+        some = wanted[start : start + 512]
+        found.update(_READ_VALUES.execute(connection, some, run_id=run_id).fetchall())
+    if len(found) < len(wanted):  # it has just been deleted
         raise not_found("run")
     return found
 
 
 def stored_hashes(connection: sa.Connection, run: Run) -> list[str]:
-    if not run.claim:
-        return []
-    return list(connection.scalars(sa.select(values.c.hash).where(_OF_RUN), {"run_id": run.id}))
+    rows = _HASHES.execute(connection, run_id=run.id).fetchall() if run.events else ()
+    return [slot for (slot,) in rows]

@@ -20,6 +20,10 @@ def _run_key() -> sa.Column[str]:
     return sa.Column("run_id", sa.Text, owner, primary_key=True)
 
 
+def _partial(name: str, where: str, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
 runs = sa.Table(
     "stageflow_tenant_runs",
     metadata,
@@ -29,7 +33,6 @@ runs = sa.Table(
     _required("status"),
     sa.Column("worker", sa.Text),
     _required("stretch", sa.Integer),
-    _required("claim", sa.Integer),
     _required("revision", sa.Integer),
     _required("events", sa.Integer),
     sa.Column("deadline", sa.Double),
@@ -39,13 +42,35 @@ runs = sa.Table(
     sa.Column("version", sa.Integer),
     _required("brief"),
     _required("state"),
+    sa.Column("outcome", sa.Text),
+    sa.Column("size", sa.BigInteger, nullable=False, server_default="0"),
     sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
     sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
-    sa.Index("stageflow_tenant_runs_due", "status", "deadline"),
-    sa.Index("stageflow_tenant_runs_queued", "status", "worker", "updated"),
+    _partial("stageflow_tenant_runs_due", "status = 'waiting'", "deadline"),
+    _partial(
+        "stageflow_tenant_runs_queued",
+        "status = 'running' AND worker IS NULL",
+        "tenant",
+        "deadline",
+    ),
+    _partial("stageflow_tenant_runs_owned", "worker IS NOT NULL", "worker"),
 )
 
-# Apart from `runs`, which is rewritten at every commit.
+loads = sa.Table(
+    "stageflow_loads",
+    metadata,
+    _key("tenant"),
+    _required("working", sa.Integer),
+    _required("queued", sa.Integer),
+    _required("waiting", sa.Integer),
+    _required("size", sa.BigInteger),
+    sa.Column("called", sa.Double),
+    _required("leases"),
+    _required("held"),
+    _partial("stageflow_loads_with_a_line", "queued > 0", "tenant"),
+)
+
+# Apart from `runs`, whose rows are rewritten.
 sources = sa.Table(
     "stageflow_sources",
     metadata,
@@ -57,7 +82,11 @@ sources = sa.Table(
 )
 
 events = sa.Table(
-    "stageflow_events", metadata, _run_key(), _key("last", sa.Integer), _required("lines")
+    "stageflow_events",
+    metadata,
+    _run_key(),
+    _key("last", sa.Integer),
+    _required("lines", sa.LargeBinary),
 )
 
 values = sa.Table("stageflow_values", metadata, _run_key(), _key("hash"), _required("data"))
@@ -85,6 +114,10 @@ ledger = sa.Table(
     _required("amount", sa.Double),
     _required("charged", sa.Boolean),
     _required("time", sa.Double),
+    sa.Column("pipeline", sa.Text),
+    # Decimals as text, which both databases keep exactly.
+    sa.Column("price", sa.Text),
+    sa.Column("cost", sa.Text),
     sa.Index("stageflow_ledger_by_tenant", "tenant", "time"),
 )
 
@@ -98,16 +131,8 @@ totals = sa.Table(
     _required("amount", sa.Double),
 )
 
-holds = sa.Table(
-    "stageflow_holds",
-    metadata,
-    _run_key(),
-    _key("claim", sa.Integer),
-    _key("number", sa.Integer),
-    _key("meter"),
-    sa.Column("tenant", sa.Text, nullable=False, index=True),
-    _required("amount", sa.Double),
-)
+# A stage in here needs the meter, though it reserves none of it.
+unreserved = sa.Table("stageflow_unreserved", metadata, _key("stage"), _key("meter"))
 
 pipelines = sa.Table(
     "stageflow_pipelines",
@@ -122,3 +147,11 @@ pipelines = sa.Table(
 offers = sa.Table("stageflow_offers", metadata, _key("plan"), _required("mark"))
 
 workers = sa.Table("stageflow_workers", metadata, _key("id"), sa.Column("beat", sa.BigInteger))
+
+commit_log = sa.Table(
+    "stageflow_commit_log",
+    metadata,
+    sa.Column("worker", sa.Text, sa.ForeignKey(workers.c.id, ondelete="CASCADE"), primary_key=True),
+    _key("number", sa.BigInteger),
+    _required("pages", sa.LargeBinary),
+)

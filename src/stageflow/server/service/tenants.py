@@ -11,7 +11,7 @@ from msgspec import UNSET, Struct, UnsetType
 from stageflow.config import Config, ConfigError
 from stageflow.config.errors import no_such_plan
 from stageflow.server.callers import Role
-from stageflow.server.db import audit, pipelines, runs, tenants, tokens
+from stageflow.server.db import audit, changes, pipelines, tenants, tokens
 from stageflow.server.db.database import Records
 from stageflow.server.db.tenants import Status, TenantRow
 from stageflow.server.errors import Refusal, not_found
@@ -81,7 +81,7 @@ class Tenants:
         """Erase all but the tenant's rows in the ledger. If it is cut short, call it again."""
         await self._records.write(partial(self._begin_deleting, tenant))
         await asyncio.sleep(TRUSTED_SECONDS)  # by then no process takes its requests
-        while not await self._records.transaction(partial(runs.erase_tenant, tenant=tenant)):
+        while not await self._records.transaction(partial(changes.erase_tenant, tenant=tenant)):
             await asyncio.sleep(0.01)  # leaves the database to others between batches
         await self._records.transaction(partial(_finish_deleting, tenant))
 

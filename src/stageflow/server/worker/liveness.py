@@ -1,88 +1,83 @@
-"""Heartbeats, and queueing again the runs of a worker whose heart has stopped."""
+"""Queueing again the runs of a worker whose heartbeat has stopped."""
 
 import asyncio
-import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections import defaultdict
 from functools import partial
-from itertools import count
 from typing import Final
 
-from stageflow.exceptions import CheckpointError
-from stageflow.server.db import workers
-from stageflow.server.db.database import Records, logger
+import sqlalchemy as sa
+
+from stageflow.server import lifecycle
+from stageflow.server.db import commands, loads, pages, runs, workers
+from stageflow.server.db.changes import Changes
+from stageflow.server.db.database import is_outage, logger
 from stageflow.server.host import Host
 from stageflow.server.worker.silence import Silence
 
 SILENCE_SECONDS = 15.0
 """How long a worker's heartbeat may stand still before the others take its runs."""
-_BEAT_SECONDS: Final = 1
 _LOOK_SECONDS: Final = 0.5
-_LOOKS_BETWEEN_AUDITS: Final = 120
 
 
-@asynccontextmanager
-async def heartbeat(records: Records, worker: str) -> AsyncIterator[None]:
-    """Beat from a thread, so that a stage that blocks the event loop does not pass for a crash."""
-    done = threading.Event()
-
-    def beat(number: int | None) -> None:
-        records.database.write(partial(workers.beat, worker=worker, count=number))
-
-    def keep_beating() -> None:
-        for number in count(1):
-            is_last = done.wait(_BEAT_SECONDS)
-            with suppress(CheckpointError):
-                beat(None if is_last else number)
-            if is_last:
-                return
-
-    await asyncio.to_thread(beat, 0)
-    thread = threading.Thread(target=keep_beating, name="stageflow-heartbeat", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        await asyncio.to_thread(thread.join, 5)
-
-
-async def replace_the_dead(host: Host, me: str) -> None:
-    lookout = _Lookout(host, me)
-    for look in count():
+async def replace_the_dead(host: Host) -> None:
+    silence = Silence(SILENCE_SECONDS)
+    while True:
         try:
-            await asyncio.to_thread(lookout.look, audit=look % _LOOKS_BETWEEN_AUDITS == 0)
+            beats = await host.records.query(workers.beats)
+            beats.pop(host.commits.worker, None)
+            # While this one cannot write, the others' silence says nothing of them.
+            silent = silence.among({} if host.heartbeat.failure else beats)
+            left = [worker for worker, beat in beats.items() if beat is None]
+            await asyncio.gather(*(_replace(host, name, beats[name]) for name in {*left, *silent}))
         except Exception as error:
-            logger.warning("cannot check on other workers: %s", str(error).partition("\n")[0])
-            lookout.start_over()
-            await asyncio.sleep(2)
+            if not is_outage(error):
+                raise
+            logger.warning("cannot check on other workers: %s", error)
+            silence = Silence(SILENCE_SECONDS)
         await asyncio.sleep(_LOOK_SECONDS)
 
 
-class _Lookout:
-    def __init__(self, host: Host, me: str) -> None:
-        self._host = host
-        self._me = me
-        self.start_over()
+async def _replace(host: Host, worker: str, beat: int | None) -> None:
+    tenants = await host.records.transaction(partial(take_back, worker=worker, beat=beat))
+    if tenants:
+        logger.info("queued %d runs of worker %s again", len(tenants), worker)
+    for tenant in tenants:
+        host.commits.visit(tenant)
+    await asyncio.to_thread(host.queue.recover, worker)
 
-    def start_over(self) -> None:
-        """Silence counts only while the database can be reached: in an outage all are silent."""
-        self._silence = Silence(SILENCE_SECONDS)
-        self._unlisted: set[str] = set()
 
-    def look(self, audit: bool) -> None:
-        beats = self._host.records.database.read(workers.beats)
-        if audit:  # finds a worker that was given up for dead, took a run, and then did die
-            self._unlisted = self._host.queue.busy_workers() - beats.keys()
-        beats = {**dict.fromkeys(self._unlisted, -1), **beats}
-        beats.pop(self._me, None)
-        left = [worker for worker, beat in beats.items() if beat is None]
-        for worker in {*left, *self._silence.among(beats)}:
-            self._replace(worker)
+def take_back(connection: sa.Connection, worker: str, beat: int | None) -> list[str]:
+    """Post a worker's log, end its leases and queue its runs. Returns the tenant of each run."""
+    if (log := workers.give_up(connection, worker, beat)) is None:
+        return []
+    logged = defaultdict[str, list[pages.Page]](list)
+    for row in log:
+        for page in _decode(worker, row):
+            logged[page.run_id].append(page)
+    orphans = runs.owned_by(connection, worker)
+    tenants = [run.tenant for run in orphans]
+    changes = Changes(connection, {*tenants, *loads.leased_to(connection, worker)})
+    for load in changes.loads.values():
+        load.set_aside(worker, {}, {})
+    has_culprit = any(run.state.is_on_trial for run in orphans)
+    for run in map(changes.track, orphans):
+        unposted = [page for page in logged[run.id] if page.revision > run.revision]
+        for page in unposted:
+            pages.catch_up(run, page)
+        state = run.state
+        state.strikes += state.is_on_trial
+        state.crashes = max(state.crashes + (state.is_on_trial or not has_culprit), 1)
+        lifecycle.requeue(run)
+        run.deadline = run.created  # it has stood in line once
+        changes.save(run, unposted)
+        commands.withdraw_open(connection, [run.id], keep_accepted=True)
+    changes.write()
+    return tenants
 
-    def _replace(self, worker: str) -> None:
-        if recovered := self._host.queue.recover(worker):
-            logger.info("queued %d runs of worker %s again", recovered, worker)
-        else:
-            self._host.records.database.write(partial(workers.forget, worker=worker))
-            self._unlisted.discard(worker)
+
+def _decode(worker: str, row: bytes) -> list[pages.Page]:
+    try:
+        return pages.decode(row)
+    except ValueError:  # its runs will find their journals broken, and the others go on
+        logger.error("a row in the commit log of worker %s is damaged", worker)
+        return []

@@ -1,113 +1,113 @@
 """Turns what a session and its debugger report into the run's log and its place in the graph."""
 
 from collections.abc import Mapping
-from typing import Any, Final
+from time import time
+from typing import Any, Final, NamedTuple
 
-from stageflow import Event
 from stageflow.server.db.events import LogWriter
 from stageflow.server.db.runs import Run
-from stageflow.values import MISSING
+from stageflow.server.jsontext import dump, quoted
 
-_WIDE: Final = 100
-"""A frame of more variables is stored apart, and not with every revision of the run."""
 _LOGGED_REQUESTS: Final = 10
 """Each answer is followed by a list of those still open. In full, the log would be quadratic."""
+_NOTED: Final = frozenset(("stage_failed", "budget_exceeded", "session_suspended"))
+
+
+class _Place(NamedTuple):
+    node: str | None
+    path: str
 
 
 class Recorder:
     def __init__(self, run: Run, log: LogWriter) -> None:
         self._run = run
         self._log = log
-        self._latest: dict[str, Any] = {}
-        """The frame of the last event."""
-        self._astray: dict[str, None] = {}
-        """The variables in which the frame at the run's place may differ from `_latest`."""
-        self._unkept: dict[str, Any] | None = None
-        """What the run's record has yet to be told of the frame at its place."""
-        self._has_kept = False
+        self._session = quoted(run.id)
+        self._slots: dict[str, str] | None = None
+        """The frame of the last event, once there has been one."""
+        self._unlogged: dict[str, Any] = {}
+        """The values in it that a full log did not take."""
+        self._shown: dict[str, str] | None = None
+        """The frame at the node that the debugger holds, which is then the run's place."""
         self._paths: dict[str, str] = {}
-        self._failed: Event | None = None
-        self._crossing: Event | None = None
+        self._failed: _Place | None = None
+        self._crossing: _Place | None = None
         self.crossed_meter: str | None = None
         """Set when a charge crosses the month. The stage that settles that meter next did it."""
 
-    def engine_event(self, event: Event) -> None:
-        if event.type in ("stage_failed", "budget_exceeded"):
-            self._failed = event
-        elif event.type == "stage_charged" and self.crossed_meter in event.payload:
-            self._crossing = self._crossing or event
-        elif event.type == "session_suspended":
-            del event.payload["requests"][_LOGGED_REQUESTS:]
-        if not self._run.state.log_is_full:
+    def engine_event(self, kind: str, origin: Any, payload: Mapping[str, Any]) -> None:
+        node, path = origin.node_id, origin.path
+        if kind in _NOTED:
+            if kind == "session_suspended":
+                payload = {**payload, "requests": payload["requests"][:_LOGGED_REQUESTS]}
+            else:
+                self._failed = _Place(node, path)
+        elif self.crossed_meter and kind == "stage_charged" and self.crossed_meter in payload:
+            self._crossing = self._crossing or _Place(node, path)
+        if self._log.has_room():
+            session = self._session
+            if calls := origin.calls:
+                session = quoted(":".join([self._run.id, *calls]))
+                payload = {**payload, "subpipeline_node": calls[-1]}
             self._log.add(
-                {
-                    "type": event.type,
-                    "node": event.node_id,
-                    "session": event.session_id,
-                    "path": event.path,
-                    "payload": event.payload,
-                    "timestamp": event.timestamp.timestamp(),
-                }
+                f'"type":{quoted(kind)},"node":{"null" if node is None else quoted(node)},'
+                f'"session":{session},"path":{quoted(path)},'
+                f'"payload":{dump(payload) if payload else "{}"}',
+                time(),
             )
 
-    def debugger_event(self, event: dict[str, Any], is_held: bool) -> None:
-        if "path" not in event:
-            self._note_edit(event)
-            self._log.add(event)
-            return
-        changed = event.pop("vars") if "vars" in event else event.pop("set")
-        dropped = event.pop("drop", None)
-        self._paths[event["node"]] = event["path"]
-        self._follow(changed, dropped or [])
+    def frame_event(self, event: dict[str, Any], is_held: bool) -> None:
+        kind, node, path, log = event["type"], event["node"], event["path"], self._log
+        changed, dropped = event["vars"] if "vars" in event else event["set"], event.get("drop")
+        if self._slots is None:
+            self._slots = {}
+        for name in dropped or ():
+            self._slots.pop(name, None)
+            self._unlogged.pop(name, None)
+        if log.has_room():
+            frame = "{},[]"
+            if changed or dropped != []:
+                self._slots |= (slots := log.slots(changed))
+                frame = dump((slots, dropped))[1:-1]
+            node_type = f'"node_type":"{event["node_type"]}",' if "node_type" in event else ""
+            members = f'"type":"{kind}","node":{quoted(node)},{node_type}"path":{quoted(path)}'
+            log.add(members, time(), frame)
+        else:
+            self._unlogged |= changed
+        self._paths[node] = path
         # A sibling that ends must not displace the node that the debugger holds.
-        if not is_held or event["type"] == "paused":
-            self._catch_up()
-            self.point_at(event["node"])
-        self._log.add(event, changed, dropped)
+        if not is_held or kind == "paused":
+            self._shown = self._frame() if is_held else None
+            self._run.brief.node, self._run.state.path = node, path
 
-    def point_at(self, node: str | None) -> None:
-        """Make the last visit of `node` the run's place."""
-        if node is not None:
-            self._run.brief.node, self._run.state.path = node, self._paths.get(node)
+    def edit_event(self, event: dict[str, Any]) -> None:
+        kind, name = event["type"], event["name"]
+        text = self._run.state.edits.pop(name, None)
+        if kind != "var_rejected" and self._slots is not None:
+            self._shown = self._shown or self._frame()
+            self._shown.pop(name, None)
+            if text is not None:
+                self._shown[name] = self._log.slot(event["value"])
+        if self._log.has_room():
+            self._log.add_event(event)
 
     def blame(self, node: str | None) -> None:
         """Make the visit that cut the run short its place. Other passes may have come later."""
-        self.point_at(node)
-        visit = self._crossing or self._failed
-        if visit and (visit is self._crossing or (node and visit.node_id == node)):
-            self._run.brief.node, self._run.state.path = visit.node_id, visit.path
+        place = _Place(node, self._paths.get(node, "")) if node is not None else None
+        if self._crossing or (node and self._failed and self._failed.node == node):
+            place = self._crossing or self._failed
+        if place:
+            self._run.brief.node, self._run.state.path = place.node, place.path or None
 
     def keep_frame(self, frame: Mapping[str, Any] | None = None) -> None:
-        """Put `frame`, or else the latest one reported, in the run's record."""
-        state = self._run.state
+        """Put `frame`, or else the one at the run's place, in the run's record."""
         if frame is not None:
-            state.frame, state.frame_base, self._unkept = self._log.slots(frame), None, None
-        elif self._unkept is not None:
-            unkept, self._unkept = self._unkept, {}
-            slots = {k: "" if v is MISSING else self._log.slot(v) for k, v in unkept.items()}
-            if self._has_kept and state.frame is not None:
-                state.frame |= slots
-            elif len(slots) > _WIDE:
-                state.frame, state.frame_base = {}, self._log.slot(slots)
-            else:
-                state.frame, state.frame_base = slots, None
-            self._has_kept = True
+            self._run.state.frame = self._log.slots(frame)
+        elif self._slots is not None:
+            self._run.state.frame = self._frame() if self._shown is None else self._shown
 
-    def _follow(self, changed: dict[str, Any], dropped: list[str]) -> None:
-        self._latest |= changed
-        for name in dropped:
-            del self._latest[name]
-        self._astray |= dict.fromkeys([*changed, *dropped])
-
-    def _catch_up(self) -> None:
-        self._unkept = unkept = self._unkept or {}
-        for name in self._astray:
-            unkept[name] = self._latest.get(name, MISSING)
-        self._astray.clear()
-
-    def _note_edit(self, event: dict[str, Any]) -> None:
-        state, name = self._run.state, event["name"]
-        state.edits.pop(name, None)
-        state.drops.pop(name, None)
-        if event["type"] != "var_rejected" and self._unkept is not None:
-            self._unkept[name], self._astray[name] = event.get("value", MISSING), None
+    def _frame(self) -> dict[str, str]:
+        assert self._slots is not None
+        self._slots |= self._log.slots(self._unlogged, keep=False)
+        self._unlogged.clear()
+        return dict(self._slots)

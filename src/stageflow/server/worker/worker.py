@@ -1,41 +1,48 @@
-"""Takes stretches from the queue, and hands them back when the process ends."""
+"""Performs the segments that its process takes, and hands them back when the process ends."""
 
 import asyncio
 import contextvars
-import os
-import secrets
-import socket
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Final
+from heapq import nsmallest
+from itertools import count
+from typing import Final
 
 import sqlalchemy as sa
 
-from stageflow.server.db import commands, runs
-from stageflow.server.db.database import logger, patiently
-from stageflow.server.db.runs import Superseded
-from stageflow.server.host import Host, background
+from stageflow.server.commits.batch import Claim, Superseded, is_awaited
+from stageflow.server.db import commands, loads
+from stageflow.server.db.database import logger, retry_on_outage
+from stageflow.server.host import Host
 from stageflow.server.watch import POLL_SECONDS, heard
-from stageflow.server.worker import chores, liveness, stranded
-from stageflow.server.worker.stretch import Claim, Stretch, claim
+from stageflow.server.worker import liveness, timers
+from stageflow.server.worker.segment import Segment
 
-GRACE_SECONDS: Final = 10
+GRACE_SECONDS = 10.0
 """How long stages in flight get to finish when the process is asked to end."""
+MOST_SEGMENTS = 2_000
 _THREADS: Final = 128
-_FRESH_SECONDS: Final = 0.3
+_TICK_SECONDS: Final = 0.025
+_TICKS_BETWEEN_CLOCKS: Final = 16
+_POSTED_EACH_TICK: Final = 2
+_POST_SECONDS: Final = 3.0
+"""A worker with few runs posts each at every tick. A busy one lets most end first."""
+_LOOKS_BETWEEN_SWEEPS: Final = 12
+_TRIAL_SECONDS: Final = 5.0
 
 
 class Worker:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
-        self._stretches: dict[Stretch, str] = {}
-        self._performing: set[asyncio.Task[None]] = set()
-        self._parked: set[asyncio.Future[Any]] = set()
+        self._segments: dict[Segment, asyncio.Task[None]] = {}
+        self._behind: dict[Segment, float] = {}
+        self._suspects: list[Segment] = []
+        self._has_suspects = asyncio.Event()
         self._is_leaving = False
+        host.directory.on_change(self._follow_tenant)
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -43,85 +50,150 @@ class Worker:
         # DBOS and the host's stages share this pool, and a handful of threads would let one
         # tenant's blocking calls hold up everyone's queue.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-        async with liveness.heartbeat(host.records, self.id):
-            host.queue.consume(self.id, self._take)
+        host.queue.consume(host.commits.worker, self._answer_call)
+        host.worker = self
+        async with host.loops.running(self._tick):
             try:
-                async with background(
-                    self._listen(),
-                    liveness.replace_the_dead(host, self.id),
-                    stranded.end_stranded_runs(host, self._take),
-                    chores.time_out_waits(host),
-                    chores.delete_old_runs(host),
+                async with host.loops.running(
+                    self._listen,
+                    self._try_suspects,
+                    partial(liveness.replace_the_dead, host),
+                    partial(timers.wake_due_runs, host),
+                    partial(timers.find_removed_plans, host),
+                    partial(timers.delete_old_runs, host),
                 ):
                     yield
             finally:
                 await self._leave()
 
-    async def _take(self, tenant: str, run_id: str, number: int) -> None:
-        if not self._is_leaving:
-            # Outside DBOS's context, or a stage's own use of DBOS would join this workflow.
-            performing = self._perform(tenant, run_id, number)
-            task = asyncio.create_task(performing, context=contextvars.Context())
-            self._performing.add(task)
-            task.add_done_callback(self._performing.discard)
-            await asyncio.shield(task)
-        if self._is_leaving:
-            # A workflow that has not returned is queued again when this worker is gone.
-            parked = asyncio.get_running_loop().create_future()
-            self._parked.add(parked)
-            await parked
+    def room(self) -> int:
+        return 0 if self._is_leaving else MOST_SEGMENTS - len(self._segments)
 
-    def _claim(
-        self, connection: sa.Connection, tenant: str, wanted: list[tuple[str, int]]
-    ) -> list[Claim | None]:
-        return claim(connection, self._host, self.id, tenant, wanted)
+    def begin(self, claim: Claim) -> None:
+        segment = Segment(self._host, claim)
+        self._host.watch.live[claim.run.id] = segment.live
+        self._host.watch.ring_page(claim.run.id)
+        # Outside the request's context and DBOS's, or a stage's own use of DBOS would join it.
+        task = asyncio.create_task(self._perform(segment), context=contextvars.Context())
+        self._segments[segment] = task
+        if self._is_leaving or not self._host.terms(claim.run.tenant).may_run:
+            segment.hand_over(0)
+        elif segment.turn:
+            self._suspects.append(segment)
+            self._has_suspects.set()
 
-    async def _perform(self, tenant: str, run_id: str, number: int) -> None:
-        take = partial(self._host.records.batched_writes.do, self._claim, tenant)
-        while taken := await patiently(take, (run_id, number)):
-            await patiently(lambda refresh: refresh(), self._host.directory.refresh)
-            stretch = Stretch(self._host, taken)
-            self._stretches[stretch] = run_id
-            if self._is_leaving:
-                stretch.hand_over(0)
-            try:
-                with self._host.accounts.of(tenant).running():
-                    await stretch.perform()
-                return
-            except Superseded:
-                logger.warning("run %s was taken over by another worker", run_id)
-                return
-            except Exception:
-                # Taken again as after a crash, which ends the run if this keeps happening.
-                logger.exception("run %s could not be stored", run_id)
-                await asyncio.sleep(1)
-            finally:
-                del self._stretches[stretch]
+    def drop_all(self) -> None:
+        """Others have these runs."""
+        for segment in self._segments:
+            segment.hand_over(0)
+            segment.leave_if_ready()
+
+    async def _perform(self, segment: Segment) -> None:
+        run, watch = segment.run, self._host.watch
+        try:
+            await segment.perform()
+        except Exception:
+            logger.exception("run %s could not be stored", run.id)
+        finally:
+            del self._segments[segment]
+            segment.live.is_gone = True
+            if watch.live.get(run.id) is segment.live:
+                del watch.live[run.id]
+            watch.ring(run.id)
+
+    async def _answer_call(self, tenant: str) -> None:
+        await retry_on_outage(lambda _: self._host.directory.refresh(), None)
+        with suppress(Superseded):
+            await self._host.commits.answer_call(tenant)
+
+    def _follow_tenant(self, tenant: str) -> None:
+        for segment in self._segments:
+            if segment.run.tenant == tenant:
+                segment.follow_tenant()
+
+    async def _tick(self) -> None:
+        for tick in count():
+            await asyncio.sleep(_TICK_SECONDS)
+            self._catch_up()
+            if tick % _TICKS_BETWEEN_CLOCKS == 0:
+                for segment in self._segments:
+                    segment.look_at_clocks()
+
+    def _catch_up(self) -> None:
+        """Commit the events that someone follows, and post the runs that have waited longest."""
+        now, watch, behind = time.monotonic(), self._host.watch, {}
+        for segment in self._segments:
+            segment.leave_if_ready()
+            has_events = segment.has_unstored_events
+            if not (has_events or segment.store.has_unposted_pages):
+                continue
+            if segment not in self._behind:
+                behind[segment] = now
+            elif segment.live.is_wanted or now - self._behind[segment] > _POST_SECONDS:
+                segment.flush(post=True)
+            else:
+                behind[segment] = self._behind[segment]
+                if has_events and watch.is_streamed(segment.run.id):
+                    segment.flush(post=False)
+        for segment in nsmallest(_POSTED_EACH_TICK, behind, key=behind.__getitem__):
+            if behind[segment] < now:
+                segment.flush(post=True)
+                del behind[segment]
+        self._behind = behind
 
     async def _listen(self) -> None:
-        """Notice the runs that other processes have queued, and the commands for this one."""
+        """Notice the calls that other processes have made, and the commands for this one."""
         host = self._host
-        while True:
+        for look in count():
             await heard(host.commands_sent, POLL_SECONDS)
-            plans, sent = await patiently(host.records.query, self._news)
-            for plan in plans:
-                host.queue.wake(plan)
-            for stretch, run_id in self._stretches.items() if sent else ():
-                for command in sent:
-                    if command.run_id == run_id:
-                        stretch.receive(command)
+            lines, sent = await retry_on_outage(host.records.query, self._news)
+            for tenant, working, called in lines:
+                plan, may_run, _ = host.terms(tenant)
+                if is_awaited(called):
+                    host.queue.wake(plan.name)
+                elif may_run and working < plan.max_running and look % _LOOKS_BETWEEN_SWEEPS == 0:
+                    host.commits.visit(tenant)  # resumed, given more room, or left by a crash
+            for segment in list(self._segments) if sent else ():
+                if sent.get(segment.run.id, set()) - segment.received:
+                    read = partial(commands.open_for_run, run_id=segment.run.id)
+                    for command in await retry_on_outage(host.records.query, read):
+                        if command.id in sent[segment.run.id]:
+                            segment.receive(command)
 
-    def _news(self, connection: sa.Connection) -> tuple[list[str], list[commands.Command]]:
-        plans = runs.plans_queued_since(connection, time.time() - _FRESH_SECONDS)
-        return plans, commands.open_for_worker(connection, self.id) if self._stretches else []
+    def _news(
+        self, connection: sa.Connection
+    ) -> tuple[list[tuple[str, int, float | None]], dict[str, set[str]]]:
+        sent: dict[str, set[str]] = {}
+        worker = self._host.commits.worker
+        for run_id, id in commands.open_for_worker(connection, worker) if self._segments else ():
+            sent.setdefault(run_id, set()).add(id)
+        return loads.with_a_line(connection), sent
+
+    async def _try_suspects(self) -> None:
+        """Resume the runs of dead workers one by one, so that a further death has a culprit."""
+        while await self._has_suspects.wait():
+            self._has_suspects.clear()
+            await asyncio.sleep(0.2)  # for the rest of them to arrive
+            while self._suspects:
+                segment = max(
+                    self._suspects, key=lambda s: (s.run.state.strikes, s.run.state.crashes)
+                )
+                state, waiting = segment.run.state, len(self._suspects)
+                self._suspects.remove(segment)
+                if segment.turn and (task := self._segments.get(segment)):
+                    segment.turn.set()
+                    seconds = _TRIAL_SECONDS * 4 ** max(state.crashes - 1, 0) / waiting
+                    await asyncio.wait([task], timeout=seconds)
+                    segment.end_trial()
 
     async def _leave(self) -> None:
         self._is_leaving = True
-        for stretch in self._stretches:
-            stretch.hand_over(GRACE_SECONDS)
+        for segment in self._segments:
+            segment.hand_over(GRACE_SECONDS)
         await asyncio.to_thread(self._host.queue.stop_consuming)
-        if self._performing:
-            # Longer only if the database is down, and then the runs go on as after a crash.
-            await asyncio.wait(self._performing, timeout=GRACE_SECONDS + 5)
-        for unfinished in (*self._performing, *self._parked):
-            unfinished.cancel()
+        # Longer only if the database is down, and then the runs go on as after a crash.
+        give_up = time.monotonic() + GRACE_SECONDS + 5
+        while self._segments and time.monotonic() < give_up:
+            await asyncio.sleep(_TICK_SECONDS)
+        for task in self._segments.values():
+            task.cancel()

@@ -1,0 +1,1 @@
+"""The one stream of transactions through which a process starts, takes and stores runs."""

@@ -1,0 +1,250 @@
+"""One transaction at a time: whatever arrives while it is on its way makes the next."""
+
+import asyncio
+import contextvars
+import os
+import secrets
+import socket
+import time
+from collections import defaultdict, deque
+from functools import partial
+from typing import Any, Final, NamedTuple, Protocol
+
+from stageflow.exceptions import CheckpointError
+from stageflow.server.commits.allowance import Allowance
+from stageflow.server.commits.batch import Applicant, Batch, Claim, Superseded, TenantPart, Terms
+from stageflow.server.db.database import Records, is_outage, logger
+from stageflow.server.db.ledger import month_of
+from stageflow.server.db.pages import Page, Posting
+from stageflow.server.errors import Refusal
+from stageflow.server.queue import Queue
+
+_MOST_BYTES: Final = 1_000_000
+_LEAST_BYTES: Final = 8_000
+"""What a start or a posting counts as, for the statements that it takes."""
+_TRIM_SECONDS: Final = 1.0
+
+
+class Taker(Protocol):
+    """What the stream needs to know of its process."""
+
+    def terms(self, tenant: str) -> Terms: ...
+
+    def room(self) -> int:
+        """How many more runs the process takes."""
+
+    def begin(self, claim: Claim) -> None: ...
+
+
+class _Visit(NamedTuple):
+    answers_call: bool
+
+
+class _Item(NamedTuple):
+    tenant: str
+    what: Page | Posting | Applicant | _Visit
+    size: int
+    future: asyncio.Future[Any] | None
+
+
+class CommitStream:
+    """It lasts until the other processes give this one up for dead. Then all of it is refused."""
+
+    def __init__(self, records: Records, queue: Queue, taker: Taker) -> None:
+        self.worker = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
+        self.superseded = asyncio.Event()
+        self.outage: CheckpointError | None = None
+        self.needs = defaultdict[str, set[str]](set)
+        """The meters that each stage is known to charge without reserving them."""
+        self._records = records
+        self._queue = queue
+        self._taker = taker
+        self._loop = asyncio.get_running_loop()
+        self._items: deque[_Item] = deque()
+        self._task: asyncio.Task[None] | None = None
+        self._allowances: dict[str, Allowance] = {}
+        self._visited: set[str] = set()
+        self._surprises: set[tuple[str, str]] = set()
+        self._number = 0
+        self._unposted: dict[str, int] = {}
+        """For each run, where its first unposted page stands in the log. Oldest first."""
+        self._trimmed_to = self._last_logged = 0
+        self._trim_at = 0.0
+
+    def log(self, page: Page, size: int) -> asyncio.Future[None]:
+        return self._submit("", page, size)
+
+    def post(self, posting: Posting) -> asyncio.Future[None]:
+        return self._submit(posting.row["tenant"], posting, posting.size + _LEAST_BYTES)
+
+    def start(self, applicant: Applicant) -> asyncio.Future[str]:
+        """Gives the id of the new run, or of an earlier one with its key. Waits out no outage."""
+        if self.outage or self.superseded.is_set():
+            raise CheckpointError(str(self.outage or "this process is joining the others again"))
+        size = sum(map(len, applicant.source)) + _LEAST_BYTES
+        return self._submit(applicant.run.tenant, applicant, size)
+
+    def answer_call(self, tenant: str) -> asyncio.Future[None]:
+        return self._submit(tenant, _Visit(True), _LEAST_BYTES)
+
+    def visit(self, tenant: str) -> None:
+        """Soon, renew a tenant's lease, and take its queued runs or call a worker for them."""
+        if tenant not in self._visited and not self.superseded.is_set():
+            self._visited.add(tenant)
+            self._add(_Item(tenant, _Visit(False), _LEAST_BYTES, None))
+
+    def allowance(self, tenant: str) -> Allowance:
+        if tenant not in self._allowances:
+            self._allowances[tenant] = Allowance(partial(self.visit, tenant))
+        return self._allowances[tenant]
+
+    def note_unreserved(self, stage: str, meter: str) -> None:
+        if meter not in self.needs[stage]:
+            self.needs[stage].add(meter)
+            self._surprises.add((stage, meter))
+
+    def tick(self) -> None:
+        """Give back what is not needed, of leases and of the log."""
+        month = month_of()
+        for tenant, allowance in list(self._allowances.items()):
+            allowance.follow_the_calendar(month)
+            if allowance.is_due():
+                self.visit(tenant)
+            elif allowance.is_idle and self._task is None:
+                del self._allowances[tenant]
+        if self._trimmed_to < self._last_logged and self._trimmable():
+            self.visit("")
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task], timeout=1)
+
+    def _submit(self, tenant: str, what: Any, size: int) -> asyncio.Future[Any]:
+        if self.superseded.is_set():
+            raise Superseded
+        future = self._loop.create_future()
+        self._add(_Item(tenant, what, size, future))
+        return future
+
+    def _add(self, item: _Item) -> None:
+        self._items.append(item)
+        if self._task is None:
+            self._task = self._loop.create_task(self._serve(), context=contextvars.Context())
+
+    async def _serve(self) -> None:
+        try:
+            while self._items:
+                items, size = [], 0
+                while self._items and size < _MOST_BYTES:
+                    items.append(self._items.popleft())
+                    size += items[-1].size
+                await self._store(items)
+        finally:
+            self._task = None
+
+    async def _store(self, items: list[_Item]) -> None:
+        try:
+            batch = self._cut(items)
+            await self._run(batch, items)
+        except Superseded:
+            self.superseded.set()
+            for item in items:
+                is_start = isinstance(item.what, Applicant)
+                _fail(
+                    item, CheckpointError("this process was given up") if is_start else Superseded()
+                )
+        except Exception as error:
+            if len(items) == 1:
+                logger.exception("cannot store a change for tenant %r", items[0].tenant)
+                _fail(items[0], error)
+            for item in items if len(items) > 1 else ():  # one's fault is not its neighbours'
+                await self._store([item])
+        else:
+            self._deliver(batch, items)
+
+    def _cut(self, items: list[_Item]) -> Batch:
+        self._number += 1
+        batch = Batch(self.worker, self._number, self._queue, self._taker.room())
+        batch.trimmed = self._trimmable()
+        for tenant, what, _, future in items:
+            if isinstance(what, Page):
+                batch.pages.append(what)
+                continue
+            if future is None:
+                self._visited.discard(tenant)
+            if not tenant:
+                continue
+            if tenant not in batch.tenants:
+                terms = self._taker.terms(tenant)
+                allowance = self.allowance(tenant)
+                allowance.quotas = terms.plan.monthly
+                # Runs that come from a queue may follow on any other worker's.
+                bid = allowance.bid(wants_spent=isinstance(what, _Visit))
+                batch.tenants[tenant] = TenantPart(*terms, bid)
+            if isinstance(what, Posting):
+                batch.postings.append(what)
+                batch.surprises = frozenset(self._surprises)
+            elif isinstance(what, _Visit):
+                batch.tenants[tenant].answers_call |= what.answers_call
+            elif future and not future.done():
+                batch.tenants[tenant].applicants.append(what)
+        return batch
+
+    def _trimmable(self) -> range:
+        if time.monotonic() < self._trim_at:
+            return range(0)
+        return range(self._trimmed_to, next(iter(self._unposted.values()), self._number))
+
+    async def _run(self, batch: Batch, items: list[_Item]) -> None:
+        pause, is_one = 0.05, batch.is_one_statement
+        while True:
+            try:
+                await self._records.shared_transaction(batch.run, is_one_statement=is_one)
+            except CheckpointError as error:
+                self.outage = error if is_outage(error) else None
+                if not self.outage:
+                    raise
+                logger.warning("%s; trying again", error)
+                # Runs wait for the database. Callers who would start one are told at once.
+                for item in (*items, *self._items):
+                    if isinstance(item.what, Applicant):
+                        _fail(item, CheckpointError(str(error)))
+                for part in batch.tenants.values():
+                    part.applicants = []
+            else:
+                self.outage = None
+                return
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 1)
+
+    def _deliver(self, batch: Batch, items: list[_Item]) -> None:
+        result = batch.result
+        for page in batch.pages:
+            self._unposted.setdefault(page.run_id, batch.number)
+            self._last_logged = batch.number + 1
+        for posting in batch.postings:
+            self._unposted.pop(posting.row["id"], None)
+        if batch.trimmed:
+            self._trimmed_to, self._trim_at = batch.trimmed.stop, time.monotonic() + _TRIM_SECONDS
+        self._surprises -= batch.surprises
+        for stage, meter in result.unreserved:
+            self.needs[stage].add(meter)
+        for tenant, renewal in result.renewals.items():
+            self._allowances[tenant].accept(renewal)
+        for claim in result.claims:
+            self._taker.begin(claim)
+        for plan in result.called:
+            self._queue.wake(plan)
+        for _, what, _, future in items:
+            if future and not future.done():
+                outcome = result.admissions[what.run.id] if isinstance(what, Applicant) else None
+                if isinstance(outcome, Refusal):
+                    future.set_exception(outcome)
+                else:
+                    future.set_result(outcome)
+
+
+def _fail(item: _Item, error: Exception) -> None:
+    if item.future and not item.future.done():
+        item.future.set_exception(error)

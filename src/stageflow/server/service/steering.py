@@ -1,0 +1,234 @@
+"""Commands to a run. One that has a worker gets a message; any other is changed where it lies."""
+
+import json
+import time
+from functools import partial
+from typing import Any, Final, NamedTuple
+
+import sqlalchemy as sa
+
+from stageflow import Session
+from stageflow.exceptions import CheckpointError, PayloadValidationError
+from stageflow.server import graphs, lifecycle
+from stageflow.server.commits.batch import no_room
+from stageflow.server.db import commands, events, pages, runs
+from stageflow.server.db.changes import Changes
+from stageflow.server.db.commands import Reply
+from stageflow.server.db.database import is_outage
+from stageflow.server.db.runs import NO_SUCH_REQUEST, Run
+from stageflow.server.errors import RETRY_SOON, Refusal, describe
+from stageflow.server.service.runs import (
+    ForTenant,
+    check_graph,
+    current_state,
+    has_room,
+    own_run,
+    own_source,
+)
+from stageflow.server.watch import heard
+
+MAX_EDITS: Final = 1000
+"""The most variables that may change before one node: they are applied without a pause."""
+_MAX_EDIT_BYTES: Final = 10_000_000
+_PATIENCE_SECONDS: Final = 30
+"""Long enough for a dead worker's run to be taken over."""
+
+
+class _Sent(NamedTuple):
+    command_id: str
+    run: Run
+
+
+class _Unchecked(NamedTuple):
+    """An answer to a run with no worker, whose payload must be checked before it is accepted."""
+
+    run: Run
+    request_id: str
+
+
+async def steer(call: ForTenant, run_id: str, command: dict[str, Any]) -> str:
+    """Carry out a command, and return the run's state after it. Values in it are JSON."""
+    host, checked = call.host, set[str]()
+    if command["action"] in ("continue", "retry"):
+        await check_graph(call, run_id)
+    while True:
+        outcome = await call.write(partial(_in_transaction, call, run_id, command, checked))
+        if isinstance(outcome, _Unchecked):
+            if await _fits(call, *outcome, command):
+                checked.add(outcome.request_id)
+        elif isinstance(outcome, Run):
+            host.watch.ring(run_id)
+            if outcome.status == "running":
+                host.commits.visit(outcome.tenant)
+            break
+        elif await _is_carried_out(call, outcome):
+            break
+    return await current_state(call, run_id)
+
+
+def _in_transaction(
+    call: ForTenant,
+    run_id: str,
+    command: dict[str, Any],
+    checked: set[str],
+    connection: sa.Connection,
+) -> Run | _Sent | _Unchecked:
+    changes = Changes(connection, [call.tenant.id])
+    run, action = changes.track(own_run(connection, call.tenant.id, run_id)), command["action"]
+    request_id = _open_request(run, command) if action == "input" else None
+    if action == "vars":
+        _check_edit(run, command["edits"])
+    if action in ("continue", "retry"):
+        _check_going_on(changes, call, run, action)
+        lifecycle.requeue(run)
+        run.plan, run.state.limits = call.tenant.plan.name, call.tenant.plan.flat_limits
+    elif run.worker or (action == "stop" and run.state.crashes):
+        # Only a worker can bill the stages that a crash cut off.
+        return _Sent(commands.send(connection, run, command), run)
+    elif request_id:
+        if request_id not in checked:
+            return _Unchecked(run, request_id)
+        run.state.requests = [r for r in run.state.requests if r.id != request_id]
+        commands.send(connection, run, {**command, "request_id": request_id})
+        if run.status == "waiting":
+            lifecycle.requeue(run)
+    elif run.has_ended:
+        return run
+    elif action == "stop":
+        _stop(changes, run)
+        return run
+    else:
+        _adjust(run.state, **command)
+    run.state.tenant_revision = call.tenant.revision
+    changes.save(run)
+    changes.write()
+    return run
+
+
+def _check_going_on(changes: Changes, call: ForTenant, run: Run, action: str) -> None:
+    plan, stop = call.tenant.plan, run.state.stop
+    if action == "retry":
+        if not run.state.can_retry:
+            raise Refusal(409, "only a run that failed, and has can_retry, can be retried")
+    elif stop is None:
+        raise Refusal(409, "only a run that met a limit can be continued")
+    elif not has_room(changes.connection, plan, run):
+        meter = str(stop["meter"])[:100]
+        raise Refusal(409, f"the run would stop again at once: there is no more room for {meter!r}")
+    if refusal := no_room(changes.loads[run.tenant], plan):
+        raise refusal
+
+
+def _open_request(run: Run, answer: dict[str, Any]) -> str:
+    request = runs.open_request(run.state.requests, answer["type"], answer["request_id"])
+    if request is None:
+        kinds = ", ".join(sorted({repr(r.input) for r in run.state.requests}))
+        raise Refusal(409, f"{NO_SUCH_REQUEST}; the open types are: {kinds[:500] or 'none'}")
+    return request.id
+
+
+def _check_edit(run: Run, edits: dict[str, str | None]) -> None:
+    if run.has_ended:
+        raise Refusal(409, "the run has ended, and its variables cannot change")
+    waiting = run.state.edits | edits
+    if len(waiting) > MAX_EDITS:
+        raise Refusal(400, f"at most {MAX_EDITS:,} variables can change before the next node")
+    if sum(len(name) + len(text or "") for name, text in waiting.items()) > _MAX_EDIT_BYTES:
+        raise Refusal(413, "the sum of the edits that wait for the next node is over 10 MB")
+
+
+async def _fits(call: ForTenant, run: Run, request_id: str, answer: dict[str, Any]) -> bool:
+    """Try the answer on a copy of the run that is never stored. False if the run has moved on."""
+    account, plan = call.account, call.tenant.plan
+    source = await call.query(partial(own_source, tenant=run.tenant, run_id=run.id))
+    read = graphs.compiled if plan.name == run.plan else graphs.valid
+    pipeline = await read(account, source.pipeline, plan)
+    payload = await call.compute(partial(json.loads, answer["payload"]))
+    try:
+        await account.wait_to_stall(may_refuse=True)
+        async with account.holding(run.state.journal_bytes):
+            copy = await Session.restore(
+                call.host.records, run.id, policy=plan.policy, pipeline=pipeline, share=account
+            )
+            if any(request["id"] == request_id for request in copy.pending):
+                await copy.input(answer["type"], payload, request_id, at=answer["at"])
+                return True
+        # No journal keeps a stage's question.
+        problem: Exception = Refusal(503, "the stage that asked waits for a worker", (), RETRY_SOON)
+    except PayloadValidationError as error:
+        raise Refusal(400, describe(error)) from None
+    except LookupError:
+        raise Refusal(409, NO_SUCH_REQUEST) from None
+    except CheckpointError as error:
+        if error.__cause__ and not (is_outage(error) and _is_the_databases(error)):
+            return True  # its journal is damaged: a worker will fail it, and say so
+        problem = error
+    now = await call.query(partial(runs.revisions, run_ids=[run.id]))
+    if now.get(run.id) == run.revision:
+        raise problem
+    return False
+
+
+def _is_the_databases(error: CheckpointError) -> bool:
+    return not isinstance(error.__cause__, ValueError | LookupError | TypeError | AttributeError)
+
+
+def _stop(changes: Changes, run: Run) -> None:
+    connection = changes.connection
+    log = events.LogWriter(run, events.stored_hashes(connection, run))
+    if run.state.frame is None:
+        run.state.frame = log.slots(json.loads(own_source(connection, run.tenant, run.id).vars))
+    stopped: dict[str, Any] = {
+        "type": "session_stopped",
+        "node": None,
+        "session": run.id,
+        "path": "",
+        "payload": {},
+    }
+    if log.has_room():
+        log.add_event(stopped)
+    lifecycle.finish(run, log, "stopped", {"result": "stopped"}, {})
+    changes.save(run, [pages.cut(run, log, [], [])]).withdraws_commands = True
+    changes.write()
+
+
+def _adjust(state: runs.State, action: str, **given: Any) -> None:
+    """Set up the debugger that the run's next worker will make."""
+    match action:
+        case "step":
+            state.mode, state.steps = "step", state.steps + given["count"]
+        case "resume" | "pause":
+            state.mode, state.steps = "run" if action == "resume" else "step", 0
+        case "delay":
+            state.delay = given["delay"]
+        case "breakpoints":
+            state.breakpoints = given["nodes"]
+        case "vars":
+            state.edits |= given["edits"]
+
+
+async def _is_carried_out(call: ForTenant, sent: _Sent) -> bool:
+    """Wait for the worker's reply. False if the worker let go of the run first."""
+    host, run_id = call.host, sent.run.id
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    with host.watch.bell(run_id) as bell:
+        host.commands_sent.set()
+        while time.monotonic() < give_up and not host.is_closing:
+            await heard(bell, 1)
+            is_over, reply = await call.query(partial(_outcome, sent=sent))
+            if is_over:
+                await call.write(lambda c: commands.discard(c, run_id, sent.command_id))
+                if reply and reply.error:
+                    raise Refusal(reply.status, reply.error)
+                return reply is not None
+    raise Refusal(503, "the run's worker has not replied; the command may still be carried out")
+
+
+def _outcome(connection: sa.Connection, sent: _Sent) -> tuple[bool, Reply | None]:
+    # In this order, so that a worker seen to have left has its reply there to read.
+    now, then = runs.read(connection, sent.run.id), sent.run
+    exists, reply = commands.outcome(connection, then.id, sent.command_id)
+    has_left = now is None or (
+        then.worker and (now.worker, now.stretch) != (then.worker, then.stretch)
+    )
+    return bool(reply or has_left or not exists), reply

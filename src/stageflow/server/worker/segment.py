@@ -1,0 +1,351 @@
+"""One segment of a run: from its start, an answer or a takeover, to the next wait or the end."""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from functools import partial
+from math import inf
+from typing import Any, Final
+
+from stageflow import Context, Session, SessionResult, StepDebugger
+from stageflow.exceptions import (
+    BudgetExceeded,
+    CheckpointError,
+    PipelineValidationError,
+    PolicyViolationError,
+    RegistryError,
+)
+from stageflow.server import graphs, lifecycle
+from stageflow.server.commits.batch import Claim, Superseded
+from stageflow.server.db import events, runs
+from stageflow.server.db.commands import Command
+from stageflow.server.db.database import logger, retry_on_outage
+from stageflow.server.errors import describe
+from stageflow.server.host import Host
+from stageflow.server.plans import JOURNAL_BYTES, STORED_BYTES
+from stageflow.server.service.directory import TenantRecord
+from stageflow.server.watch import LiveRun
+from stageflow.server.worker.controls import Controls
+from stageflow.server.worker.quota import RunShare
+from stageflow.server.worker.recorder import Recorder
+from stageflow.server.worker.requests import Requests
+from stageflow.server.worker.store import SegmentStore
+
+IDLE_SECONDS = 600.0
+"""How long the debugger may hold a run that nobody steers."""
+MISSING_STAGE_SECONDS = 3600.0
+"""How long a run waits for a worker that has its stages."""
+MAX_STRIKES = 3
+_MAX_CRASHES: Final = 8
+_LOOK_AGAIN_SECONDS: Final = 3.0
+_ASKING: Final = frozenset(("waiting_for_input", "input_timeout"))
+
+
+class Segment:
+    def __init__(self, host: Host, claim: Claim) -> None:
+        self.run = run = claim.run
+        self.live = LiveRun(run)
+        self.turn = asyncio.Event() if run.state.crashes else None
+        """For a run whose worker died: set when it may go on."""
+        self._host = host
+        self._source = claim.source
+        self._tenant = host.directory.get(run.tenant)
+        self._plan = host.terms(run.tenant).plan
+        self._account = host.accounts.of(run.tenant)
+        self._log = events.LogWriter(run, claim.stored_values)
+        self._recorder = Recorder(run, self._log)
+        self._share = RunShare(run, self._account, host.commits)
+        self.store = SegmentStore(
+            host, self.live, self._log, self._share, self._refresh, self._check_month
+        )
+        self._debugger = StepDebugger(
+            run.state.mode, run.state.delay, self._on_debugger_event, frames="delta"
+        )
+        self._session: Session
+        self._requests: Requests
+        self._controls: Controls
+        self._is_open = self._is_walking = False
+        self._inbox = claim.commands
+        self.received = {command.id for command in claim.commands}
+        self._attending: asyncio.Task[None] | None = None
+        self._wants_flush = False
+        self._leave_by: float | None = None
+        self._doom = self._why_doomed()
+        self._share.allowance.runs += 1
+
+    # What the worker asks.
+
+    async def perform(self) -> None:
+        try:
+            with self._account.running():
+                if self.turn:
+                    await self._await_turn(self.turn)
+                await self._account.metered(self._work())
+            await self._close()
+        except Superseded:
+            logger.warning("run %s was taken over by another worker", self.run.id)
+        finally:
+            self._share.allowance.runs -= 1
+
+    def receive(self, command: Command) -> None:
+        if command.is_awaited and command.id not in self.received:
+            self.received.add(command.id)
+            self._inbox.append(command)
+            if self.turn and command.body["action"] == "stop":
+                self.turn.set()
+            self._attend()
+
+    def flush(self, *, post: bool) -> None:
+        """Soon, commit what clients have not yet seen."""
+        self.store.must_post |= post
+        self._wants_flush = True
+        self._attend()
+
+    @property
+    def has_unstored_events(self) -> bool:
+        return self._log.is_behind
+
+    def hand_over(self, grace: float) -> None:
+        """Go back into the queue, when the run's stages have ended or `grace` is up."""
+        self._leave_by = min(self._leave_by or inf, time.monotonic() + grace)
+        if self.turn:
+            self.turn.set()
+        if self._is_open:
+            self._session.pause()
+
+    def leave_if_ready(self) -> None:
+        if self._leave_by is None or not self._is_walking:
+            return
+        # With no deadline even a stage that waits for a person is seen out, as it would run again.
+        is_busy = self._share.in_flight if self._leave_by == inf else self._session.stages_running
+        if not is_busy or time.monotonic() > self._leave_by:
+            self._session.interrupt()
+
+    def follow_tenant(self) -> None:
+        """A change to the tenant binds from the next stage, which is in a segment of its own."""
+        before, now = self._tenant, self._host.directory.get(self.run.tenant)
+        if now is None:
+            self._doom = self._doom or PolicyViolationError("the run's tenant was deleted")
+            if self._is_open:
+                self._session.stop()
+            return
+        self._share.allowance.quotas = now.plan.monthly
+        if before is None or not now.is_active or _terms(before) != _terms(now):
+            self.hand_over(inf)
+
+    def end_trial(self) -> None:
+        self.run.state.is_on_trial = False
+        self.flush(post=True)
+
+    def look_at_clocks(self) -> None:
+        if not self._is_walking:
+            return
+        if not self._debugger.waiting:
+            self._controls.commanded_at = time.monotonic()
+        elif time.monotonic() - self._controls.commanded_at > IDLE_SECONDS:
+            self._session.stop()
+        if self._controls.early:
+            self._attend()
+        if "seconds" in self._share.allowance.quotas and not self._debugger.waiting:
+            if stop := self._share.bill_seconds(self._session.meters):
+                self._session.exceed(stop)
+            self.flush(post=True)
+
+    # The segment itself.
+
+    async def _await_turn(self, turn: asyncio.Event) -> None:
+        await turn.wait()
+        if self._leave_by is None:
+            self.run.state.is_on_trial = True
+            await self.store.post()
+
+    async def _work(self) -> None:
+        if self._leave_by is not None:
+            return lifecycle.requeue(self.run)
+        try:
+            await self._open()
+        except Superseded:
+            raise
+        except Exception as error:
+            return self._fail(self._doom or error)
+        self._is_walking = True
+        try:
+            result = await self._session.run()
+        except (Exception, asyncio.CancelledError) as error:
+            self._conclude(error)
+        else:
+            self._conclude(result)
+        return None
+
+    async def _open(self) -> None:
+        host, run, state, account = self._host, self.run, self.run.state, self._account
+        # A doomed run is restored only to bill what a crash cut off, unless even that was fatal.
+        is_fatal = state.strikes > MAX_STRIKES or state.crashes > _MAX_CRASHES
+        if self._doom and (not state.crashes or is_fatal):
+            raise self._doom
+        read = partial(runs.read_sources, run_ids=[run.id])
+        source = self._source or (await retry_on_outage(account.query, read))[run.id]
+        self._source = None
+        options: dict[str, Any] = {
+            "id": run.id,
+            "pipeline": await graphs.compiled(account, source.pipeline, self._plan),
+            "policy": self._plan.policy,
+            "event_sink": self._on_engine_event,
+            "debugger": self._debugger,
+            "services": host.services,
+            "secrets": host.secrets_of(self._tenant) if self._tenant else host.secrets,
+            "tenant": self._tenant and self._tenant.for_stages,
+            "share": self._share,
+            "store": self.store,
+        }
+        if state.journal_bytes:
+            async with account.holding(state.journal_bytes, may_refuse=False):
+                session = await Session.restore(takeover=True, **options)
+            self._share.resume_from(session.meters)
+        else:
+            context = await account.compute(partial(_context, source.vars), len(source.vars))
+            session = Session(context=context, **options)
+        self._session, self._requests = session, Requests(session, self._log, state.requests)
+        self._controls = Controls(state, session, self._debugger, self._requests, self.store)
+        self._is_open = True
+        await self._obey()
+        if self._doom:
+            session.stop()
+        elif self._leave_by is not None:
+            session.pause()
+        elif not state.crashes and (stop := self._share.allowance.used_up("seconds")):
+            session.exceed(stop)
+
+    def _conclude(self, ending: SessionResult | BaseException) -> None:
+        self._is_walking = False
+        run = self.run
+        self._refresh()
+        if isinstance(ending, asyncio.CancelledError) and self._leave_by is not None:
+            return lifecycle.requeue(run)
+        self._recorder.blame(self._session.failed_node)
+        if self._doom:
+            return self._fail(self._doom)
+        if isinstance(ending, BaseException):
+            return self._fail(ending)
+        if ending.waiting:
+            requests = self._requests.stored(ending.waiting["requests"])
+            return lifecycle.suspend(run, self._log, requests, ending.waiting["due"])
+        self._recorder.keep_frame(ending.context.vars)
+        lifecycle.finish(run, self._log, ending.status, ending.result, ending.artifacts)
+        if run.state.stop:
+            run.state.stop["needs"] = self._share.needs
+        return None
+
+    def _fail(self, error: BaseException) -> None:
+        state = self.run.state
+        if lacks_stage := _lacks_stage(error):
+            state.stuck_since = state.stuck_since or time.time()
+            if time.time() - state.stuck_since < MISSING_STAGE_SECONDS:
+                return lifecycle.requeue(self.run, _LOOK_AGAIN_SECONDS)
+        text = self._session.mask(describe(error)) if self._is_open else describe(error)
+        can_retry = lacks_stage or (self._is_open and state.ends_in_failure and not self._doom)
+        return lifecycle.fail(self.run, self._log, text, can_retry=can_retry)
+
+    async def _close(self) -> None:
+        run = self.run
+        self._share.close(run.brief.meters, keeps_crashed=run.status == "running")
+        try:
+            await self.store.post()
+        except Superseded:
+            raise
+        except Exception:
+            self.store.discard_journal()
+            lifecycle.fail(run, self._log, "CheckpointError: the run could not be stored")
+            await self.store.post()
+
+    def _why_doomed(self) -> Exception | None:
+        """Why the run cannot go on, if it cannot."""
+        state = self.run.state
+        if state.damage:
+            return CheckpointError(f"the run's stored state is damaged: {state.damage}")
+        if not self._plan.is_offered:
+            return PolicyViolationError(f"the run's plan {self._plan.name!r} is no longer offered")
+        if state.strikes >= MAX_STRIKES or state.crashes >= _MAX_CRASHES:
+            return CheckpointError(f"{state.crashes} workers in a row died while running this")
+        return None
+
+    # While it walks.
+
+    def _attend(self) -> None:
+        if self._is_walking and self._attending is None:
+            self._attending = asyncio.create_task(self._account.metered(self._catch_up()))
+
+    async def _catch_up(self) -> None:
+        try:
+            while self._is_walking:
+                self._wants_flush = False
+                await self._obey()
+                if self.store.must_post or self.store.replies or self._log.is_behind:
+                    with suppress(CheckpointError):  # `run` raises it too
+                        await self._session.flush()
+                if not (self._inbox or self._wants_flush):
+                    break
+        finally:
+            self._attending = None
+
+    async def _obey(self) -> None:
+        self._inbox[:0], self._controls.early = self._controls.early, []
+        while self._inbox:
+            await self._controls.obey(self._inbox.pop(0))
+
+    def _on_engine_event(self, record: tuple[str, Any, Any, float]) -> None:
+        kind, origin, payload, _ = record
+        self._recorder.engine_event(kind, origin, payload)
+        if self._is_open and self._requests.due:
+            self._requests.note(kind, origin.path, payload)
+            self._attend()
+        if kind in _ASKING:
+            self.flush(post=True)
+
+    def _on_debugger_event(self, event: dict[str, Any]) -> None:
+        if "path" not in event:
+            self._recorder.edit_event(event)
+            self.store.must_post = True
+            return
+        self._recorder.frame_event(event, self._debugger.waiting)
+        if event["type"] == "paused":
+            self.flush(post=True)
+
+    def _check_month(self) -> None:
+        if self._share.allowance.quotas and (stop := self._share.crossed(self._session.meters)):
+            self._recorder.crossed_meter = stop.meter
+            self._session.exceed(stop)
+
+    def _refresh(self) -> None:
+        """Bring the run's record up to date, for posting."""
+        if not self._is_open:  # a takeover commits before there is a session
+            return
+        state, debugger = self.run.state, self._debugger
+        state.mode, state.delay, state.held = debugger.mode, debugger.delay, debugger.waiting
+        state.requests = self._requests.listed()
+        self.run.brief.meters = dict(self._session.meters)
+        self._recorder.keep_frame()
+        if (stored := self._share.allowance.stored_bytes) > (most := self._plan.max_stored_bytes):
+            self._session.exceed(BudgetExceeded(STORED_BYTES, most, stored, "tenant"))
+        # Going on from a wait reads all of it into memory.
+        if state.journal_bytes > (most := self._plan.max_journal_bytes):
+            self._session.exceed(BudgetExceeded(JOURNAL_BYTES, most, state.journal_bytes))
+
+
+def _context(variables: str) -> Context:
+    return Context(json.loads(variables))
+
+
+def _terms(tenant: TenantRecord) -> tuple[Any, ...]:
+    """All that a session keeps of its tenant."""
+    plan = tenant.plan
+    sizes = plan.max_journal_bytes, plan.max_stored_bytes
+    return plan.name, plan.policy, sizes, tenant.metadata, tenant.encrypted_secrets
+
+
+def _lacks_stage(error: BaseException) -> bool:
+    """The graph was valid when it was admitted, so another worker may well have the stage."""
+    if isinstance(error, PipelineValidationError):
+        return any(problem.code == "unknown_stage" for problem in error.problems)
+    return isinstance(error, RegistryError)

@@ -1,0 +1,162 @@
+"""The store of one segment. A commit's journal entry, events, bill and holds are one page."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from stageflow.runtime.replay.store import (
+    Commit,
+    RunStatus,
+    RunSummary,
+    Store,
+    Tail,
+    taken,
+    unknown,
+)
+from stageflow.server.commits.batch import Superseded
+from stageflow.server.db import pages
+from stageflow.server.db.commands import Reply
+from stageflow.server.db.database import retry_on_outage
+from stageflow.server.db.events import LogWriter
+from stageflow.server.db.pages import JournalEntry, Page, Posting
+from stageflow.server.host import Host
+from stageflow.server.watch import LiveRun
+from stageflow.server.worker.quota import RunShare
+from stageflow.storage import log as journal
+
+_MOST_UNPOSTED_BYTES: Final = 64_000
+
+
+class SegmentStore(Store):
+    """`refresh` brings the run's record up to date, and `on_charge` may end the run."""
+
+    def __init__(
+        self,
+        host: Host,
+        live: LiveRun,
+        log: LogWriter,
+        share: RunShare,
+        refresh: Callable[[], None],
+        on_charge: Callable[[], None],
+    ) -> None:
+        self.commits = host.commits
+        self.must_post = False
+        """Whether the next commit changes what only the run's row can say."""
+        self.replies: dict[str, Reply | None] = {}
+        """To commands. Each is stored with the commit that shows its effect."""
+        self.had_commands = False
+        self._most_bytes = host.terms(live.run.tenant).plan.max_journal_bytes
+        self._host = host
+        self._live = live
+        self._run = live.run
+        self._log = log
+        self._share = share
+        self._refresh = refresh
+        self._on_charge = on_charge
+        self._stored = live.run.footprint
+        self._journal: list[JournalEntry] = []
+        self._checkpoint: Commit | None = None
+        self._first_entry_bytes = 0
+        self._unposted: list[Page] = []
+        self._unposted_bytes = 0
+        self._is_closing = False
+
+    @property
+    def has_unposted_pages(self) -> bool:
+        return bool(self._unposted)
+
+    async def append(self, commit: Commit) -> None:
+        state = self._run.state
+        self._share.settle(commit)
+        self._journal.append(JournalEntry(commit.sequence, commit.data))
+        if commit.checkpoint:
+            self._checkpoint, self.must_post = commit, True
+            state.journal_bytes = self._first_entry_bytes
+        state.journal_bytes += len(commit.data)
+        # The first commit only claims the run, which is ours already, so it rides with the next.
+        if not commit.sequence:
+            self._first_entry_bytes = len(commit.data)
+            return
+        # A last commit waits for `close`: were it stored alone, a crash before the result was
+        # would leave a run that can neither go on nor say how it ended. So does any that a late
+        # `flush` adds, or two writes would be on their way at once.
+        if commit.summary and commit.summary.status != "running":
+            self._is_closing, state.ends_in_failure = True, commit.summary.status == "failed"
+        if self._is_closing:
+            return
+        if state.ends_in_failure:
+            state.ends_in_failure, self.must_post = False, True
+        try:
+            await self._store()
+        except Superseded:
+            raise taken(commit) from None
+
+    async def _store(self) -> None:
+        if self.must_post or self.replies or self._run.state.journal_bytes > self._most_bytes:
+            self._refresh()
+            return await self.post()
+        page = self._cut()
+        size = page.size
+        self._unposted_bytes += size
+        if self._unposted_bytes > _MOST_UNPOSTED_BYTES:
+            self._refresh()
+            return await self.post()
+        await self.commits.log(page, size)
+        self._live.add(page)
+        self._host.watch.ring_page(page.run_id)
+        return None
+
+    async def post(self) -> None:
+        """Store the run as it stands, and all its pages, in the tables."""
+        run, live = self._run, self._live
+        self._cut()
+        posted, self._unposted, self._unposted_bytes = self._unposted, [], 0
+        posting = Posting(run, self._stored, posted)
+        posting.checkpoint, self._checkpoint = self._checkpoint, None
+        posting.replies, self.replies = self.replies, {}
+        posting.withdraws_commands = self.had_commands and run.worker is None
+        self.must_post = False
+        try:
+            await self.commits.post(posting)
+        except Exception:
+            self._unposted = posted  # the bill is still owed
+            raise
+        self._stored = posting.footprint
+        for page in posted:
+            live.add(page)
+        live.forget_posted()
+        live.is_closed = run.worker is None
+        self._host.watch.ring(run.id)
+
+    def discard_journal(self) -> None:
+        """Keep only the bill and the log of what could not be stored."""
+        self._journal, self._checkpoint = [], None
+        for page in self._unposted:
+            page.journal = []
+
+    def _cut(self) -> Page:
+        page = pages.cut(self._run, self._log, self._journal, self._share.cut())
+        self._journal = []
+        self._unposted.append(page)
+        return page
+
+    def charged(self, run_id: str) -> None:
+        self._on_charge()
+
+    async def read(self, run_id: str) -> list[str]:
+        return await retry_on_outage(self._host.records.query, partial(journal.read, run_id=run_id))
+
+    async def read_tail(self, run_id: str) -> Tail:
+        read = partial(journal.read_tail, run_id=run_id)
+        if (tail := await retry_on_outage(self._host.records.query, read)) is None:
+            raise unknown(run_id)
+        self._first_entry_bytes = len(tail.first)
+        return tail
+
+    async def runs(
+        self, status: RunStatus | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        return await self._host.records.runs(status, limit)
+
+    async def delete(self, run_id: str) -> None:
+        await self._host.records.delete(run_id)
