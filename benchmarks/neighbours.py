@@ -92,7 +92,10 @@ def attack(prepare, url, token, seconds):
     async def keep_asking():
         connection = await Connection.open(client)
         while True:
-            status, _ = await connection.call(*request(next(numbers)))
+            try:
+                status, _ = await connection.call(*request(next(numbers)))
+            except (ConnectionError, asyncio.IncompleteReadError):
+                status, connection = "closed", await Connection.open(client)
             statuses[status] += 1
 
     async def main():

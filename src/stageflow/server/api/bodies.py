@@ -17,7 +17,7 @@ T = TypeVar("T")
 MAX_BODY_BYTES: Final = 10_000_000
 UPLOAD_SECONDS = 60.0
 
-_PIECE_BYTES: Final = 65_536
+PIECE_BYTES: Final = 65_536
 _COPIES: Final = 4
 """Of a body while it is read: its bytes, its text, its values, and their JSON for storing."""
 _VALUE_BYTES: Final = {b"[": 64, b"{": 160, b",": 32}
@@ -28,16 +28,9 @@ def too_large(what: str) -> Refusal:
     return Refusal(413, f"{what} is over {MAX_BODY_BYTES // 1_000_000} MB")
 
 
-def declared_size(exchange: Exchange) -> int:
-    declared = exchange.header("content-length") or ""
-    if not (declared.isascii() and declared.isdecimal()):
-        return 0
-    if float(declared) > MAX_BODY_BYTES:
-        raise too_large("the body")
-    return int(float(declared))
-
-
 async def make_room(request: Request, size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise too_large("the body")
     await request.reserve(size * _COPIES)
 
 
@@ -51,18 +44,17 @@ async def read_body(call: Call, exchange: Exchange, shape: type[T]) -> T:
                     raise Refusal(400, "the body was cut short")
                 piece: bytes = message.get("body", b"")
                 raw += piece
-                if len(raw) > MAX_BODY_BYTES:
-                    raise too_large("the body")
+                call.body_size = len(raw)
+                await make_room(request, len(raw))
                 values += sum(piece.count(mark) * size for mark, size in _VALUE_BYTES.items())
                 is_wide = is_wide or not piece.isascii() or b"\\u" in piece
                 if not message.get("more_body"):
                     break
-                await make_room(request, len(raw))
                 await request.wait_for_turn()
     except TimeoutError:
         message_text = f"the body did not arrive within {UPLOAD_SECONDS:g} s"
         raise Refusal(408, message_text, headers={"Connection": "close"}) from None
-    size = call.body_size = len(raw)
+    size = len(raw)
     # One character beyond Latin-1 can make Python keep a whole text at four bytes for each.
     reading = size + size * (4 if is_wide else 1)
     await request.reserve(2 * reading + values)
@@ -90,16 +82,16 @@ def counted(send: Send, request: Request) -> Send:
 
     async def send_counted(message: Message) -> None:
         body: Any = message.get("body", b"")
-        if len(body) <= _PIECE_BYTES and not message.get("more_body"):
+        if len(body) <= PIECE_BYTES and not message.get("more_body"):
             await send(message)
             return
         # In pieces, or the HTTP server would take it all into a buffer that nobody counts.
-        size = len(body) + 2 * _PIECE_BYTES
+        size = len(body) + 2 * PIECE_BYTES
         request.hold(size)
         try:
-            for start in range(0, len(body), _PIECE_BYTES):
+            for start in range(0, len(body), PIECE_BYTES):
                 await send(
-                    {**message, "body": body[start : start + _PIECE_BYTES], "more_body": True}
+                    {**message, "body": body[start : start + PIECE_BYTES], "more_body": True}
                 )
             # Returns once that buffer has drained.
             await send({**message, "body": b""})

@@ -79,6 +79,10 @@ class Dispatcher:
             response = await self._call(call, exchange, route, rule, in_path)
         except _EXPECTED as error:
             response = self._refusal(error)
+        unread = min(exchange.declared_size, 2 * bodies.MAX_BODY_BYTES) - call.body_size
+        is_costly = unread > bodies.PIECE_BYTES or response.status_code == 429
+        if is_costly and not await call.request.wait_to_drop(unread):
+            response.headers["Connection"] = "close"
         send = bodies.counted(exchange.send, call.request)
         if not route.is_stream:
             await response(exchange.scope, exchange.receive, send)
@@ -100,7 +104,7 @@ class Dispatcher:
     ) -> Response:
         request, role, tenant = call.request, call.caller.role, call.record
         if route.takes:  # first, since its connection holds some of it for as long as it waits
-            await bodies.make_room(request, bodies.declared_size(exchange))
+            await bodies.make_room(request, exchange.declared_size)
         await request.wait_for_turn()
         rule.check_role(role)
         if rule.changes and tenant and not tenant.is_active:

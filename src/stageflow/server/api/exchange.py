@@ -37,6 +37,11 @@ class Exchange:
         except UnicodeDecodeError:
             return (value or b"").decode("latin-1")
 
+    @property
+    def declared_size(self) -> int:
+        declared = self._headers.get(b"content-length", b"")
+        return int(declared[:20]) if declared.isdigit() else 0
+
     def arguments(self, route: Route, in_path: Mapping[str, str]) -> dict[str, Any]:
         """The values of the route's parameters."""
         raw = self.scope["query_string"]

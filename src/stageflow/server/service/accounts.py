@@ -32,6 +32,8 @@ PATIENCE_SECONDS = 2.0
 _SPARE_REQUESTS: Final = 256
 _REQUEST_SECONDS: Final = 0.0001
 """What the HTTP server spends on a request before and after it is ours."""
+_DROPPED_BYTES_PER_SECOND: Final = 100_000_000
+_BETWEEN_REFUSALS_SECONDS: Final = 0.01
 _QUERIES_AT_ONCE: Final = 3
 _TRIVIAL_BYTES: Final = 2_000
 _LARGE_BYTES: Final = 16_000
@@ -229,6 +231,13 @@ class Request:
             await account.wait_to_stall(self.may_refuse)
         if self.may_refuse and account.memory.used > account.memory.capacity:
             raise account.out_of_memory()
+
+    async def wait_to_drop(self, unread: int) -> bool:
+        """Called before an answer that leaves the HTTP server to read `unread` bytes and drop
+        them, or that invites a retry. False if the connection should be closed instead."""
+        self.hold(-self._bytes)
+        seconds = max(unread / _DROPPED_BYTES_PER_SECOND, _BETWEEN_REFUSALS_SECONDS)
+        return await self.account.time.keep_pace(seconds, PATIENCE_SECONDS)
 
     async def reserve(self, size: int) -> None:
         """Make room for `size` bytes in all, before they are in memory."""

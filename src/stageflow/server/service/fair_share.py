@@ -1,7 +1,7 @@
 """Sharing one process's time among tenants, so that one's computing does not hold up another.
 
 Work comes in two kinds. What yields every few milliseconds takes *turns*: a busy tenant stands in
-one line with the other busy ones, and the line rests while a quiet tenant is being served. What
+one line with the other busy ones, and rests while a much quieter one is being served. What
 cannot yield is a *stall*: a tenant has an allowance of those, which lasts while it has neighbours.
 Neither holds back a tenant that has the process to itself.
 """
@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from math import inf
+from math import exp, inf
 from types import coroutine
 from typing import Any, Final, TypeVar
 
@@ -22,28 +22,41 @@ STALL_SECONDS: Final = 0.005
 """Work that goes on for longer than this without yielding is a stall."""
 STALL_SHARE: Final = 0.05
 _STALL_BURST_SECONDS: Final = 0.5
-_QUIET_SHARE: Final = 0.1
-"""A tenant that uses more of a core than this is busy."""
-_QUIET_BURST_SECONDS: Final = 0.03
+_BUSY_LOAD: Final = 0.1
+"""A tenant that has lately used more of a core than this is busy."""
+_LATELY_SECONDS: Final = 0.25
 _REST_FOR_EACH_SECOND: Final = 4
 _LONGEST_REST_SECONDS: Final = 0.01
-_SERVED_WITHIN_SECONDS: Final = 0.02
+_SERVED_WITHIN_SECONDS: Final = 0.05
 _NEIGHBOUR_SECONDS: Final = 2.0
 """How long a tenant counts as a neighbour after its last request or run."""
 
 
-class _Allowance:
-    """Seconds that accrue at `rate`, up to `most`, and can be overdrawn down to `least`."""
+class _Load:
+    """The part of a core that has lately been used: a moving average."""
 
-    def __init__(self, rate: float, most: float, least: float) -> None:
-        self._rate, self._most, self._least = rate, most, least
+    def __init__(self) -> None:
+        self._load, self._counted = 0.0, time.monotonic()
+
+    def now(self) -> float:
+        return self._load * exp((self._counted - time.monotonic()) / _LATELY_SECONDS)
+
+    def spend(self, seconds: float) -> None:
+        self._load, self._counted = self.now() + seconds / _LATELY_SECONDS, time.monotonic()
+
+
+class _Allowance:
+    """Seconds that accrue at `rate`, up to `most`, and can be overdrawn."""
+
+    def __init__(self, rate: float, most: float) -> None:
+        self._rate, self._most = rate, most
         self._balance, self._counted = most, time.monotonic()
 
     def balance(self) -> float:
         return min(self._balance + (time.monotonic() - self._counted) * self._rate, self._most)
 
     def spend(self, seconds: float) -> None:
-        self._balance, self._counted = max(self.balance() - seconds, self._least), time.monotonic()
+        self._balance, self._counted = self.balance() - seconds, time.monotonic()
 
 
 class FairShare:
@@ -55,7 +68,7 @@ class FairShare:
         self.present: dict[TimeShare, float] = {}
         """Until when each tenant counts as a neighbour."""
         self.being_served: dict[TimeShare, float] = {}
-        """Quiet tenants that wait for something brief, and by when they should have it."""
+        """Tenants that wait for something brief, and by when they should have it."""
         self.on_threads: dict[TimeShare, float] = {}
         """Tenants that compute on a thread, and from when the loop's silence is their doing."""
         self.is_metering = False
@@ -85,11 +98,12 @@ class TimeShare:
 
     def __init__(self, shared: FairShare) -> None:
         self._shared = shared
-        self._quiet = _Allowance(_QUIET_SHARE, _QUIET_BURST_SECONDS, -_QUIET_BURST_SECONDS)
-        self._stalls = _Allowance(STALL_SHARE, _STALL_BURST_SECONDS, -inf)
+        self._load = _Load()
+        self._stalls = _Allowance(STALL_SHARE, _STALL_BURST_SECONDS)
         self._stalling_kinds: set[Hashable] = set()
         self._since_turn = 0.0
         self._runs = 0
+        self._paced_until = -inf
         self._request_line = asyncio.Lock()
         self._run_line = asyncio.Lock()
         self.spent = 0.0
@@ -99,8 +113,7 @@ class TimeShare:
         """Note that the tenant is waiting for something brief."""
         now, shared = time.monotonic(), self._shared
         shared.present[self] = inf if self._runs else now + _NEIGHBOUR_SECONDS
-        if self._quiet.balance() > 0:
-            shared.being_served[self] = now + _SERVED_WITHIN_SECONDS
+        shared.being_served[self] = now + _SERVED_WITHIN_SECONDS
 
     def served(self) -> None:
         """Note that the tenant has no request open."""
@@ -115,7 +128,7 @@ class TimeShare:
         """Count one piece of work that did not yield."""
         self.spent += seconds
         self._since_turn += seconds
-        self._quiet.spend(seconds)
+        self._load.spend(seconds)
         if seconds > STALL_SECONDS and self._has_neighbour():
             self._stalls.spend(seconds)
             self._stalling_kinds.add(kind)
@@ -142,7 +155,7 @@ class TimeShare:
         """Called by work that has had the event loop for a turn and wants another."""
         if not self._shared.is_metering:
             self.spend(TURN_SECONDS)
-        if self._quiet.balance() > 0:
+        if self._load.now() <= _BUSY_LOAD:
             await asyncio.sleep(0)
         else:
             async with self._run_line:
@@ -154,6 +167,17 @@ class TimeShare:
             async with self._request_line:
                 if self._is_turn_over():
                     await self._take_turn()
+
+    async def keep_pace(self, seconds: float, patience: float) -> bool:
+        """Space out, by `seconds` each, pieces of work that cannot be metered. False if this one
+        would have to wait longer than `patience`."""
+        now = time.monotonic()
+        wait = max(self._paced_until - now, 0) if self._has_neighbour() else 0
+        if wait > patience:
+            return False
+        self._paced_until = now + wait + seconds
+        await asyncio.sleep(wait)
+        return True
 
     @coroutine
     def metered(self, work: Coroutine[Any, Any, T], kind: Hashable) -> Generator[Any, None, T]:
@@ -202,29 +226,37 @@ class TimeShare:
         return result
 
     def _is_turn_over(self) -> bool:
-        return self._since_turn >= TURN_SECONDS and self._quiet.balance() <= 0
+        return self._since_turn >= TURN_SECONDS and self._load.now() > _BUSY_LOAD
 
     async def _take_turn(self) -> None:
+        load = self._load.now()
+        if _anyone(self._shared.being_served, lambda other: other._load.now() < load / 2):
+            await asyncio.sleep(
+                min(self._since_turn * _REST_FOR_EACH_SECOND, _LONGEST_REST_SECONDS)
+            )
         async with self._shared.line:
-            rest = min(self._since_turn * _REST_FOR_EACH_SECOND, _LONGEST_REST_SECONDS)
-            await asyncio.sleep(rest if self._is_another_in(self._shared.being_served) else 0)
+            await asyncio.sleep(0)
         self._since_turn = 0
 
     def _has_neighbour(self) -> bool:
-        return self._is_another_in(self._shared.present)
-
-    def _is_another_in(self, deadlines: dict["TimeShare", float]) -> bool:
         """Those who stall the process themselves are not waited for."""
-        now, expired, found = time.monotonic(), [], False
-        for other, until in deadlines.items():
-            if until < now:
-                expired.append(other)
-            elif other is not self and other._stalls.balance() > _STALL_BURST_SECONDS / 2:
-                found = True
-                break
-        for other in expired:
-            del deadlines[other]
-        return found
+        return _anyone(
+            self._shared.present,
+            lambda other: other is not self and other._stalls.balance() > _STALL_BURST_SECONDS / 2,
+        )
+
+
+def _anyone(deadlines: dict[TimeShare, float], counts: Callable[[TimeShare], bool]) -> bool:
+    """Whether one counts whose time has not passed. Those whose time has are dropped."""
+    now, passed, found = time.monotonic(), [], False
+    for share, until in deadlines.items():
+        if until < now:
+            passed.append(share)
+        elif found := counts(share):
+            break
+    for share in passed:
+        del deadlines[share]
+    return found
 
 
 class Stopwatch:
