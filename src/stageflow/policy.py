@@ -28,6 +28,8 @@ class Limits:
     """The most attempts at one node, the first included."""
     max_delay_seconds: Amount | None
     """The longest pause between two attempts."""
+    max_sleep_seconds: Amount | None
+    """The longest pause of a `sleep` node."""
 
     def __init__(
         self,
@@ -35,16 +37,25 @@ class Limits:
         gauges: Mapping[str, float] | None = None,
         max_retries: int | None = None,
         max_delay_seconds: float | None = None,
+        max_sleep_seconds: float | None = None,
     ) -> None:
         vars(self).update(
             counters=_ceilings("counters", counters),
             gauges=_ceilings("gauges", gauges),
             max_retries=_optional_ceiling("max_retries", max_retries),
             max_delay_seconds=_optional_ceiling("max_delay_seconds", max_delay_seconds),
+            max_sleep_seconds=_optional_ceiling("max_sleep_seconds", max_sleep_seconds),
         )
 
     def __hash__(self) -> int:
         return hash((frozenset(self.counters.items()), frozenset(self.gauges.items())))
+
+    def sleep_refusal(self, seconds: float) -> str | None:
+        """Why a sleep is too long, in the words that validation and the run both use."""
+        allowed = self.max_sleep_seconds
+        if allowed is None or seconds <= allowed:
+            return None
+        return f"sleeps for {seconds:.12g}s, and the policy allows {allowed:.12g}s"
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:

@@ -19,6 +19,7 @@ from stageflow.document.each import MapNode as MapNode
 from stageflow.document.entry import EntryNode as EntryNode
 from stageflow.document.guard import TryNode as TryNode
 from stageflow.document.parallel import ParallelNode as ParallelNode
+from stageflow.document.sleep import SleepNode as SleepNode
 from stageflow.document.stage import StageNode as StageNode
 from stageflow.document.subpipeline import SubpipelineNode as SubpipelineNode
 from stageflow.document.terminal import TerminalNode as TerminalNode
@@ -35,6 +36,7 @@ Node = (
     | TryNode
     | SubpipelineNode
     | WaitNode
+    | SleepNode
 )
 """The table of node types. The reader, the schema, validation and policies all follow it."""
 

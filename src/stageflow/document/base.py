@@ -54,6 +54,9 @@ class Uses(Protocol):
 
     def catches(self, errors: list[str], *path: str | int) -> None: ...
 
+    def bounds(self, meter: str, *path: str | int) -> None:
+        """A meter of the stages that the node puts a ceiling on."""
+
     def refuse(self, code: str, text: str, *path: str | int) -> None:
         """The node's own fields do not agree."""
 

@@ -1,11 +1,13 @@
 """The `try` node."""
 
-from typing import Annotated, ClassVar
+from fractions import Fraction
+from typing import Annotated, ClassVar, Final
 
 from msgspec import Meta, field
 
 from stageflow.document.base import (
     NO_ITEMS,
+    NO_KEYS,
     BaseNode,
     Errors,
     Link,
@@ -14,6 +16,14 @@ from stageflow.document.base import (
     Path,
     Retrier,
     Uses,
+)
+
+DECIMAL_PATTERN: Final = r"^[0-9]+(\.[0-9]+)?$(?!\n)"
+
+_Ceiling = (
+    Annotated[int, Meta(ge=0, le=10**18)]
+    | Annotated[float, Meta(ge=0, le=10**18)]
+    | Annotated[str, Meta(pattern=DECIMAL_PATTERN, max_length=40)]
 )
 
 
@@ -26,12 +36,17 @@ class Handler(Part, frozen=True):
 
 
 class TryNode(BaseNode, frozen=True, kw_only=True, tag="try"):
-    """Runs the road from `body`, sends an error to the first match in `except`, then `next`."""
+    """Runs the road from `body`, sends an error to the first match in `except`, then `next`.
+
+    `budget` bounds what one entry into the body may spend of the stages' meters. Passing it
+    raises BlockBudgetExceeded.
+    """
 
     type: ClassVar[str] = "try"
 
     body: Name
     except_: Annotated[list[Handler], Meta(min_length=1)] = field(name="except")
+    budget: dict[Name, _Ceiling] = NO_KEYS
     retry: list[Retrier] = NO_ITEMS
     next: Link = None
 
@@ -39,7 +54,14 @@ class TryNode(BaseNode, frozen=True, kw_only=True, tag="try"):
         handlers = [(("except", i, "next"), h.next) for i, h in enumerate(self.except_)]
         return [(("body",), self.body), *handlers, (("next",), self.next)]
 
+    def ceilings(self) -> dict[str, int | Fraction]:
+        """The budget, exactly as it was written: 0.1 is one tenth."""
+        exact = {meter: Fraction(str(amount)) for meter, amount in self.budget.items()}
+        return {meter: int(n) if n.denominator == 1 else n for meter, n in exact.items()}
+
     def declare(self, uses: Uses) -> None:
+        for meter in self.budget:
+            uses.bounds(meter, "budget", meter)
         for index, handler in enumerate(self.except_):
             uses.catches(handler.error_equals, "except", index, "error_equals")
             uses.writes(handler.result_var, "except", index, "result_var")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.policy import Policy
 from stageflow.stages.models import ModelChoice
 from stageflow.stages.registry import find_stage, get_stages
@@ -32,6 +33,13 @@ class Catalog(dict[str, Listing]):
     @cached_property
     def names(self) -> list[str]:
         return sorted(name for name in get_stages() if not self.policy.refusal("stage", name))
+
+    @cached_property
+    def meters(self) -> set[str]:
+        """Those of the stages that the policy limits, or that an allowed stage reserves."""
+        specs = (self[name].spec for name in self.names)
+        reserved = {meter for spec in specs if spec for meter in spec.reserve}
+        return {"cost", *reserved, *self.policy.limits.counters} - ENGINE_NAMES
 
     def _look_up(self, name: str) -> Listing:
         if self.policy.refusal("stage", name):

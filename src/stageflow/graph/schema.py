@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from stageflow.document import NODE_CLASSES, Document
 from stageflow.graph.catalog import Catalog
+from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.policy import Limits, Policy
 from stageflow.stages.registry import get_stage
 from stageflow.stages.schemas import object_schema
@@ -44,6 +45,8 @@ def pipeline_schema(policy: Policy | None = None) -> Schema:
     for name in ("types", "variables"):
         fields[name]["additionalProperties"] = dict(_TYPE)
     _limit_retries(defs["Retrier"], policy.limits)
+    _describe_sleep(defs["SleepNode"], policy.limits)
+    defs["TryNode"]["properties"]["budget"]["propertyNames"]["not"] = {"enum": sorted(ENGINE_NAMES)}
     _list_stages(defs["StageNode"], catalog, defs)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -79,6 +82,16 @@ def _limit_retries(definition: Schema, limits: Limits) -> None:
         retrier["interval_seconds"]["description"] = (
             f"No pause may pass {limits.max_delay_seconds} seconds, backoff included."
         )
+
+
+def _describe_sleep(node: Schema, limits: Limits) -> None:
+    node["oneOf"] = [
+        {"required": [key], "properties": {key: {"not": {"type": "null"}}}}
+        for key in ("for", "for.$", "until.$")
+    ]
+    if (most := limits.max_sleep_seconds) is not None:
+        node["description"] += f" No sleep may pass {most} seconds."
+        node["properties"]["for"]["maximum"] = most
 
 
 def _list_stages(node: Schema, catalog: Catalog, defs: Schema) -> None:

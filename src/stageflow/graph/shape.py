@@ -13,6 +13,8 @@ from msgspec import inspect as spec
 
 from stageflow.document import NODE_CLASSES, Document, Path
 from stageflow.document.base import is_name
+from stageflow.document.durations import DURATION_PATTERN
+from stageflow.document.guard import DECIMAL_PATTERN
 from stageflow.graph.problems import Place, Report
 from stageflow.wording import dotted, quote
 
@@ -25,6 +27,10 @@ _KINDS: Final[dict[type[spec.Type], tuple[str, Any]]] = {
     spec.ListType: ("a list", (list, tuple, set, frozenset)),
     spec.DictType: ("an object", Mapping),
     spec.StructType: ("an object", Mapping),
+}
+_PATTERNS: Final = {
+    DURATION_PATTERN: "a duration such as '90s', '15m', '1.5h' or '7d'",
+    DECIMAL_PATTERN: "a decimal such as '0.50'",
 }
 
 
@@ -131,8 +137,9 @@ def _out_of_bounds(declared: spec.Type, value: Any) -> str | None:
             return "must not be empty"
         if declared.max_length and len(value) > declared.max_length:
             return f"is longer than {declared.max_length} characters"
-    if isinstance(declared, spec.StrType) and not re.search(declared.pattern or "", value):
-        return f"expected a duration such as '90s', '15m', '1.5h' or '7d', got {quote(value)}"
+    pattern = declared.pattern if isinstance(declared, spec.StrType) else None
+    if pattern and not re.search(pattern, value):
+        return f"expected {_PATTERNS[pattern]}, got {quote(value)}"
     if isinstance(declared, (spec.IntType, spec.FloatType)):
         # Negated, so that NaN fails.
         if declared.ge is not None and not value >= declared.ge:

@@ -3,12 +3,12 @@
 from collections.abc import Container
 from typing import Any, Final, NamedTuple
 
-from stageflow.document import MapNode, Node, StageNode, most_attempts
+from stageflow.document import MapNode, Node, StageNode, TryNode, most_attempts
 from stageflow.exceptions import NestingError
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.known import Known
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
-from stageflow.graph.cost.span import FREE, TOO_LARGE, Span, unbounded
+from stageflow.graph.cost.span import FREE, TOO_LARGE, Span, Total, unbounded
 from stageflow.graph.graph import Graph
 from stageflow.graph.walks import depth_first, reverse
 from stageflow.metering.meters import LARGEST, Amount, plain_number
@@ -105,7 +105,7 @@ class _Tally:
         if isinstance(node, StageNode):
             span = self._reserved(graph, node)
         elif isinstance(node, MapNode) and self.name == "iterations":
-            span = self.passes(graph, node, _ONE)
+            span = self.passes(graph, node, _ONE, in_budget=False)
         return span, span.at_least(0)
 
     def attempts(self, node: Node) -> int:
@@ -125,11 +125,16 @@ class _Tally:
         most = exact(amount)
         return Span(0 if self.known.catalog[node.stage].skipable else most, most)
 
-    def passes(self, graph: Graph, node: MapNode, each: Span) -> Span:
+    def budget(self, node: TryNode) -> "Total | None":
+        return node.ceilings().get(self.name) if self.name in node.budget else None
+
+    def passes(self, graph: Graph, node: MapNode, each: Span, in_budget: bool) -> Span:
         length = self.known.length(graph, node)
         if length is not None:
             return each.times(length, length, node.id)
         if self.iterations is not None:
+            if in_budget:  # counted here, where the budget can cap it
+                return each.times(0, int(self.iterations), node.id)
             self.dearest_pass = self.dearest_pass.either(each)
         elif each.most:
             return unbounded(node.id, "the data decides how many items the map has")

@@ -19,7 +19,7 @@ from stageflow.document import (
 )
 from stageflow.graph.ceilings import MAX_NESTING
 from stageflow.graph.cost.paths import spans_from
-from stageflow.graph.cost.span import FREE, Span
+from stageflow.graph.cost.span import FREE, Span, Total
 from stageflow.graph.graph import Graph
 
 # How a road ends, if not at a node behind its fence. No id can be one of these.
@@ -41,8 +41,11 @@ class Meter(Protocol):
 
     def attempts(self, node: Node) -> int: ...
 
-    def passes(self, graph: Graph, node: MapNode, each: Span) -> Span:
+    def passes(self, graph: Graph, node: MapNode, each: Span, in_budget: bool) -> Span:
         """All the passes of a map, given one."""
+
+    def budget(self, node: TryNode) -> "Total | None":
+        """The most that the node lets one entry into its body count."""
 
     def recursion(self, graph: Graph, node: Node) -> Span:
         """A node that is reached again from inside itself."""
@@ -73,10 +76,11 @@ class Roads:
         self._meter = meter
         links = sum(len(t) + 1 for graph in root.family() for t in graph.successors.values())
         self._work = _SPARE_WORK + _WORK_PER_LINK * links
-        self._known: dict[tuple[Graph, str, Fence], tuple[Endings, int]] = {}
+        self._known: dict[tuple[Graph, str, Fence, bool], tuple[Endings, int]] = {}
         """The endings of each road, and the levels of blocks in it."""
         self._open: dict[tuple[Graph, str], Node] = {}
         self._deepest = 0
+        self._in_budget = False
 
     def finished_run(self) -> Span | None:
         """None if no run can finish. Raises `TooDeep` or `TooTangled`."""
@@ -88,11 +92,12 @@ class Roads:
         if not fence.holds(start):
             return {start: FREE}
         level, deepest = len(self._open), self._deepest
-        if (graph, start, fence) not in self._known:
+        key = graph, start, fence, self._in_budget
+        if key not in self._known:
             self._deepest = level
             endings = spans_from(start, self._moves(graph, start, fence))
-            self._known[graph, start, fence] = endings, self._deepest - level
-        endings, levels = self._known[graph, start, fence]
+            self._known[key] = endings, self._deepest - level
+        endings, levels = self._known[key]
         self._deepest = max(deepest, level + levels)
         self._check_depth()
         self._spend(len(endings))
@@ -148,7 +153,7 @@ class Roads:
         return endings
 
     def _try(self, graph: Graph, node: TryNode, onward: str, fence: Fence) -> Endings:
-        body = self._road(graph, node.body, self._fence_off(graph, node, node.body, fence))
+        body = self._body(graph, node, self._fence_off(graph, node, node.body, fence))
         ways = list(body.items())
         for start in dict.fromkeys(h.next for h in node.except_) if FAILS in body else ():
             handler = self._road(graph, start, self._fence_off(graph, node, start, fence))
@@ -158,6 +163,15 @@ class Roads:
             ending = onward if ending == ENDS else ending
             endings[ending] = endings[ending].either(span) if ending in endings else span
         return endings
+
+    def _body(self, graph: Graph, node: TryNode, fence: Fence) -> Endings:
+        budget = self._meter.budget(node)
+        if budget is None:
+            return self._road(graph, node.body, fence)
+        outside, self._in_budget = self._in_budget, True
+        endings = self._road(graph, node.body, fence)
+        self._in_budget = outside
+        return {ending: span.up_to(budget) for ending, span in endings.items()}
 
     def _fence_off(self, graph: Graph, node: TryNode, start: str | None, outer: Fence) -> Fence:
         region = frozenset(graph.region(node.id, start) if start else ())
@@ -180,9 +194,10 @@ class Roads:
 
     def _map(self, graph: Graph, node: MapNode, onward: str) -> Endings:
         body = self._road(graph, node.body, Fence(frozenset({node.id, node.next})))
-        passes = self._meter.passes(graph, node, _any(body.values()))
+        passes = self._meter.passes(graph, node, _any(body.values()), self._in_budget)
         ends = [span for ending, span in body.items() if ending not in (TERMINATES, FAILS)]
-        endings = {onward: self._meter.passes(graph, node, _any(ends)), FAILS: passes}
+        finished = self._meter.passes(graph, node, _any(ends), self._in_budget)
+        endings = {onward: finished, FAILS: passes}
         if TERMINATES in body:
             endings[TERMINATES] = passes.at_least(body[TERMINATES].least)
         return endings

@@ -39,6 +39,9 @@ class Span(NamedTuple):
     def at_least(self, least: Total) -> "Span":
         return Span(least, self.most, self.cause)
 
+    def up_to(self, most: Total) -> "Span":
+        return Span(min(self.least, most), min(self.most, most))
+
     def times(self, fewest: int, most: int, node: str) -> "Span":
         """Repeated between `fewest` and `most` times by `node`. Past `LARGEST` it has no bound."""
         least = min(self.least * fewest, LARGEST)

@@ -10,6 +10,7 @@ from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.work import PER_ENTRY, Work
 from stageflow.graph.walks import depth_first
+from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.wording import clip, dotted, quote
 
 
@@ -37,6 +38,7 @@ class Dataflow:
         self.expressions: list[Expression] = []
         """Those that compile."""
         self.literals: list[tuple[Node, Path, Any]] = []
+        self.bounded: list[tuple[Node, Path, str]] = []
         self.caught: list[tuple[Node, Path, list[str]]] = []
         self._compiles = True
 
@@ -74,8 +76,6 @@ class Dataflow:
         try:
             if isinstance(source, str):
                 program = self.graph.program(source)
-                if program.reads_time:
-                    self.refuse("unknown_function", "a run does not offer now()", *path)
                 self.expressions.append(Expression(node, path, program, wanted, output))
                 self._work.spend_on(program)
                 return
@@ -95,6 +95,13 @@ class Dataflow:
     def catches(self, errors: list[str], *path: str | int) -> None:
         self._work.spend(PER_ENTRY * len(errors))
         self.caught.append((self._node, path, errors))
+
+    def bounds(self, meter: str, *path: str | int) -> None:
+        self._work.spend(PER_ENTRY)
+        self.bounded.append((self._node, path, meter))
+        if meter in ENGINE_NAMES:
+            text = f"a budget bounds what stages spend, and {quote(meter)} belongs to the engine"
+            self.refuse("invalid_budget", text, *path)
 
     def refuse(self, code: str, text: str, *path: str | int) -> None:
         self.report.add(code, self.graph.locate(self._node, *path), clip(text, 300))

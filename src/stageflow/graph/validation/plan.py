@@ -1,8 +1,15 @@
-"""What a policy refuses in a node: its type, its stage, its model and its retries."""
+"""What a policy refuses in a node: its type, its stage, its model, its retries and its sleep."""
 
 from math import inf
 
-from stageflow.document import NODE_CLASSES, Node, StageNode, live_retriers, most_attempts
+from stageflow.document import (
+    NODE_CLASSES,
+    Node,
+    SleepNode,
+    StageNode,
+    live_retriers,
+    most_attempts,
+)
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
@@ -29,6 +36,9 @@ def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
     for node in graph.document.nodes:
         if node.retry:
             _check_retry(graph, node, policy.limits, report)
+    for sleep in graph.of_type(SleepNode):
+        if refusal := policy.limits.sleep_refusal(sleep.seconds() or 0):
+            report.add("sleep_exceeded", graph.locate(sleep, "for"), refusal)
 
 
 def _check_model(graph: Graph, node: StageNode, catalog: Catalog, report: Report) -> None:

@@ -25,8 +25,11 @@ class _FewestSteps:
     def attempts(self, node: Node) -> int:
         return 1
 
-    def passes(self, graph: Graph, node: MapNode, each: Span) -> Span:
+    def passes(self, graph: Graph, node: MapNode, each: Span, in_budget: bool) -> Span:
         return FREE
+
+    def budget(self, node: TryNode) -> None:
+        return None
 
     def recursion(self, graph: Graph, node: Node) -> Span:
         return FREE

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from stageflow.document import Node, Path, SubpipelineNode, WaitNode
+from stageflow.graph.catalog import Catalog
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
@@ -29,6 +30,7 @@ def add_warnings(flows: list[Dataflow], failures: Failures, work: Work) -> None:
         _doubtful_expressions(flow, failures)
         _untyped_answers(flow, report)
         error_classes.check(flow)
+        _unknown_meters(flow, catalog, report)
     check_reservations(flows[0].graph, known, report, together=is_valid)
     for flow in flows:
         check_fields(flow, catalog, report, work)
@@ -77,6 +79,14 @@ def _doubtful_expressions(flow: Dataflow, failures: Failures) -> None:
         if (why := failures.known.errors.get(program.source)) and not failures.explains(expression):
             text = f"{dotted(path)} always fails: {clip(why, 300)}"
             failures.report.warn("failing_expression", flow.graph.locate(node, *path), text)
+
+
+def _unknown_meters(flow: Dataflow, catalog: Catalog, report: Report) -> None:
+    """A stage may charge a meter that nothing declares, so only a likely typo is pointed out."""
+    for node, path, meter in flow.bounded:
+        if meter not in catalog.meters and (hint := report.suggest(meter, catalog.meters)):
+            text = f"no stage reserves {quote(meter)}"
+            report.warn("unknown_meter", flow.graph.locate(node, *path), text, hint)
 
 
 def _untyped_answers(flow: Dataflow, report: Report) -> None:

@@ -54,6 +54,7 @@ class PlanLimits(TypedDict):
     gauges: Meters
     max_retries: int | None
     max_delay_seconds: float | None
+    max_sleep_seconds: float | None
 
 
 class PlanInfo(TypedDict):
