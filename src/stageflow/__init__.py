@@ -8,6 +8,7 @@ from stageflow import cel
 from stageflow.capabilities import capabilities
 from stageflow.exceptions import (
     ArtifactNotFoundError,
+    BlockBudgetExceeded,
     BranchError,
     BudgetExceeded,
     CheckpointConflict,
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ArtifactNotFoundError",
     "BaseStage",
+    "BlockBudgetExceeded",
     "BranchError",
     "BudgetExceeded",
     "CheckpointConflict",

@@ -90,6 +90,10 @@ class StageInterruptedError(StageFlowError, RuntimeError):
     """A stage that is not `repeatable` was in flight when its run was cut off."""
 
 
+class BlockBudgetExceeded(StageFlowError, RuntimeError):
+    """A block's own `budget` was met. That block, or one around it, can catch this."""
+
+
 class _UnquotedKeyError(StageFlowError, KeyError):
     __str__ = Exception.__str__
 

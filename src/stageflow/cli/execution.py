@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from stageflow import Session
+from stageflow import Session, Tenant
 from stageflow.cli.driver import Driver, Ending, nodes_of
 from stageflow.cli.errors import ExitCode
 from stageflow.cli.options import Host
@@ -30,14 +30,18 @@ _SAMPLES = {"bool": True, "int": 0, "float": 0, "number": 0}
 class Execution:
     """One command's run. Build its session with `options`, then call `finish`."""
 
-    def __init__(self, host: Host, store: str | None, *, json: bool, traceback: bool) -> None:
+    def __init__(
+        self, host: Host, store: str | None, tenant: str | None, *, json: bool, traceback: bool
+    ) -> None:
         self._host = host
         self._store = store
+        self._tenant = [] if tenant is None else ["--tenant", tenant]
         self._traceback = traceback
         self._progress = None if json else Progress()
         self.options: dict[str, Any] = {
             "policy": host.policy,
             "label": host.plan or "",  # so that `resume` finds the plan again
+            "tenant": None if tenant is None else Tenant(tenant, host.plan),
             "services": host.config.services(),
             "secrets": host.config.secrets(),
             "event_handler": self._progress and self._progress.on_event,
@@ -55,7 +59,7 @@ class Execution:
                 say(text, to=err())
         if progress:
             print_ending(ending, session.limits)
-            _print_next_step(session.id, ending, self._host, store)
+            _print_next_step(session.id, ending, [*self._host.options, *self._tenant], store)
         else:
             print_json(ending if store is None else {"id": session.id, **ending})
         raise typer.Exit(_EXIT_CODES[ending["status"]])
@@ -71,16 +75,20 @@ def _print_heading(session: Session, host: Host, progress: Progress) -> None:
     progress.fit(nodes_of(document))
 
 
-def _print_next_step(run_id: str, ending: Ending, host: Host, store: str | None) -> None:
+def _print_next_step(run_id: str, ending: Ending, options: list[str], store: str | None) -> None:
     status = ending["status"]
     if store is None:
         if status == "waiting":
             say()
             say("The input ended with no answer. To answer later, run with --store runs.db.")
         return
-    resume = ["stageflow", "resume", run_id, *store_words(store), *host.options]
+    resume = ["stageflow", "resume", run_id, *store_words(store), *options]
     if status == "budget_exceeded":
         _suggest("To go on under a larger plan:", [*resume, "--plan", "PLAN"])
+    elif status == "failed":
+        _suggest("To go on from the node that failed:", [*resume, "--retry"])
+    elif status == "waiting" and not ending["waiting"]["requests"]:
+        _suggest("To go on when the time has come:", resume)
     elif status == "waiting" and ending["result"]:
         _suggest("To answer:", [*resume, *_answer_words(ending["waiting"]["requests"])])
     elif status == "waiting":  # cut off in a stage's question, which no store keeps

@@ -25,6 +25,9 @@ StagesOption = Annotated[
     list[str] | None,
     typer.Option("--stages", metavar="MODULE", help="A module or .py file of stages. Repeatable."),
 ]
+TenantOption = Annotated[
+    str | None, typer.Option("--tenant", metavar="ID", help="Whose run it is, for stages to read.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 TracebackOption = Annotated[
     bool, typer.Option("--traceback", help="If the run fails, print the traceback too.")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from stageflow.cli.questions import moment
 from stageflow.cli.terminal import amount, as_json, count, cut, line, lines_of, out
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _STEPS: dict[str, Callable[[Mapping[str, Any]], _Step]] = {
     "condition_evaluated": lambda p: ("◇", f"{as_json(p['result'])} → {p['next'] or 'end'}"),
     "switch_evaluated": lambda p: ("◇", f"→ {p['next'] or 'end'}"),
     "map_started": lambda p: ("◇", f"{count(p['items'], 'item')}, {p['mode']}"),
+    "sleep_started": lambda p: ("◇", f"sleeps until {moment(p['deadline'])}"),
     "wait_completed": lambda p: ("✓", f"got {p['input']}"),
     "wait_timed_out": lambda p: ("↪", f"no {p['input']} came in time"),
     "input_timeout": lambda p: ("↪", f"no {p['type']} came in time"),
@@ -108,8 +110,7 @@ class Progress:
 
     def _end_stage(self, event: Event) -> None:
         started = self._running.pop(event.path, None)
-        if started is None:  # a timeout is followed by its failure
-            return
+        started = started or event  # it may have been refused before it could start
         if self._unended:
             self._end_stream(event.path)
         charged = self._charges.pop(event.path, {})

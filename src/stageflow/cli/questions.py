@@ -10,10 +10,13 @@ from typing import Any, TypeAlias
 
 from stageflow import Session
 from stageflow.cli.inputs import read_answer
-from stageflow.cli.terminal import as_json, err, line, say
+from stageflow.cli.terminal import as_json, cut, err, line, lines_of, say
+from stageflow.values import to_json
 
 Request: TypeAlias = dict[str, Any]
 
+_MOST_LINES = 20
+_LONGEST_LINE = 1000
 TICK = 0.05
 """Seconds between two looks at a run."""
 
@@ -21,8 +24,9 @@ TICK = 0.05
 class Asker:
     """Reads answers from standard input, one a line. Prompts go to standard error."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, by: str | None = None) -> None:
         self._session = session
+        self._by = by
         self._reading: asyncio.Future[bytes] | None = None
         self.closed = False
         """Whether the input has ended, so that no answer can come."""
@@ -35,10 +39,13 @@ class Asker:
 
     async def _ask(self, request: Request) -> None:
         say(("  ? ", "magenta"), (request["node"], "bold"), "  ", describe(request), to=err())
+        for shown in details(request):
+            say(("    │ ", "dim"), shown, to=err())
         while text := await self._next_line(request):
             try:
                 if text.strip():
-                    return await answer(self._session, request, text.decode("utf-8-sig").strip())
+                    typed = text.decode("utf-8-sig").strip()
+                    return await answer(self._session, request, typed, self._by)
             except LookupError:
                 return say(("    too late: that request is closed", "yellow"), to=err())
             except ValueError as error:
@@ -64,9 +71,9 @@ class Asker:
         return any(other["id"] == request["id"] for other in self._session.pending)
 
 
-async def answer(session: Session, request: Request, text: str) -> None:
+async def answer(session: Session, request: Request, text: str, by: str | None) -> None:
     payload = read_answer(text, request["payload_schema"])
-    await session.input(request["input"], payload, request_id=request["id"])
+    await session.input(request["input"], payload, request_id=request["id"], by=by)
 
 
 def describe(request: Request) -> str:
@@ -74,6 +81,13 @@ def describe(request: Request) -> str:
     if request["payload_schema"]:
         wants += f" {as_json(request['payload_schema'])}"
     return f"{wants} until {moment(request['deadline'])}" if request["deadline"] else wants
+
+
+def details(request: Request) -> list[str]:
+    """The prompt and the variables that a request shows, a line each."""
+    lines = lines_of(request["prompt"])[:_MOST_LINES] if request["prompt"] else []
+    lines += [f"{name} = {as_json(to_json(value))}" for name, value in request["shown"].items()]
+    return [cut(text, _LONGEST_LINE) for text in lines[: 2 * _MOST_LINES]]
 
 
 def moment(unix_time: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from stageflow.cli.driver import Ending
-from stageflow.cli.questions import Request, describe
+from stageflow.cli.questions import Request, describe, details, moment
 from stageflow.cli.terminal import (
     amount,
     as_json,
@@ -56,7 +56,10 @@ def _print_verdict(ending: Ending) -> None:
             say(("■ Budget exceeded", "bold yellow"), f": {reached}, and {allowed}")
         case "waiting":
             say(("◷ Waiting", "bold magenta"))
-            _print_requests(ending["waiting"]["requests"])
+            waiting = ending["waiting"]
+            if not waiting["requests"]:
+                say("  ", (waiting["node"], "bold"), f" sleeps until {moment(waiting['due'])}")
+            _print_requests(waiting["requests"])
         case status:
             say((f"■ {status.capitalize()}", "bold yellow"))
 
@@ -65,6 +68,8 @@ def _print_requests(requests: list[Request]) -> None:
     for request in requests[:_MOST_LINES]:
         named = f"  (request {request['id']})" if len(requests) > 1 else ""
         say("  ", (request["node"], "bold"), " ", describe(request), (named, "dim"))
+        for shown in details(request):
+            say(("    │ ", "dim"), shown)
     if len(requests) > _MOST_LINES:
         say((f"  … and {count(len(requests) - _MOST_LINES, 'more request')}", "dim"))
 

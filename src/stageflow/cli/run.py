@@ -16,6 +16,7 @@ from stageflow.cli.options import (
     JsonOption,
     PlanOption,
     StagesOption,
+    TenantOption,
     TracebackOption,
     load_host,
 )
@@ -41,6 +42,7 @@ def run(
     run_id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="The run's id, if not a random one.")
     ] = None,
+    tenant: TenantOption = None,
     json: JsonOption = False,
     traceback: TracebackOption = False,
 ) -> None:
@@ -52,7 +54,7 @@ def run(
     variables = read_variables(vars_file, var or [], pipeline.to_dict().get("variables") or {})
     if not json:
         print_warnings(pipeline, host, variables)
-    execution = Execution(host, store, json=json, traceback=traceback)
+    execution = Execution(host, store, tenant, json=json, traceback=traceback)
     with nullcontext() if store is None else open_store(store, create=True) as opened:
         run_id, context = run_id or os.urandom(6).hex(), Context(vars=variables)
         execution.finish(Session(run_id, pipeline, context, store=opened, **execution.options))

@@ -17,6 +17,7 @@ from stageflow.cli.options import (
     ConfigOption,
     JsonOption,
     StagesOption,
+    TenantOption,
     TracebackOption,
     load_host,
 )
@@ -67,7 +68,7 @@ def _print_runs(found: list[RunSummary], limit: int) -> None:
             plain(run.id, "bold"),
             plain(run.status, _COLOURS.get(run.status, "yellow")),
             plain(moment(run.updated), "dim"),
-            plain(f"{run.input} at {run.node}{until}" if run.input else ""),
+            plain(f"{run.input or 'time'} at {run.node}{until}" if run.node else ""),
             plain(_spent(run.meters), "dim"),
         )
     show(grid)
@@ -92,28 +93,35 @@ def resume(
     takeover: Annotated[
         bool, typer.Option("--takeover", help="Take the run from a process that died.")
     ] = False,
+    by: Annotated[
+        str | None, typer.Option("--by", metavar="NAME", help="Who gives the answer.")
+    ] = None,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Go on from the node that failed the run.")
+    ] = False,
     config: ConfigOption = None,
     plan: Annotated[
         str | None, typer.Option("--plan", metavar="NAME", help="A plan, if not the run's last.")
     ] = None,
     no_plan: Annotated[bool, typer.Option("--no-plan", help="Go on with no limits.")] = False,
     stages: StagesOption = None,
+    tenant: TenantOption = None,
     json: JsonOption = False,
     traceback: TracebackOption = False,
 ) -> None:
-    """Answer a stored run, take it over after a crash, or go on under a larger plan."""
+    """Answer a stored run, retry it, take it over after a crash, or go on under a larger plan."""
     with open_store(store) as opened:
         if asyncio.run(opened.query(partial(_is_the_servers, run_id=run_id))):
             raise Misuse(f"run {run_id!r} is the server's: continue it there, so that it is billed")
         if plan is None and not no_plan:
             plan = _last_plan(opened, run_id, load_config(config))
         host = load_host(config, plan, stages, default=False)
-        execution = Execution(host, store, json=json, traceback=traceback)
-        # A forgotten --config or --plan must be refused here, and not fail the run for good.
+        execution = Execution(host, store, tenant, json=json, traceback=traceback)
+        # A forgotten --config or --plan must be refused here, and not fail the run.
         with refusing_invalid(f"run {run_id}", host):
-            session = asyncio.run(_restore(opened, run_id, takeover, execution.options))
-            session.pipeline.validate(host.policy)
-        asyncio.run(_give_answer(session, text, request_id))
+            options = {"retry": retry, "validate": True, **execution.options}
+            session = asyncio.run(_restore(opened, run_id, takeover, options))
+        asyncio.run(_give_answer(session, text, request_id, by))
         execution.finish(session)
 
 
@@ -144,22 +152,26 @@ async def _restore(store: Store, run_id: str, takeover: bool, options: dict[str,
         raise Misuse(str(error) if takeover else f"{error} with --takeover") from None
 
 
-async def _give_answer(session: Session, text: str | None, request_id: str | None) -> None:
+async def _give_answer(
+    session: Session, text: str | None, request_id: str | None, by: str | None
+) -> None:
     requests = [r for r in session.pending if request_id in (None, r["id"])]
     if not requests and (text is not None or request_id is not None):
         named = "" if request_id is None else f" {request_id!r}"
         raise Misuse(f"run {session.id!r} has no open request{named}")
     if text is not None:
-        await _answer_the_one(session, requests, text)
+        await _answer_the_one(session, requests, text, by)
     elif is_interactive():
-        await Asker(session).ask(r for r in requests if (r["deadline"] or inf) > time.time())
+        await Asker(session, by).ask(r for r in requests if (r["deadline"] or inf) > time.time())
 
 
-async def _answer_the_one(session: Session, requests: list[Request], text: str) -> None:
+async def _answer_the_one(
+    session: Session, requests: list[Request], text: str, by: str | None
+) -> None:
     if len(requests) > 1:
         ids = ", ".join(request["id"] for request in requests[:10])
         raise Misuse(f"{len(requests)} requests are open; name one with --request: {ids}")
     try:
-        await answer(session, requests[0], text)
+        await answer(session, requests[0], text, by)
     except (ValueError, LookupError) as error:
         raise Misuse(f"--answer: {error}") from None

@@ -83,6 +83,10 @@ class Pipeline:
         if _outlook(policy) not in self._runnable:
             self._require(policy, plan=False)
 
+    def is_runnable(self, policy: Policy) -> bool:
+        """Whether it is already known to pass `require_runnable`."""
+        return _outlook(policy) in self._runnable
+
     def require_resumable(
         self, policy: Policy | None = None, ahead: Iterable[tuple[Graph, str]] = ()
     ) -> None:

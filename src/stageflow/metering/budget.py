@@ -32,13 +32,18 @@ def _sum(first: Mapping[str, Exact], second: Mapping[str, Exact]) -> dict[str, E
     return {meter: first.get(meter, 0) + second.get(meter, 0) for meter in {**first, **second}}
 
 
+class BlockLimitMet(BudgetExceeded):
+    """The limit is the budget of the block whose path is `scope`, and ends only that block."""
+
+
 class Account:
-    """One counter."""
+    """One counter, of the run or of one block."""
 
-    __slots__ = ("free", "limit", "meter", "spent")
+    __slots__ = ("block", "free", "limit", "meter", "spent")
 
-    def __init__(self, meter: str, limit: Exact = _NO_LIMIT) -> None:
+    def __init__(self, meter: str, block: str | None, limit: Exact = _NO_LIMIT) -> None:
         self.meter = meter
+        self.block = block
         self.limit = limit
         self.spent: Exact = 0
         self.free = limit
@@ -50,13 +55,35 @@ class Account:
             raise self.exceeded(self.spent + amount)
 
     def exceeded(self, total: Exact) -> BudgetExceeded:
-        return BudgetExceeded(self.meter, plain_number(self.limit), plain_number(total))
+        kind = BudgetExceeded if self.block is None else BlockLimitMet
+        return kind(self.meter, plain_number(self.limit), plain_number(total), self.block)
 
 
-class Accounts(dict[str, Account]):
+class Ledger(dict[str, Account]):
+    """The accounts of the run, or of one entry into the block whose path is `block`."""
+
+    def __init__(self, limits: Mapping[str, Amount | Fraction], block: str | None = None) -> None:
+        self.block = block
+        for meter, limit in limits.items():
+            self[meter] = Account(meter, block, exact(limit))
+
     def __missing__(self, meter: str) -> Account:
-        account = self[meter] = Account(meter)
+        account = self[meter] = Account(meter, self.block)
         return account
+
+    def record(self, amounts: Mapping[str, Amount | Fraction]) -> None:
+        """Bill work that no live hold stands for."""
+        for meter, amount in amounts.items():
+            self[meter].spent += exact(amount)
+            self[meter].free -= exact(amount)
+
+    def spent_by_stages(self) -> dict[str, Exact]:
+        return {m: a.spent for m, a in self.items() if a.spent and m not in ENGINE_NAMES}
+
+
+Ledgers: TypeAlias = tuple[Ledger, ...]
+"""All that an attempt must fit: the run's first, and then those of the blocks around it."""
+Obstacle: TypeAlias = Account | str
 
 
 class Budget:
@@ -76,9 +103,7 @@ class Budget:
     )
 
     def __init__(self, counters: Mapping[str, Amount], slots: Amount | None) -> None:
-        self.accounts = Accounts()
-        for meter, limit in counters.items():
-            self.accounts[meter] = Account(meter, exact(limit))
+        self.accounts = Ledger(counters)
         self.has_fractions = False
         self.steps = 0
         self.max_steps = counters.get("steps", _NO_LIMIT)
@@ -88,8 +113,8 @@ class Budget:
         self.slots = _ENDLESS if slots is None else int(slots)
         self.running = 0
         self.peak_running = 0
-        self.queues: dict[str, deque[tuple[Hold, Future[None]]]] = {}
-        """The holds that wait, under the meter that they wait for."""
+        self.queues: dict[Obstacle, deque[tuple[Hold, Future[None]]]] = {}
+        """The holds that wait, under what they wait for."""
 
     def counters(self) -> dict[str, Amount]:
         moved: dict[str, Amount] = {"steps": self.steps} if self.steps else {}
@@ -97,9 +122,6 @@ class Budget:
             if account.spent:
                 moved[meter] = plain_number(account.spent)
         return moved
-
-    def spent_by_stages(self) -> dict[str, Exact]:
-        return {m: a.spent for m, a in self.accounts.items() if a.spent and m not in ENGINE_NAMES}
 
     def make_exact(self, amounts: dict[str, Any]) -> None:
         """Make a stage's amounts exact in place, or raise `StageContractError`."""
@@ -114,44 +136,24 @@ class Budget:
             return amounts
         return {meter: plain_number(amount) for meter, amount in amounts.items()}
 
-    def spend(self, meter: str, amount: int) -> None:
-        """Pay for work before it is done, or refuse it and bill nothing."""
-        self.accounts[meter].require(amount)
-        self.record({meter: amount})
-
-    def record(self, amounts: Mapping[str, Amount | Fraction]) -> None:
-        """Bill work that no live hold stands for."""
-        for meter, amount in amounts.items():
-            account = self.accounts[meter]
-            account.spent += exact(amount)
-            account.free -= exact(amount)
-
     def overdrawn(self) -> BudgetExceeded | None:
         over = (account for account in self.accounts.values() if account.spent > account.limit)
         return next((account.exceeded(account.spent) for account in over), None)
 
-    def remaining(self, meter: str) -> Amount | None:
-        account = self.accounts.get(meter)
-        if account is None or account.limit is _NO_LIMIT:
-            return None
-        return plain_number(
-            max(0, account.limit - self.steps if meter == "steps" else account.free)
-        )
-
-    def enqueue(self, meter: str, hold: "Hold", turn: Future[None]) -> None:
+    def enqueue(self, obstacle: Obstacle, hold: "Hold", turn: Future[None]) -> None:
         """Resolve `turn` when `hold` has been taken, or can never be."""
-        self.queues.setdefault(meter, deque()).append((hold, turn))
+        self.queues.setdefault(obstacle, deque()).append((hold, turn))
 
     def serve(self) -> None:
         """Hand what was just freed to those who wait, oldest first."""
-        for meter, queue in list(self.queues.items()):
-            while queue and self._offer(meter, *queue[0]):
+        for awaited, queue in list(self.queues.items()):
+            while queue and self._offer(awaited, *queue[0]):
                 queue.popleft()
             if not queue:
-                del self.queues[meter]
+                del self.queues[awaited]
 
-    def _offer(self, meter: str, hold: "Hold", turn: Future[None]) -> bool:
-        """Whether `hold` leaves the queue for `meter`."""
+    def _offer(self, awaited: Obstacle, hold: "Hold", turn: Future[None]) -> bool:
+        """Whether `hold` leaves the queue for `awaited`."""
         if turn.done():
             return True
         try:
@@ -160,59 +162,79 @@ class Budget:
             obstacle = None  # it wakes, asks again, and is refused in its own name
         if obstacle is None:
             turn.set_result(None)
-        elif obstacle != meter:
+        elif obstacle != awaited:
             self.enqueue(obstacle, hold, turn)
-        return obstacle != meter
+        return obstacle != awaited
+
+    def remaining(self, meter: str, ledgers: Ledgers, own: Exact = 0) -> Amount | None:
+        """What is neither spent nor held, `own` aside; `None` if nothing limits it."""
+        limited = [a for each in ledgers if (a := each.get(meter)) and a.limit is not _NO_LIMIT]
+        if not limited:
+            return None
+        free = min(account.free for account in limited) - self.steps * (meter == "steps")
+        return plain_number(max(0, free + own))
 
 
 class Hold(Struct, gc=False, eq=False):
     """What one attempt at a stage has of the budget: a slot, a reservation and its charges."""
 
     budget: Budget
+    ledgers: Ledgers
     reserved: Mapping[str, Exact]
     charged: Mapping[str, Exact] = NOTHING
     held: dict[str, Exact] | None = None
     """The part of the reservation that is not yet charged, from `take` until `settle`."""
+    is_taken: bool = False
     has_slot: bool = False
     presumed: Mapping[str, Exact] = NOTHING
     """What work of unknown cost is to add, should a later charge replace the reservation."""
 
-    def take(self) -> str | None:
-        """Take the reservation and a slot, or else neither, and name what to wait for.
+    def take(self) -> Obstacle | None:
+        """Take the reservation and a slot, or else neither, and give what to wait for.
 
         Raises `BudgetExceeded` if no wait could help.
         """
-        budget, obstacle = self.budget, None
-        wanted = self.reserved if self.held is None else NOTHING  # only the slot is ever retaken
-        for meter, amount in wanted.items():
-            if amount > budget.accounts[meter].free and amount:
-                budget.accounts[meter].require(amount)
-                obstacle = meter
-        if obstacle is not None or budget.running >= budget.slots:
-            return obstacle or SLOT
-        self.has_slot = True
+        budget = self.budget
+        wanted = NOTHING if self.is_taken else self.reserved  # only the slot is ever retaken
+        if wanted and (short := self._first_short(wanted)) is not None:
+            return short
+        if budget.running >= budget.slots:
+            return SLOT
+        self.is_taken = self.has_slot = True
         budget.running += 1
         if budget.running > budget.peak_running:
             budget.peak_running = budget.running
-        if self.held is None:
+        if wanted:
             self.held = {**wanted}
-            for meter, amount in wanted.items():
-                budget.accounts[meter].free -= amount
+            for ledger in self.ledgers:
+                for meter in wanted:
+                    ledger[meter].free -= wanted[meter]
         return None
 
+    def _first_short(self, wanted: Mapping[str, Exact]) -> Account | None:
+        short = None
+        for ledger in self.ledgers:
+            for meter in wanted:
+                if wanted[meter] > ledger[meter].free and wanted[meter]:
+                    ledger[meter].require(wanted[meter])
+                    short = short or ledger[meter]
+        return short
+
     def charge(self, amounts: Mapping[str, Exact]) -> BudgetExceeded | None:
-        """Bill `amounts` at once. Gives the first ceiling that is now passed."""
-        accounts, held, passed = self.budget.accounts, self.held, None
-        for meter, amount in amounts.items():
-            account = accounts[meter]
-            account.spent += amount
-            account.free -= amount
-            if account.spent > account.limit:
-                passed = passed or account.exceeded(account.spent)
-            if held and meter in held:
-                drawn = min(amount, held[meter])
-                held[meter] -= drawn
-                account.free += drawn
+        """Bill `amounts` at once. Gives the outermost ceiling that is now passed."""
+        held, passed = self.held or NOTHING, None
+        for ledger in self.ledgers:
+            for meter, amount in amounts.items():
+                account = ledger[meter]
+                account.spent += amount
+                if amount > (own := held.get(meter, 0)):
+                    account.free -= amount - own
+                if account.spent > account.limit:
+                    passed = passed or account.exceeded(account.spent)
+        if self.held:
+            for meter, amount in amounts.items():
+                if meter in held:
+                    self.held[meter] = held[meter] - amount if held[meter] > amount else 0
         self.charged = _sum(self.charged, amounts) if self.charged else amounts
         return passed
 
@@ -227,7 +249,8 @@ class Hold(Struct, gc=False, eq=False):
             passed = self.charge(self._unpaid())
         if self.held:
             for meter, unused in self.held.items():
-                self.budget.accounts[meter].free += unused
+                for ledger in self.ledgers if unused else ():
+                    ledger[meter].free += unused
         self.held = None
         self.release_slot()
         return passed

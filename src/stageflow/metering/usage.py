@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from stageflow import cel
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.budget import Budget
+from stageflow.metering.budget import Budget, Exact, Ledgers
 from stageflow.metering.clock import BusyClock
 from stageflow.metering.memory import ByteLimiter
 from stageflow.metering.meters import Amount
@@ -56,7 +56,7 @@ class Usage:
     def restore(self, meters: Mapping[str, Any]) -> None:
         """Take up the engine's own meters where an earlier segment of the run left them."""
         self.budget.steps = meters.get("steps", 0)
-        self.budget.record({"iterations": meters.get("iterations", 0)})
+        self.budget.accounts.record({"iterations": meters.get("iterations", 0)})
         self.clock.banked = meters.get("seconds", 0)
         self.budget.peak_running = meters.get("peak_concurrency", 0)
         self.allowance.peak = meters.get("peak_expression_cost", 0)
@@ -64,11 +64,11 @@ class Usage:
         if self.memory is not None:  # a frame under the peak is not checked again
             self.memory.peak = int(min(meters.get("peak_frame_bytes", 0), self.size_limit))
 
-    def remaining(self, meter: str) -> Amount | None:
+    def remaining(self, meter: str, ledgers: Ledgers = (), own: Exact = 0) -> Amount | None:
         """What is neither spent nor held of a counter; `None` if it is not limited."""
         if meter == "seconds" and self.clock.limit != inf:
             return max(0.0, self.clock.limit - self.clock.seconds)
-        return self.budget.remaining(meter)
+        return self.budget.remaining(meter, ledgers or (self.budget.accounts,), own)
 
 
 class BudgetView:

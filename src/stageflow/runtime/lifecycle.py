@@ -48,7 +48,7 @@ async def execute(
     clock.close()
     verdict = Verdict(run, outcome)
     try:
-        await run.journal.close(verdict.status)
+        await run.journal.close(verdict.status, verdict.failure)
     except CheckpointError as error:
         verdict.fail(run.failure(error, RUN))
     if verdict.status in ("stopped", "failed") or not run.journal.can_wait:
@@ -82,7 +82,9 @@ async def _walk_main_road(
         if graph.types:
             await graph.check(road, frame.own, "the starting frame")
         run.frame = frame
-        await walk(road, frame, Scope(None, None, OPEN, 0, 0), graph.start)
+        await walk(
+            road, frame, Scope(None, None, OPEN, 0, 0, (run.usage.budget.accounts,)), graph.start
+        )
     except Terminated as terminated:
         return terminated.with_traceback(None)
     except Exception as error:
@@ -115,7 +117,7 @@ class Verdict:
     def __init__(self, run: Run, outcome: Terminated | Failure | None) -> None:
         self._run = run
         self.status: RunStatus = "completed"
-        self._failure: Failure | None = None
+        self.failure: Failure | None = None
         self._result: Mapping[str, Any] | None = None
         self._artifacts = EMPTY
         ending = run.ending
@@ -147,16 +149,16 @@ class Verdict:
 
     def fail(self, failure: Failure) -> None:
         run = self._run
-        if self._failure is None:
+        if self.failure is None:
             run.events.emit_free(("session_failed", RUN, failure.summary(), run.now()))
-        self.status, self._failure, run.ended_at = "failed", failure, failure.origin
+        self.status, self.failure, run.ended_at = "failed", failure, failure.origin
 
     def describe_error(self) -> tuple[str, str] | None:
-        failure = self._failure
+        failure = self.failure
         return None if failure is None else (failure.class_name, failure.message)
 
     def log(self) -> None:
-        run, failure = self._run, self._failure
+        run, failure = self._run, self.failure
         if failure is not None:
             name, where = failure.class_name, failure.origin.path
             logger.warning("%s failed at %r: %s: %.500r", run, where, name, failure.message)
@@ -165,11 +167,11 @@ class Verdict:
 
     def deliver(self) -> SessionResult | BaseException:
         run = self._run
-        if self._failure is not None:
-            if path := self._failure.origin.path:
+        if self.failure is not None:
+            if path := self.failure.origin.path:
                 with suppress(AttributeError):  # a frozen dataclass takes no note
-                    self._failure.error.add_note(f"at {path} in run {run.id!r}")
-            return self._failure.error
+                    self.failure.error.add_note(f"at {path} in run {run.id!r}")
+            return self.failure.error
         if self.status not in ("completed", "stopped", "budget_exceeded", "waiting"):
             return CancelledError()
         return SessionResult(

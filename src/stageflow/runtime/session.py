@@ -27,6 +27,7 @@ from stageflow.metering.usage import BudgetView
 from stageflow.policy import Limits, Policy
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import Event, History, Record
+from stageflow.runtime.core.questions import Answer, said_by
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.secrets import NO_SECRETS, Secrets
 from stageflow.runtime.core.suspensions import waiting_on
@@ -37,7 +38,7 @@ from stageflow.runtime.observe import tracing
 from stageflow.runtime.observe.debugger import StepDebugger
 from stageflow.runtime.observe.observer import Observer
 from stageflow.runtime.replay.ahead import require_way_ahead
-from stageflow.runtime.replay.reading import read_run, take_up
+from stageflow.runtime.replay.reading import read_answerers, read_run, take_up
 from stageflow.runtime.replay.records import StoredRun
 from stageflow.runtime.replay.resuming import new_journal, resumed_journal
 from stageflow.runtime.replay.store import Store
@@ -48,6 +49,7 @@ from stageflow.tenant import Tenant
 from stageflow.values import Pulse, ReadOnlyDict, freeze, type_name
 
 _OPEN_POLICY: Final = Policy()
+_LONGEST_NAME: Final = 500
 _WHOLE_SHARE: Final = Share()
 _NO_VARIABLES: Final = Context()
 _TYPES: Final = {
@@ -117,8 +119,6 @@ class Session:
             self._start = Context.of_frozen(vault.mask_each(self._start.vars))
         if _stored is None:
             pipeline.require_runnable(policy)
-        else:
-            require_way_ahead(pipeline, self.policy, _stored)
         self._compiled = compiled(pipeline)
         listeners = event_handler, event_sink
         run = self._run = Run(id, self, self.limits, share or _WHOLE_SHARE, vault, listeners)
@@ -133,6 +133,11 @@ class Session:
         """The last `label` that a stored run was given, to choose its policy by."""
         return (await read_run(store, id)).label
 
+    @staticmethod
+    async def stored_answerers(store: Store, id: str) -> list[dict[str, Any]]:
+        """Who answered a stored run's requests, as `request_id`, `path`, `by` and `at`."""
+        return await read_answerers(store, id)
+
     @classmethod
     async def restore(
         cls,
@@ -141,23 +146,28 @@ class Session:
         *,
         policy: Policy,
         takeover: bool = False,
+        retry: bool = False,
+        validate: bool = False,
         pipeline: Pipeline | None = None,
         **options: Any,
     ) -> Self:
         """Take up a stored run under `policy`. `options` are those of a new session.
 
         `takeover` says that the run's owner is dead, and makes sure it can commit nothing more.
+        `retry` lets a run that failed go on from the node that failed.
+        `validate` refuses it at once for what the policy would refuse on the way.
         A host that has the run's own `pipeline` at hand may pass it, to save reading it again.
         """
         if not isinstance(policy, Policy):
             raise TypeError(
                 "restore needs a Policy: the one that the run began under is not stored"
             )
-        stored = await take_up(store, id, takeover)
+        stored = await take_up(store, id, takeover, retry)
         if pipeline is None:
             pipeline = Pipeline.from_dict(stored.pipeline)
         elif pipeline.to_dict() != stored.pipeline:
             raise CheckpointError(f"run {id!r} was started with another pipeline")
+        require_way_ahead(pipeline, policy, stored, validate)
         context = Context.of_frozen(stored.variables)
         return cls(id, pipeline, context, policy=policy, store=store, _stored=stored, **options)
 
@@ -283,24 +293,34 @@ class Session:
         self._run.controls.skip_requested = True
 
     async def input(
-        self, type: str, payload: Any, request_id: str | None = None, *, at: float | None = None
+        self,
+        type: str,
+        payload: Any,
+        request_id: str | None = None,
+        *,
+        at: float | None = None,
+        by: str | None = None,
     ) -> None:
         """Answer one request: the one named, or else the oldest of `type`, or else the next.
 
-        `at` is when the answer was given, as Unix time, if it has been in a queue since.
+        `at` is when the answer was given, as Unix time, if it has been in a queue since. `by` is
+        who gave it.
         Raises `PayloadValidationError`, or `LookupError` if `request_id` is not open.
         """
         run = self._run
+        if not (by is None or (isinstance(by, str) and len(by) <= _LONGEST_NAME)):
+            raise ValueError(f"by must be a text of at most {_LONGEST_NAME} characters")
         if run.thread not in (None, get_ident()) and run.ending is None:
-            answering = self.input(type, _answer_of(payload), request_id, at=at)
+            answering = self.input(type, _answer_of(payload), request_id, at=at, by=by)
             return await wrap_future(run_coroutine_threadsafe(answering, run.loop))
         if type == "command" and request_id is None and not self.is_waiting_for(type):
             return self._command(payload)
         if run.ending is None:
             at = run.usage.clock.unix_time() if at is None else at
             payload = run.secrets.mask_all(_answer_of(payload), Pulse(None))
-            request = run.questions.answer(type, payload, request_id, at)
+            request = run.questions.answer(type, Answer(payload, by), request_id, at)
             event = {"type": type, "request_id": request and request.id, "payload": payload}
+            event |= said_by(by)
             run.controls.announce("user_input", RUN if request is None else request.origin, event)
             await self.flush()
         elif run.journal.can_wait:

@@ -3,12 +3,15 @@
 from asyncio import Future
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from stageflow.document import Path
+from stageflow.metering.memory import Pin
 from stageflow.runtime.core.questions import Questions
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.suspensions import Request
+from stageflow.values import json_size
 
 
 @contextmanager
@@ -38,16 +41,35 @@ class _Asking(NamedTuple):
         self.questions.withdraw(self.request)
 
 
-async def suspend_for(road: Road, request: Request, is_new: bool) -> None:
-    """Return once the open `request` is answered or overdue. The run may leave memory meanwhile."""
-    run = road.run
-    road.busy_with = asking = _Asking(run.questions, request)
-    try:
-        while is_new and run.questions.offer_kept(request):
-            await road.yield_if_due()
-        if request.is_open:
-            with awaited(run, request) as reply:
-                await run.lanes.suspend(road, request, reply)
-    finally:
-        road.busy_with = None
-        asking.halt()
+async def ask(road: Road, request: Request, graph: Path, variables: dict[str, Any]) -> None:
+    """Return once `request` is answered or overdue. The run may leave memory meanwhile.
+
+    Its node, in `graph`, can make it again from `variables`.
+    """
+    run, memory = road.run, road.run.usage.memory
+    with Pin(memory) as copied:  # for whoever lists the run's requests
+        for part in (request.payload_schema, request.prompt, *request.shown.values()):
+            if memory is not None and part is not None:
+                copied.add(json_size(part, memory.limit, memory.sizer), memory.footprint(part))
+        is_new = run.questions.open(request)
+        road.busy_with = asking = _Asking(run.questions, request)
+        try:
+            run.journal.asked(request, graph, variables, is_new)
+            payload = {
+                "input": request.input,
+                "request_id": request.id,
+                "deadline": request.deadline,
+            }
+            emit = run.events.emit if is_new else road.emit
+            emit(("waiting_started", request.origin, payload, run.now()))
+            road.cursor.count_progress()
+            while is_new and run.questions.offer_kept(request):
+                await road.yield_if_due()
+            if request.is_open:
+                with awaited(run, request) as reply:
+                    await run.lanes.suspend(road, request, reply)
+        finally:
+            road.busy_with = None
+            asking.halt()
+    if memory is not None and not road.cursor.replaying:
+        memory.admit([request.answer])

@@ -11,22 +11,22 @@ from msgspec import Struct
 
 from stageflow import cel
 from stageflow.exceptions import (
+    BlockBudgetExceeded,
     BudgetExceeded,
     PolicyViolationError,
     RegistryError,
     StageContractError,
 )
-from stageflow.metering.budget import NOTHING, Hold
+from stageflow.metering.budget import NOTHING, BlockLimitMet, Hold, Obstacle
 from stageflow.metering.clock import Activity
 from stageflow.metering.memory import Pin
-from stageflow.metering.meters import plain_number
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.dialogue import Dialogue
-from stageflow.runtime.calls.formulas import evaluate_all
+from stageflow.runtime.calls.formulas import evaluate_all, with_time
 from stageflow.runtime.core.events import EMPTY, Record, logger
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.road import Road
-from stageflow.runtime.core.signals import Halt
+from stageflow.runtime.core.signals import Failure, Halt
 from stageflow.runtime.core.suspensions import Request
 from stageflow.runtime.core.visits import Visit, digest
 from stageflow.runtime.tasks.movable import hand_over
@@ -56,6 +56,8 @@ class Attempt(Struct, eq=False):
     dialogue: Dialogue | None = None
     has_thread: bool = False
     """Whether it has been granted a thread that it has yet to start."""
+    overrun: BlockLimitMet | None = None
+    """The budget of a block that its charges have passed."""
     started: bool = False
     settled: bool = False
     timeout_at: float = inf
@@ -84,7 +86,7 @@ class Attempt(Struct, eq=False):
             budget = run.usage.budget
             if call.reserves or budget.has_slots:
                 reserved = call.reservation(run, arguments) if call.reserves else NOTHING
-                hold = self.hold = Hold(budget, reserved)
+                hold = self.hold = Hold(budget, visit.scope.ledgers, reserved)
                 if (obstacle := hold.take()) is not None:
                     await self._queue(hold, obstacle)
             if call.is_threaded:
@@ -104,6 +106,8 @@ class Attempt(Struct, eq=False):
                     self.timeout_at = began + stage.timeout
                 await self._supervise(steps, signal)
                 ended = now()
+            if self.overrun is not None:
+                raise self.overrun
             outputs: Mapping[str, Any] = stage._outputs or EMPTY
             if not (call.any_outputs.issuperset(outputs) or spec.gives.plainly_fits(outputs)):
                 checking = spec.gives.conform(outputs, call.title, run.usage.size_limit)
@@ -134,7 +138,9 @@ class Attempt(Struct, eq=False):
         road, call, memory = self.road, self.call, self.road.run.usage.memory
         self.computed = Pin(memory)
         try:
-            arguments |= await evaluate_all(road, call.formulas, {"vars": frame}, self.computed)
+            arguments |= await evaluate_all(
+                road, self.visit, call.formulas, {"vars": frame}, self.computed
+            )
             if memory is not None and call.weighed:
                 await call.weigh(road, memory, arguments)
         except BaseException:
@@ -152,7 +158,7 @@ class Attempt(Struct, eq=False):
                 raise
         return arguments
 
-    async def _queue(self, hold: Hold, obstacle: Any) -> None:
+    async def _queue(self, hold: Hold, obstacle: Obstacle | None) -> None:
         run = self.road.run
         while obstacle is not None:
             turn: Future[None] = run.loop.create_future()
@@ -179,7 +185,7 @@ class Attempt(Struct, eq=False):
         self.arm_timeout()
         clock.watched[supervisor] = None
         road.run.in_flight[self] = None
-        if road.halted:
+        if road.halted or self.overrun:
             supervisor.halt()
         try:
             if not await supervisor.drive():
@@ -236,7 +242,12 @@ class Attempt(Struct, eq=False):
         road, visit, call = self.road, self.visit, self.call
         run = road.run
         cancelled = self.supervisor is not None and self.supervisor.cancelled
-        if isinstance(error, CancelledError) and not cancelled and not self._lost_its_task():
+        met = error if isinstance(error, BlockLimitMet) else self.overrun
+        if met is not None and not road.halted and not isinstance(error, PolicyViolationError):
+            error, cancelled = _over_budget(met, visit), False
+        elif isinstance(error, BlockLimitMet):
+            error = Halt()
+        elif isinstance(error, CancelledError) and not cancelled and not self._lost_its_task():
             error = RuntimeError(f"{call.name}: something that the stage awaited was cancelled")
         elif isinstance(error, SystemExit):
             exit, error = error, RuntimeError(f"{call.name}: the stage called sys.exit({error})")
@@ -286,7 +297,7 @@ class Attempt(Struct, eq=False):
             if hold.charged:
                 cost = hold.budget.plain(hold.charged)
                 run.billed(self.visit, self.call.stage_name, cost)
-            if exceeded is not None:
+            if type(exceeded) is BudgetExceeded:
                 run.end(exceeded, self.visit)
         run.journal.settle(self.visit, self.call, self.started, cost, charged)
 
@@ -307,9 +318,13 @@ class Attempt(Struct, eq=False):
         except StageContractError as error:
             raise StageContractError(f"{self.call.name}: charge: {error}") from None
         if self.hold is None:
-            self.hold = Hold(run.usage.budget, NOTHING)
+            self.hold = Hold(run.usage.budget, self.visit.scope.ledgers, NOTHING)
         earlier = run.ending
-        if (exceeded := self.hold.charge(amounts)) is not None:
+        if isinstance(exceeded := self.hold.charge(amounts), BlockLimitMet):
+            self.overrun = exceeded
+            if self.supervisor is not None:
+                self.supervisor.halt()
+        elif exceeded is not None:
             run.end(exceeded, self.visit)
         run.journal.charged()
         if isinstance(earlier, BudgetExceeded):
@@ -324,10 +339,8 @@ class Attempt(Struct, eq=False):
             hold.presume(meter, most)
 
     def remaining(self, meter: str) -> float | None:
-        free, hold = self.road.run.usage.remaining(meter), self.hold
-        if free is None or hold is None or not hold.held or meter not in hold.held:
-            return free
-        return plain_number(max(0, hold.budget.accounts[meter].free + hold.held[meter]))
+        own = (self.hold.held or NOTHING).get(meter, 0) if self.hold else 0
+        return self.road.run.usage.remaining(meter, self.visit.scope.ledgers, own)
 
     def emit(self, type: str, payload: Any) -> None:
         call_on_loop(self.road.run, self._talk().emit, type, payload)
@@ -355,6 +368,8 @@ class Attempt(Struct, eq=False):
             raise BudgetExceeded("frame_bytes", self.size_limit, size)
 
     def evaluate(self, program: cel.Program, bindings: Mapping[str, Any]) -> Any:
+        if program.reads_time:
+            bindings = with_time(self.road.run, self.visit, "the stage", bindings)
         return program.evaluate(bindings, self.road.run.usage.allowance)
 
     async def breathe(self) -> None:
@@ -362,3 +377,10 @@ class Attempt(Struct, eq=False):
         run.usage.allowance.total += _BATCH_COST
         if run.now() >= run.slicer.check_at:
             await self.road.yield_if_due()
+
+
+def _over_budget(met: BlockLimitMet, visit: Visit) -> Failure:
+    reached = f"{met.meter} would reach {met.spent}, and the budget of '{met.scope}' is {met.limit}"
+    failure = Failure(BlockBudgetExceeded(text := f"{visit.node.name}: {reached}"), visit, text)
+    failure.ends_block = met.scope
+    return failure

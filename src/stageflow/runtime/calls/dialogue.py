@@ -141,7 +141,7 @@ class Dialogue:
         attempt, hold, cancel = self._attempt, self._attempt.hold, None
         while (
             hold is not None
-            and hold.held is not None
+            and hold.is_taken
             and not (hold.has_slot or self.waits or attempt.settled)
         ):
             if (obstacle := hold.take()) is not None:

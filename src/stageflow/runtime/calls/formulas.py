@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Final
 
@@ -12,6 +13,8 @@ from stageflow.metering.memory import Pin
 from stageflow.metering.usage import Usage
 from stageflow.runtime.core.events import EMPTY
 from stageflow.runtime.core.road import Road
+from stageflow.runtime.core.run import Run
+from stageflow.runtime.core.visits import Visit
 from stageflow.values import FROZEN, freeze
 
 _LOOKUP: Final = re.compile(r"\s*vars(\.\w+)+\s*")
@@ -34,10 +37,21 @@ class Formula:
         except ExpressionError as error:
             raise ExpressionError(f"{self.where}: {error}") from None
 
-    def value(self, usage: Usage, bindings: Mapping[str, Any]) -> Any:
+    def value(self, run: Run, visit: Visit, bindings: Mapping[str, Any]) -> Any:
         """The expression's value, frozen."""
-        value = self.evaluate(usage.allowance, bindings)
-        return value if type(value) in FROZEN else freeze(value, usage.size_limit)
+        if self.program.reads_time:
+            bindings = with_time(run, visit, self.where, bindings)
+        value = self.evaluate(run.usage.allowance, bindings)
+        return value if type(value) in FROZEN else freeze(value, run.usage.size_limit)
+
+
+def time_now(run: Run) -> datetime:
+    return datetime.fromtimestamp(run.usage.clock.unix_time(), UTC)
+
+
+def with_time(run: Run, visit: Visit, part: str, bindings: Mapping[str, Any]) -> dict[str, Any]:
+    """`bindings`, and what `now()` gives in one `part` of a visit: the same on every walk."""
+    return {**bindings, cel.NOW: run.journal.fix(visit, f"now in {part}", time_now(run))}
 
 
 Compile = Callable[[str, str], Formula]
@@ -45,12 +59,16 @@ Compile = Callable[[str, str], Formula]
 
 
 async def evaluate_all(
-    road: Road, formulas: Mapping[str, Formula], bindings: Mapping[str, Any], built: Pin
+    road: Road,
+    visit: Visit,
+    formulas: Mapping[str, Formula],
+    bindings: Mapping[str, Any],
+    built: Pin,
 ) -> dict[str, Any]:
     """Each formula's value. What was built for them is added to `built`."""
     run, values = road.run, {}
     for name, formula in formulas.items():
-        value = values[name] = formula.value(run.usage, bindings)
+        value = values[name] = formula.value(run, visit, bindings)
         if formula.builds:
             built.hold(value)
         if run.now() >= run.slicer.check_at:
@@ -105,9 +123,11 @@ class Outputs:
             f"{self._source} has no output '{field}'{hint * (returned is EMPTY)}"
         )
 
-    async def compute(self, road: Road, bindings: Mapping[str, Any]) -> dict[str, Any]:
+    async def compute(
+        self, road: Road, visit: Visit, bindings: Mapping[str, Any]
+    ) -> dict[str, Any]:
         with Pin(road.run.usage.memory) as built:
-            return await evaluate_all(road, self.formulas, bindings, built)
+            return await evaluate_all(road, visit, self.formulas, bindings, built)
 
 
 def only(values: Mapping[str, Any], names: frozenset[str] | None) -> dict[str, Any]:

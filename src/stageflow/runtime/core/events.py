@@ -24,7 +24,7 @@ RESERVED_TYPES: Final = frozenset(
     node_retry condition_evaluated switch_evaluated try_entered try_caught try_completed
     parallel_completed parallel_cancelled map_started map_completed map_cancelled map_item_started
     map_item_completed map_item_failed subpipeline_completed waiting_for_input input_timeout
-    user_input waiting_started wait_completed wait_timed_out
+    user_input waiting_started wait_completed wait_timed_out sleep_started sleep_completed
     node_enter node_exit paused var_set var_dropped var_rejected
     finished failed waiting events_truncated
     """.split()  # noqa: SIM905

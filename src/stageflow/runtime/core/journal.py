@@ -97,7 +97,7 @@ class Journal:
     async def settle_lost(self) -> None:
         """Bill the attempts that a crash cut off, and stop if the plan is already spent."""
 
-    async def close(self, status: Any) -> None: ...
+    async def close(self, status: Any, failure: Failure | None) -> None: ...
 
     def call(
         self,

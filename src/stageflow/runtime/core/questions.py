@@ -1,7 +1,8 @@
 """A run's open questions, each with an id of its own, and the answers to them."""
 
+import time
 from collections import OrderedDict, deque
-from typing import Any, Final, Protocol
+from typing import Any, Final, NamedTuple, Protocol
 
 from stageflow.exceptions import PayloadValidationError, StageFlowError
 from stageflow.metering.futures import wake
@@ -13,6 +14,11 @@ from stageflow.runtime.core.visits import digest
 
 MAX_KEPT: Final = 1_000
 TIMED_OUT: Final[Any] = object()
+
+
+class Answer(NamedTuple):
+    payload: Any
+    by: str | None = None
 
 
 class Asker(Protocol):
@@ -28,15 +34,20 @@ def request_id(run_id: str, path: str, number: int = 0) -> str:
     return digest(run_id, path, number)
 
 
+def said_by(name: str | None) -> dict[str, str]:
+    """The part of an event's payload that says who answered."""
+    return {} if name is None else {"by": name}
+
+
 class Questions:
     def __init__(self, run: Asker) -> None:
         self._run = run
         self.requests: dict[str, Request] = {}
         """The open ones, oldest first."""
         self._by_type: dict[str, OrderedDict[str, Request]] = {}
-        self.kept: dict[str, deque[Any]] = {}
+        self.kept: dict[str, deque[Answer]] = {}
         """Answers that came before their questions."""
-        self.answered: dict[str, Any] = {}
+        self.answered: dict[str, Answer] = {}
         """Answers that a restored run has not yet walked back to."""
         self.unreached: dict[str, Request] = {}
         """The open requests of which the same is true."""
@@ -47,7 +58,7 @@ class Questions:
     def open(self, request: Request) -> bool:
         """List `request`, and say if it is new. One that was asked before is taken up again."""
         if request.id in self.answered:
-            request.answer = self.answered.pop(request.id)
+            request.answer, request.by = self.answered.pop(request.id)
             return False
         earlier = self.unreached.pop(request.id, None)
         if earlier is not None:
@@ -61,29 +72,29 @@ class Questions:
         kept = self.kept.get(request.input)
         if not (kept and request.is_open):
             return False
-        payload = kept.popleft()
+        answer = kept.popleft()
         self._run.journal.note("unkept", request.input)
         try:
-            request.check(payload)
+            request.check(answer.payload)
         except PayloadValidationError as error:
             reason = self._run.secrets.mask(str(error))
             logger.warning("%s dropped an early answer: %s", self._run, reason)
             return True
-        self._close(request, payload)
+        self._close(request, answer)
         return False
 
-    def answer(self, type: str, payload: Any, id: str | None, at: float) -> Request | None:
-        """Give `payload` to exactly one request, or keep it for the next."""
+    def answer(self, type: str, answer: Answer, id: str | None, at: float) -> Request | None:
+        """Give `answer` to exactly one request, or keep it for the next."""
         request = self._find(type, id, at)
         if request is None:
-            self._keep(type, payload)
+            self._keep(type, answer)
         else:
-            request.check(payload)
-            self._close(request, payload)
+            request.check(answer.payload)
+            self._close(request, answer)
         return request
 
     def expire(self, request: Request) -> None:
-        self._close(request, TIMED_OUT)
+        self._close(request, Answer(TIMED_OUT))
 
     def withdraw(self, request: Request) -> None:
         """Nobody wants the answer any more. Those of a run that has ended stay for its next go."""
@@ -111,22 +122,26 @@ class Questions:
             raise LookupError(f"no open request {id!r}: its deadline has passed")
         return of_type[id]
 
-    def _keep(self, type: str, payload: Any) -> None:
+    def _keep(self, type: str, answer: Answer) -> None:
         if sum(map(len, self.kept.values())) >= MAX_KEPT:
             raise StageFlowError(f"{MAX_KEPT} answers are already waiting for their questions")
-        self._run.journal.note("kept", type, payload)
-        self.kept.setdefault(type, deque()).append(payload)
+        self._run.journal.note("kept", type, *answer)
+        self.kept.setdefault(type, deque()).append(answer)
 
-    def _close(self, request: Request, answer: Any) -> None:
+    def _close(self, request: Request, answer: Answer) -> None:
         if request.id not in self.requests or self._run.ending is not None:
             return
-        if answer is TIMED_OUT:
+        if answer.payload is TIMED_OUT:
             self._run.journal.note("expired", request.id)
         else:
-            self._run.journal.note("answered", request.id, answer)
+            self._run.journal.note("answered", request.id, *answer)
+        if answer.by is not None:
+            self._run.journal.note(
+                "answerer", request.id, request.origin.path, answer.by, time.time()
+            )
         if request.id in self.unreached:
             self.answered[request.id] = answer
-        request.answer = answer
+        request.answer, request.by = answer
         self._remove(request)
         wake(request.waiter)
 

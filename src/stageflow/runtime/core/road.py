@@ -91,7 +91,8 @@ class Road:
             while account.spent + count > granted:  # another road may pay while this one asks
                 account.require(count)
                 granted = await self._ask_share("iterations", int(account.spent) + count)
-            budget.spend("iterations", count)
+            account.require(count)
+            budget.accounts.record({"iterations": count})
         self.cursor.count_step()
 
     async def clear_to_enter(self) -> None:

@@ -38,6 +38,10 @@ class Failure(Exception):
         kind: type = type(error)
         self.names = error_names(kind) if names is None else names
         self.retry_after = _retry_after(error)
+        self.ends_block: str | None = None
+        """The path of a block that it must leave before anything can catch it."""
+        self.sources: list[Any] = []
+        """What the journal has noted of the visits that it came through, to try them again."""
         self.node_id = origin.node_id
         """The node of the road being left that failed, or that contained the failure."""
 
@@ -46,7 +50,9 @@ class Failure(Exception):
         return type(self.error).__name__
 
     def matches(self, error_equals: Collection[str]) -> bool:
-        return any(name == "*" or name in self.names for name in error_equals)
+        return self.ends_block is None and any(
+            name == "*" or name in self.names for name in error_equals
+        )
 
     def shed(self) -> None:
         """Let go of the tracebacks, and with them of every value that the failed work held."""

@@ -1,7 +1,7 @@
 """What a road can stand still for, and what the run then waits on."""
 
 from asyncio import Future
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -32,7 +32,11 @@ class Request(Suspension):
     payload_schema: Any
     check: Callable[[Any], None]
     """Raises `PayloadValidationError` for an answer that the asker could not use."""
+    prompt: str | None = None
+    shown: Mapping[str, Any] = field(default_factory=dict)
     answer: Any = MISSING
+    by: str | None = None
+    """Who gave the answer, if the host said."""
 
     @property
     def is_open(self) -> bool:
@@ -46,6 +50,8 @@ class Request(Suspension):
             "input": self.input,
             "deadline": self.deadline,
             "payload_schema": thaw(self.payload_schema),
+            "prompt": self.prompt,
+            "shown": thaw(self.shown),
         }
 
 

@@ -10,6 +10,8 @@ from typing import Final, TypeAlias
 
 from msgspec import Struct
 
+from stageflow.metering.budget import Ledgers
+
 Kind: TypeAlias = tuple[str, str | None]
 """A node's type and its stage: all that a policy judges it by."""
 
@@ -63,6 +65,7 @@ class Scope(Struct, gc=False):
     """Blocks and subpipelines open around it."""
     depth: int
     """Subpipelines open around it."""
+    ledgers: Ledgers
     turns: dict[str, int] | None = None
     """How often its road has come to each node, in a graph with cycles."""
     known_path: str | None = None
@@ -113,7 +116,7 @@ class Visit(Struct, gc=False):
 
     def inside(self, label: str | int | None, fence: Fence = OPEN) -> Scope:
         """A scope that this visit's block opens."""
-        return Scope(self, label, fence, self.scope.level + 1, self.scope.depth)
+        return Scope(self, label, fence, self.scope.level + 1, self.scope.depth, self.scope.ledgers)
 
 
 class StoredVisit(Struct):

@@ -28,7 +28,7 @@ class Choice(GraphNode):
         for test in self.tests:
             if index and run.now() >= run.slicer.check_at:
                 await road.yield_if_due()
-            value = test.evaluate(run.usage.allowance, bindings)
+            value = test.value(run, visit, bindings)
             if value is True:
                 break
             if value is not False:

@@ -17,6 +17,7 @@ from stageflow.runtime.nodes import (
     entry,
     guard,
     parallel,
+    sleep,
     stage,
     subpipeline,
     terminal,
@@ -36,6 +37,7 @@ NODES: Final[dict[type[document.Node], type[GraphNode]]] = {
     document.MapNode: each.MapNode,
     document.TryNode: guard.TryNode,
     document.SubpipelineNode: subpipeline.SubpipelineNode,
+    document.SleepNode: sleep.SleepNode,
     document.WaitNode: wait.WaitNode,
 }
 

@@ -40,7 +40,7 @@ class MapNode(Block):
                 road.report("map_cancelled", visit, {"items": in_flight})
 
         with Pin(frame.memory) as held:
-            items = (await evaluate_all(road, self.items, {"vars": frame}, held))["items"]
+            items = (await evaluate_all(road, visit, self.items, {"vars": frame}, held))["items"]
             if not isinstance(items, list):
                 raise TypeCheckError(f"{self.name}: items must be a list, got {type_name(items)}")
             await road.pay_for_items(len(items))
@@ -102,6 +102,7 @@ class Passes:
         node, visit, items, parent = self._node, self._visit, self._items, self._frame
         now, memory = lane.run.now, parent.memory
         level, depth = visit.scope.level + 1, visit.scope.depth
+        ledgers = visit.scope.ledgers
         for index in indexes:
             payload = {"index": index}
             lane.emit(("map_item_started", visit, payload, now()))
@@ -114,7 +115,9 @@ class Passes:
                     await node.graph.check(lane, given, node.name)
                 frame = Frame(memory, parent, given, self._sizes)
                 try:
-                    await walk(lane, frame, Scope(visit, index, OPEN, level, depth), node.body)
+                    await walk(
+                        lane, frame, Scope(visit, index, OPEN, level, depth, ledgers), node.body
+                    )
                     for gathering in self.lists:
                         self.add(gathering, index, frame.get(gathering.name, MISSING))
                 finally:

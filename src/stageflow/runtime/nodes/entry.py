@@ -30,18 +30,20 @@ class EntryNode(GraphNode):
             if name in frame.own and name in frame:  # an entry's frame has no parent
                 del writes[name]
         if self.formulas:
-            writes |= await self._compute(road, frame, writes)
+            writes |= await self._compute(road, frame, visit, writes)
         await self.commit(road, frame, writes)
         self.tell(road, "entry_seeded", visit, self.payload)
         return self.next
 
-    async def _compute(self, road: Road, frame: Frame, literals: dict[str, Any]) -> dict[str, Any]:
+    async def _compute(
+        self, road: Road, frame: Frame, visit: Visit, literals: dict[str, Any]
+    ) -> dict[str, Any]:
         draft, values = Frame(frame.memory, frame, literals), {}
         try:
             for name, formula in self.formulas.items():
                 if name not in frame:
                     await road.yield_if_due()
-                    values[name] = formula.value(road.run.usage, {"vars": draft})
+                    values[name] = formula.value(road.run, visit, {"vars": draft})
                     draft.write({name: values[name]})
         finally:
             draft.close()

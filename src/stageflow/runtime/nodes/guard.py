@@ -11,6 +11,7 @@ from stageflow.runtime.core.signals import Failure, Halt
 from stageflow.runtime.core.visits import Fence, Visit
 from stageflow.runtime.core.walker import walk
 from stageflow.runtime.nodes.base import Block
+from stageflow.runtime.nodes.budgets import within_budget
 from stageflow.values import freeze
 
 
@@ -19,6 +20,7 @@ class TryNode(Block):
         self.body = spec.body
         self.handlers = spec.except_
         self.next = self.graph.node(spec.next)
+        self.budget = spec.ceilings()
         self.next_id = spec.next
         self.is_retried = bool(spec.retry)
 
@@ -87,7 +89,9 @@ class TryNode(Block):
             return None
         outer, region = visit.scope.fence, self.graph.source.region(self.id, start)
         fence = Fence((region, *outer.regions), outer.joins | {self.next_id})
-        return await walk(road, frame, visit.inside(label, fence), self.graph.node(start))
+        scope = visit.inside(label, fence)
+        with within_budget(road.run, scope, self.budget if label is None else {}):
+            return await walk(road, frame, scope, self.graph.node(start))
 
     async def _explain(self, road: Road, frame: Frame, name: str, failure: Failure) -> None:
         kind = type(failure.error)

@@ -38,10 +38,14 @@ class ParallelNode(Block):
             try:
                 await walk(lane, frames[index], visit.inside(name, fence), self.siblings[start])
             except Failure as failure:
+                if failure.ends_block is not None:
+                    raise
                 message = f"branch '{name}' failed: {failure.message:.{_QUOTED}}"
                 error = BranchError(message)
                 error.__cause__ = failure.error
-                raise Failure(error, failure.origin, message) from None
+                wrapped = Failure(error, failure.origin, message)
+                wrapped.sources = failure.sources
+                raise wrapped from None
             return None
 
         async def run_branches(lane: Road, indexes: Iterator[int]) -> None:

@@ -32,7 +32,7 @@ class StageNode(GraphNode):
         if run.usage.memory is not None and is_new and not self.call.is_recomputed:
             run.usage.memory.admit((returned if outputs.formulas else writes).values())
         if outputs.formulas:
-            writes |= await outputs.compute(road, {"vars": frame, "output": returned})
+            writes |= await outputs.compute(road, visit, {"vars": frame, "output": returned})
         if self.has_epilogue:
             await self.add_epilogue(road, frame, writes)
         frame.write(writes)

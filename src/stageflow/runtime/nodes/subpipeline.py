@@ -11,7 +11,7 @@ from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.signals import Terminated
-from stageflow.runtime.core.visits import OPEN, Scope, SubpipelineRun, Visit
+from stageflow.runtime.core.visits import SubpipelineRun, Visit
 from stageflow.runtime.core.walker import walk
 from stageflow.runtime.nodes.base import Block
 from stageflow.values import MISSING
@@ -26,7 +26,8 @@ class SubpipelineNode(Block):
 
     async def enter(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         run, call = road.run, SubpipelineRun(visit)
-        scope = Scope(visit, None, OPEN, visit.scope.level + 1, visit.scope.depth + 1)
+        scope = visit.inside(None)
+        scope.depth += 1
         if scope.depth > (limit := run.usage.limits.gauges.get("depth", inf)):
             raise BudgetExceeded("depth", limit, scope.depth)
         if scope.depth > run.usage.peak_depth:

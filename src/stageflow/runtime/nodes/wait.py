@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Final
 
 from stageflow import cel, document
 from stageflow.exceptions import (
@@ -15,11 +15,11 @@ from stageflow.exceptions import (
     TypeCheckError,
 )
 from stageflow.graph.ceilings import MAX_TRIAL_STEPS
-from stageflow.runtime.calls.asking import suspend_for
-from stageflow.runtime.calls.formulas import Outputs, only
+from stageflow.runtime.calls.asking import ask
+from stageflow.runtime.calls.formulas import Outputs, only, time_now
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.node import Node
-from stageflow.runtime.core.questions import TIMED_OUT, request_id
+from stageflow.runtime.core.questions import TIMED_OUT, request_id, said_by
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.signals import Halt
@@ -28,10 +28,16 @@ from stageflow.runtime.core.visits import StoredVisit, Visit
 from stageflow.runtime.nodes.base import GraphNode
 from stageflow.values import freeze, type_name
 
+_PROMPT: Final = "the prompt"
+"""Where a computed prompt is kept among the variables of its request. No variable is so named."""
+
 
 class WaitNode(GraphNode):
     def link(self, spec: document.WaitNode) -> None:
         self.input = spec.input
+        self.prompt, self.show = spec.prompt, spec.show
+        source = spec.prompt_expression
+        self.prompt_formula = None if source is None else self.formula("prompt", source)
         self.timeout = spec.seconds()
         self.outputs = outputs = Outputs(
             spec.outputs, self.formula, f"{self.name}: answer '{spec.input}'"
@@ -41,31 +47,28 @@ class WaitNode(GraphNode):
         declared = self.graph.source.document.variables
         fields = dict.fromkeys(sorted(outputs.reads("output") or ()), "any")
         fields |= {field: declared.get(name, "any") for field, name in outputs.fields.items()}
-        self.payload_schema = fields or None
+        self.payload_schema = freeze(fields or None)
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         run, outputs = road.run, self.outputs
         deadline = None if self.timeout is None else run.usage.clock.unix_time() + self.timeout
-        request = self.request(run, request_id(run.id, visit.path), visit, deadline, frame)
-        is_new = run.questions.open(request)
-        run.journal.asked(
-            request, self.graph.source.place.path, only(frame, outputs.reads("vars")), is_new
-        )
+        variables = only(frame, outputs.reads("vars")) | only(frame, frozenset(self.show))
+        if self.prompt_formula is not None:
+            variables[_PROMPT] = prompt = self.prompt_formula.value(run, visit, {"vars": frame})
+            if not isinstance(prompt, str):
+                problem = f"must be a string, got {type_name(prompt)}"
+                raise TypeCheckError(f"{self.prompt_formula.where}: {problem}")
+        request = self.request(run, request_id(run.id, visit.path), visit, deadline, variables)
+        await ask(road, request, self.graph.source.place.path, variables)
         payload = {"input": self.input, "request_id": request.id}
-        started = ("waiting_started", visit, {**payload, "deadline": request.deadline}, run.now())
-        (run.events.emit if is_new else road.emit)(started)
-        road.cursor.count_progress()
-        await suspend_for(road, request, is_new)
         if request.answer is TIMED_OUT:
             await self.commit(road, frame, {})
             road.emit(("wait_timed_out", visit, payload, run.now()))
             return self.on_timeout
-        if run.usage.memory is not None and not road.cursor.replaying:
-            run.usage.memory.admit([request.answer])
         writes = outputs.copy(request.answer, run.usage)
-        writes |= await outputs.compute(road, {"vars": frame, "output": request.answer})
+        writes |= await outputs.compute(road, visit, {"vars": frame, "output": request.answer})
         await self.commit(road, frame, writes)
-        road.emit(("wait_completed", visit, payload, run.now()))
+        road.emit(("wait_completed", visit, payload | said_by(request.by), run.now()))
         return self.next
 
     def request(
@@ -76,8 +79,10 @@ class WaitNode(GraphNode):
         deadline: float | None,
         variables: Mapping[str, Any],
     ) -> Request:
-        check = partial(self._check, run, variables)
-        return Request(origin, deadline, id, self.input, self.payload_schema, check)
+        check = partial(self._check, run, {k: v for k, v in variables.items() if k != _PROMPT})
+        prompt = variables.get(_PROMPT, self.prompt)
+        shown = {name: variables.get(name) for name in self.show}
+        return Request(origin, deadline, id, self.input, self.payload_schema, check, prompt, shown)
 
     def _check(self, run: Run, variables: Mapping[str, Any], payload: Any) -> None:
         """Try the answer out, so that a bad one goes back to its sender and not into the run."""
@@ -87,7 +92,9 @@ class WaitNode(GraphNode):
         try:
             writes = self.outputs.copy(payload, run.usage)
             with run.usage.clock.busy():
-                self._try_formulas(run, {"vars": variables, "output": payload}, writes)
+                self._try_formulas(
+                    run, {"vars": variables, "output": payload, cel.NOW: time_now(run)}, writes
+                )
                 list(islice(self.graph.examine(writes, self.name), MAX_TRIAL_STEPS))
         except (StageOutputError, ExpressionError, TypeCheckError) as error:
             run.usage.clock.check()

@@ -14,15 +14,13 @@ from stageflow.runtime.replay.codec import encode
 from stageflow.runtime.replay.cursor import ReplayCursor
 from stageflow.values import MISSING, freeze, json_size
 
-States = dict[tuple[str, str], Mapping[Any, Any]]
-"""By path and part."""
-
 _MEMBER_BYTES: Final = 16
 
 
 class Checkpoint:
     def __init__(self) -> None:
-        self.states: States = {}
+        self.states: dict[tuple[str, str], Mapping[Any, Any]] = {}
+        """By path and part."""
         self.positions: dict[str, int] = {}
         self._frames: dict[int, Frame] = {}
 
@@ -55,7 +53,7 @@ class Checkpoint:
 
 
 def jump(
-    states: States, cursor: ReplayCursor, frame: Frame, scope: Scope, node: Node
+    states: dict[tuple[str, str], Any], cursor: ReplayCursor, frame: Frame, scope: Scope, node: Node
 ) -> Node | None:
     """If the road of `scope` was marked, put it back as it was, and give its node."""
     mark = states.pop((scope.path, "road"), None)

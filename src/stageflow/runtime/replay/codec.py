@@ -143,6 +143,8 @@ def encode_failure(failure: Failure) -> dict[str, Any]:
         "names": sorted(failure.names),
         "message": failure.message,
         "retry_after": failure.retry_after,
+        "ends_block": failure.ends_block,
+        "sources": failure.sources.copy(),
         "origin": encode_visit(StoredVisit.of(failure.origin)),
     }
 
@@ -152,6 +154,7 @@ def decode_failure(fields: dict[str, Any]) -> Failure:
     origin, names = StoredVisit(*fields["origin"]), frozenset(fields["names"])
     failure = Failure(error, origin, fields["message"], names)
     failure.retry_after = fields.get("retry_after", 0)
+    failure.ends_block, failure.sources = fields.get("ends_block"), fields.get("sources", [])
     return failure
 
 

@@ -56,7 +56,7 @@ class ReplayCursor(Cursor):
         return path if self._index is None else f"{path}[{self._index}]"
 
     def begin_at(self, past: float) -> None:
-        self.past, self.replaying, self.is_stored = past, past > 0, True
+        self.past, self.replaying, self.is_stored = past, past > 0, past > 0
 
     def excuse(self, activity: Activity) -> None:
         """Keep the road off the clock until it has caught up: that work has been billed."""

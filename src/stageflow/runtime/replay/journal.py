@@ -4,7 +4,7 @@ Resuming is the same walker on the same graph, from the last checkpoint. It take
 whatever could come out otherwise (the host's stages, answers, races, edits) and computes the rest.
 """
 
-from collections.abc import Awaitable, Callable, Container, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Container, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 from typing import Any, Final, TypeVar
@@ -55,7 +55,7 @@ class StoredJournal(Journal):
         self._store = store
         self._stored = stored
         self._header = header
-        self._writer = Writer(run, store, self.positions, stored.length)
+        self._writer = Writer(run, store, self.positions, stored.length, stored.spared)
         self._reserved: dict[str, bool] = {}
         """The paths for which the share was asked, and whether each has its `begun` record."""
         self._fixed: dict[str, dict[tuple[str, str], Any]] = {}
@@ -73,11 +73,12 @@ class StoredJournal(Journal):
 
     async def settle_lost(self) -> None:
         run, lost = self._run, self._stored.unsettled
-        for visit, stage, reserved in lost.values():
-            run.usage.budget.record(reserved)
+        for visit, stage, reserved, blocks in lost.values():
+            run.usage.budget.accounts.record(reserved)
             run.billed(visit, stage, reserved)
             self._reserved[visit.path] = True
-            self._settle(visit.path, stage, True, reserved, NOTHING)
+            self._stored.bill_blocks(blocks, reserved)
+            self._settle(visit.path, stage, True, reserved, NOTHING, blocks)
         if (exceeded := run.usage.budget.overdrawn()) is not None:
             run.end(exceeded)
         if lost:
@@ -86,8 +87,10 @@ class StoredJournal(Journal):
     async def flush(self) -> None:
         await self._writer.flush()
 
-    async def close(self, status: RunStatus) -> None:
+    async def close(self, status: RunStatus, failure: Failure | None) -> None:
         closing: dict[str, Any] = {"status": status}
+        if failure is not None:
+            closing["failure"] = failure.sources
         if status == "waiting":
             suspended = self._run.lanes.suspended
             closing["timers"] = [each.origin.path for each in suspended if each.kind == "timer"]
@@ -108,10 +111,10 @@ class StoredJournal(Journal):
             return {}
         state |= {
             "requests": requests,
-            "spent": encode(run.usage.budget.spent_by_stages(), "a sum"),
+            "spent": encode(run.usage.budget.accounts.spent_by_stages(), "a sum"),
         }
         fixed = (pair for visit in self._fixed.values() for pair in visit.items())
-        early = ((type, payload) for type, kept in run.questions.kept.items() for payload in kept)
+        early = ((type, *answer) for type, kept in run.questions.kept.items() for answer in kept)
         records = [["result", *key, "value", value] for key, value in fixed]
         records += [["kept", *answer] for answer in early]
         restated = {"positions": checkpoint.positions, "records": encode(records, "an answer")}
@@ -134,6 +137,14 @@ class StoredJournal(Journal):
         except Terminated:
             cursor.count_step()
             raise
+        except Exception as error:
+            failure = self._run.failure(error, visit)
+            failure.sources.append(
+                ("road", cursor.key, cursor.position if node.is_block else entered_at)
+            )
+            if not node.is_block:
+                failure.sources.append(("visit", visit.stem))
+            raise failure from None
         except Halt:
             if self._run.ending == "waiting":
                 self.checkpoint.mark(cursor, entered_at, frame, visit)
@@ -241,7 +252,8 @@ class StoredJournal(Journal):
         if reserved and type(self._store).admit is not Store.admit:
             await road.ask_host(self._store.admit(run.id, stored.path, reserved))
         self._reserved[stored.path] = True
-        self._writer.add("begun", encode_visit(stored), stage, encode(reserved, "a reservation"))
+        amounts = encode(reserved, "a reservation")
+        self._writer.add("begun", encode_visit(stored), stage, amounts, *_blocks(visit))
         await road.wait_for_host(self._writer.committed())
 
     def charged(self) -> None:
@@ -251,14 +263,20 @@ class StoredJournal(Journal):
         self, visit: Visit, call: Recordable, started: bool, cost: Mapping[str, Any], charged: Any
     ) -> None:
         if cost or not call.is_pure:
-            self._settle(visit.path, call.stage_name, started, cost, charged)
+            self._settle(visit.path, call.stage_name, started, cost, charged, _blocks(visit))
 
     def _settle(
-        self, path: str, stage: str, started: bool, cost: Mapping[str, Any], charged: Container[str]
+        self,
+        path: str,
+        stage: str,
+        started: bool,
+        cost: Mapping[str, Any],
+        charged: Container[str],
+        blocks: Sequence[Any],
     ) -> None:
         writer, has_begun = self._writer, self._reserved.pop(path, None)
         if started:
-            writer.add("settled", path, encode(cost, "a charge"))
+            writer.add("settled", path, encode(cost, "a charge"), *blocks)
             writer.settlements += [
                 Settlement(path, stage, meter, amount, meter in charged)
                 for meter, amount in cost.items()
@@ -331,3 +349,9 @@ class StoredJournal(Journal):
         """End the run: that a value cannot be stored is nothing for a graph to catch."""
         self._run.end(CheckpointError(f"{visit.node_id}: {error}"), visit)
         return Halt()
+
+
+def _blocks(visit: Visit) -> Sequence[str | None]:
+    """The paths of the blocks around `visit` that have a budget."""
+    ledgers = visit.scope.ledgers
+    return () if len(ledgers) == 1 else [ledger.block for ledger in ledgers[1:]]

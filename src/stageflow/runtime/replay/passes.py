@@ -35,7 +35,7 @@ class StoredPassLog(PassLog):
     def begin(self, lane: Walking, index: int) -> None:
         positions, begun = self._journal.positions, self._begun
         is_old = self._parent.has_begun_next_pass() or index < begun.past
-        if not is_old:
+        if index >= begun.past:
             begun.position = index + 1
             positions.moved[begun] = None
         lane.follow(cursor := positions.cursor(self._visit, index, is_old))
@@ -49,10 +49,13 @@ class StoredPassLog(PassLog):
             cursor.drop()
 
     def decide(self, outcome: Failure | Terminated) -> None:
+        if isinstance(outcome, Failure):
+            outcome.sources.append(("race", self._visit.path))
         self._journal.remember(self._visit, "block", outcome)
         self._parent.pass_over(self._visit.path, "block")
 
     def finish(self) -> None:
+        self._parent.count_progress()
         self._begun.drop()
 
     def keep(self, state: Mapping[str, Any]) -> None:

@@ -1,12 +1,13 @@
 """Reading a run's log from a store, and taking the run from its owner."""
 
+import json
 from asyncio import sleep
 from time import perf_counter
-from typing import Final
+from typing import Any, Final
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
 from stageflow.metering.slicer import SLICE
-from stageflow.runtime.replay.records import CHECKPOINT, StoredRun
+from stageflow.runtime.replay.records import ANSWERER, CHECKPOINT, StoredRun
 from stageflow.runtime.replay.store import Commit, Store
 
 _CHASE: Final = 1_000
@@ -18,7 +19,8 @@ async def read_run(store: Store, run_id: str) -> StoredRun:
     skipped = max((i for i, data in enumerate(entries) if data.startswith(CHECKPOINT)), default=0)
     number, until = 0, perf_counter() + SLICE
     try:
-        stored = StoredRun.begun_by(first)
+        stored = StoredRun.begun_by(run_id, first)
+        stored.spared = [place for place, data in enumerate(entries, start) if ANSWERER in data]
         stored.length = start + skipped
         for number in range(start + skipped, start + len(entries)):
             stored.read(entries[number - start])
@@ -30,9 +32,23 @@ async def read_run(store: Store, run_id: str) -> StoredRun:
     return stored
 
 
-async def take_up(store: Store, run_id: str, takeover: bool) -> StoredRun:
+async def read_answerers(store: Store, run_id: str) -> list[dict[str, Any]]:
+    entries = (json.loads(data) for data in await store.read(run_id) if ANSWERER in data)
+    records = (record for entry in entries for record in entry["records"])
+    keys = ("request_id", "path", "by", "at")
+    return [dict(zip(keys, rest, strict=True)) for kind, *rest in records if kind == "answerer"]
+
+
+async def take_up(store: Store, run_id: str, takeover: bool, retry: bool) -> StoredRun:
     """A run that can go on. Taking over a running one shuts its owner out at once."""
-    stored = _unless_over(run_id, await read_run(store, run_id))
+    stored = await read_run(store, run_id)
+    if retry and stored.status == "failed":
+        if stored.failure is None:
+            raise CheckpointError(
+                f"run {run_id!r} failed under a version that did not record where"
+            )
+        return stored
+    _unless_over(run_id, stored)
     if stored.status != "running":
         return stored
     if not takeover:
@@ -48,7 +64,8 @@ async def take_up(store: Store, run_id: str, takeover: bool) -> StoredRun:
 
 def _unless_over(run_id: str, stored: StoredRun) -> StoredRun:
     if stored.status in ("completed", "stopped", "failed"):
-        raise CheckpointError(f"run {run_id!r} has ended ({stored.status}) and cannot go on")
+        how = " unless it is retried" * (stored.status == "failed")
+        raise CheckpointError(f"run {run_id!r} has ended ({stored.status}) and cannot go on{how}")
     return stored
 
 

@@ -1,21 +1,27 @@
 """What a run's log says.
 
-Each entry is one JSON object. The first has `format`, `pipeline` and `vars`. Any may have `status`,
-`label`, `meters` (the engine's own), `room` (the footprint that its values may have), `positions`
-(those that moved), `timers` (the paths of the sleeps that it waits on) and `records`. A record is a
-list that starts with its kind, and each kind is a method of `StoredRun` below. An entry that opens
-with `checkpoint` replaces those before it.
+Each entry is one JSON object. The first has `format`, `pipeline` and `vars`. Any may have:
+
+- `status`, `label`, and `meters`, the engine's own;
+- `room`, the footprint that the run's values may have;
+- `positions`, those that moved;
+- `timers`, the paths of the sleeps that it waits on, and `failure`, what a retry is to undo;
+- `records`, each a list that starts with its kind, which is a method of `StoredRun` below.
+
+An entry that opens with `checkpoint` replaces those before it.
 """
 
 import json
+import re
 from collections import Counter, deque
 from collections.abc import Mapping
+from itertools import count
 from typing import Any, Final, NamedTuple, Self
 
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.budget import Exact, exact
 from stageflow.metering.meters import Amount
-from stageflow.runtime.core.questions import TIMED_OUT
+from stageflow.runtime.core.questions import TIMED_OUT, Answer, request_id
 from stageflow.runtime.core.visits import StoredVisit
 from stageflow.runtime.replay import patches
 from stageflow.runtime.replay.codec import decode, freeze_each
@@ -23,13 +29,17 @@ from stageflow.runtime.replay.format1 import Format1
 from stageflow.values import MISSING, freeze
 
 FORMAT: Final = 2
+ANSWERER: Final = '["answerer",'
 CHECKPOINT: Final = '{"checkpoint":'
+_ATTEMPT: Final = re.compile(r"@\d+$")
 
 
 class Begun(NamedTuple):
     visit: StoredVisit
     stage: str
     reserved: dict[str, Amount]
+    blocks: tuple[str, ...]
+    """Those around it that have a budget."""
 
 
 class Asked(NamedTuple):
@@ -42,22 +52,27 @@ class Asked(NamedTuple):
 class StoredRun:
     """The entries of a log, folded into one."""
 
-    def __init__(self, variables: Mapping[str, Any], label: str | None = None) -> None:
+    def __init__(self, id: str, variables: Mapping[str, Any], label: str | None = None) -> None:
+        self.id = id
         self.pipeline: dict[str, Any] = {}
         self.variables = variables
         self.length = 0
         self.status = "running"
         self.label = label
         self.meters: dict[str, Amount] = {}
+        self.failure: list[Any] | None = None
+        """The `sources` of what failed the run."""
+        self.spared: list[int] = []
+        """The places of the entries that a checkpoint must not replace."""
         self.timers: list[str] = []
         self._start_afresh()
 
     @classmethod
-    def begun_by(cls, first: str) -> Self:
+    def begun_by(cls, id: str, first: str) -> Self:
         entry = json.loads(first, object_hook=decode)
         if entry["format"] > FORMAT:
             raise CheckpointError("the run was stored by a newer version of StageFlow")
-        stored = cls(freeze_each(entry["vars"]))
+        stored = cls(id, freeze_each(entry["vars"]))
         stored.pipeline = entry["pipeline"]
         stored._fold(entry)
         return stored
@@ -74,15 +89,15 @@ class StoredRun:
         """How often the stage at each path was started."""
         self.results: dict[tuple[str, str], tuple[str, Any]] = {}
         """By path and part: `value`, `patched`, `failure` or `terminal`, and its data."""
-        self.states: dict[tuple[str, str], Mapping[Any, Any]] = {}
+        self.states: dict[tuple[str, str], dict[Any, Any]] = {}
         """What the last checkpoint kept of each visit that was open then."""
         self.edits: dict[str, dict[str, Any]] = {}
         self.requests: dict[str, Asked] = {}
         self.last_asked: dict[str, Any] = {}
         """The latest value of each variable that a request came with. The next is a patch to it."""
         self.last_askers: dict[str, str] = {}
-        self.answers: dict[str, Any] = {}
-        self.early_answers: dict[str, deque[Any]] = {}
+        self.answers: dict[str, Answer] = {}
+        self.early_answers: dict[str, deque[Answer]] = {}
 
     def read(self, data: str) -> None:
         entry = json.loads(data, object_hook=decode)
@@ -100,6 +115,7 @@ class StoredRun:
         self.status = entry.get("status", self.status)
         self.label = entry.get("label", self.label)
         self.meters = entry.get("meters", self.meters)
+        self.failure = entry.get("failure", self.failure)
         self.room = entry.get("room", self.room)
         self.timers = entry.get("timers", self.timers)
         self.positions.update(entry.get("positions", ()))
@@ -116,8 +132,10 @@ class StoredRun:
             self._ask(id, visit, graph, deadline, self.states.pop((id, "request")))
         self.spent = spent
 
-    def _on_begun(self, visit: list[Any], stage: str, reserved: dict[str, Amount]) -> None:
-        begun = Begun(StoredVisit(*visit), stage, reserved)
+    def _on_begun(
+        self, visit: list[Any], stage: str, reserved: dict[str, Amount], *blocks: str
+    ) -> None:
+        begun = Begun(StoredVisit(*visit), stage, reserved, blocks)
         self.unsettled[begun.visit.path] = begun
         self.starts[begun.visit.path] += 1
 
@@ -125,10 +143,14 @@ class StoredRun:
         del self.unsettled[path]
         self.starts[path] -= 1
 
-    def _on_settled(self, path: str, cost: dict[str, Amount]) -> None:
+    def _on_settled(self, path: str, cost: Mapping[str, Amount], *blocks: str) -> None:
         self.unsettled.pop(path, None)
-        for meter, amount in cost.items():
-            self.spent[meter] = self.spent.get(meter, 0) + exact(amount)
+        _add(self.spent, cost)
+        self.bill_blocks(blocks, cost)
+
+    def bill_blocks(self, blocks: tuple[str, ...], cost: Mapping[str, Amount]) -> None:
+        for block in blocks:
+            _add(self.states.setdefault((block, "spent"), {}), cost)
 
     def _on_result(self, path: str, part: str, form: str, data: Any) -> None:
         self.results[path, part] = form, data
@@ -145,9 +167,12 @@ class StoredRun:
         self.last_asked |= variables
         self.last_askers |= dict.fromkeys(variables, id)
 
-    def _on_answered(self, id: str, payload: Any) -> None:
+    def _on_answered(self, id: str, payload: Any, by: str | None = None) -> None:
         self._on_withdrawn(id)
-        self.answers[id] = freeze(payload)
+        self.answers[id] = Answer(freeze(payload), by)
+
+    def _on_answerer(self, id: str, path: str, by: str, at: float) -> None:
+        """For `Session.answerers` alone. No checkpoint replaces an entry that has one."""
 
     def _on_expired(self, id: str) -> None:
         self._on_answered(id, TIMED_OUT)
@@ -155,8 +180,35 @@ class StoredRun:
     def _on_withdrawn(self, id: str) -> None:
         self.requests.pop(id, None)
 
-    def _on_kept(self, type: str, payload: Any) -> None:
-        self.early_answers.setdefault(type, deque()).append(freeze(payload))
+    def _on_kept(self, type: str, payload: Any, by: str | None = None) -> None:
+        self.early_answers.setdefault(type, deque()).append(Answer(freeze(payload), by))
 
     def _on_unkept(self, type: str) -> None:
         self.early_answers[type].popleft()
+
+    def forget_failure(self) -> None:
+        """Put each road back to before the node that failed the run, as if that had never run."""
+        stems = set()
+        for kind, name, *position in self.failure or ():
+            if kind == "road":
+                self.positions[name] = min(position[0], self.positions.get(name, position[0]))
+            elif kind == "race":
+                self.results.pop((name, "block"), None)
+            else:
+                stems.add(name)
+        paths = {*self.starts, *(path for path, _ in self.results)}
+        paths = stems | {path for path in paths if _ATTEMPT.sub("", path) in stems}
+        self.results = {key: result for key, result in self.results.items() if key[0] not in paths}
+        for path in paths:
+            del self.starts[path]
+            for number in count():
+                if self.answers.pop(request_id(self.id, path, number), None) is None:
+                    break
+        self.failure = None
+
+    _on_retried = forget_failure
+
+
+def _add(sums: dict[str, Exact], cost: Mapping[str, Amount]) -> None:
+    for meter, amount in cost.items():
+        sums[meter] = sums.get(meter, 0) + exact(amount)

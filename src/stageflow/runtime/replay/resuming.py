@@ -30,15 +30,18 @@ def new_journal(
             "vars": encode_variables(variables),
         }
 
-    return StoredJournal(run, store, StoredRun(variables, label), header)
+    return StoredJournal(run, store, StoredRun(run.id, variables, label), header)
 
 
 def resumed_journal(
     run: Run, store: Store, pipeline: Pipeline, stored: StoredRun, label: str | None
 ) -> StoredJournal:
     """Carries the bill and the open requests over, before any walking."""
+    is_retried = stored.status == "failed"
+    if is_retried:
+        stored.forget_failure()
     run.usage.restore(stored.meters)
-    run.usage.budget.record(stored.spent)
+    run.usage.budget.accounts.record(stored.spent)
     if (memory := run.usage.memory) is not None:
         # What stages gave under no limits was not weighed, so its text stands for it.
         memory.max_footprint = stored.room or MAX_BUILT + _FOOTPRINT_PER_BYTE * stored.backlog
@@ -52,4 +55,7 @@ def resumed_journal(
         questions.unreached[id] = request
     questions.answered, questions.kept = stored.answers, stored.early_answers
     stored.label = stored.label if label is None else label
-    return StoredJournal(run, store, stored, dict)
+    journal = StoredJournal(run, store, stored, dict)
+    if is_retried:
+        journal.note("retried")
+    return journal

@@ -56,6 +56,8 @@ class Commit(NamedTuple):
     """The paths given to `Store.admit` whose attempts have ended, started or not."""
     checkpoint: bool = False
     """Whether it replaces the entries between the first and itself. A store may empty those."""
+    spared: Sequence[int] = ()
+    """The places among them that it does not replace."""
 
 
 class Tail(NamedTuple):
@@ -133,7 +135,8 @@ class MemoryStore(Store):
         log = self._logs.setdefault(commit.run_id, [])
         if commit.checkpoint:
             start = self._starts.get(commit.run_id, 1)
-            log[start:] = [""] * (len(log) - start)
+            for place in set(range(start, len(log))).difference(commit.spared):
+                log[place] = ""
             self._starts[commit.run_id] = len(log)
         log.append(commit.data)
         if commit.summary:

@@ -18,7 +18,9 @@ _encode_entry: Final = json.JSONEncoder(separators=(",", ":"), check_circular=Fa
 
 
 class Writer:
-    def __init__(self, run: Run, store: Store, positions: Positions, sequence: int) -> None:
+    def __init__(
+        self, run: Run, store: Store, positions: Positions, sequence: int, spared: list[int]
+    ) -> None:
         self.settlements: list[Settlement] = []
         self.released: list[str] = []
         self.written = 0
@@ -27,6 +29,7 @@ class Writer:
         self._store = store
         self._positions = positions
         self._sequence = sequence
+        self._spared = spared
         self._records: list[tuple[Any, ...]] = []
         self._header: dict[str, Any] = {}
         """The keys that the next entry opens with. They take the place of any others."""
@@ -120,7 +123,8 @@ class Writer:
         if (memory := self._run.usage.memory) is not None and memory.max_footprint != self._room:
             entry["room"] = self._room = memory.max_footprint
         entry.setdefault("positions", self._positions.cut())
-        entry.setdefault("records", self._records)
+        lasting = [record for record in self._records if record[0] == "answerer"]
+        entry["records"] = entry["records"] + lasting if "checkpoint" in entry else self._records
         commit = Commit(
             self._run.id,
             self._sequence,
@@ -129,7 +133,10 @@ class Writer:
             self.settlements,
             self.released,
             "checkpoint" in entry,
+            self._spared,
         )
+        if lasting:
+            self._spared = [*self._spared, self._sequence]
         self.written += len(commit.data) if self._sequence else 0
         self._sequence += 1
         self._header, self._records, self.settlements, self.released = {}, [], [], []

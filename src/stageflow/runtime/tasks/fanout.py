@@ -159,11 +159,15 @@ class Fanout(LaneGroup):
     def _fail(self, lane: Road, failure: Failure) -> None:
         index = self.lanes[lane]
         assert index is not None
-        if self._cancel_on_error:
-            self._decide(lane, failure)
-        elif index < self._failed_index and not self._decided:
-            # The first by position, not by time, so that concurrency cannot change the result.
-            self._keep_failure(index, failure)
+        if self._cancel_on_error or failure.ends_block is not None:
+            return self._decide(lane, failure)
+        if self._decided:
+            return None
+        # The first by position, not by time, so that concurrency cannot change the result.
+        if isinstance(kept := self.outcome, Failure):
+            kept.sources += failure.sources
+            failure.sources = kept.sources
+        return self._keep_failure(index, failure) if index < self._failed_index else None
 
     def _keep_failure(self, index: int, failure: Failure) -> None:
         """Its text counts as live. A traceback cannot be weighed, so only one block keeps it."""
@@ -179,6 +183,8 @@ class Fanout(LaneGroup):
     def _decide(self, winner: Road, outcome: Failure | Terminated) -> None:
         if self._decided or winner.halted:
             return
+        if isinstance(self.outcome, Failure) and isinstance(outcome, Failure):
+            outcome.sources += self.outcome.sources
         self._decided, self.outcome = True, outcome
         self.lanes[winner] = None
         unstarted = self.unstarted
