@@ -88,6 +88,27 @@ def growing_typed_list(size):
     return appending_loop(size, variables={"seen": "list<int>"}), size, size
 
 
+@shape((200, 2000, 20_000), "an item added to a list<int> whose size ends the loop")
+def growing_until_full(size):
+    arguments = {"list.$": "vars.seen", "items.$": "[size(vars.seen)]"}
+    extend = builtin("ExtendListStage", arguments, {"list": "seen"}, "more")
+    more = {**again_until(size, "step"), "condition": f"size(vars.seen) < {size}"}
+    graph = document(extend, more, variables={"seen": "list<int>"})
+    return runner(graph, {"seen": []}, policy=PLAN), 0, size
+
+
+@shape((1, 9, 90), "a variable read inside that many `map` blocks")
+def deep_reads(size):
+    maps = [
+        {"id": f"m{level}", "type": "map", "items": "[0]", "body": f"m{level + 1}"}
+        for level in range(size)
+    ]
+    reading = "vars.items.all(i, vars.n + vars.n + vars.n + vars.n == 0)"
+    read = {**builtin("SetValueStage", {"value.$": reading}, {}, None), "id": f"m{size}"}
+    graph = document({**maps[0], "next": "end"}, *maps[1:], read)
+    return runner(graph, {"items": counted(20_000)}, policy=PLAN), 0, 80_000
+
+
 @shape((1, 9, 90), "a step inside that many `try` blocks")
 def deep_blocks(size):
     nodes = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Final, TypeVar
+from typing import Any, ClassVar, Final, TypeVar
 
 from stageflow import cel
 from stageflow.exceptions import StageContractError
@@ -28,6 +28,12 @@ def builtin(icon: str, en: str, ru: str, **fields: Any) -> Callable[[_Stage], _S
 
 class BuiltinStage(BaseStage):
     pure = True
+    _grown_arguments: ClassVar[tuple[str, ...]] = ()
+    """The arguments that may arrive as a `GrownList`. A stage that has any may return one."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._grown_arguments = vars(cls).get("_grown_arguments", ())  # a host's gets real lists
 
     def refusal(self, reason: str) -> StageContractError:
         return StageContractError(f"{self.stage_name}: {reason}")

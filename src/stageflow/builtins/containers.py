@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, Final
 
 from stageflow.builtins.base import BuiltinStage
-from stageflow.values import FrozenDict, FrozenList, assemble, freeze, json_size
+from stageflow.values import FrozenDict, FrozenList, GrownList, assemble, freeze, json_size
 
 BATCH: Final = 128
 """Members handled between two chances for the event loop."""
@@ -30,7 +30,7 @@ class ContainerStage(BuiltinStage):
     With no `frame_bytes` nothing is sized, and every weight is 0.
     """
 
-    def weight(self, frozen: FrozenList | FrozenDict) -> int:
+    def weight(self, frozen: FrozenList | GrownList | FrozenDict) -> int:
         limit = self._attempt.size_limit
         if limit == inf or not frozen:
             return 0

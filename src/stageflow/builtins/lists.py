@@ -6,7 +6,7 @@ from stageflow.builtins.base import builtin
 from stageflow.builtins.containers import ContainerStage
 from stageflow.builtins.fingerprints import Fingerprints
 from stageflow.stages.spec import field
-from stageflow.values import FrozenList, concat, freeze
+from stageflow.values import FrozenList, GrownList, concat, freeze, grow
 
 _HEAD = field("list", "The list to add to", "Список, который нужно дополнить", default=[])
 _LONGER = field("list", "The longer list", "Дополненный список")
@@ -18,9 +18,11 @@ class _ListStage(ContainerStage):
     category = "builtin.lists"
 
     def give_extended(self, tail: FrozenList) -> None:
-        head = self.sequence("list")
+        head = self.arguments.get("list")
+        if type(head) is not GrownList:
+            head = self.sequence("list")
         self.require_room(self.weight(head) + self.weight(tail), len(head) + len(tail))
-        self.set_outputs({"list": concat(head, tail) if head and tail else head or tail})
+        self.set_outputs({"list": (grow if self._grown_arguments else concat)(head, tail)})
 
     async def give_subset(self, kept: list[Any], items: FrozenList) -> None:
         weight = await self.weigh(kept)
@@ -35,6 +37,8 @@ class _ListStage(ContainerStage):
     outputs={"list": _LONGER},
 )
 class AppendListStage(_ListStage):
+    _grown_arguments = ("list",)
+
     async def run(self) -> None:
         self.give_extended(freeze([self.arguments["value"]]))
 
@@ -47,6 +51,8 @@ class AppendListStage(_ListStage):
     outputs={"list": _LONGER},
 )
 class ExtendListStage(_ListStage):
+    _grown_arguments = ("list",)
+
     async def run(self) -> None:
         self.give_extended(self.sequence("items"))
 

@@ -16,6 +16,7 @@ from stageflow.stages.spec import field
 )
 class SetValueStage(BuiltinStage):
     category = "builtin.vars"
+    _grown_arguments = ("value",)
 
     async def run(self) -> None:
         self.set_outputs({"value": self.arguments["value"]})
@@ -33,6 +34,7 @@ class SetValueStage(BuiltinStage):
 )
 class CopyValueStage(BuiltinStage):
     category = "builtin.vars"
+    _grown_arguments = ("value",)
 
     async def run(self) -> None:
         value = self.arguments.get("value")

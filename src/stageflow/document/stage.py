@@ -59,6 +59,11 @@ class StageNode(BaseNode, frozen=True, kw_only=True, tag="stage"):
                 (plain if name == key else expressions)[name] = value
         return constants, variables, expressions
 
+    def written(self) -> list[str]:
+        """The variables that its outputs go to."""
+        outputs = self.outputs.items()
+        return [k.removesuffix(EXPRESSION) if k.endswith(EXPRESSION) else v for k, v in outputs]
+
     def declare(self, uses: Uses) -> None:
         constants, variables = self.arguments.const, self.arguments.vars
         for key, value in constants.items():

@@ -32,7 +32,7 @@ from stageflow.runtime.core.visits import Visit, digest
 from stageflow.runtime.tasks.movable import hand_over
 from stageflow.runtime.tasks.supervisor import DONE, GRACE, Supervisor
 from stageflow.runtime.tasks.threads import call_on_loop, in_thread
-from stageflow.values import Pulse, ReadOnlyDict, freeze
+from stageflow.values import GrownList, Pulse, ReadOnlyDict, freeze
 
 BLOCKING: Final = 0.1
 """A stage that keeps the event loop for this many seconds on end is named in the log."""
@@ -235,7 +235,10 @@ class Attempt(Struct, eq=False):
         if self.call.is_recomputed:  # its lists and maps are made of its arguments
             clean += (value for value in outputs.values() if not isinstance(value, str))
         mask, pulse = run.secrets.mask_all, Pulse(run.heed_deadline)
-        return {name: mask(freeze(value), pulse, clean) for name, value in outputs.items()}
+        return {
+            name: value if type(value) is GrownList else mask(freeze(value), pulse, clean)
+            for name, value in outputs.items()
+        }
 
     def _ended_by(self, error: BaseException) -> BaseException:
         """Settle, and give what the road is to raise for `error`."""

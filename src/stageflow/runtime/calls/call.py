@@ -1,6 +1,6 @@
 """A stage, with where its arguments come from and which of its outputs are wanted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -15,7 +15,7 @@ from stageflow.runtime.core.run import Run
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import find_stage
 from stageflow.stages.spec import spec_of
-from stageflow.values import MISSING, freeze, json_size
+from stageflow.values import MISSING, GrownList, freeze, json_size
 
 
 class StageCall:
@@ -53,6 +53,11 @@ class StageCall:
         self.is_recomputed = self.is_pure and cls.__module__.startswith("stageflow.builtins.")
         """Whether resuming runs it again. Only the engine's own code is sure to give the same."""
 
+        self.grown_arguments: Container[str] = getattr(cls, "_grown_arguments", ())
+        """Those that the stage takes as a frame holds them. It gets any other list whole."""
+        for key, formula in formulas.items():
+            formula.is_held = key in self.grown_arguments
+
         self._constants = spec.defaults | {key: freeze(value) for key, value in constants.items()}
         self._sources = tuple(
             (key, variable, spec.defaults.get(key, MISSING if key in spec.required else None))
@@ -82,9 +87,12 @@ class StageCall:
         arguments = self._constants.copy()
         for name, variable, fallback in self._sources:
             value = frame.own.get(variable, MISSING)  # most are the road's own: spare the call
-            if value is MISSING and (value := frame.get(variable, fallback)) is MISSING:
-                problem = f"argument '{name}' is required, and variable '{variable}' is not set"
-                raise StageContractError(f"{self.name}: {problem}")
+            if value is MISSING and (value := frame.find(variable)) is MISSING:
+                if (value := fallback) is MISSING:
+                    problem = f"argument '{name}' is required, and variable '{variable}' is not set"
+                    raise StageContractError(f"{self.name}: {problem}")
+            elif type(value) is GrownList and name not in self.grown_arguments:
+                value = value.whole()
             arguments[name] = value
         return arguments
 

@@ -15,7 +15,7 @@ from stageflow.runtime.core.events import EMPTY
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.visits import Visit
-from stageflow.values import FROZEN, freeze
+from stageflow.values import HELD, freeze
 
 _LOOKUP: Final = re.compile(r"\s*vars(\.\w+)+\s*")
 
@@ -23,17 +23,19 @@ _LOOKUP: Final = re.compile(r"\s*vars(\.\w+)+\s*")
 class Formula:
     """An expression, and the place that its errors name."""
 
-    __slots__ = ("builds", "program", "where")
+    __slots__ = ("builds", "is_held", "program", "where")
 
     def __init__(self, program: cel.Program, where: str) -> None:
         self.program = program
         self.where = where
         self.builds = not _LOOKUP.fullmatch(program.source)
         """False if its value is one that the frame holds anyway."""
+        self.is_held = False
+        """Whether its value goes where a grown list may."""
 
     def evaluate(self, allowance: cel.Allowance, bindings: Mapping[str, Any]) -> Any:
         try:
-            return self.program.evaluate(bindings, allowance)
+            return self.program.evaluate(bindings, allowance, self.is_held)
         except ExpressionError as error:
             raise ExpressionError(f"{self.where}: {error}") from None
 
@@ -42,7 +44,7 @@ class Formula:
         if self.program.reads_time:
             bindings = with_time(run, visit, self.where, bindings)
         value = self.evaluate(run.usage.allowance, bindings)
-        return value if type(value) in FROZEN else freeze(value, run.usage.size_limit)
+        return value if type(value) in HELD else freeze(value, run.usage.size_limit)
 
 
 def time_now(run: Run) -> datetime:
@@ -88,6 +90,7 @@ class Outputs:
             if key.endswith(EXPRESSION):
                 variable = key.removesuffix(EXPRESSION)
                 self.formulas[variable] = compile(f"outputs.{variable}", value)
+                self.formulas[variable].is_held = True
             else:
                 self.fields[key] = value
         self._pairs = tuple(self.fields.items())
@@ -105,7 +108,8 @@ class Outputs:
         for field in self.fields:
             if field not in returned:
                 raise self._lacks(field, returned)
-        return {field: freeze(value) for field, value in only(returned, self._used).items()}
+        used = only(returned, self._used).items()
+        return {field: value if type(value) in HELD else freeze(value) for field, value in used}
 
     def copy(self, returned: Mapping[str, Any], usage: Usage) -> dict[str, Any]:
         writes = {}
@@ -114,7 +118,7 @@ class Outputs:
                 value = returned[field]
             except KeyError:
                 raise self._lacks(field, returned) from None
-            writes[variable] = value if type(value) in FROZEN else freeze(value, usage.size_limit)
+            writes[variable] = value if type(value) in HELD else freeze(value, usage.size_limit)
         return writes
 
     def _lacks(self, field: str, returned: Mapping[str, Any]) -> StageOutputError:

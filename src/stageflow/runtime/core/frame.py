@@ -1,25 +1,30 @@
 """The variables that one road sees."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Final
 
 from stageflow.metering.memory import LIGHT, ByteLimiter, Pin
-from stageflow.values import MISSING, json_size
+from stageflow.values import MISSING, GrownList, Holder, json_size
+
+_MERGED: Final = 128
+"""The most variables that are copied to spare the reads below them a layer."""
 
 
-class Frame(Mapping[str, Any]):
+class Frame(Holder, Mapping[str, Any]):
     """What a road has written, over its parent's frame, which stands still while it lives.
 
     So a pass or a branch starts in constant time, and what it wrote is known without a comparison.
-    Values are frozen. Writing `MISSING` removes a variable.
+    Values are frozen, or grown lists. Writing `MISSING` removes a variable.
     """
 
     __slots__ = (
+        "_layers",
         "base",
         "given",
         "heavy",
         "inherited",
         "memory",
+        "outer",
         "own",
         "parent",
         "pin",
@@ -54,6 +59,8 @@ class Frame(Mapping[str, Any]):
         self.touched: dict[str, Any] | None = None
         """Where an observer has asked for each write to be noted."""
         self.parent = parent
+        self.outer: tuple[dict[str, Any], ...] = () if parent is None else parent.layers()
+        self._layers: tuple[dict[str, Any], ...] | None = None
         self.memory = memory
         if memory is not None:
             if inherited is None:
@@ -70,23 +77,42 @@ class Frame(Mapping[str, Any]):
                 memory.reach(base)
             self.base = base
 
-    def get(self, name: str, default: Any = None) -> Any:
-        frame: Frame | None = self
-        while frame is not None:
-            if name in frame.own:
-                value = frame.own[name]
-                return default if value is MISSING else value
-            frame = frame.parent
-        return default
+    def layers(self) -> tuple[dict[str, Any], ...]:
+        """All its variables, innermost first. There are few layers however deep the frame is."""
+        if self._layers is None:
+            own, outer = self.own, self.outer
+            if not own:
+                self._layers = outer
+            elif len(outer) > 1 and len(own) + len(outer[0]) <= _MERGED:
+                self._layers = outer[0] | own, *outer[1:]
+            else:
+                self._layers = own, *outer
+        return self._layers
 
-    def __getitem__(self, name: str) -> Any:
-        value = self.own[name] if name in self.own else self.get(name, MISSING)
+    def find(self, name: str) -> Any:
+        """A variable as it is held, or `MISSING`."""
+        if name in self.own:
+            return self.own[name]
+        for layer in self.outer:
+            if name in layer:
+                return layer[name]
+        return MISSING
+
+    def held(self, name: str) -> Any:
+        value = self.own[name] if name in self.own else self.find(name)
         if value is MISSING:
             raise KeyError(name)
         return value
 
+    def get(self, name: str, default: Any = None) -> Any:
+        value = self.find(name)
+        return default if value is MISSING else _whole(value)
+
+    def __getitem__(self, name: str) -> Any:
+        return _whole(self.held(name))
+
     def __contains__(self, name: Any) -> bool:
-        return self.get(name, MISSING) is not MISSING
+        return self.find(name) is not MISSING
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.flatten())
@@ -95,13 +121,10 @@ class Frame(Mapping[str, Any]):
         return len(self.flatten())
 
     def flatten(self) -> dict[str, Any]:
-        variables = {} if self.parent is None else self.parent.flatten()
-        own = self.own.copy()  # a host may ask from another thread
-        variables.update(own)
-        for name, value in own.items():
-            if value is MISSING:
-                del variables[name]
-        return variables
+        variables: dict[str, Any] = {}
+        for layer in (*reversed(self.outer), self.own):
+            variables.update(layer)  # in one step, since a host may ask from another thread
+        return {name: _whole(value) for name, value in variables.items() if value is not MISSING}
 
     def write(self, writes: Mapping[str, Any]) -> None:
         """Write all of `writes`. If they pass `frame_bytes`, none shows, and the frame is spent."""
@@ -127,6 +150,7 @@ class Frame(Mapping[str, Any]):
             if pinned != self.pin.size or heavier:
                 self.pin.add(pinned - self.pin.size, heavier)
         self.own.update(writes)
+        self._layers = None
         if self.touched is not None:
             self.touched.update(writes)
 
@@ -161,6 +185,10 @@ class Frame(Mapping[str, Any]):
         """The frame's road has ended, and what it wrote is no longer live."""
         if self.memory is not None:
             self.pin.release()
+
+
+def _whole(value: Any) -> Any:
+    return value.whole() if type(value) is GrownList else value
 
 
 class Sizes(dict[str, int]):

@@ -15,6 +15,7 @@ from stageflow.exceptions import (
     TypeCheckError,
 )
 from stageflow.graph.ceilings import MAX_TRIAL_STEPS
+from stageflow.graph.rehearsal import rehearse
 from stageflow.runtime.calls.asking import ask
 from stageflow.runtime.calls.formulas import Outputs, only, time_now
 from stageflow.runtime.core.frame import Frame
@@ -96,6 +97,9 @@ class WaitNode(GraphNode):
                     run, {"vars": variables, "output": payload, cel.NOW: time_now(run)}, writes
                 )
                 list(islice(self.graph.examine(writes, self.name), MAX_TRIAL_STEPS))
+                for name in self.expose.values():
+                    writes.pop(name, None)
+                rehearse(self.graph.source, self.next.id if self.next else None, writes)
         except (StageOutputError, ExpressionError, TypeCheckError) as error:
             run.usage.clock.check()
             raise PayloadValidationError(str(error)) from None
