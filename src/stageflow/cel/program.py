@@ -22,6 +22,7 @@ class Program:
         "_cost",
         "_has_bad_operand",
         "_reads",
+        "depth",
         "names",
         "paths",
         "reads_time",
@@ -47,6 +48,7 @@ class Program:
         self._has_bad_operand = compiler.has_bad_operand
         self.source: Final = source
         self.tokens: Final = tokens
+        self.depth: Final = tree.depth
         self.paths: Final = tuple(compiler.paths)
         """Each `name.field.field` that it reads, as a tuple of those parts."""
         self.names: Final = frozenset(compiler.reads)
@@ -67,9 +69,13 @@ class Program:
         keys = self._reads.get(name, ())
         return None if None in keys else frozenset(key for key in keys if key is not None)
 
+    def is_sound(self, bound: Set[str]) -> bool:
+        """Whether it has no `mistakes`. Those take longer to find than it took to compile."""
+        return self.names <= bound and not self.unknown_functions and not self._has_bad_operand
+
     def mistakes(self, bound: Set[str]) -> list[Mistake]:
         """What is wrong whatever the values, if those of `bound` are the only bindings."""
-        if self.names <= bound and not self.unknown_functions and not self._has_bad_operand:
+        if self.is_sound(bound):
             return []
         from stageflow.cel.compiler import Compiler
         from stageflow.cel.mistakes import find_mistakes

@@ -15,7 +15,7 @@ from stageflow.graph.validation.plan import check_plan
 from stageflow.graph.validation.reach import check_reach
 from stageflow.graph.validation.structure import check_cycles, check_structure
 from stageflow.graph.validation.warnings import add_warnings
-from stageflow.graph.validation.work import MAX_WORK, PER_ENTRY, PER_NODE, OutOfWork, Work
+from stageflow.graph.validation.work import MAX_WORK, OutOfWork, Work, following
 from stageflow.policy import Limits, Policy
 
 _NO_LIMITS = Limits()
@@ -40,13 +40,13 @@ def find_problems(
     failures = Failures(catalog, report, work)
     try:
         for flow in flows:
-            work.spend(_size(flow.graph))
+            work.spend(following(flow.graph))
             check_structure(flow.graph, report)
         sound = not report.problems
         for flow in flows:
             graph = flow.graph
             flow.check()
-            typed = check_types(graph, report)
+            typed = check_types(graph, report, work)
             failures.check(flow, None if ahead is None else ahead.get(graph, set()), typed=typed)
             if not policy.allow_cycles:
                 check_cycles(graph, report)
@@ -63,9 +63,3 @@ def find_problems(
         with suppress(OutOfWork):  # warnings never change the verdict
             add_warnings(flows, failures, Work(MAX_WORK // 2))
     return report.problems
-
-
-def _size(graph: Graph) -> int:
-    document = graph.document
-    entries = sum(map(len, graph.successors.values())) + len(document.variables)
-    return PER_NODE * (len(document.nodes) + len(document.types)) + PER_ENTRY * entries

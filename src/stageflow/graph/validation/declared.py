@@ -3,16 +3,17 @@
 from stageflow.document import Path
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
+from stageflow.graph.validation.work import PER_TYPE, Work
 from stageflow.graph.walks import depth_first
 from stageflow.typesystem import BUILT_IN, MAX_CHOICES, Type
 from stageflow.wording import clip, dotted, quote
 
 
-def check_types(graph: Graph, report: Report) -> bool:
+def check_types(graph: Graph, report: Report, work: Work) -> bool:
     """Whether values can be held to them."""
     _check_names(graph, report)
     _check_aliases(graph, report)
-    return _check_unions(graph, report)
+    return _check_unions(graph, report, work)
 
 
 def _check_names(graph: Graph, report: Report) -> None:
@@ -52,7 +53,7 @@ def _check_aliases(graph: Graph, report: Report) -> None:
         report.add("invalid_type", graph.place.at(*path), text, label=dotted(path))
 
 
-def _check_unions(graph: Graph, report: Report) -> bool:
+def _check_unions(graph: Graph, report: Report, work: Work) -> bool:
     declared, sound = graph.declarations, True
     for section, types in (("types", declared.named), ("variables", declared.variables)):
         for key, whole in types.items():
@@ -62,6 +63,7 @@ def _check_unions(graph: Graph, report: Report) -> bool:
                 if part not in inside and not part.named:
                     inside.add(part)
                     pending += part.inner()
+            work.spend(PER_TYPE * len(pending))
             if any(max(len(t.choices.lists), len(t.choices.dicts)) > MAX_CHOICES for t in inside):
                 text = f"a union has more than {MAX_CHOICES} kinds of list or of object"
                 place = graph.place.at(section, key)

@@ -70,10 +70,12 @@ class Failures:
         """An expression's certain mistakes as errors, or the others as warnings."""
         node, path, program, _, sees_output = expression
         if (program.source, sees_output) not in self._mistakes:
-            found = program.mistakes({"vars", "output"} if sees_output else {"vars"})
+            bound = {"vars", "output"} if sees_output else {"vars"}
+            if not program.is_sound(bound):
+                self._work.spend(2 * compiling(program))
+            found = program.mistakes(bound)
             # The gravest few are enough, and a long expression may have thousands.
             self._mistakes[program.source, sees_output] = nlargest(3, found, attrgetter("certain"))
-            self._work.spend(compiling(program) if found else 0)
         for mistake in self._mistakes[program.source, sees_output]:
             if mistake.certain is not certain or self.report.full:
                 continue

@@ -12,7 +12,7 @@ from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
 from stageflow.policy import Limits
 
-_BLOCKS: Final = (MapNode, ParallelNode, SubpipelineNode, TryNode)
+BLOCKS: Final = (MapNode, ParallelNode, SubpipelineNode, TryNode)
 _STEP: Final = Span(1, 0)
 
 
@@ -39,7 +39,7 @@ def check_reach(root: Graph, limits: Limits, report: Report) -> None:
     """For a graph whose links and blocks are sound."""
     calls = Calls(root)
     _check_depth(calls, limits, report)
-    blocks = sum(len(graph.of_type(kind)) for graph in calls.graphs for kind in _BLOCKS)
+    blocks = sum(len(graph.of_type(kind)) for graph in calls.graphs for kind in BLOCKS)
     allowed = limits.counters.get("steps")
     # Without blocks, the shortest way passes no node twice.
     steps_in_doubt = allowed is not None and (blocks or len(root.nodes) > allowed)

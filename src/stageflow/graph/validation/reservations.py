@@ -5,10 +5,13 @@ from stageflow.graph.cost.estimate import estimate
 from stageflow.graph.cost.known import Known
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
+from stageflow.graph.validation.work import Work, following
 from stageflow.wording import clip
 
 
-def check_reservations(root: Graph, known: Known, report: Report, *, together: bool) -> None:
+def check_reservations(
+    root: Graph, known: Known, report: Report, work: Work, *, together: bool
+) -> None:
     """Each stage's reservation by itself; and if `together`, those of the cheapest road."""
     limits = known.catalog.policy.limits.counters
     in_doubt: set[str] = set()
@@ -26,6 +29,7 @@ def check_reservations(root: Graph, known: Known, report: Report, *, together: b
                         report.warn("reservation_exceeded", graph.locate(node), text)
     if not together or in_doubt <= reported:
         return
+    work.spend(2 * len(in_doubt) * sum(map(following, root.family())))
     for meter, bounds in estimate(root, known, in_doubt - reported).meters.items():
         if bounds.at_least > limits[meter]:
             needs = f"even the cheapest road needs {bounds.at_least} {clip(meter)}"

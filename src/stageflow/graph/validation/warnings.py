@@ -31,10 +31,10 @@ def add_warnings(flows: list[Dataflow], failures: Failures, work: Work) -> None:
         _untyped_answers(flow, report)
         error_classes.check(flow)
         _unknown_meters(flow, catalog, report)
-    check_reservations(flows[0].graph, known, report, together=is_valid)
     for flow in flows:
         check_fields(flow, catalog, report, work)
         check_placeholders(flow, report, work)
+    check_reservations(flows[0].graph, known, report, work, together=is_valid)
 
 
 def _inputs(graphs: list[Graph]) -> dict[Graph, set[str]]:

@@ -3,15 +3,21 @@
 from typing import Any, Final
 
 from stageflow.cel import Program
+from stageflow.graph.graph import Graph
+from stageflow.graph.validation.reach import BLOCKS
 from stageflow.typesystem import Type
 from stageflow.values import footprint, thaw
 
 MAX_WORK: Final = 1_000_000
 """In units of about a microsecond."""
 
-PER_NODE: Final = 4
+_PER_GRAPH: Final = 30
+_PER_BLOCK: Final = 80
+"""Finding its body, and following the roads through it."""
+PER_TYPE: Final = 10
+_PER_NODE: Final = 4
 PER_ENTRY: Final = 2
-"""A link, a type, or anything that a node reads, writes or is given."""
+"""A link, or anything that a node reads, writes or is given."""
 
 _LITERALS_WORK: Final = 300_000
 _PER_STEP: Final = 1_000
@@ -35,14 +41,24 @@ class Work:
             raise OutOfWork
 
     def spend_on(self, program: Program) -> None:
-        """Pay for compiling a text once, whether or not some cache had it."""
+        """Pay for a use of it, and once for compiling it, whether or not some cache had it."""
+        self.spend(program.tokens // 4)
         if program.source not in self._compiled:
             self._compiled.add(program.source)
             self.spend(compiling(program))
 
 
 def compiling(program: Program) -> int:
-    return 10 + 5 * program.tokens + len(program.source) // 4
+    return 10 + (5 + program.depth // 32) * program.tokens + len(program.source) // 4
+
+
+def following(graph: Graph) -> int:
+    """The work of following the graph's links and blocks."""
+    links = sum(map(len, graph.successors.values()))
+    blocks = sum(len(graph.of_type(kind)) for kind in BLOCKS)
+    return (
+        _PER_GRAPH + _PER_NODE * len(graph.document.nodes) + PER_ENTRY * links + _PER_BLOCK * blocks
+    )
 
 
 class Literals:
