@@ -8,6 +8,7 @@ from stageflow import (
     ExpressionError,
     Pipeline,
     PipelineValidationError,
+    Policy,
     Session,
     cel,
     check,
@@ -177,6 +178,9 @@ def test_a_run_under_way_is_judged_on_what_lies_ahead_of_it():
     pipeline = Pipeline.from_dict(graph(*nodes, call("aside", "child"), subpipelines=child))
     pipeline.require_resumable()
     pipeline.require_resumable(ahead=[(pipeline.root, "here")])
+    pipeline.require_allowed(Policy())
+    with pytest.raises(PipelineValidationError, match="'subpipeline' is not allowed"):
+        pipeline.require_allowed(Policy(node_types={"entry", "stage"}))
     for start, problem in [("old", "requires the argument"), ("aside", "'GraphGone' not found")]:
         with pytest.raises(PipelineValidationError, match=problem) as refusal:
             pipeline.require_resumable(ahead=[(pipeline.root, start)])

@@ -104,6 +104,11 @@ class Pipeline:
                 raise PipelineValidationError(problems)
             self._resumable = outlook
 
+    def require_allowed(self, policy: Policy) -> None:
+        """`validate` for a run that is under way: `require_resumable`, and the policy's rules."""
+        if problems := find_problems(self.root, policy, plan=True, ahead={}):
+            raise PipelineValidationError(problems)
+
     def _require(self, policy: Policy, *, plan: bool) -> None:
         outlook = _outlook(policy)
         if problems := find_problems(self.root, policy, plan=plan):
