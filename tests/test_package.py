@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import grimp
 import pytest
+
+from stageflow.graph.walks import components
 
 HEAVY = {"sqlalchemy", "starlette", "dbos", "typer", "rich", "openai", "yaml", "re2", "asyncio"}
 
@@ -38,3 +41,9 @@ def test_a_missing_extra_is_named_with_the_way_to_install_it(module, statement, 
     program = f"import sys, stageflow; sys.modules[{module!r}] = None; {statement}"
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert f"pip install '.[{extra}]'" in ended.stderr.splitlines()[-1]
+
+
+def test_no_import_cycle_has_more_than_five_modules():
+    imports = grimp.build_graph("stageflow", cache_dir=None)  # those for typing too
+    modules = {name: imports.find_modules_directly_imported_by(name) for name in imports.modules}
+    assert [cycle for cycle in components(modules, modules) if len(cycle) > 5] == []

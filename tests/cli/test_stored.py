@@ -11,6 +11,17 @@ from tests.support.command import PATIENCE, stage
 REVIEW = "pipelines/agent-review.json"
 STORED = ("--store", "runs.db", "--id", "r1")
 RESUME = ("resume", "r1")
+FLAKY = """
+from pathlib import Path
+from stageflow import BaseStage, register_stage
+
+@register_stage("Flaky")
+class Flaky(BaseStage):
+    async def run(self):
+        is_first = not Path("tried").exists()
+        Path("tried").write_text(f"{self.tenant.id} {self.tenant.plan}")
+        assert not is_first
+"""
 
 
 def suggestion(shown):
@@ -159,3 +170,26 @@ def test_a_missing_or_foreign_store_is_refused_and_left_alone(host):
 )
 def test_a_printed_command_holds_no_password(url, printed):
     assert store_words(url) == ["--store", printed]
+
+
+def test_a_failed_run_is_retried_by_the_command_that_it_prints(host):
+    host.write("flaky.py", FLAKY)
+    document = host.chain(stage("a", "Spend", tokens=5), stage("b", "Flaky"))
+    options = (*STORED, "--stages", "flaky.py", "--plan", "small", "--tenant", "acme")
+    shown = host.run("run", document, *options, exits=1).stdout
+    assert "unless it is retried" in host.refusal(*RESUME)
+    result = host.json(*suggestion(shown))
+    assert (result["status"], result["meters"]["tokens"]) == ("completed", 5)
+    assert (host.folder / "tried").read_text() == "acme small"
+
+
+def test_a_sleep_and_a_question_say_what_they_wait_for(host):
+    ask = {"id": "ask", "type": "wait", "input": "ok", "prompt": "Refund?", "show": ["amount"]}
+    document = host.chain(ask, {"id": "nap", "type": "sleep", "for": "3d"})
+    shown = host.run("run", document, *STORED, "--var", "amount=80", exits=4).stdout
+    assert "│ Refund?" in shown and "│ amount = 80" in shown
+    shown = host.run(*RESUME, "--answer", "{}", "--by", "ann", exits=4).stdout
+    assert "nap sleeps until" in shown and suggestion(shown)[:2] == [*RESUME]
+    assert "time at nap, until" in host.run("runs").stdout
+    with SQLiteStore(host.folder / "runs.db") as store:
+        assert asyncio.run(Session.stored_answerers(store, "r1"))[0]["by"] == "ann"

@@ -91,7 +91,7 @@ class Recording(MemoryStore):
     async def append(self, commit):
         if commit.sequence >= self.room:
             raise CheckpointError("the process is dead")
-        await super().append(commit)
+        await super().append(commit._replace(checkpoint=False))
 
 
 def host_on(store):

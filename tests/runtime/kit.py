@@ -21,6 +21,14 @@ class Paid(Script):
     """reserve: {tokens: args.hold}"""
 
 
+@register_stage("RtIdle")
+class Idle(BaseStage):
+    """reserve: {tokens: args.hold}"""
+
+    async def run(self):
+        pass
+
+
 @register_stage("RtBrief")
 class Brief(Paid):
     timeout = 1

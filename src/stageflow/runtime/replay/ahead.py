@@ -30,7 +30,9 @@ def require_way_ahead(pipeline: Pipeline, policy: Policy, stored: StoredRun, pla
     places = {(graph.place.pointer, id) for graph, ids in ahead.items() for id in ids}
 
     def is_ahead(problem: Problem) -> bool:
-        return not routes or (problem.pointer.rpartition("/nodes/")[0], problem.node) in places
+        if not routes:
+            return not problem.code.startswith("unknown")
+        return (problem.pointer.rpartition("/nodes/")[0], problem.node) in places
 
     problems = find_problems(pipeline.root, policy, plan=plan, ahead=ahead)
     if refused := [p for p in problems if _THE_HOSTS.fullmatch(p.code) and is_ahead(p)]:

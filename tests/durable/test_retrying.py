@@ -1,0 +1,130 @@
+"""Going on from the node that failed a run."""
+
+import pytest
+
+from stageflow import BranchError, CheckpointError, RegistryError, StageInterruptedError
+from stageflow.stages import registry
+from tests.durable.kit import bill, each, end, fan, guard, job, wait
+from tests.support.graphs import graph, plan
+
+TWICE = [{"error_equals": ["*"], "max_attempts": 2, "interval_seconds": 0}]
+
+
+def batch(mode="sequential", **fields):
+    block = {**each("vars.rows", "work", "work", mode=mode), **fields}
+    return graph(block, job("work", value="vars.item"), end("work"))
+
+
+async def fail(host, document, *failing, error=ConnectionResetError, **options):
+    host.world.failing = set(failing)
+    with pytest.raises(error):
+        await host.start(document, **options)
+    host.world.failing, host.world.started = set(), []
+
+
+async def test_a_map_does_only_what_is_left(host):
+    rows = list(range(60))
+    await fail(host, batch(), 45, variables={"rows": rows})
+    with pytest.raises(CheckpointError, match="unless it is retried"):
+        await host.restore()
+    result = await host.resume(retry=True)
+    assert (result.artifacts, host.world.started) == ({"work": rows}, rows[45:])
+    assert bill(result.meters) == {"steps": 63, "iterations": 60, "tokens": 60 * 7 + 10}
+    assert len(set(host.world.keys[45])) == 1
+    assert len(host.seen("map_item_completed")) == 60
+
+
+async def test_every_pass_that_failed_is_tried_again(host):
+    document = batch("parallel", cancel_on_error=False)
+    await fail(host, document, 1, 3, variables={"rows": [0, 1, 2, 3, 4]})
+    assert (await host.resume(retry=True)).artifacts == {"work": [0, 1, 2, 3, 4]}
+    assert sorted(host.world.started) == [1, 3]
+
+
+async def test_the_node_gets_fresh_attempts_each_time(host):
+    await fail(host, graph(job("a", "b"), job("b", "end", retry=TWICE), end("b")), "b")
+    host.world.failing = {"b"}
+    with pytest.raises(ConnectionResetError):
+        await host.resume(plan(max_retries=2), retry=True)
+    assert host.world.started == ["b", "b"]
+    host.world.failing = set()
+    assert bill((await host.resume(retry=True)).meters) == {"steps": 7, "tokens": 7 + 40 + 7}
+
+
+async def test_a_failure_that_was_caught_stays_caught(host):
+    document = graph(guard("a", "sorry"), job("a"), job("sorry"), end("error", "sorry"))
+    await fail(host, document, "a", "sorry")
+    result = await host.resume(retry=True)
+    assert (host.world.started, result.artifacts["error"]["node"]) == (["sorry"], "a")
+
+
+async def test_cancelled_siblings_go_on_where_they_were(host):
+    host.world.hanging = {"slow"}
+    branches = (
+        job("done", "slow"),
+        job("slow"),
+        wait("ask"),
+        job("x", "y"),
+        job("y", "bad"),
+        job("bad"),
+    )
+    document = graph(fan("done", "ask", "x"), *branches, end("done", "slow", "ask", "bad"))
+    await fail(host, document, "bad", error=BranchError)
+    host.world.hanging = set()
+    assert len((await host.resume(retry=True)).waiting["requests"]) == 1
+    assert len(host.seen("waiting_started")) == 2
+    assert (await host.reply()).artifacts == {
+        "done": "done",
+        "slow": "slow",
+        "ask": "yes",
+        "bad": "bad",
+    }
+    assert sorted(host.world.started) == ["bad", "slow"]
+
+
+async def test_limits_count_the_whole_run(host):
+    await fail(host, graph(job("a", "b"), job("b")), "b")
+    result = await host.resume(plan(tokens=20), retry=True)
+    assert (result.status, result.meters["tokens"]) == ("budget_exceeded", 17)
+    assert (await host.resume()).meters["tokens"] == 24
+
+
+async def test_a_retry_after_a_checkpoint(host):
+    document = graph(
+        each("[0, 1, 2]", "ask", "work", mode="sequential"),
+        wait("ask", "work"),
+        job("work", value="vars.item"),
+        end("work"),
+    )
+    await host.start(document)
+    await host.reply()
+    host.world.failing = {1}
+    with pytest.raises(ConnectionResetError):
+        await host.reply()
+    host.world.failing = set()
+    assert (await host.resume(retry=True)).waiting["requests"][0]["path"] == "each[2]/ask"
+    assert (await host.reply()).artifacts == {"work": [0, 1, 2]}
+
+
+async def test_a_stage_that_is_not_repeatable_runs_again_only_on_a_retry(host):
+    await host.crash(graph(job("a", stage="DurableOnce")), {"a"})
+    with pytest.raises(StageInterruptedError):
+        await host.resume(takeover=True)
+    assert (await host.resume(retry=True)).status == "completed"
+    assert host.world.started == ["a", "a"]
+
+
+async def test_a_stage_that_the_host_lacks_fails_the_run_until_it_is_back(host):
+    document = graph(job("a", "guard"), guard("b", "end"), job("b", stage="DurableOnce"), end("b"))
+    await host.start(document, plan(tokens=10))
+    with registry.isolation():
+        registry.unregister_stage("DurableOnce")
+        with pytest.raises(RegistryError, match="DurableOnce"):
+            await host.resume()
+    assert (await host.resume(retry=True)).artifacts == {"b": "b"}
+
+
+async def test_a_run_that_is_over_for_another_reason_is_not_retried(host):
+    await host.start(graph(job("a")))
+    with pytest.raises(CheckpointError, match="completed"):
+        await host.restore(retry=True)
