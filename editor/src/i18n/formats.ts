@@ -1,5 +1,5 @@
 /** Numbers and times as `language` writes them. */
-export function formats(language: string) {
+export function formatsOf(language: string) {
   const plain = new Intl.NumberFormat(language, { maximumFractionDigits: 2 });
   const tiny = new Intl.NumberFormat(language, { maximumSignificantDigits: 1 });
   const exact = new Intl.NumberFormat(language, {

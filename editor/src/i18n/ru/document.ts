@@ -1,29 +1,7 @@
-import type { Words } from "./en";
-import { formats } from "./formats";
-import { server } from "./server.ru";
+import type { document as english } from "../en/document";
+import { counted } from "./formats";
 
-const { number, money, moment, month, count } = formats("ru");
-
-const counted = (one: string, few: string, many: string) => (n: number) =>
-  count(n, { one, many, other: few });
-
-export const ru: Words = {
-  language: "ru",
-  number,
-  money,
-  moment,
-  month,
-  server,
-  yes: "Да",
-  no: "Нет",
-  cancel: "Отмена",
-  close: "Закрыть",
-  remove: "Убрать",
-  moveUp: "Поднять",
-  showAll: "Показать всё",
-  showMore: "Показать ещё",
-  tryAgain: "Повторить",
-  cannotShow: "Не удалось показать эту панель.",
+export const document: typeof english = {
   kinds: {
     text: "текст",
     number: "число",
@@ -57,17 +35,6 @@ export const ru: Words = {
     spare: "+",
   },
   regions: { map: "для каждого", try: "попытка", parallel: "параллельно" },
-  phases: {
-    queued: "В очереди",
-    running: "Выполняется",
-    paused: "На паузе",
-    waiting: "Ждёт ответа",
-    completed: "Выполнен",
-    budget_exceeded: "Лимит исчерпан",
-    stopped: "Остановлен",
-    failed: "Ошибка",
-  },
-  side: { label: "Панели", inspect: "Свойства", plan: "Тариф", run: "Запуск", history: "История" },
   palette: {
     label: "Палитра",
     search: "Найти узел или этап",
@@ -186,96 +153,6 @@ export const ru: Words = {
     notAnObject: "Здесь нужен объект JSON.",
     notApplied: "На холсте — последний текст, который удалось прочитать.",
   },
-  plan: {
-    label: "Тариф",
-    lacksType: (plan, type) => `тариф «${plan}» не включает узел «${type}»`,
-    lacksStage: (plan, stage) => `тариф «${plan}» не включает этап «${stage}»`,
-    reserves: (meter, amount) =>
-      amount === null ? `${meter}: по данным` : `до ${number(amount)} ${meter} за вызов`,
-    previewOf: (plan) => `${plan} (просмотр)`,
-    previewing: (plan) => `Вы просматриваете тариф «${plan}».`,
-    backTo: (plan) => `Вернуться к «${plan}»`,
-    against: (plan) => `тариф ${plan}`,
-    estimate: "Оценка запуска",
-    estimateHint: "Сколько завершённый запуск резервирует: от наименьшего до наибольшего.",
-    noEstimate: "Оценка появится, когда проблемы будут исправлены.",
-    unbounded: (node) => `Верхняя граница зависит от данных в узле ${node}.`,
-    mayExceed: "Запуск может упереться в этот лимит.",
-    usage: "Расход за месяц",
-    noUsage: "В этом месяце расхода не было.",
-    cost: "стоимость",
-    total: "Общая стоимость",
-    limits: "Лимиты запуска",
-  },
-  run: {
-    controls: "Управление запуском",
-    run: "Запустить",
-    step: "Шаг",
-    pause: "Пауза",
-    resume: "Дальше",
-    stop: "Стоп",
-    continue: "Продолжить запуск",
-    close: "Закрыть этот запуск",
-    status: "Состояние запуска",
-    starting: "Запускается…",
-    blocked: {
-      preview: "В режиме просмотра запуск невозможен. Вернитесь к своему тарифу.",
-      problems: "Сначала исправьте проблемы.",
-    },
-    breakpoint: "Точка останова",
-    startingVariables: "Начальные переменные",
-    startingValue: (name) => `Начальное значение ${name}`,
-    pace: "Пауза перед каждым узлом",
-    fullSpeed: "Нет",
-    secondsPerNode: (seconds) => `${number(seconds)} с`,
-    idleHint: "Нажмите «Запустить», чтобы увидеть расход рядом с лимитами тарифа.",
-    meters: "Счётчики",
-    peaks: "Пиковые значения",
-    artifacts: "Артефакты",
-    variables: "Переменные",
-    editHint: "Изменение вступит в силу перед следующим узлом.",
-    editRejected: (name, error) => `Переменная ${name} не изменена: ${error}`,
-    failure: "Запуск завершился ошибкой.",
-    budgetStop: (meter, spent, limit, monthly) =>
-      `Счётчик ${meter} дошёл бы до ${number(spent)}, а тариф разрешает ${number(limit)} ` +
-      (monthly ? "в месяц." : "на запуск."),
-    canContinue: "Теперь тарифа хватает. За выполненные этапы платить повторно не придётся.",
-    cannotContinue: "Запуск сохранён и продолжится с этого места, когда тариф позволит больше.",
-    answer: "Ответ",
-    sendAnswer: "Отправить ответ",
-    answerBy: (moment) => `Ответ принимается до ${moment}.`,
-  },
-  history: {
-    title: "Прошлые запуски",
-    all: "Все",
-    finished: "Завершён",
-    empty: "Запусков нет.",
-    steps: counted("шаг", "шага", "шагов"),
-  },
-  dock: {
-    label: "Проблемы и журналы",
-    problems: "Проблемы",
-    steps: "Шаги",
-    events: "События",
-    text: "Поток текста",
-    expand: "Показать панель",
-    collapse: "Скрыть панель",
-    filter: "Тип или узел",
-    changes: "Изменения переменных",
-    noProblems: "Проблем нет.",
-    noRun: "Запустите пайплайн или откройте прошлый запуск.",
-    noChanges: "Этот шаг не изменил переменных.",
-    noText: "В этом запуске этапы не передавали текст.",
-    truncated: "Журнал заполнен, дальнейшие события не сохранены. Счётчики по-прежнему точны.",
-  },
-  status: {
-    label: "Проверка по тарифу",
-    checking: "Проверка…",
-    open: "Открытый сервер",
-    fits: (plan) => `Укладывается в тариф «${plan}»`,
-    more: (n) => `и ещё ${number(n)}`,
-    nodes: counted("узел", "узла", "узлов"),
-  },
   library: {
     menu: "Меню пайплайна",
     untitled: "Без названия",
@@ -328,27 +205,5 @@ export const ru: Words = {
       "На холсте Tab переходит между узлами, Enter выбирает узел, стрелки двигают его. " +
       "Рамка с нажатым Shift выбирает несколько. Новый узел встаёт после выбранного, " +
       "а Escape переводит к нему из поиска.",
-  },
-  settings: {
-    label: "Настройки",
-    theme: "Тема",
-    language: "Язык",
-    system: "Авто",
-    light: "Светлая",
-    dark: "Тёмная",
-  },
-  token: {
-    title: "Вход в StageFlow",
-    hint: "Вставьте выданный вам токен доступа. Он хранится, пока открыта эта вкладка.",
-    label: "Токен доступа",
-    signIn: "Войти",
-    signOut: "Выйти",
-    use: "Ввести токен…",
-    refused: "Сервер не принимает этот токен.",
-  },
-  connection: {
-    lost: "Связь потеряна. Подключаемся…",
-    restored: "Связь восстановлена",
-    unreachable: "Сервер недоступен.",
   },
 };

@@ -1,25 +1,6 @@
-import { formats } from "./formats";
-import { server } from "./server.en";
+import { count } from "./formats";
 
-const { number, money, moment, month, count } = formats("en");
-
-export const en = {
-  language: "en",
-  number,
-  money,
-  moment,
-  month,
-  server,
-  yes: "Yes",
-  no: "No",
-  cancel: "Cancel",
-  close: "Close",
-  remove: "Remove",
-  moveUp: "Move up",
-  showAll: "Show all",
-  showMore: "Show more",
-  tryAgain: "Try again",
-  cannotShow: "This view cannot be shown.",
+export const document = {
   kinds: {
     text: "text",
     number: "number",
@@ -53,17 +34,6 @@ export const en = {
     spare: "+",
   },
   regions: { map: "for each", try: "try", parallel: "in parallel" },
-  phases: {
-    queued: "Queued",
-    running: "Running",
-    paused: "Paused",
-    waiting: "Waiting",
-    completed: "Completed",
-    budget_exceeded: "Limit reached",
-    stopped: "Stopped",
-    failed: "Failed",
-  },
-  side: { label: "Panels", inspect: "Inspect", plan: "Plan", run: "Run", history: "History" },
   palette: {
     label: "Palette",
     search: "Search nodes and stages",
@@ -185,102 +155,6 @@ export const en = {
     notAnObject: "This must be a JSON object.",
     notApplied: "The canvas shows the last text that could be read.",
   },
-  plan: {
-    label: "Plan",
-    lacksType: (plan: string, type: string) => `plan '${plan}' does not include a '${type}' node`,
-    lacksStage: (plan: string, stage: string) =>
-      `plan '${plan}' does not include the stage '${stage}'`,
-    reserves: (meter: string, amount: number | null) =>
-      amount === null
-        ? `${meter}: set by the input`
-        : // A meter's name is a plural, and the host's.
-          amount === 1
-          ? `${meter}: up to 1 a call`
-          : `up to ${number(amount)} ${meter} a call`,
-    previewOf: (plan: string) => `${plan} (preview)`,
-    previewing: (plan: string) => `You are previewing plan '${plan}'.`,
-    backTo: (plan: string) => `Back to '${plan}'`,
-    against: (plan: string) => `on ${plan}`,
-    estimate: "Estimate for a run",
-    estimateHint: "The least and the most that a finished run reserves.",
-    noEstimate: "There will be an estimate once the problems are fixed.",
-    unbounded: (node: string, reason: string) => `${node}: ${reason}`,
-    mayExceed: "A run may reach this limit.",
-    usage: "Usage this month",
-    noUsage: "Nothing has been spent this month.",
-    cost: "cost",
-    total: "Total cost",
-    limits: "Limits of a run",
-  },
-  run: {
-    controls: "Run controls",
-    run: "Run",
-    step: "Step",
-    pause: "Pause",
-    resume: "Resume",
-    stop: "Stop",
-    continue: "Continue the run",
-    close: "Close this run",
-    status: "Run status",
-    starting: "Starting…",
-    blocked: {
-      preview: "A preview cannot run. Go back to your own plan.",
-      problems: "Fix the problems first.",
-    },
-    breakpoint: "Breakpoint",
-    startingVariables: "Starting variables",
-    startingValue: (name: string) => `Starting value of ${name}`,
-    pace: "Pause before each node",
-    fullSpeed: "None",
-    secondsPerNode: (seconds: number) => `${number(seconds)} s`,
-    idleHint: "Press Run to see what a run spends against what the plan allows.",
-    meters: "Meters",
-    peaks: "Peaks",
-    artifacts: "Artifacts",
-    variables: "Variables",
-    editHint: "A change applies before the next node runs.",
-    editRejected: (name: string, error: string) => `${name} was not changed: ${error}`,
-    failure: "The run ended with an error.",
-    budgetStop: (meter: string, spent: number, limit: number, monthly: boolean) =>
-      `${meter} would reach ${number(spent)}, and the plan allows ${number(limit)} ` +
-      (monthly ? "a month." : "a run."),
-    canContinue: "Your plan has room now. Finished stages are not paid for again.",
-    cannotContinue: "The run is kept, and can go on from here once your plan allows more.",
-    answer: "Answer",
-    sendAnswer: "Send the answer",
-    answerBy: (moment: string) => `Open until ${moment}.`,
-  },
-  history: {
-    title: "Past runs",
-    all: "All",
-    finished: "Finished",
-    empty: "No runs to show.",
-    steps: (n: number) => count(n, { one: "step", other: "steps" }),
-  },
-  dock: {
-    label: "Problems and logs",
-    problems: "Problems",
-    steps: "Steps",
-    events: "Events",
-    text: "Streamed text",
-    expand: "Show the panel",
-    collapse: "Hide the panel",
-    filter: "Filter by type or node",
-    changes: "Changes to the frame",
-    noProblems: "No problems.",
-    noRun: "Run the pipeline, or open a past run.",
-    noChanges: "This step has changed no variable.",
-    noText: "No stage has streamed text in this run.",
-    truncated: "The log is full, and later events were not kept. The meters are still exact.",
-  },
-  status: {
-    label: "Check against the plan",
-    checking: "Checking…",
-    open: "Open server",
-    fits: (plan: string) => `Fits plan '${plan}'`,
-    more: (n: number) => `and ${number(n)} more`,
-    nodes: (n: number) => count(n, { one: "node", other: "nodes" }),
-  },
   library: {
     menu: "Pipeline menu",
     untitled: "Untitled",
@@ -334,28 +208,4 @@ export const en = {
       "Shift and drag selects several. A new node is linked after the selected one, " +
       "and Escape leads from the search to it.",
   },
-  settings: {
-    label: "Settings",
-    theme: "Theme",
-    language: "Language",
-    system: "System",
-    light: "Light",
-    dark: "Dark",
-  },
-  token: {
-    title: "Sign in to StageFlow",
-    hint: "Paste the access token that your host gave you. It is kept until this tab closes.",
-    label: "Access token",
-    signIn: "Sign in",
-    signOut: "Sign out",
-    use: "Use a token…",
-    refused: "The server does not accept this token.",
-  },
-  connection: {
-    lost: "Connection lost. Reconnecting…",
-    restored: "Connected again",
-    unreachable: "The server cannot be reached.",
-  },
 };
-
-export type Words = typeof en;
