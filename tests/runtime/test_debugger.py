@@ -151,3 +151,15 @@ def test_a_delta_holds_only_what_changed():
     run(document, None, {"debugger": debugger}, old=0, kept=[0])
     assert events[0]["vars"] == {"old": 0, "kept": [0]}
     assert [(e["set"], e["drop"]) for e in events[1:]] == [({"x": 1}, ["old"]), ({}, []), ({}, [])]
+
+
+def test_an_edit_of_a_held_node_is_judged_at_once():
+    running, debugger, events = debugged(CHAIN)
+
+    async def director(running):
+        debugger.set_vars({"x": "text", "kept": 1})
+        assert debugger.vars == {"kept": 1}
+        assert [event["type"] for event in events[-2:]] == ["var_rejected", "var_set"]
+        debugger.resume()
+
+    assert play(running, director).context.vars["kept"] == 1

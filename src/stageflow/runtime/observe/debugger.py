@@ -4,6 +4,7 @@ import threading
 from asyncio import Future
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from math import inf
 from typing import Any, Literal
 
@@ -55,6 +56,7 @@ class StepDebugger:
         self._frame: Frame | None = None
         self._run: Run | None = None
         self._held: Future[None] | None = None
+        self._edit_held: Callable[[], None] | None = None
         self._line: deque[Future[None]] = deque()
         self._occupied = False
         self.set_delay(delay)
@@ -95,13 +97,19 @@ class StepDebugger:
         self.delay = seconds
 
     def set_vars(self, values: Mapping[str, Any] | None = None, drop: Iterable[str] = ()) -> None:
-        """Set and remove variables just before the next node runs."""
+        """Set and remove variables: at once if a node is held, or else before the next one."""
         edits = {**Context(values).vars, **dict.fromkeys(_names("drop", drop), MISSING)}
         with self._lock:
             self._edits |= edits
+        if self._run is not None:
+            post(self._run, self._edit_if_held)
 
     def set_breakpoints(self, node_ids: Iterable[str]) -> None:
         self._breakpoints = frozenset(_names("node_ids", node_ids))
+
+    def _edit_if_held(self) -> None:
+        if self.waiting and self._edit_held:
+            self._edit_held()
 
     def _release(self) -> None:
         if self._run is not None:
@@ -125,13 +133,15 @@ class StepDebugger:
             while not self._may_pass():
                 self._held = road.run.loop.create_future()
                 self._tell_frame(frame, {"type": "paused", "node": self.node, "path": visit.path})
+                # An edit that waited could be taken by another branch, after a restart.
+                self._edit_held = partial(self._apply_edits, road.run, frame, visit, node)
                 await road.wait_stalled(self._held)
             if road.run.now() >= road.run.slicer.check_at:
                 await road.clear_to_enter()
             if self._edits:
                 self._apply_edits(road.run, frame, visit, node)
         finally:
-            self.waiting = False
+            self.waiting, self._edit_held = False, None
             self._call_next()
 
     def after(self, frame: Frame, visit: Visit) -> None:
