@@ -13,6 +13,7 @@ READERS = {"viewer", "runner", "author"}
 OPERATOR = {"operator"}
 # Written out, and not read from the server's table, so that a new route fails until it is here.
 ALLOWED = {
+    "GET /api/caller": READERS | OPERATOR | {"approver"},
     "GET /api/meta": READERS,
     "GET /api/stages": READERS,
     "GET /api/schema": READERS,
@@ -43,6 +44,7 @@ ALLOWED = {
     "GET /api/admin/tenants/{id}/tokens": OPERATOR,
     "POST /api/admin/tenants/{id}/tokens": OPERATOR,
     "DELETE /api/admin/tenants/{id}/tokens/{token}": OPERATOR,
+    "GET /api/admin/plans": OPERATOR,
     "GET /api/admin/audit": OPERATOR,
 }
 TENANTS_ROUTES = [route for route, roles in ALLOWED.items() if roles != OPERATOR]

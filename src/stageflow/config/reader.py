@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from stageflow.config.auth import read_auth
+from stageflow.config.editor import read_editor
 from stageflow.config.errors import ConfigError, no_such_plan
 from stageflow.config.models import MODEL_KEYS, Models
 from stageflow.config.plans import Plan, read_plans
@@ -16,7 +17,7 @@ from stageflow.config.table import Table
 
 _HOST_KEYS = ("stages", "secrets", *MODEL_KEYS, "plans", "default_plan", "pipelines")
 _SERVER_KEYS = ("open_plan", "database", "allow_origins", "retention_days", "prices")
-_TENANT_KEYS = ("auth", "tenant_secrets")
+_TENANT_KEYS = ("auth", "editor", "tenant_secrets")
 _KEYS = (*_HOST_KEYS, *_SERVER_KEYS, *_TENANT_KEYS)
 
 
@@ -51,6 +52,7 @@ def _config(top: Table, file: Path) -> Config:
         secret_names=secret_names,
         tenant_secrets=_tenant_secrets(top, secret_names),
         auth=read_auth(top.table("auth"), plans) if "auth" in top.values else None,
+        editor=read_editor(top.table("editor"), root),
         plans=plans,
         default_plan=_plan_name(top, "default_plan", plans),
         models=models,

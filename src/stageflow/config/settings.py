@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from stageflow.config.auth import Auth
+from stageflow.config.editor import Editor
 from stageflow.config.errors import ConfigError, near_miss, no_such_plan
 from stageflow.config.importing import import_stages
 from stageflow.config.models import Models
@@ -42,6 +43,7 @@ class Config:
     pipelines: Path | None = None
     """A folder of example graphs."""
     auth: Auth | None = None
+    editor: Editor = field(default_factory=Editor)
     tenant_secrets: tuple[str, ...] = ()
     """The names of the secrets that each tenant supplies for itself."""
 
@@ -67,6 +69,7 @@ class Config:
         for name, plan in self.plans.items():
             tables |= plan.meter_tables(f"{self.path}: plans.{name}")
         self.refuse_misspelt_meters(tables)
+        self.editor.check_stages(get_stages(), f"{self.path}: editor")
 
     def refuse_misspelt_meters(self, tables: Mapping[str, Mapping[str, object]]) -> None:
         """A limit on `page` would leave `pages` unlimited, and a price would leave it free.

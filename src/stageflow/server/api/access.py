@@ -64,6 +64,7 @@ _OPERATE: Final = Rule(_OPERATOR, changes=True)
 
 RULES: Final[Mapping[str, Rule]] = {
     "GET /healthz": _PUBLIC,
+    "GET /api/caller": Rule(_VIEWER | _APPROVER | _OPERATOR),
     "GET /api/meta": _READ,
     "GET /api/stages": _READ,
     "GET /api/schema": _READ,
@@ -98,6 +99,7 @@ RULES: Final[Mapping[str, Rule]] = {
     "GET /api/admin/tenants/{id}/tokens": _INSPECT,
     "POST /api/admin/tenants/{id}/tokens": _OPERATE,
     "DELETE /api/admin/tenants/{id}/tokens/{token}": _OPERATE,
+    "GET /api/admin/plans": _INSPECT,
     "GET /api/admin/runs": _INSPECT,
     "GET /api/admin/audit": _INSPECT,
 }

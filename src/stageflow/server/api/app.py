@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stageflow.server.api import (
     admin_routes,
+    caller_routes,
     editor,
     monitoring_routes,
     openapi,
@@ -35,6 +36,7 @@ ROUTES: Final = (
     *plan_routes.routes,
     *pipeline_routes.routes,
     *secret_routes.routes,
+    *caller_routes.routes,
     *admin_routes.routes,
     *monitoring_routes.routes,
 )
@@ -114,7 +116,7 @@ class App:
             servers = f'"servers":{dump([{"url": root}])},' if root else ""
             await answer(f"{{{servers}{self._openapi_json[1:]}")(scope, receive, send)
         else:
-            await editor.serve(scope, receive, send)
+            await editor.serve(self.host.config, scope, receive, send)
 
     @cached_property
     def _openapi_json(self) -> str:

@@ -1,5 +1,7 @@
 """Serves the editor's bundle, which its build puts in `static`."""
 
+import html
+import json
 import secrets
 from pathlib import Path
 from typing import Final
@@ -8,6 +10,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
+from stageflow.config import Config
 from stageflow.server.api.routing import own_path
 from stageflow.server.errors import Refusal
 
@@ -18,7 +21,7 @@ _MEDIA_TYPES: Final = {".js": "text/javascript", ".css": "text/css", ".svg": "im
 _POLICY: Final = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-{nonce}';"
     " img-src 'self' data:; font-src 'self'; connect-src 'self';"
-    " base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    " base-uri 'none'; form-action 'none'; frame-ancestors {framers}"
 )
 _NOT_BUILT: Final = """<!doctype html>
 <html lang="en">
@@ -32,14 +35,15 @@ later, then install StageFlow again, or in a checkout run</p>
 """
 
 
-async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+async def serve(config: Config, scope: Scope, receive: Receive, send: Send) -> None:
     path = own_path(scope)
     if path == "/" and scope["method"] in ("GET", "HEAD"):
-        response = _page()
-    elif path.startswith("/assets/"):
+        response = _page(config)
+    elif path.startswith("/assets/") or path == "/embed.js":
         # The folder may be missing, and appear while the server runs.
-        assets = StaticFiles(directory=STATIC / "assets", check_dir=False)
-        response = await assets.get_response(path.removeprefix("/assets/"), scope)
+        folder = STATIC if path == "/embed.js" else STATIC / "assets"
+        files = StaticFiles(directory=folder, check_dir=False)
+        response = await files.get_response(path.removeprefix("/assets")[1:], scope)
         if media_type := _MEDIA_TYPES.get(Path(path).suffix):
             response.headers["Content-Type"] = f"{media_type}; charset=utf-8"
     else:
@@ -47,15 +51,19 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
     await response(scope, receive, send)
 
 
-def _page() -> Response:
+def _page(config: Config) -> Response:
     try:
-        html = (STATIC / "index.html").read_text("utf-8")
+        page = (STATIC / "index.html").read_text("utf-8")
     except FileNotFoundError:
-        html = _NOT_BUILT
-    nonce = secrets.token_urlsafe(16)
+        page = _NOT_BUILT
+    nonce, editor, origins = secrets.token_urlsafe(16), config.editor, config.allow_origins
+    host = {"title": editor.title, "logo": editor.logo, "accent": editor.accent, "origins": origins}
+    page = page.replace("__CSP_NONCE__", nonce).replace("__HOST__", html.escape(json.dumps(host)))
     headers = {
-        "Content-Security-Policy": _POLICY.format(nonce=nonce),
+        "Content-Security-Policy": _POLICY.format(
+            nonce=nonce, framers=" ".join(origins) or "'none'"
+        ),
         "Cache-Control": "no-store",
         "Referrer-Policy": "no-referrer",
     }
-    return HTMLResponse(html.replace("__CSP_NONCE__", nonce), headers=headers)
+    return HTMLResponse(page, headers=headers)
