@@ -53,7 +53,7 @@ def test_a_mistake_leaves_the_run_waiting(bot):
     yes = ("--answer", '{"approved": true}')
     assert "expected bool" in bot.refusal("resume", "r1", "--answer", '{"approved": 1}')
     assert "no open request 'x'" in bot.refusal("resume", "r1", "--request", "x", *yes)
-    assert "'wait' is not allowed" in bot.refusal("resume", "r1", "--plan", "basic", *yes)
+    assert "gold" in bot.refusal("resume", "r1", "--plan", "gold", *yes)
     assert "no run 'r2'" in bot.refusal("resume", "r2", *yes)
     assert "already used" in bot.refusal("run", REVIEW, *STORED, "--json")
     bot.run("resume", "r1", exits=4)

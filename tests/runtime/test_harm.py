@@ -1,6 +1,7 @@
 """What neither a graph nor a careless stage can do to its host."""
 
 import asyncio
+import itertools
 import logging
 import sys
 import time
@@ -33,7 +34,7 @@ def doubling(steps, then="end"):
     variables, outputs = {"list": "x", "value": "x"}, {"list": "x"}
     return [
         stage(id, "AppendListStage", next, vars=variables, outputs=outputs)
-        for id, next in zip(names, names[1:], strict=False)
+        for id, next in itertools.pairwise(names)
     ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import Any
 from zlib import crc32
 
@@ -37,7 +38,8 @@ _TAIL_START = (
 )
 _EMPTY_REPLACED = Statement(
     "UPDATE stageflow_entries SET data = '', checksum = 0"
-    f" WHERE run_id = :run_id AND sequence >= {_TAIL_START} AND sequence < :sequence"
+    f" WHERE run_id = :run_id AND sequence >= {_TAIL_START}"
+    " AND sequence > :after AND sequence < :before"
 )
 _ENTRIES = "SELECT sequence, checksum, data FROM stageflow_entries WHERE run_id = :run_id"
 _READ = Statement(f"{_ENTRIES} ORDER BY sequence")
@@ -70,7 +72,8 @@ def append(connection: sa.Connection, commit: Commit) -> bool:
 
 
 def empty_replaced(connection: sa.Connection, checkpoint: Commit) -> None:
-    _EMPTY_REPLACED.execute(connection, run_id=checkpoint.run_id, sequence=checkpoint.sequence)
+    for after, before in pairwise([0, *checkpoint.spared, checkpoint.sequence]):
+        _EMPTY_REPLACED.execute(connection, run_id=checkpoint.run_id, after=after, before=before)
 
 
 def _add_run(connection: sa.Connection, commit: Commit) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
+from stageflow.metering.clock import Pause
 from stageflow.runtime.core.journal import PassLog, Walking
 from stageflow.runtime.core.signals import Failure, Terminated
 from stageflow.runtime.core.visits import Visit
@@ -24,6 +25,8 @@ class StoredPassLog(PassLog):
         self._visit = visit
         self._begun = journal.positions.cursor(visit, None, journal.is_restored)
         """Its position is how many have begun."""
+        self._between: dict[Walking, Pause] = {}
+        """The lanes that stay off the clock from an old pass until their next one."""
 
     def recall(self) -> Mapping[str, Any] | None:
         kept = self._journal.kept(self._visit, "passes")
@@ -40,9 +43,13 @@ class StoredPassLog(PassLog):
             positions.moved[begun] = None
         lane.follow(cursor := positions.cursor(self._visit, index, is_old))
         cursor.excuse(lane.activity)
+        if self._between and lane in self._between:
+            self._between.pop(lane).release()
 
     def end(self, lane: Walking, failed: bool) -> None:
         cursor = cursor_of(lane)
+        if cursor.replaying:
+            self._between[lane] = Pause(lane.activity)
         cursor.count_progress()
         cursor.catch_up()
         if not failed:
