@@ -46,7 +46,7 @@ class ContainerStage(BuiltinStage):
         is_dict = isinstance(members, dict)
         for batch in batches(members.items() if isinstance(members, dict) else members):
             weight += self.weight(freeze(dict(batch) if is_dict else batch))
-            await self._attempt.breathe()
+            await self._attempt.yield_if_due()
         return weight
 
     def require_room(self, weight: int, length: int) -> None:
@@ -76,5 +76,5 @@ class ContainerStage(BuiltinStage):
             depth = max(depth, freeze(batch).depth)
             if depth == deepest:
                 break
-            await self._attempt.breathe()
+            await self._attempt.yield_if_due()
         return assemble(result, depth, weight and weight + 1)

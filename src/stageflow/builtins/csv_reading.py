@@ -124,7 +124,7 @@ class _Table:
         names = None if columns is None else self._names(columns)
         try:
             for line, row in self._rows(self.delimiter):
-                await stage._attempt.breathe()
+                await stage._attempt.yield_if_due()
                 cells = self._cells(line, row, trim)
                 if not cells:
                     continue

@@ -57,8 +57,8 @@ async def _keys(stage: ContainerStage, rows: Sequence[dict[Any, Any]]) -> list[s
             if not all(isinstance(key, str) for key in batch):
                 raise stage.refusal(f"rows[{index}] has a key that is not a string")
             keys.update(dict.fromkeys(batch))
-            await stage._attempt.breathe()
-        await stage._attempt.breathe()
+            await stage._attempt.yield_if_due()
+        await stage._attempt.yield_if_due()
     return list(keys)
 
 

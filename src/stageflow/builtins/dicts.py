@@ -21,7 +21,7 @@ class _DictStage(ContainerStage):
                 entries.update((key, source[key]) for key in batch if key in source)
             except TypeError:
                 raise self.refusal("'keys' must hold keys, not lists or objects") from None
-            await self._attempt.breathe()
+            await self._attempt.yield_if_due()
         return entries
 
 
@@ -45,7 +45,7 @@ class MergeDictStage(_DictStage):
         self.require_room(weight, len(over) + len(under) - len(covered))
         merged = under.copy()
         for batch in batches(over.items()):
-            await self._attempt.breathe()
+            await self._attempt.yield_if_due()
             merged.update(batch)
         merged = await self.seal(merged, weight, max(over.depth, under.depth))
         if not covered:
@@ -82,7 +82,7 @@ class DropKeysStage(_DictStage):
         weight = self.weight(source) - await self.weigh(dropped)
         rest = source.copy()
         for batch in batches(dropped):
-            await self._attempt.breathe()
+            await self._attempt.yield_if_due()
             for key in batch:
                 del rest[key]
         self.set_outputs({"result": await self.seal_subset(rest, weight, source)})

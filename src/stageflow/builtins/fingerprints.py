@@ -30,7 +30,7 @@ class Fingerprints:
     async def of(self, value: Any) -> str:
         self._work += 1
         if self._work % BATCH == 0:
-            await self._attempt.breathe()
+            await self._attempt.yield_if_due()
         if not isinstance(value, (list, dict)):
             return self._of_scalar(value)
         if id(value) in self._by_identity:

@@ -32,7 +32,7 @@ async def _frozen(stage: ContainerStage, value: Any, level: int) -> Any:
         if isinstance(value[key], (list, dict)):
             value[key] = await _frozen(stage, value[key], level + 1)
         if not count % BATCH:
-            await stage._attempt.breathe()
+            await stage._attempt.yield_if_due()
     if len(value) <= BATCH:
         frozen = freeze(value)
         stage.weight(frozen)

@@ -76,7 +76,7 @@ class FilterListStage(_ListStage):
         for item in items:
             if self.holds(condition, {"item": item, "vars": others}):
                 kept.append(item)
-            await self._attempt.breathe()
+            await self._attempt.yield_if_due()
         await self.give_subset(kept, items)
 
 

@@ -66,7 +66,7 @@ class Text:
         self._chunks.append(chunk)
         self._pieces.clear()
         self._work = 0
-        await self._attempt.breathe()
+        await self._attempt.yield_if_due()
 
     def _scalar(self, value: Any, show: Callable[[Any], str]) -> str:
         if type(value) not in SCALARS:

@@ -37,7 +37,7 @@ class Attempt(Protocol):
     def evaluate(self, program: "cel.Program", bindings: Mapping[str, Any]) -> Any:
         """Evaluate under the run's `expression_cost` and deadline."""
 
-    async def breathe(self) -> None:
+    async def yield_if_due(self) -> None:
         """Give the event loop a turn if one is due, and notice a stop or the deadline."""
 
 

@@ -375,7 +375,7 @@ class Attempt(Struct, eq=False):
             bindings = with_time(self.road.run, self.visit, "the stage", bindings)
         return program.evaluate(bindings, self.road.run.usage.allowance)
 
-    async def breathe(self) -> None:
+    async def yield_if_due(self) -> None:
         run = self.road.run
         run.usage.allowance.total += _BATCH_COST
         if run.now() >= run.slicer.check_at:
