@@ -7,62 +7,22 @@ from stageflow.config import Config
 from stageflow.server import create_app
 from stageflow.server.api import access
 from tests.server.deployment import Client
-from tests.server.graphs import chain, put, wait
-
-READERS = {"viewer", "runner", "author"}
-OPERATOR = {"operator"}
-# Written out, and not read from the server's table, so that a new route fails until it is here.
-ALLOWED = {
-    "GET /api/caller": READERS | OPERATOR | {"approver"},
-    "GET /api/meta": READERS,
-    "GET /api/stages": READERS,
-    "GET /api/schema": READERS,
-    "GET /api/examples": READERS,
-    "POST /api/validate": READERS,
-    "GET /api/usage": READERS,
-    "GET /api/secrets": READERS,
-    "PUT /api/secrets/{name}": {"author"},
-    "DELETE /api/secrets/{name}": {"author"},
-    "GET /api/pipelines": READERS,
-    "GET /api/pipelines/{name}": READERS,
-    "GET /api/pipelines/{name}/versions": READERS,
-    "PUT /api/pipelines/{name}": {"author"},
-    "DELETE /api/pipelines/{name}": {"author"},
-    "POST /api/run": {"runner", "author"},
-    "GET /api/runs": READERS,
-    "GET /api/run/{id}": READERS,
-    "GET /api/run/{id}/pipeline": READERS,
-    "GET /api/run/{id}/events": READERS,
-    "POST /api/run/{id}/control": {"runner", "author"},
-    "POST /api/run/{id}/vars": {"author"},
-    "POST /api/run/{id}/input": {"approver", "runner", "author"},
-    "GET /metrics": OPERATOR,
-    "GET /api/admin/tenants": OPERATOR,
-    "GET /api/admin/tenants/{id}": OPERATOR,
-    "PUT /api/admin/tenants/{id}": OPERATOR,
-    "DELETE /api/admin/tenants/{id}": OPERATOR,
-    "GET /api/admin/tenants/{id}/tokens": OPERATOR,
-    "POST /api/admin/tenants/{id}/tokens": OPERATOR,
-    "DELETE /api/admin/tenants/{id}/tokens/{token}": OPERATOR,
-    "GET /api/admin/plans": OPERATOR,
-    "GET /api/admin/audit": OPERATOR,
-}
-TENANTS_ROUTES = [route for route, roles in ALLOWED.items() if roles != OPERATOR]
-BODY = {"action": "stop", "set": {"a": 1}, "type": "approval", "payload": {"ok": True}}
-BODY |= {"name": "none", "value": "a secret"}
+from tests.server.graphs import chain, wait
+from tests.server.routes import (
+    MINE,
+    OF_TENANTS,
+    ONLY_READ,
+    OPERATIONS,
+    ROLES,
+    SIGNED_IN,
+    call,
+    furnish,
+)
 
 
-def call(client, route, run_id="0" * 32, name="none", **options):
-    method, path = route.split()
-    body = {**BODY, "name": name} | ({} if route == "POST /api/run" else {"pipeline": chain()})
-    url = path.format(id=run_id, name=name, token="sf_0")
-    return client.request(method, url, json=body, **options)
-
-
-def test_the_routes_below_are_all_there_are():
-    paths = create_app(Config()).openapi()["paths"]
-    served = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    assert served == {*ALLOWED, "GET /healthz"}
+def test_every_route_is_known_to_the_tests_and_to_the_table():
+    assert OPERATIONS.keys() == ROLES.keys() == access.RULES.keys()
+    assert {route for route in OPERATIONS if "security" in OPERATIONS[route]} == set(SIGNED_IN)
 
 
 def test_a_route_that_the_table_lacks_is_refused(tmp_path, monkeypatch):
@@ -73,7 +33,7 @@ def test_a_route_that_the_table_lacks_is_refused(tmp_path, monkeypatch):
 
 def test_every_route_needs_a_credential(server):
     with Client(server.server.url) as nobody:
-        for route in ALLOWED:
+        for route in SIGNED_IN:
             for token in ("", "Bearer", "Bearer sf_0000000000_00", "Bearer a.b.c"):
                 response = call(nobody, route, headers={"Authorization": token}, params="limit=x")
                 assert response.status_code == 401, route
@@ -84,9 +44,9 @@ def test_every_route_needs_a_credential(server):
 @pytest.mark.parametrize("role", ["approver", "viewer", "runner", "author", "operator"])
 def test_a_role_may_call_its_routes_and_no_others(one_process, role):
     client = one_process.operator() if role == "operator" else one_process.client(role=role)
-    statuses = {route: call(client, route).status_code for route in ALLOWED}
+    statuses = {route: call(client, route).status_code for route in SIGNED_IN}
     assert {route for route, status in statuses.items() if status != 403} == {
-        route for route, roles in ALLOWED.items() if role in roles
+        route for route, roles in ROLES.items() if role in roles
     }
     assert max(statuses.values()) < 500
 
@@ -94,7 +54,7 @@ def test_a_role_may_call_its_routes_and_no_others(one_process, role):
 def test_an_operator_is_the_author_of_the_tenant_that_it_names(one_process):
     operator, author, other = one_process.operator(), one_process.client(), one_process.client()
     named = {"Stageflow-Tenant": one_process.client().tenant}
-    for route in TENANTS_ROUTES:
+    for route in OF_TENANTS:
         assert call(operator, route, headers=named).status_code == call(author, route).status_code
         assert call(other, route, headers=named).status_code == 403
         assert call(operator, route, headers={"Stageflow-Tenant": "nobody"}).status_code == 404
@@ -103,8 +63,8 @@ def test_an_operator_is_the_author_of_the_tenant_that_it_names(one_process):
 def test_a_suspended_tenant_can_only_read(one_process):
     operator, client = one_process.operator(), one_process.client()
     operator.ok("PUT", f"/api/admin/tenants/{client.tenant}", json={"status": "suspended"})
-    for route in TENANTS_ROUTES:
-        only_reads = route.startswith("GET") or route == "POST /api/validate"
+    for route in OF_TENANTS:
+        only_reads = route.startswith("GET") or route in ONLY_READ
         for response in (
             call(client, route),
             call(operator, route, headers={"Stageflow-Tenant": client.tenant}),
@@ -134,22 +94,24 @@ def test_an_approver_answers_and_is_shown_nothing_of_the_run(one_process):
 
 
 def test_what_is_another_tenants_is_unknown(server, client):
-    state = client.run(chain(wait()))
-    client.ok("PUT", "/api/pipelines/mine", 201, json={"pipeline": chain()})
-    other = server.client()
+    things, other = furnish(client), server.client()
+    reads = [route for route in OF_TENANTS if route.startswith("GET")]
 
-    def answer(route, **names):
-        response = call(other, route, **names)
-        return response.status_code, response.text, response.headers.keys()
+    def seen_by_its_owner():
+        return {route: call(client, route, things).text for route in reads}
 
-    for route in TENANTS_ROUTES:
-        if ("{" in route and not route.startswith("PUT")) or route == "POST /api/run":
-            theirs = answer(route, run_id=state["id"], name="mine")
-            assert theirs == answer(route) and theirs[0] == 404, route
-        elif route.startswith("GET"):
-            _, text, _ = answer(route)
-            assert state["id"] not in text and '"mine"' not in text and client.tenant not in text
+    before = seen_by_its_owner()
+    # What creates comes last, or the other tenant would have such a thing of its own.
+    for route in sorted(OF_TENANTS, key=lambda route: route.startswith("PUT")):
+        theirs = call(other, route, things)
+        assert theirs.status_code < 500 and client.tenant not in theirs.text, route
+        if "{" in route and not route.startswith("PUT"):
+            nobodys = call(other, route)
+            assert theirs.status_code == nobodys.status_code == 404, route
+            assert theirs.headers.keys() == nobodys.headers.keys(), route
+            assert theirs.text == nobodys.text or "secret" in route, route
+        elif route in reads:
+            assert things["/api/run/{id}"] not in theirs.text, route
+            assert f'"{MINE}"' not in theirs.text, route
     assert other.usage() == {}
-    other.ok("PUT", "/api/pipelines/mine", 201, json={"pipeline": chain(put("a", "1"))})
-    assert client.state(state["id"]) == state
-    assert client.ok("GET", "/api/pipelines/mine")["pipeline"] == chain()
+    assert seen_by_its_owner() == before
