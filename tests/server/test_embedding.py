@@ -1,86 +1,89 @@
-"""The editor inside a host's page: who may frame it, how it looks, and whom it is for."""
+"""The server as an ASGI app, and the parts of it that need no process."""
 
-import html
-import json
-import re
+import subprocess
+import sys
+from unittest.mock import Mock
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from starlette.testclient import TestClient
 
-from stageflow.config import ConfigError, load_config
+from stageflow import Limits, Policy
+from stageflow.config import Config, Plan
+from stageflow.server import create_app, graphs
+from stageflow.server.db import tables
+from stageflow.server.db.database import Records
+from tests.server.deployment import PATIENCE
+from tests.server.graphs import chain, loop, put
+
+
+def test_create_app_runs_graphs_and_can_be_made_again(tmp_path):
+    for started in (1, 2):
+        with TestClient(create_app(Config(root=tmp_path)), "http://localhost") as client:
+            run_id = client.post("/api/run", json={"pipeline": chain(put("a", "1"))}).json()["id"]
+            assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
+            assert len(client.get("/api/runs").json()["runs"]) == started
+
+
+MOUNTING = """
+import sys
+from fastapi import FastAPI
+from starlette.testclient import TestClient
 from stageflow.server import create_app
-from stageflow.server.api import editor
+
+flows = create_app()
+app = FastAPI(lifespan=flows.lifespan if sys.argv[1] == "shared" else None)
+app.mount("/my/flows", flows)
+with TestClient(app, "http://localhost/my/flows") as client:
+    graph = {"nodes": [{"id": "start", "type": "entry"}]}
+    assert client.put("/api/pipelines/a b", json={"pipeline": graph}).status_code == 201
+    run_id = client.post("/api/run", json={"name": "a b"}).json()["id"]
+    assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
+    assert client.get("/api/pipelines/a%2Fb").status_code == 400
+    assert client.get("/openapi.json").json()["servers"] == [{"url": "/my/flows"}]
+    assert "<html" in client.get("/").text
+"""
 
 
-@pytest.fixture
-def serve(tmp_path, monkeypatch):
-    monkeypatch.setattr(editor, "STATIC", tmp_path)
-    (tmp_path / "index.html").write_text('<meta content="__HOST__">')
-    (tmp_path / "logo.svg").write_text("<svg/>")
-    (tmp_path / "huge.png").write_bytes(bytes(100_001))
+@pytest.mark.parametrize("lifespan", ["shared", "none"])
+def test_the_app_works_mounted_in_a_fastapi_app_and_lets_its_process_end(tmp_path, lifespan):
+    line = [sys.executable, "-c", MOUNTING, lifespan]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
 
-    def serve(toml):
-        (tmp_path / "stageflow.toml").write_text(f"plans.small.stages = ['LogStage']\n{toml}")
-        app = create_app(load_config(tmp_path / "stageflow.toml"), worker=False)
+
+@pytest.mark.parametrize("name", ["what? now", "100%20sure", "a#b@c"])
+def test_the_folders_name_is_not_read_as_a_url(tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    with TestClient(create_app(Config(root=folder)), "http://localhost") as client:
+        run_id = client.post("/api/run", json={"pipeline": chain()}).json()["id"]
+        assert '"type":"finished"' in client.get(f"/api/run/{run_id}/events").text
+    assert (folder / "stageflow.db").exists() and list(tmp_path.iterdir()) == [folder]
+
+
+def test_polling_a_run_that_can_continue_checks_its_graph_once(tmp_path, monkeypatch):
+    def served(steps):
+        plans = {"any": Plan(Policy(allow_cycles=True, limits=Limits(counters={"steps": steps})))}
+        app = create_app(Config(root=tmp_path, plans=plans, open_plan="any"))
         return TestClient(app, "http://localhost")
 
-    return serve
+    with served(steps=10) as client:
+        run_id = client.post("/api/run", json={"pipeline": loop(100)}).json()["id"]
+        assert "budget_exceeded" in client.get(f"/api/run/{run_id}/events").text
+    monkeypatch.setattr(graphs, "valid", validate := Mock(wraps=graphs.valid))
+    with served(steps=1000) as client:
+        assert all(client.get(f"/api/run/{run_id}").json()["can_continue"] for _ in range(3))
+    assert validate.call_count == 1
 
 
-@pytest.mark.parametrize(
-    ("origins", "framers"),
-    [
-        ([], "'none'"),
-        (["https://a.example", "http://b.test:81"], "https://a.example http://b.test:81"),
-    ],
-)
-def test_only_the_allowed_origins_may_frame_the_page(serve, origins, framers):
-    with serve(f"allow_origins = {json.dumps(origins)}") as browser:
-        policy = browser.get("/").headers["Content-Security-Policy"]
-    assert policy.endswith(f"; frame-ancestors {framers}")
+def test_the_migrations_make_the_tables_that_the_code_describes(database_url):
+    def differences(connection):
+        def is_ours(name, kind, _):
+            return kind != "table" or name in tables.metadata.tables
 
+        context = MigrationContext.configure(connection, opts={"include_name": is_ours})
+        return compare_metadata(context, tables.metadata)
 
-def test_the_page_carries_the_hosts_look_as_text(serve):
-    look = """[editor]\ntitle = 'A "B" <c>'\nlogo = "logo.svg"\naccent = "#0f766e" """
-    with serve(look) as browser:
-        [content] = re.fullmatch('<meta content="([^"<]*)">', browser.get("/").text).groups()
-    assert json.loads(html.unescape(content)) == {
-        "title": 'A "B" <c>',
-        "logo": "data:image/svg+xml;base64,PHN2Zy8+",
-        "accent": "#0f766e",
-        "origins": [],
-    }
-
-
-def test_the_script_is_served_and_nothing_beside_it(serve, tmp_path):
-    (tmp_path / "embed.js").write_text("embed")
-    with serve("") as browser:
-        script = browser.get("/embed.js")
-        assert browser.get("/logo.svg").status_code == 404
-    assert (script.text, script.headers["Content-Type"][:15]) == ("embed", "text/javascript")
-
-
-def test_a_caller_learns_only_of_hidden_stages_that_its_plan_has(serve):
-    toml = """
-        open_plan = "small"
-        editor.hidden_stages = ["LogStage", "FailStage"]
-    """
-    with serve(toml) as browser:
-        caller = browser.get("/api/caller").json()
-    assert (caller["role"], caller["hidden_stages"]) == ("author", ["LogStage"])
-
-
-@pytest.mark.parametrize(
-    ("line", "complaint"),
-    [
-        ('accent = "red; x"', "editor.accent: expected a colour"),
-        ('logo = "https://a.example/logo.svg"', "editor.logo: expected the path of a file"),
-        ('logo = "gone.png"', "editor.logo: no file 'gone.png'"),
-        ('logo = "huge.png"', "is over 100,000 bytes"),
-        ('hidden_stages = ["LogStag"]', "no stage 'LogStag' .did you mean 'LogStage'"),
-        ('titel = "A"', "did you mean 'title'"),
-    ],
-)
-def test_a_bad_setting_is_named(serve, line, complaint):
-    with pytest.raises(ConfigError, match=complaint), serve(f"[editor]\n{line}"):
-        pass
+    with Records(database_url) as records:
+        assert records.database.read(differences) == []
