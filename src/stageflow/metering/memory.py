@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.handles import Handle
-from stageflow.values import FrozenDict, FrozenList, Sizer, footprint, json_size
+from stageflow.values import CONTAINERS, Sizer, footprint, json_size
 
 LIVE_FACTOR: Final = 64
 """How many times the limit all live passes and branches may hold together."""
@@ -22,6 +22,7 @@ GIVEN_FACTOR: Final = 4
 LIGHT: Final = 64
 """A value of no more than this size is not worth a second measure."""
 _SHARE_STEP: Final = 256_000
+_TEXTS: Final = (str, bytes)
 
 
 class NameSizes(dict[str, int]):
@@ -50,7 +51,9 @@ class ByteLimiter:
         self.names = NameSizes()
         self.sizer = Sizer(interrupt)
         self._tell_share = tell_share
-        self._told = 0
+        self.told = 0
+        self.next_look = _SHARE_STEP
+        """From `told` up to here, `live_footprint` fits, and the share knows enough of it."""
 
     def footprint(self, value: Any) -> int:
         return footprint(value, sizer=self.sizer)
@@ -65,9 +68,8 @@ class ByteLimiter:
     def admit(self, given: Iterable[Any]) -> None:
         """Make room for frozen values that the graph did not build."""
         for value in given:
-            is_container = type(value) in (FrozenList, FrozenDict)
             # One that has its size has been in a frame, and a stage has only handed it back.
-            if not value.size if is_container else isinstance(value, (str, bytes)):
+            if not value.size if type(value) in CONTAINERS else isinstance(value, _TEXTS):
                 self.max_footprint += GIVEN_FACTOR * footprint(value, sizer=self.sizer)
 
     def require_room(self, weight: int) -> None:
@@ -76,14 +78,13 @@ class ByteLimiter:
         if weight > self.max_footprint:
             raise BudgetExceeded("frame_bytes", self.max_footprint, weight)
 
-    def add_footprint(self, change: int) -> None:
-        total = self.live_footprint + change
-        if change > 0:
+    def move_footprint(self, total: int) -> None:
+        if total > self.live_footprint:
             self.require_room(total)
-        if (told := total - total % _SHARE_STEP) != self._told:
-            self._tell_share(told - self._told)
-            self._told = told
-        self.live_footprint = total
+        if (told := total - total % _SHARE_STEP) != self.told:
+            self._tell_share(told - self.told)
+            self.told = told
+        self.next_look = min(told + _SHARE_STEP, self.max_footprint + 1)
 
     def reach(self, size: int) -> None:
         """A frame is about to be as large as any before it."""
@@ -113,7 +114,10 @@ class Pin(Handle):
             if live > limiter.max_live:
                 raise BudgetExceeded("frame_bytes", limiter.max_live, live)
             if footprint:
-                limiter.add_footprint(footprint)
+                total = limiter.live_footprint + footprint
+                if not limiter.told <= total < limiter.next_look:
+                    limiter.move_footprint(total)
+                limiter.live_footprint = total
                 self.footprint += footprint
             limiter.live = live
             self.size += size
@@ -127,5 +131,7 @@ class Pin(Handle):
             self.add(size, limiter.footprint(value) if size > LIGHT else 0)
 
     def _give_back(self) -> None:
-        if self.size or self.footprint:
-            self.add(-self.size, -self.footprint)
+        if self.footprint:
+            self.add(0, -self.footprint)
+        if self._limiter is not None:
+            self._limiter.live -= self.size

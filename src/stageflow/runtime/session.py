@@ -115,7 +115,7 @@ class Session:
 
         vault = Secrets(secrets) if secrets else NO_SECRETS
         self._start = _NO_VARIABLES if context is None else context
-        if vault and _stored is None:
+        if vault.has_any and _stored is None:
             self._start = Context.of_frozen(vault.mask_each(self._start.vars))
         if _stored is None:
             pipeline.require_runnable(policy)

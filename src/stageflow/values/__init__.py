@@ -6,6 +6,7 @@ That one idea gives isolation, constant-time passing and an incremental `frame_b
 
 from stageflow.values.encoding import is_textual, to_json
 from stageflow.values.frozen import (
+    CONTAINERS,
     FROZEN,
     HELD,
     MAX_DEPTH,
@@ -26,6 +27,7 @@ from stageflow.values.joining import concat, grow
 from stageflow.values.sizes import Pulse, Sizer, footprint, json_size
 
 __all__ = [
+    "CONTAINERS",
     "FROZEN",
     "HELD",
     "MAX_DEPTH",

@@ -112,7 +112,7 @@ class Attempt(Struct, eq=False):
             if not (call.any_outputs.issuperset(outputs) or spec.gives.plainly_fits(outputs)):
                 checking = spec.gives.conform(outputs, call.title, run.usage.size_limit)
                 outputs = outputs if road.cursor.replaying else await road.drive(checking, True)
-            if run.secrets and outputs:
+            if run.secrets.has_any and outputs:
                 outputs = self._without_secrets(outputs, arguments)
         except BaseException as error:
             raise self._ended_by(error) from None

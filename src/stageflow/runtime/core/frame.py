@@ -59,7 +59,9 @@ class Frame(Holder, Mapping[str, Any]):
         self.touched: dict[str, Any] | None = None
         """Where an observer has asked for each write to be noted."""
         self.parent = parent
-        self.outer: tuple[dict[str, Any], ...] = () if parent is None else parent.layers()
+        self.outer: tuple[dict[str, Any], ...] = (
+            () if parent is None else parent._layers or parent.layers()
+        )
         self._layers: tuple[dict[str, Any], ...] | None = None
         self.memory = memory
         if memory is not None:
@@ -105,8 +107,10 @@ class Frame(Holder, Mapping[str, Any]):
         return value
 
     def get(self, name: str, default: Any = None) -> Any:
-        value = self.find(name)
-        return default if value is MISSING else _whole(value)
+        value = self.own[name] if name in self.own else self.find(name)
+        if type(value) is GrownList:
+            return value.whole()
+        return default if value is MISSING else value
 
     def __getitem__(self, name: str) -> Any:
         return _whole(self.held(name))

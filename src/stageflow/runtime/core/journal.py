@@ -22,13 +22,13 @@ _T = TypeVar("_T")
 class Cursor:
     """How far one road has come. What it did in an earlier segment is silent and free."""
 
-    replaying = False
-    """Whether the road has already done all that lies before its next count."""
     is_past_next_node = False
-    """Whether it has also got beyond entering the node that it comes to next."""
+    """Whether the road has already got beyond entering the node that it comes to next."""
 
     def __init__(self, emit: Callable[[Record], None]) -> None:
         self.emit = emit
+        self.replaying = False
+        """Whether it has already done all that lies before its next count."""
 
     def count_step(self) -> None:
         """Something was paid for, or a node has ended."""

@@ -22,9 +22,7 @@ class Secrets:
             spellings |= _spellings(value)
         # Longest first, so that a secret that contains another leaves nothing behind.
         self._spellings = sorted(spellings - {""}, key=len, reverse=True)
-
-    def __bool__(self) -> bool:
-        return bool(self._spellings)
+        self.has_any = bool(self._spellings)
 
     def get(self, name: str) -> str:
         if name not in self._values:
@@ -38,7 +36,9 @@ class Secrets:
 
     def mask_all(self, value: Any, pulse: Pulse, clean: Iterable[Any] = ()) -> Any:
         """A frozen `value` with every text in it masked. Parts of it may be known to be `clean`."""
-        return self._masked(value, pulse, {id(part): part for part in clean}) if self else value
+        if not self.has_any:
+            return value
+        return self._masked(value, pulse, {id(part): part for part in clean})
 
     def mask_each(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.mask_all(value, Pulse(None)) for name, value in values.items()}

@@ -46,6 +46,7 @@ class ReplayCursor(Cursor):
         self._block = block
         self._index = index
         self._pause: Pause | None = None
+        self.replaying = False
         self.position = 0
         self.past: float = 0
         self.is_stored = False

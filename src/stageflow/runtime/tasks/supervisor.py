@@ -78,6 +78,7 @@ class Supervisor:
     @coroutine
     def drive(self, patient: bool = False) -> Generator[Any, Any, bool]:
         """Run the stage to its end, or unless `patient` until it is abandoned. Says if it ended."""
+        now = self._clock.now
         while (signal := self._signal) is not DONE:
             if self.abandoned and not self._undelivered and not patient:
                 return False
@@ -96,11 +97,12 @@ class Supervisor:
                     self._throw(cancel)
             else:
                 if not self._undelivered and (signal is None or signal.done()):
-                    began = self._clock.now()
+                    began = now()
                     try:
                         self._signal = next(self._steps, DONE)
                     finally:
-                        self.longest_step = max(self.longest_step, self._clock.now() - began)
+                        if (took := now() - began) > self.longest_step:
+                            self.longest_step = took
         return True
 
     def _wait_for(self, signal: Future[Any]) -> Generator[Any, Any, None]:
