@@ -24,7 +24,7 @@ BODIES = {
         json.dumps({"pipeline": {**chain(), "variables": {"a": "int"}}, "vars": {"a": "x"}}),
         "vars.a: expected int",
     ),
-    "two graphs": (run_with('"name": "a"'), "either a pipeline or the name"),
+    "two graphs": (run_with('"name": "a", "version": 1'), "picks a saved pipeline"),
     "not a graph": ('{"pipeline": 5}', "PipelineDefinitionError: "),
     "repeated key": (run_with('"vars": {"a": 1, "a": 2}'), "repeated"),
     "NaN": (run_with('"vars": {"a": NaN}'), "NaN"),

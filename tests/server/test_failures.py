@@ -243,9 +243,9 @@ def test_ended_runs_are_deleted_in_time_and_the_ledger_is_kept(tmp_path, databas
         tmp_path, database_url, "retention_days = 0", timers__SWEEP_SECONDS=0.1
     ) as deployment:
         deployment.serve()
-        client = deployment.client("basic")
-        waiting = deployment.client(tenant=client.tenant).run(chain(wait()))["id"]
-        graph = chain(spend(reserve=60), spend(reserve=60))
+        client = deployment.client("monthly")
+        waiting = client.run(chain(wait()))["id"]
+        graph = chain(spend(reserve=60), spend(fail=True))
         ended = client.start(graph, vars={"long": "x" * 500})
         eventually(lambda: client.get(f"/api/run/{ended}").status_code == 404)
 

@@ -178,7 +178,7 @@ def test_a_run_idle_in_the_debugger_is_stopped(tmp_path, sqlite_url):
     with Deployment(tmp_path, sqlite_url, segment__IDLE_SECONDS=0.5) as deployment:
         deployment.serve()
         client = deployment.client()
-        assert client.run(chain(), mode="step")["status"] == "stopped"
+        assert client.run(chain(), mode="step")["result"] == {"result": "stopped", "reason": "idle"}
         assert client.run(chain(spend(seconds=2)))["status"] == "finished"
 
 

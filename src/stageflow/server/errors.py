@@ -10,7 +10,7 @@ RETRY_SOON: Final = {"Retry-After": "1"}
 
 
 class Refusal(StageFlowError):
-    """A request that is answered with an error status."""
+    """A request that is answered with an error status. `more` has further keys for its body."""
 
     def __init__(
         self,
@@ -23,6 +23,7 @@ class Refusal(StageFlowError):
         self.status = status
         self.problems = list(problems)
         self.headers = headers
+        self.more: dict[str, object] = {}
 
 
 def not_found(what: str) -> Refusal:

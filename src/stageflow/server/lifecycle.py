@@ -63,7 +63,7 @@ def _close(run: Run, status: runs.Status, outcome: str, may_go_on: bool) -> None
     state.held = state.is_on_trial = False
     state.crashes = state.strikes = 0
     if not may_go_on:
-        state.edits, state.journal_bytes = {}, 0
+        state.edits, state.journal_bytes, state.spared_bytes = {}, 0, 0
 
 
 def _event(kind: str, run: Run) -> dict[str, Any]:

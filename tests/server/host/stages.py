@@ -26,6 +26,7 @@ class Spend(BaseStage):
       seconds: {type: number, default: 0}
       gate: {type: str, optional: true, description: "A file to wait for"}
       fail: {type: bool, default: false}
+      mended: {type: str, optional: true, description: "A file that keeps it from failing"}
     reserve:
       tokens: "args.reserve"
     """
@@ -39,7 +40,7 @@ class Spend(BaseStage):
         await asyncio.sleep(self.arguments["seconds"])
         while self.arguments.get("gate") and not (HERE / self.arguments["gate"]).exists():
             await asyncio.sleep(0.02)
-        if self.arguments["fail"]:
+        if self.arguments["fail"] and not (HERE / self.arguments.get("mended", "no")).exists():
             raise RuntimeError("asked to fail")
         trace(self, "end")
 

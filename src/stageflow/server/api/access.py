@@ -85,6 +85,7 @@ RULES: Final[Mapping[str, Rule]] = {
     "GET /api/runs": _READ,
     "GET /api/run/{id}": _READ,
     "GET /api/run/{id}/pipeline": _READ,
+    "GET /api/run/{id}/answers": _READ,
     "GET /api/run/{id}/events": _READ,
     "DELETE /api/run/{id}": _WRITE,
     "POST /api/run/{id}/control": Rule(_RUNNER, True, {"runner": ("stop a run", _stops)}),

@@ -129,7 +129,7 @@ class Dispatcher:
         refusal = _as_refusal(error)
         self._host.refusals[refusal.status] += 1
         body = {"error": str(refusal), "problems": [p.to_dict() for p in refusal.problems]}
-        return answer(body, refusal.status, refusal.headers)
+        return answer({**body, **refusal.more}, refusal.status, refusal.headers)
 
 
 async def _cut_when(has_ended: Callable[[], bool], cut: asyncio.Timeout) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta
 from starlette.responses import Response
@@ -11,6 +11,7 @@ from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Call, PageSize, answer, page
 from stageflow.server.api.routing import Header, Query, Routes
 from stageflow.server.api.stream import EventStream
+from stageflow.server.db import answers
 from stageflow.server.db.ledger import storable
 from stageflow.server.db.runs import Filters, Outcome, Status, listing
 from stageflow.server.jsontext import dump
@@ -19,6 +20,8 @@ from stageflow.server.service.starting import LARGEST_INT
 from stageflow.server.service.steering import steer
 
 routes = Routes("/api")
+
+_LONGEST_NAME: Final = 500
 
 Cursor = Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")]
 Moment = Annotated[float | None, Meta(ge=0, le=10**10)]
@@ -89,6 +92,18 @@ async def get_run_pipeline(call: Call, id: str) -> Response:
     return answer(f'{{"pipeline":{source.pipeline},"vars":{source.vars}}}')
 
 
+@routes.get("/run/{id}/answers", shapes.Answers)
+async def list_answers(
+    call: Call,
+    id: str,
+    limit: PageSize = 50,
+    cursor: Annotated[int, Meta(ge=0, le=LARGEST_INT)] = 0,
+) -> Response:
+    await call.query(partial(runs.own_run, tenant=call.tenant.id, run_id=id))
+    rows = await call.query(partial(answers.listing, run_id=id, after=cursor, limit=limit + 1))
+    return answer(page("answers", rows, limit, "number"))
+
+
 @routes.stream("/run/{id}/events")
 async def stream_events(
     call: Call,
@@ -128,7 +143,9 @@ async def answer_request(call: Call, id: str, body: shapes.InputBody) -> Respons
     # In a list, since its event holds it one level down.
     payload = (await call.compute(partial(_as_json, {"payload": [body.payload]})))["payload"][1:-1]
     given = {"type": body.type, "payload": payload, "request_id": body.request_id}
-    return await _steered(call, id, "input", {**given, "at": time.time(), "by": call.actor})
+    return await _steered(
+        call, id, "input", {**given, "at": time.time(), "by": call.actor[:_LONGEST_NAME]}
+    )
 
 
 def _as_json(values: dict[str, Any]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The bodies of requests and answers. Requests are checked against them, and OpenAPI shows both."""
 
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct, field
 
@@ -44,9 +44,27 @@ class Problem(TypedDict):
     position: tuple[int, int] | None
 
 
+class Answer(TypedDict):
+    request_id: str
+    input: str
+    by: str | None
+    at: float
+    payload: NotRequired[Any]
+
+
+class NumberedAnswer(Answer):
+    number: int
+
+
+class Answers(TypedDict):
+    answers: list[NumberedAnswer]
+    next: str | None
+
+
 class Error(TypedDict):
     error: str
     problems: list[Problem]
+    answered: NotRequired[Answer]
 
 
 class PlanLimits(TypedDict):
@@ -120,6 +138,9 @@ class RunBrief(TypedDict):
     error: str | None
     node: str | None
     meters: Meters
+    waiting: bool
+    questions: int
+    can_retry: bool
     plan: str
     name: str | None
     version: int | None
@@ -135,14 +156,12 @@ class RunState(RunBrief):
     mode: str
     delay: float
     breakpoints: list[str]
-    waiting: bool
     waiting_for: WaitingFor | None
     requests: list[OpenRequest]
     events: int
     limits: Meters
     due: float | None
     can_continue: bool
-    can_retry: bool
 
 
 class Started(TypedDict):

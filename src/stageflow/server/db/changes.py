@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import sqlalchemy as sa
 
-from stageflow.server.db import commands, ledger, loads, runs, tables
+from stageflow.server.db import answers, commands, ledger, loads, runs, tables
 from stageflow.server.db.pages import Page, Posting
 from stageflow.server.db.runs import Footprint, Idempotency, Run, Source
 from stageflow.storage import log as journal
@@ -87,6 +87,7 @@ class Changes:
             _PUT_RUNS: [posting.row for posting in postings],
             _ADD_LINES: [row for posting in postings for row in posting.lines],
             _ADD_VALUES: [row for posting in postings for row in posting.values],
+            answers.ADD: [row for posting in postings for row in posting.answers],
             journal.PUT_SUMMARIES: [journal.summary_row(p.summary) for p in postings if p.summary],
             journal.ADD_ENTRIES: [journal.entry_row(c) for p in postings for c in p.journal],
             _PUT_LOADS: [load.to_row() for load in self.loads.values()],

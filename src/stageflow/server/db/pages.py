@@ -97,6 +97,7 @@ class Posting:
             self.drops_journal = False  # none of it has reached the tables
         self.checkpoint: Commit | None = None
         self.replies: Mapping[str, Reply | None] = {}
+        self.answers: Sequence[Row] = ()
         self.withdraws_commands = False
         self.holds = {} if run.worker else dict(run.state.holds)
         self.row = run.next_row()

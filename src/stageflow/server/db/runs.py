@@ -29,6 +29,10 @@ class Brief(Struct):
     error: str | None = None
     node: str | None = None
     meters: dict[str, int | float] = {}
+    waiting: bool = False
+    questions: int = 0
+    can_retry: bool = False
+    """With the two before it, a copy of what the state says."""
 
 
 class OpenRequest(Struct):
@@ -73,6 +77,10 @@ class State(Struct, omit_defaults=True):
     log_is_full: bool = False
     journal_bytes: int = 0
     """0 if it has no journal."""
+    spared_bytes: int = 0
+    """What its journal keeps from before its last checkpoint."""
+    answers: int = 0
+    """How many it has had."""
     kept_bytes: int = 0
     """What its source and its log take in the database."""
     crashes: int = 0
@@ -139,11 +147,16 @@ class Run(Struct):
 
     def next_row(self) -> dict[str, Any]:
         """Count a change to the run, and return it as it is to be stored."""
-        state, brief = dump(msgspec.to_builtins(self.state)), dump(msgspec.to_builtins(self.brief))
+        state, brief = self.state, self.brief
+        brief.waiting, brief.can_retry = state.held, state.can_retry
+        brief.questions = len(state.requests)
+        text = dump(msgspec.to_builtins(state))
         self.revision += 1
         self.updated = time.time()
-        self.size = self.state.kept_bytes + self.state.journal_bytes + len(state) + _ROW_BYTES
-        return msgspec.structs.asdict(self) | {"state": state, "brief": brief}
+        stored = state.kept_bytes + state.journal_bytes + state.spared_bytes
+        self.size = stored + len(text) + _ROW_BYTES
+        encoded = {"state": text, "brief": dump(msgspec.to_builtins(brief))}
+        return msgspec.structs.asdict(self) | encoded
 
 
 class Source(NamedTuple):
@@ -195,6 +208,7 @@ _DUE = Statement(
     " FROM stageflow_tenant_runs WHERE status = 'waiting' AND deadline <= :now) AS overdue"
     " ORDER BY turn LIMIT 200"
 )
+_NEXT_DUE = Statement("SELECT min(deadline) FROM stageflow_tenant_runs WHERE status = 'waiting'")
 _STATUS_OF: Final[Mapping[str, str]] = {"completed": "finished", "budget_exceeded": "finished"}
 
 
@@ -274,6 +288,12 @@ def revisions(connection: sa.Connection, run_ids: list[str]) -> dict[str, int]:
 def due(connection: sa.Connection) -> list[tuple[str, str]]:
     """The tenant and id of some waiting runs that are past their deadlines."""
     return list(_DUE.execute(connection, now=time.time()).fetchall())
+
+
+def next_due(connection: sa.Connection) -> float:
+    """The earliest deadline of any waiting run."""
+    (deadline,) = _NEXT_DUE.first(connection)
+    return inf if deadline is None else float(deadline)
 
 
 def expired(connection: sa.Connection, before: float, limit: int) -> list[tuple[str, str]]:

@@ -102,6 +102,15 @@ commands = sa.Table(
     sa.Column("reply", sa.Text),
 )
 
+answers = sa.Table(
+    "stageflow_answers",
+    metadata,
+    _run_key(),
+    _key("number", sa.Integer),
+    _required("request_id"),
+    _required("data"),
+)
+
 ledger = sa.Table(
     "stageflow_ledger",
     metadata,

@@ -132,6 +132,7 @@ def state_json(
         "delay": state.delay,
         "breakpoints": state.breakpoints,
         "waiting": state.held,
+        "questions": len(state.requests),
         "waiting_for": asked
         and {"node": asked.node, "input": asked.input, "deadline": asked.deadline},
         "due": run.deadline if run.status == "waiting" else None,

@@ -16,6 +16,7 @@ from stageflow.server.db.runs import Idempotency, Run, Source, State
 from stageflow.server.errors import Refusal, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
+from stageflow.server.service.pipelines import check_name
 from stageflow.server.service.runs import ForTenant, current_state, state_json, state_within
 from stageflow.values import json_size
 
@@ -83,8 +84,12 @@ def _check(body: RunBody, plan: str) -> None:
     for name in body.secrets.names if body.secrets else ():
         if name in (body.vars or ()):
             raise Refusal(400, f"vars: {name[:100]!r} is a secret, and variables are stored")
-    if (body.pipeline is None) == (body.name is None):
+    if body.pipeline is None and body.name is None:
         raise Refusal(400, "the body needs either a pipeline or the name of a saved one")
+    if body.pipeline is not None and body.version is not None:
+        raise Refusal(400, "version: it picks a saved pipeline, and the body has its own")
+    if body.name is not None:
+        check_name(body.name)
 
 
 def _idempotency(tenant: str, key: str, body: RunBody) -> Idempotency:
@@ -96,7 +101,8 @@ def _idempotency(tenant: str, key: str, body: RunBody) -> Idempotency:
 
 async def _source(call: ForTenant, body: RunBody, run: Run) -> Source:
     plan = call.tenant.plan
-    if body.name is None:
+    if body.name is None or body.pipeline is not None:
+        run.name = body.name
         document = await call.compute(partial(dump, body.pipeline))
     else:
         saved = await call.host.pipelines.read(call.account, body.name, body.version)

@@ -11,7 +11,7 @@ from stageflow import Session
 from stageflow.exceptions import CheckpointError, PayloadValidationError
 from stageflow.server import graphs, lifecycle
 from stageflow.server.commits.batch import no_room
-from stageflow.server.db import commands, events, pages, runs
+from stageflow.server.db import answers, commands, events, pages, runs
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.commands import Reply
 from stageflow.server.db.database import is_outage
@@ -30,6 +30,8 @@ from stageflow.server.watch import heard
 MAX_EDITS: Final = 1000
 """The most variables that may change before one node: they are applied without a pause."""
 _MAX_EDIT_BYTES: Final = 10_000_000
+_SETTINGS: Final = ("breakpoints", "delay")
+"""An ended run that can go on keeps these for then."""
 _PATIENCE_SECONDS: Final = 30
 """Long enough for a dead worker's run to be taken over."""
 
@@ -48,9 +50,29 @@ class _Unchecked(NamedTuple):
 
 async def steer(call: ForTenant, run_id: str, command: dict[str, Any]) -> str:
     """Carry out a command, and return the run's state after it. Values in it are JSON."""
-    host, checked = call.host, set[str]()
     if command["action"] in ("continue", "retry"):
         await check_graph(call, run_id)
+    try:
+        await _carry_out(call, run_id, command)
+    except Refusal as refusal:
+        if refusal.status == 409 and command["action"] == "input":
+            await _name_the_winner(call, run_id, command, refusal)
+        raise
+    return await current_state(call, run_id)
+
+
+async def _name_the_winner(
+    call: ForTenant, run_id: str, loser: dict[str, Any], refusal: Refusal
+) -> None:
+    find = partial(
+        answers.winner, run_id=run_id, kind=loser["type"], request_id=loser["request_id"]
+    )
+    if winner := await call.query(find):
+        refusal.more["answered"] = winner
+
+
+async def _carry_out(call: ForTenant, run_id: str, command: dict[str, Any]) -> None:
+    host, checked = call.host, set[str]()
     while True:
         outcome = await call.write(partial(_in_transaction, call, run_id, command, checked))
         if isinstance(outcome, _Unchecked):
@@ -63,7 +85,6 @@ async def steer(call: ForTenant, run_id: str, command: dict[str, Any]) -> str:
             break
         elif await _is_carried_out(call, outcome):
             break
-    return await current_state(call, run_id)
 
 
 def _in_transaction(
@@ -92,7 +113,7 @@ def _in_transaction(
         commands.send(connection, run, {**command, "request_id": request_id})
         if run.status == "waiting":
             lifecycle.requeue(run)
-    elif run.has_ended:
+    elif run.has_ended and not (action in _SETTINGS and (run.state.stop or run.state.can_retry)):
         return run
     elif action == "stop":
         _stop(changes, run)

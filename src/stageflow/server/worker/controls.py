@@ -6,7 +6,7 @@ from typing import Any
 
 from stageflow import Session, StepDebugger
 from stageflow.exceptions import CheckpointError, PayloadValidationError
-from stageflow.server.db import runs
+from stageflow.server.db import answers, runs
 from stageflow.server.db.commands import Command, Reply
 from stageflow.server.db.runs import State
 from stageflow.server.errors import describe
@@ -73,24 +73,35 @@ class Controls:
         self._debugger.set_vars(values, [name for name in edits if name not in values])
 
     async def _answer(self, command: Command) -> None:
-        body, store = command.body, self._store
+        body = command.body
         request = runs.open_request(self._requests.listed(), body["type"], body["request_id"])
         if request is not None and request.id in self._requests.due:
             self.early.append(command)
-            return
+        elif request is None:
+            self._reply(command, Reply(409, runs.NO_SUCH_REQUEST))
+        else:
+            await self._give(command, answers.of_command(body, request.id))
 
-        def reply(answer: Reply) -> None:
-            store.replies[command.id] = answer if command.is_awaited else None
-
-        reply(Reply())  # beforehand, to be stored with the answer and not after it
+    async def _give(self, command: Command, answer: answers.Answer) -> None:
+        store = self._store
+        if answer.payload and self._session.mask(answer.payload) != answer.payload:
+            answer.payload = None
+        # Beforehand, to be stored with the answer and not after it.
+        self._reply(command, Reply())
+        store.answers.append(answer)
         try:
-            if request is None:
-                raise LookupError(runs.NO_SUCH_REQUEST)
-            payload = json.loads(body["payload"])
-            await self._session.input(body["type"], payload, request.id, at=body["at"])
+            payload = json.loads(command.body["payload"])
+            await self._session.input(
+                answer.input, payload, answer.request_id, at=answer.at, by=answer.by
+            )
+            return
         except PayloadValidationError as error:
-            reply(Reply(400, describe(error)))
+            self._reply(command, Reply(400, describe(error)))
         except LookupError:
-            reply(Reply(409, runs.NO_SUCH_REQUEST))
+            self._reply(command, Reply(409, runs.NO_SUCH_REQUEST))
         except CheckpointError:  # the segment has just ended, and the sender will try again
             store.replies.pop(command.id, None)
+        store.answers = [other for other in store.answers if other is not answer]
+
+    def _reply(self, command: Command, reply: Reply) -> None:
+        self._store.replies[command.id] = reply if command.is_awaited else None

@@ -65,7 +65,7 @@ class Segment:
         self._session: Session
         self._requests: Requests
         self._controls: Controls
-        self._is_open = self._is_walking = False
+        self._is_open = self._is_walking = self._was_idle = False
         self._inbox = claim.commands
         self.received = {command.id for command in claim.commands}
         self._attending: asyncio.Task[None] | None = None
@@ -144,6 +144,7 @@ class Segment:
         if not self._debugger.waiting:
             self._controls.commanded_at = time.monotonic()
         elif time.monotonic() - self._controls.commanded_at > IDLE_SECONDS:
+            self._was_idle = True
             self._session.stop()
         if self._controls.early:
             self._attend()
@@ -201,7 +202,7 @@ class Segment:
         }
         if state.journal_bytes:
             async with account.holding(state.journal_bytes, may_refuse=False):
-                session = await Session.restore(takeover=True, **options)
+                session = await Session.restore(takeover=True, retry=True, **options)
             self._share.resume_from(session.meters)
         else:
             context = await account.compute(partial(_context, source.vars), len(source.vars))
@@ -232,7 +233,10 @@ class Segment:
             requests = self._requests.stored(ending.waiting["requests"])
             return lifecycle.suspend(run, self._log, requests, ending.waiting["due"])
         self._recorder.keep_frame(ending.context.vars)
-        lifecycle.finish(run, self._log, ending.status, ending.result, ending.artifacts)
+        result = ending.result
+        if self._was_idle and ending.status == "stopped":
+            result = {"result": "stopped", "reason": "idle"}
+        lifecycle.finish(run, self._log, ending.status, result, ending.artifacts)
         if run.state.stop:
             run.state.stop["needs"] = self._share.needs
         return None

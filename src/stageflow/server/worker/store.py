@@ -15,6 +15,7 @@ from stageflow.runtime.replay.store import (
 )
 from stageflow.server.commits.batch import Superseded
 from stageflow.server.db import pages
+from stageflow.server.db.answers import Answer
 from stageflow.server.db.commands import Reply
 from stageflow.server.db.database import retry_on_outage
 from stageflow.server.db.events import LogWriter
@@ -44,6 +45,8 @@ class SegmentStore(Store):
         """Whether the next commit changes what only the run's row can say."""
         self.replies: dict[str, Reply | None] = {}
         """To commands. Each is stored with the commit that shows its effect."""
+        self.answers: list[Answer] = []
+        """Each is stored with the reply to its command."""
         self.had_commands = False
         self._most_bytes = host.terms(live.run.tenant).plan.max_journal_bytes
         self._host = host
@@ -56,7 +59,8 @@ class SegmentStore(Store):
         self._stored = live.run.footprint
         self._journal: list[JournalEntry] = []
         self._checkpoint: Commit | None = None
-        self._first_entry_bytes = 0
+        self._entry_bytes: dict[int, int] = {}
+        """By their places, for the first entry and those since the last checkpoint."""
         self._unposted: list[Page] = []
         self._unposted_bytes = 0
         self._is_closing = False
@@ -71,11 +75,12 @@ class SegmentStore(Store):
         self._journal.append(JournalEntry(commit.sequence, commit.data))
         if commit.checkpoint:
             self._checkpoint, self.must_post = commit, True
-            state.journal_bytes = self._first_entry_bytes
+            state.journal_bytes = self._entry_bytes[0]
+            state.spared_bytes += sum(self._entry_bytes.get(place, 0) for place in commit.spared)
+        self._entry_bytes[commit.sequence] = len(commit.data)
         state.journal_bytes += len(commit.data)
         # The first commit only claims the run, which is ours already, so it rides with the next.
         if not commit.sequence:
-            self._first_entry_bytes = len(commit.data)
             return
         # A last commit waits for `close`: were it stored alone, a crash before the result was
         # would leave a run that can neither go on nor say how it ended. So does any that a late
@@ -111,7 +116,9 @@ class SegmentStore(Store):
         run, live = self._run, self._live
         self._cut()
         posted, self._unposted, self._unposted_bytes = self._unposted, [], 0
+        answers = self._take_answers()
         posting = Posting(run, self._stored, posted)
+        posting.answers = answers
         posting.checkpoint, self._checkpoint = self._checkpoint, None
         posting.replies, self.replies = self.replies, {}
         posting.withdraws_commands = self.had_commands and run.worker is None
@@ -127,6 +134,15 @@ class SegmentStore(Store):
         live.forget_posted()
         live.is_closed = run.worker is None
         self._host.watch.ring(run.id)
+
+    def _take_answers(self) -> list[pages.Row]:
+        state, rows = self._run.state, []
+        for answer in self.answers:
+            state.answers += 1
+            state.kept_bytes += answer.size
+            rows.append(answer.to_row(self._run.id, state.answers))
+        self.answers.clear()
+        return rows
 
     def discard_journal(self) -> None:
         """Keep only the bill and the log of what could not be stored."""
@@ -150,7 +166,10 @@ class SegmentStore(Store):
         read = partial(journal.read_tail, run_id=run_id)
         if (tail := await retry_on_outage(self._host.records.query, read)) is None:
             raise unknown(run_id)
-        self._first_entry_bytes = len(tail.first)
+        self._entry_bytes = {
+            0: len(tail.first),
+            **dict(enumerate(map(len, tail.entries), tail.start)),
+        }
         return tail
 
     async def runs(

@@ -24,12 +24,13 @@ _BATCH: Final = 100
 async def wake_due_runs(host: Host) -> None:
     """Queue each waiting run that is past a deadline. Walking it ends the sleep or the wait."""
     while True:
-        if due := await retry_on_outage(host.records.query, runs.due):
+        left = await retry_on_outage(host.records.query, runs.next_due) - time.time()
+        if left <= 0 and (due := await retry_on_outage(host.records.query, runs.due)):
             await retry_on_outage(host.records.write, partial(_wake, due=due))
-        for tenant, run_id in due:
-            host.commits.visit(tenant)
-            host.watch.ring(run_id)
-        await asyncio.sleep(0.01 if due else _DUE_SECONDS)
+            for tenant, run_id in due:
+                host.commits.visit(tenant)
+                host.watch.ring(run_id)
+        await asyncio.sleep(min(max(left, 0.01), _DUE_SECONDS))
 
 
 def _wake(connection: sa.Connection, due: list[tuple[str, str]]) -> None:

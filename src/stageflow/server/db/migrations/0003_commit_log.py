@@ -59,6 +59,13 @@ def upgrade() -> None:
         _key("number", sa.BigInteger),
         _required("pages", sa.LargeBinary),
     )
+    op.create_table(
+        "stageflow_answers",
+        _key("run_id", sa.Text, sa.ForeignKey(f"{_RUNS}.id", ondelete="CASCADE")),
+        _key("number", sa.Integer),
+        _required("request_id"),
+        _required("data"),
+    )
     op.create_table("stageflow_unreserved", _key("stage"), _key("meter"))
     for name in ("pipeline", "price", "cost"):
         op.add_column("stageflow_ledger", sa.Column(name, sa.Text))
@@ -143,6 +150,7 @@ def _convert_run(run_id: str) -> None:
         brief, state = json.loads(row.brief), _LATE_KEYS | json.loads(row.state)
         outcome = brief.pop("outcome")
         _convert_state(run_id, state, outcome)
+        brief["questions"] = len(state["requests"])
     except (ValueError, LookupError, TypeError, AttributeError):
         return  # that run will say that it is damaged, and the others are not held up
     _execute(
