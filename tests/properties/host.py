@@ -16,6 +16,7 @@ from stageflow import (
     Session,
     StepDebugger,
 )
+from stageflow.metering.share import Share
 from tests.properties import internals, stages  # noqa: F401 - registers the stages
 from tests.properties.tape import dice
 from tests.properties.trace import Ending, Trace, Write, host_meters
@@ -65,11 +66,14 @@ class Disk(MemoryStore):
         trace.writes.append(Write(commit, events, len(trace.attempts), host.unix_time()))
 
 
-class QuotaDisk(Disk):
-    """One that is asked before each reservation, as a server's is."""
+class Quota(Share):
+    """Takes its time over each reservation, as a server's may."""
 
-    async def admit(self, run_id, path, amounts):
-        await asyncio.sleep(self.host.witness.luck("admit", path) / 50)
+    def __init__(self, witness):
+        self.witness = witness
+
+    def reserve(self, path, stage, amounts):
+        return asyncio.sleep(self.witness.luck("admit", path) / 50) if amounts else None
 
 
 class Host:
@@ -77,7 +81,7 @@ class Host:
         self.trace = trace
         self.setting = setting = trace.setting
         self.epoch = trace.writes[-1].time + 1 if trace.writes else EPOCH
-        self.disk = (QuotaDisk if setting.schedule % 3 == 1 else Disk)(self)
+        self.disk = Disk(self)
 
     def unix_time(self):
         return self.epoch + self.loop.time()
@@ -147,6 +151,7 @@ class Stretch:
             "event_handler": self.on_event,
             "debugger": self.debugger,
             "services": {"witness": self.witness},
+            "share": Quota(self.witness) if self.setting.schedule % 3 == 1 else None,
         }
         if not trace.writes:
             return Session(

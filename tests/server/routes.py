@@ -42,6 +42,7 @@ ROLES = {
     "GET /api/run/{id}": READERS,
     "DELETE /api/run/{id}": AUTHOR,
     "GET /api/run/{id}/pipeline": READERS,
+    "GET /api/run/{id}/answers": READERS,
     "GET /api/run/{id}/events": READERS,
     "POST /api/run/{id}/control": RUNNERS,
     "POST /api/run/{id}/vars": AUTHOR,

@@ -32,18 +32,12 @@ class Statement:
         length = 1 << (len(ids) - 1).bit_length() if ids else 0
         sql, constants = self._spell(connection, length)
         listed = {f"ids_{place + 1}": ids[place % len(ids)] for place in range(length)}
-        return _execute(connection, sql, [{**constants, **listed, **values}])
+        return _execute(connection, sql, {**constants, **listed, **values})
 
     def first(self, connection: sa.Connection, /, **values: Any) -> Any:
         """The row of a query that finds at most one, or `None`."""
         # Read to its end, because until then SQLite would keep this connection in the past.
         return next(iter(self.execute(connection, **values).fetchall()), None)
-
-    def for_each(self, connection: sa.Connection, rows: Sequence[Values]) -> int:
-        """Execute once for each of `rows`. Returns how many of the table's rows changed."""
-        sql, constants = self._spell(connection, 0)
-        filled = [{**constants, **row} for row in rows]
-        return _execute(connection, sql, filled).rowcount if rows else 0
 
     def _spell(self, connection: sa.Connection, ids: int) -> tuple[str, Values]:
         key = connection.dialect.name, ids
@@ -110,10 +104,10 @@ def insert(connection: sa.Connection, additions: Additions) -> None:
         for statement, rows in additions.items():
             for some in _in_few_lengths(rows):
                 values = list(chain.from_iterable(map(statement.values_of, some)))
-                _execute(connection, statement.of_rows(len(some)), [values])
+                _execute(connection, statement.of_rows(len(some)), values)
     elif additions:
         texts = [msgspec.json.encode(rows).decode() for rows in additions.values()]
-        _execute(connection, _as_one(*additions), [texts])
+        _execute(connection, _as_one(*additions), texts)
 
 
 def _in_few_lengths(rows: Sequence[Values]) -> Iterator[Sequence[Values]]:
@@ -131,11 +125,11 @@ def _as_one(*inserts: Insert) -> str:
     return f"WITH {', '.join(parts)} SELECT"
 
 
-def _execute(connection: sa.Connection, sql: str, rows: Sequence[Any]) -> Any:
+def _execute(connection: sa.Connection, sql: str, values: Values | Sequence[Any]) -> Any:
     driver: Any = connection.connection.driver_connection
     try:
         cursor = driver.cursor()
-        cursor.execute(sql, rows[0]) if len(rows) == 1 else cursor.executemany(sql, rows)
+        cursor.execute(sql, values)
     except connection.dialect.loaded_dbapi.Error as error:
         if connection.dialect.is_disconnect(error, driver, None):
             connection.exec_driver_sql("SELECT 1")  # SQLAlchemy must see it, to renew its pool

@@ -249,8 +249,6 @@ class StoredJournal(Journal):
         self._reserved[stored.path] = False
         if (asking := run.share.reserve(stored.path, stage, reserved)) is not None:
             await road.ask_host(asking)
-        if reserved and type(self._store).admit is not Store.admit:
-            await road.ask_host(self._store.admit(run.id, stored.path, reserved))
         self._reserved[stored.path] = True
         amounts = encode(reserved, "a reservation")
         self._writer.add("begun", encode_visit(stored), stage, amounts, *_blocks(visit))

@@ -53,7 +53,7 @@ class Commit(NamedTuple):
     settlements: Sequence[Settlement] = ()
     """For a ledger that is kept in the same transaction. Each appears in exactly one commit."""
     released: Sequence[str] = ()
-    """The paths given to `Store.admit` whose attempts have ended, started or not."""
+    """The paths given to `Share.reserve` whose attempts have ended, started or not."""
     checkpoint: bool = False
     """Whether it replaces the entries between the first and itself. A store may empty those."""
     spared: Sequence[int] = ()
@@ -101,14 +101,8 @@ class Store(ABC):
         timed = ((run.deadline, run.id) for run in await self.runs("waiting") if run.deadline)
         return [run_id for deadline, run_id in sorted(timed) if deadline <= now]
 
-    async def admit(self, run_id: str, path: str, amounts: Mapping[str, float]) -> None:  # noqa: B027
-        """Called before a reservation is stored, for a store that keeps quotas across runs.
-
-        It may wait, or raise `BudgetExceeded` to end the run. It may be cancelled.
-        """
-
     def charged(self, run_id: str) -> None:  # noqa: B027
-        """Called after each `charge()` has reached the run's meters, for the same kind of store."""
+        """Called after each `charge()` has reached the run's meters, for a store with quotas."""
 
 
 def taken(commit: Commit) -> CheckpointConflict:
