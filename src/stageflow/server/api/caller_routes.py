@@ -8,7 +8,6 @@ from starlette.responses import Response
 from stageflow.server.api.exchange import Call, answer
 from stageflow.server.api.routing import Routes
 from stageflow.server.callers import Role
-from stageflow.server.db.tenants import Status
 
 routes = Routes("/api")
 
@@ -17,7 +16,7 @@ class CallerInfo(TypedDict):
     tenant: str | None
     role: Role
     subject: str | None
-    status: Status
+    status: str
     expires_in: float | None
     hidden_stages: list[str]
 
