@@ -79,7 +79,7 @@ class Quota(Share):
 class Host:
     def __init__(self, trace):
         self.trace = trace
-        self.setting = setting = trace.setting
+        self.setting = trace.setting
         self.epoch = trace.writes[-1].time + 1 if trace.writes else EPOCH
         self.disk = Disk(self)
 
