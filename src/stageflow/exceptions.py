@@ -1,7 +1,14 @@
 """The errors of graphs and runs. Those of `cel`, `llm` and `config` derive from them."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
+
+
+class Wording(Protocol):
+    """Puts one problem into words."""
+
+    def fields(self, locale: str) -> dict[str, Any]:
+        """Its `message`, `text`, `hint` and `params`."""
 
 
 class Problem(NamedTuple):
@@ -18,9 +25,26 @@ class Problem(NamedTuple):
     hint: str | None = None
     position: tuple[int, int] | None = None
     """The line and column, from 1, in the expression or file that does not parse."""
+    wording: Wording | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        return self._asdict()
+    @property
+    def params(self) -> dict[str, Any]:
+        """What the message and the hint are made of, such as `{"stage": "Send"}`."""
+        return dict(self.to_dict("en")["params"])
+
+    def in_locale(self, locale: str) -> "Problem":
+        """The same problem, with its message and its hint in that language if there is one."""
+        worded = self.to_dict(locale)
+        return self._replace(message=worded["message"], hint=worded["hint"])
+
+    def to_dict(self, locale: str | None = None) -> dict[str, Any]:
+        """With a `locale`, as the API gives it: in that language, with `text` and `params`."""
+        fields = self._asdict()
+        del fields["wording"]
+        if locale is None:
+            return fields
+        plain = {"text": self.message, "params": {}}
+        return fields | (self.wording.fields(locale) if self.wording else plain)
 
 
 class StageFlowError(Exception):

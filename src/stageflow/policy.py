@@ -13,6 +13,7 @@ from stageflow.metering.meters import (
     is_number,
     plain_number,
 )
+from stageflow.phrases import Phrase
 from stageflow.values import ReadOnlyDict, type_name
 
 
@@ -55,7 +56,7 @@ class Limits:
         allowed = self.max_sleep_seconds
         if allowed is None or seconds <= allowed:
             return None
-        return f"sleeps for {seconds:.12g}s, and the policy allows {allowed:.12g}s"
+        return str(Phrase("sleep_exceeded", seconds=seconds, limit=allowed))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -107,16 +108,16 @@ class Policy:
     def refusal(self, node_type: str, stage: str | None = None) -> str | None:
         """Why a node is not allowed, in the words that validation and the run both use."""
         if not self.allows_node_type(node_type):
-            return f"node type '{node_type}' is not allowed by the policy"
+            return str(Phrase("node_type_not_allowed", type=node_type))
         if stage is not None and not self.allows_stage(stage):
-            return f"stage '{stage}' is not allowed by the policy"
+            return str(Phrase("stage_not_allowed", stage=stage))
         return None
 
     def model_refusal(self, name: str) -> str | None:
         """Why a named model is not allowed, in the words that validation and the run both use."""
         if self.models is None or name in self.models:
             return None
-        return f"model {name[:64]!r} is not allowed by the policy"
+        return str(Phrase("model_not_allowed", model=name))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:

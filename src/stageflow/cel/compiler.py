@@ -17,6 +17,7 @@ from stageflow.cel.functions import FUNCTIONS, NAMESPACES, usage
 from stageflow.cel.functions.table import Function
 from stageflow.cel.mistakes import Span
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
+from stageflow.phrases import Phrase
 from stageflow.values import MISSING, freeze
 
 
@@ -142,8 +143,8 @@ class Compiler:
             raise self.misused(node)
         kinds = tuple(map(_written_kind, operands))
         if any(kinds) and not function.may_take(kinds):
-            listed = ", ".join(kind or "any" for kind in kinds)
-            self.bad_operand(node, f"no overload of '{node.name}' takes ({listed})")
+            types = [kind or "any" for kind in kinds]
+            self.bad_operand(node, Phrase("type_mismatch.overload", name=node.name, types=types))
         if node.name == "in":
             container = self.reader(operands[1], _string_in(operands[0]))(operands[1])
             return self.apply(function, operands, [self.compile(operands[0]), container])
@@ -168,23 +169,23 @@ class Compiler:
 
         return fail
 
-    def bad_operand(self, node: Node, text: str) -> None:
+    def bad_operand(self, node: Node, text: Phrase) -> None:
         self.suspects[node.start, node.end] = Mistake("operand", text)
         self.has_bad_operand = True
 
-    def expect(self, user: str, operand: Node, wanted: str, *kinds: str) -> None:
-        if (kind := _written_kind(operand)) and kind not in kinds:
-            self.bad_operand(operand, f"{user} needs {wanted}, not {kind}")
+    def expect_bool(self, operator: str, operand: Node) -> None:
+        if (kind := _written_kind(operand)) and kind != "bool":
+            self.bad_operand(operand, Phrase("type_mismatch.bool", operator=operator, got=kind))
 
     def logical(self, node: Call) -> Code:
         for operand in node.arguments:
-            self.expect(f"'{node.name}'", operand, "a bool", "bool")
+            self.expect_bool(node.name, operand)
         self.cost += 2
         left, right = map(self.compile, node.arguments)
         return control.logical(node.name, left, right)
 
     def conditional(self, node: Call) -> Code:
-        self.expect("'?'", node.arguments[0], "a bool", "bool")
+        self.expect_bool("?", node.arguments[0])
         self.cost += 2
         condition, then, otherwise = map(self.compile, node.arguments)
         return control.conditional(condition, then, otherwise)
@@ -241,7 +242,8 @@ class Compiler:
         count = form.shapes.get(len(node.arguments))
         if count is None:
             raise self.misused(node)
-        self.expect(node.name, node.target, "a list or a map", "list", "map")
+        if (kind := _written_kind(node.target)) not in (None, "list", "map"):
+            self.bad_operand(node.target, Phrase("type_mismatch.loop", name=node.name, got=kind))
         target = self.compile(node.target)
         outside, self.cost = self.cost, 3 + 2 * len(node.arguments)
         with self.declared(node.arguments[:count]) as slot:
@@ -258,9 +260,9 @@ class Compiler:
         first = len(self.scope)
         for node in names:
             if type(node) is not Name or node.rooted:
-                raise CompileError("expected the name of a variable", self.source, node.start)
+                raise CompileError(Phrase("cel.variable"), self.source, node.start)
             if any(name == node.name for name, _ in self.scope[first:]):
-                raise CompileError("the two variables have one name", self.source, node.start)
+                raise CompileError(Phrase("cel.same_variables"), self.source, node.start)
             self.scope.append((node.name, reader(len(self.scope))))
         self.slots = max(self.slots, len(self.scope))
         yield first
@@ -272,8 +274,10 @@ class Compiler:
         return node.arguments
 
     def misused(self, node: Call) -> CompileError:
-        forms = _MACRO_USAGE.get(node.name) or usage(node.name)
-        return CompileError(f"{node.name} is called as {forms}", self.source, node.offset)
+        forms = [_MACRO_USAGE[node.name]] if node.name in _MACRO_USAGE else usage(node.name)
+        return CompileError(
+            Phrase("cel.usage", name=node.name, forms=forms), self.source, node.offset
+        )
 
     def text(self, node: Node) -> str:
         """What a message calls the value of `node`."""

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, Final, Literal, NamedTuple
 
 from stageflow.exceptions import ExpressionError, NestingError
+from stageflow.phrases import Phrase
 from stageflow.wording import misspelt, shorten
 
 _ECHO: Final = 40
@@ -15,16 +16,19 @@ _EXCERPT: Final = 36
 class CompileError(ExpressionError):
     """An expression that cannot be compiled. Its text ends with an excerpt and a caret."""
 
-    def __init__(self, reason: str, source: str, offset: int) -> None:
-        self.reason = reason
+    def __init__(self, reason: Phrase, source: str, offset: int) -> None:
+        self._reason = reason
+        self.reason = str(reason)
         """What is wrong, without the place."""
         self.source = source
         self.offset = offset
         """Characters from the start of the source, counted from 0."""
         self.line = source.count("\n", 0, offset) + 1
         self.column = offset - source.rfind("\n", 0, offset)
-        place = f"line {self.line}, column {self.column}"
-        super().__init__(f"{reason} at {place}\n{self._excerpt()}")
+        self.phrase = Phrase(
+            "invalid_expression", reason=reason, line=self.line, column=self.column
+        )
+        super().__init__(f"{self.phrase}\n{self._excerpt()}")
 
     def _excerpt(self) -> str:
         before = self.source[self.offset - self.column + 1 : self.offset]
@@ -35,14 +39,14 @@ class CompileError(ExpressionError):
         return f"  {shown}\n  {' ' * len(before)}^"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.reason, self.source, self.offset)
+        return type(self), (self._reason, self.source, self.offset)
 
 
 class Mistake(NamedTuple):
     """Something in an expression that fails whenever it is evaluated."""
 
     kind: Literal["name", "function", "operand"]
-    text: str
+    text: str | Phrase
     """The unknown name or function, or else what is wrong with the operand."""
     certain: bool = False
     """Whether every evaluation fails."""
@@ -84,10 +88,15 @@ def blank_controls(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
+def excerpt(text: str) -> str:
+    """As much of the source as a message repeats."""
+    return shorten(text, _ECHO)
+
+
 def echo(value: str | float) -> str:
     """A tenant's string or number, fit to stand in a message."""
     if isinstance(value, str):
-        return repr(shorten(value, _ECHO))
+        return repr(excerpt(value))
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(value) if isinstance(value, float) or abs(value) < 10**_ECHO else "(a huge number)"

@@ -4,7 +4,8 @@ import re
 from typing import Any, Final
 
 from stageflow.cel.datatypes import UINT_MAX, UInt
-from stageflow.cel.errors import CompileError, echo
+from stageflow.cel.errors import CompileError
+from stageflow.phrases import Phrase
 
 Token = tuple[str, Any, int, int]
 """Kind, value, start and end. The kind is `name`, `quoted`, `literal`, `end` or the symbol."""
@@ -54,15 +55,18 @@ def tokenize(source: str) -> list[Token]:
 
 def _stray(source: str, offset: int) -> CompileError:
     character = source[offset]
-    meant = f" (did you mean '{_MEANT[character]}'?)" if character in _MEANT else ""
-    if character.isalpha():
-        meant = " (a name that is not ASCII goes in brackets, as in vars['größe'])"
-    return CompileError(f"unexpected character {echo(character)}{meant}", source, offset)
+    if character in _MEANT:
+        reason = Phrase("cel.character_meant", character=character, meant=_MEANT[character])
+    elif character.isalpha():
+        reason = Phrase("cel.not_ascii", character=character)
+    else:
+        reason = Phrase("cel.character", character=character)
+    return CompileError(reason, source, offset)
 
 
 def _double(source: str, start: int, text: str) -> float:
     if float(text) == float("inf"):
-        raise CompileError("the number is too large for a double", source, start)
+        raise CompileError(Phrase("cel.large_double"), source, start)
     return float(text)
 
 
@@ -72,7 +76,7 @@ def _integer(source: str, start: int, text: str) -> int:
     base = 16 if digits.startswith("0x") else 10
     digits = digits.removeprefix("0x").lstrip("0") or "0"
     if len(digits) > 20 or int(digits, base) > UINT_MAX:
-        raise CompileError("the integer does not fit in 64 bits", source, start)
+        raise CompileError(Phrase("cel.large_integer"), source, start)
     return UInt(digits, base) if text[-1] in "uU" else int(digits, base)
 
 
@@ -82,7 +86,7 @@ def _string(source: str, start: int, opening: str) -> tuple[str | bytes, int]:
     first = start + len(opening)
     body = _body_pattern(quote, raw="r" in prefix).match(source, first)
     if body is None:
-        raise CompileError("the string is not closed", source, start)
+        raise CompileError(Phrase("cel.open_string"), source, start)
     text = body[1]
     if "b" in prefix:
         # As Latin-1, each byte is one character, which is also what an escape gives.
@@ -107,7 +111,7 @@ def _unescape(text: str, in_bytes: bool, source: str, first: int) -> str:
         before = text[: match.start()]
         if in_bytes:
             before = before.encode("latin-1").decode(errors="surrogatepass")
-        reason = f"invalid escape {echo(match[1])} after a backslash (r'...' keeps backslashes)"
+        reason = Phrase("cel.escape", escape=match[1])
         raise CompileError(reason, source, first + len(before))
 
     return re.sub(_ESCAPE, replace, text, flags=re.ASCII)

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import Final
 
 from stageflow.cel.datatypes import INT_MAX, INT_MIN
-from stageflow.cel.errors import CompileError, echo
+from stageflow.cel.errors import CompileError, excerpt
 from stageflow.cel.lexer import Token, tokenize
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
+from stageflow.phrases import Phrase
 
 MAX_LENGTH: Final = 100_000
 MAX_LEVELS: Final = 250
@@ -30,18 +31,20 @@ _RESERVED: Final = frozenset(
     | {"let", "loop", "namespace", "package", "return", "var", "void", "while"}
 )
 _MEANT: Final = {"and": "&&", "or": "||"}
+_A_NAME: Final = Phrase("cel.name")
+_A_FIELD: Final = Phrase("cel.field")
 
 
 def parse(source: str) -> tuple[Node, int]:
     """The tree, and the number of tokens."""
     if len(source) > MAX_LENGTH:
-        reason = f"the expression is longer than {MAX_LENGTH:,} characters"
+        reason = Phrase("cel.long", limit=MAX_LENGTH)
         raise CompileError(reason, source, MAX_LENGTH)
     parser = _Parser(source)
     tokens = len(parser.tokens)
     tree = parser.expression(0, 0)
     if parser.kind != "end":
-        raise parser.unexpected("an operator")
+        raise parser.unexpected(Phrase("cel.operator"))
     return tree, tokens
 
 
@@ -79,14 +82,14 @@ class _Parser:
         return left
 
     def no_operand(self, level: int) -> Node:
-        raise self.unexpected("a value")
+        raise self.unexpected(Phrase("cel.value"))
 
     def literal(self, level: int, minus: Token | None = None) -> Node:
         _, value, start, end = self.take()
         if minus:
             value, start = -value, minus[2]
         if type(value) is int and not INT_MIN <= value <= INT_MAX:
-            raise CompileError("the integer does not fit in 64 bits", self.source, start)
+            raise CompileError(Phrase("cel.large_integer"), self.source, start)
         return Literal(start, end, 0, value)
 
     def unary(self, level: int) -> Node:
@@ -98,9 +101,9 @@ class _Parser:
     def name(self, level: int) -> Node:
         start = self.token[2]
         rooted = self.accept(".")
-        _, name, offset, end = self.expect("name", "a name")
+        _, name, offset, end = self.expect("name", _A_NAME)
         if name in _RESERVED:
-            raise CompileError(f"'{name}' is a reserved word", self.source, offset)
+            raise CompileError(Phrase("cel.reserved", word=name), self.source, offset)
         if not self.accept("("):
             return Name(start, end, 0, name, rooted)
         arguments = []
@@ -124,7 +127,7 @@ class _Parser:
         self.take()
         optional = self.accept("?")
         quoted = self.kind == "quoted"
-        _, name, offset, end = self.take() if quoted else self.expect("name", "a field name")
+        _, name, offset, end = self.take() if quoted else self.expect("name", _A_FIELD)
         if optional or quoted or not self.accept("("):
             return Select(start, end, self.above([target]), target, name, optional)
         arguments = []
@@ -156,7 +159,8 @@ class _Parser:
             return
         yield
         while not self.accept(closing):
-            self.expect(",", f"',' or '{closing}'")
+            if not self.accept(","):
+                raise self.unexpected(Phrase("cel.comma_or", symbol=closing))
             if closing == ")" or self.kind != closing:
                 yield
 
@@ -183,20 +187,24 @@ class _Parser:
         self.take()
         return True
 
-    def expect(self, kind: str, wanted: str | None = None) -> Token:
+    def expect(self, kind: str, wanted: Phrase | None = None) -> Token:
         if self.kind != kind:
-            raise self.unexpected(wanted or f"'{kind}'")
+            raise self.unexpected(wanted or Phrase("cel.symbol", symbol=kind))
         return self.take()
 
-    def unexpected(self, wanted: str) -> CompileError:
+    def unexpected(self, wanted: Phrase) -> CompileError:
         kind, _, start, end = self.token
-        text = self.source[start:end]
-        found = "the end" if kind == "end" else echo(text)
-        meant = f" (did you mean '{_MEANT[text]}'?)" if text in _MEANT else ""
-        return CompileError(f"expected {wanted} but found {found}{meant}", self.source, start)
+        found = excerpt(self.source[start:end])
+        if kind == "end":
+            reason = Phrase("cel.ended", expected=wanted)
+        elif found in _MEANT:
+            reason = Phrase("cel.expected_meant", expected=wanted, found=found, meant=_MEANT[found])
+        else:
+            reason = Phrase("cel.expected", expected=wanted, found=found)
+        return CompileError(reason, self.source, start)
 
     def too_deep(self) -> CompileError:
-        reason = f"the expression nests more than {MAX_LEVELS} levels deep"
+        reason = Phrase("cel.deep", limit=MAX_LEVELS)
         return CompileError(reason, self.source, self.token[2])
 
 

@@ -8,9 +8,10 @@ from stageflow.cel.cost import Allowance, Code, Evaluation
 from stageflow.cel.errors import CompileError, Failure, Mistake
 from stageflow.cel.results import export
 from stageflow.exceptions import ExpressionError
+from stageflow.phrases import Phrase
 from stageflow.values import FROZEN
 
-_NO_STACK: Final = "the expression nests too deeply for what is left of Python's stack"
+_NO_STACK: Final = Phrase("cel.no_stack")
 _DEFAULT: Final = Allowance()
 
 
@@ -114,7 +115,7 @@ class Program:
         except Failure as failure:
             raise ExpressionError(failure.describe()) from None
         except RecursionError:
-            raise ExpressionError(_NO_STACK) from None
+            raise ExpressionError(str(_NO_STACK)) from None
         finally:
             spent = run.spent
             allowance.total += spent

@@ -33,7 +33,8 @@ from stageflow.cli.terminal import (
 )
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
 from stageflow.graph.files import JsonError, read_json
-from stageflow.wording import quote
+from stageflow.graph.problems import Place, make_problem
+from stageflow.phrases import Phrase
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -45,8 +46,8 @@ class _Verdict(NamedTuple):
     problems: list[Problem]
     estimate: dict[str, Any] | None
 
-    def to_dict(self) -> dict[str, Any]:
-        return {**self._asdict(), "problems": [problem.to_dict() for problem in self.problems]}
+    def to_dict(self, locale: str) -> dict[str, Any]:
+        return {**self._asdict(), "problems": [each.to_dict(locale) for each in self.problems]}
 
 
 def check(
@@ -54,18 +55,20 @@ def check(
     config: ConfigOption = None,
     plan: PlanOption = None,
     stages: StagesOption = None,
+    locale: Annotated[str, typer.Option(metavar="CODE", help="The language of problems.")] = "en",
     json: JsonOption = False,
 ) -> None:
     """List every problem of each pipeline under a plan, and estimate its cost. Runs nothing."""
     host = load_host(config, plan, stages)
     verdicts = [_judge(file, host) for file in files]
     if json:
-        print_json([verdict.to_dict() for verdict in verdicts])
+        print_json([verdict.to_dict(locale) for verdict in verdicts])
     else:
         for index, verdict in enumerate(verdicts):
             if index:
                 say()
-            _print_problems(verdict.file, verdict.problems, host, out())
+            problems = [problem.in_locale(locale) for problem in verdict.problems]
+            _print_problems(verdict.file, problems, host, out())
             if verdict.estimate:
                 _print_estimate(verdict.estimate, host)
     if not all(verdict.valid for verdict in verdicts):
@@ -84,9 +87,9 @@ def refusing_invalid(name: str, host: Host) -> Iterator[None]:
 
 def print_warnings(pipeline: graph.Pipeline, host: Host, given: Iterable[str]) -> None:
     """What `check` would warn of, less that nothing writes the variables that were `given`."""
-    supplied = tuple(f"variable {quote(name)}" for name in given)
+    supplied = {("unwritten_variable", name) for name in given}
     problems = graph.check(pipeline, host.policy)
-    doubts = [p for p in problems if not p.message.endswith(supplied)]
+    doubts = [p for p in problems if (p.code, p.params.get("variable")) not in supplied]
     for problem in doubts:
         _print_problem(problem, err())
     if doubts:
@@ -99,8 +102,8 @@ def _judge(file: Path, host: Host) -> _Verdict:
     except JsonError as error:
         return _Verdict(str(file), False, error.problems, None)
     except OSError as error:
-        problem = Problem("error", "unreadable", None, "", f"{file}: {error.strerror}")
-        return _Verdict(str(file), False, [problem], None)
+        text = Phrase("unreadable", reason=error.strerror)
+        return _Verdict(str(file), False, [make_problem(Place(), text, label=str(file))], None)
     with suppress(PipelineDefinitionError):
         document = graph.Pipeline.from_dict(document)  # once, so no expression is compiled twice
     problems = graph.check(document, host.policy)

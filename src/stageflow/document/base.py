@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Final, NamedTuple, Protocol, TypeGu
 
 from msgspec import Meta, Struct
 
+from stageflow.phrases import Phrase
 from stageflow.values import freeze
 
 EXPRESSION: Final = ".$"
@@ -31,7 +32,7 @@ class Wanted(NamedTuple):
     """What a node needs an expression to give."""
 
     classes: tuple[type, ...]
-    words: str
+    words: Phrase
 
 
 class Uses(Protocol):
@@ -57,7 +58,7 @@ class Uses(Protocol):
     def bounds(self, meter: str, *path: str | int) -> None:
         """A meter of the stages that the node puts a ceiling on."""
 
-    def refuse(self, code: str, text: str, *path: str | int) -> None:
+    def refuse(self, text: Phrase, *path: str | int) -> None:
         """The node's own fields do not agree."""
 
 
@@ -123,7 +124,7 @@ def declare_outputs(uses: Uses, outputs: Mapping[str, str]) -> None:
 def declare_computed(uses: Uses, values: Mapping[str, Any], key: str, *path: str) -> None:
     """The key `name.$` of an object that could also hold `name`."""
     if (name := key.removesuffix(EXPRESSION)) in values:
-        uses.refuse("name_clash", f"{'.'.join(path)} gives both {name!r} and {key!r}", *path, key)
+        uses.refuse(Phrase("name_clash", field=".".join(path), name=name, key=key), *path, key)
     uses.evaluates(values[key], *path, key)
 
 

@@ -5,8 +5,9 @@ from typing import Annotated, ClassVar, Final
 from msgspec import Meta, field
 
 from stageflow.document.base import NO_ITEMS, BaseNode, Link, Part, Path, Retrier, Uses, Wanted
+from stageflow.phrases import Phrase
 
-BOOL: Final = Wanted((bool,), "a bool")
+BOOL: Final = Wanted((bool,), Phrase("gives.bool"))
 
 
 class ConditionNode(BaseNode, frozen=True, kw_only=True, tag="condition"):

@@ -5,6 +5,7 @@ from typing import Annotated, Final
 from msgspec import Meta
 
 from stageflow.document.base import Uses
+from stageflow.phrases import Phrase
 
 MAX_WAIT_SECONDS: Final = 100 * 365 * 86_400
 """Keeps every deadline a date that Python and a database can hold."""
@@ -26,7 +27,7 @@ def duration_seconds(duration: Duration) -> float:
     return float(duration)
 
 
-def declare_duration(uses: Uses, duration: Duration, code: str, field: str) -> None:
+def declare_duration(uses: Uses, duration: Duration, refusal: Phrase, field: str) -> None:
     """The shape bounds a number, and cannot bound a text."""
     if not 0 < duration_seconds(duration) <= MAX_WAIT_SECONDS:
-        uses.refuse(code, f"{field} must be more than 0 and at most 100 years", field)
+        uses.refuse(refusal, field)

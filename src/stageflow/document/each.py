@@ -15,8 +15,9 @@ from stageflow.document.base import (
     declare_reads,
     pairs,
 )
+from stageflow.phrases import Phrase
 
-_LIST: Final = Wanted((list,), "a list")
+_LIST: Final = Wanted((list,), Phrase("gives.list"))
 
 
 class MapNode(BaseNode, frozen=True, kw_only=True, tag="map"):
@@ -47,12 +48,11 @@ class MapNode(BaseNode, frozen=True, kw_only=True, tag="map"):
         uses.writes(self.item_var, "item_var")
         uses.writes(self.index_var, "index_var")
         if self.index_var == self.item_var:
-            text = f"item_var and index_var are both {self.item_var!r}"
-            uses.refuse("name_clash", text, "index_var")
+            uses.refuse(Phrase("name_clash.item", name=self.item_var), "index_var")
         if isinstance(self.collect, list):
             # The list takes the name of what a pass wrote, so it is no new variable.
             declare_reads(uses, self.collect, "collect")
             return
         declare_copies(uses, self.collect, "collect")
         if len(set(self.collect.values())) < len(self.collect):
-            uses.refuse("name_clash", "collect gathers two names into one list", "collect")
+            uses.refuse(Phrase("name_clash.collect"), "collect")

@@ -7,9 +7,10 @@ from msgspec import field
 
 from stageflow.document.base import NO_ITEMS, BaseNode, Link, Retrier, Uses, Wanted
 from stageflow.document.durations import Duration, declare_duration, duration_seconds
+from stageflow.phrases import Phrase
 
-_LENGTH: Final = Wanted((int, float, timedelta), "seconds or a duration")
-_MOMENT: Final = Wanted((datetime,), "a timestamp")
+_LENGTH: Final = Wanted((int, float, timedelta), Phrase("gives.length"))
+_MOMENT: Final = Wanted((datetime,), Phrase("gives.timestamp"))
 
 
 class SleepNode(BaseNode, frozen=True, kw_only=True, tag="sleep"):
@@ -33,9 +34,9 @@ class SleepNode(BaseNode, frozen=True, kw_only=True, tag="sleep"):
 
     def declare(self, uses: Uses) -> None:
         if sum(way is not None for way in (self.for_, self.for_expression, self.until)) != 1:
-            uses.refuse("invalid_sleep", "give exactly one of 'for', 'for.$' and 'until.$'")
+            uses.refuse(Phrase("invalid_sleep.ways"))
         if self.for_ is not None:
-            declare_duration(uses, self.for_, "invalid_sleep", "for")
+            declare_duration(uses, self.for_, Phrase("invalid_sleep"), "for")
         if self.for_expression is not None:
             uses.evaluates(self.for_expression, "for.$", wanted=_LENGTH)
         if self.until is not None:

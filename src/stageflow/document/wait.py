@@ -17,8 +17,9 @@ from stageflow.document.base import (
     declare_reads,
 )
 from stageflow.document.durations import Duration, declare_duration, duration_seconds
+from stageflow.phrases import Phrase
 
-_TEXT: Final = Wanted((str,), "a string")
+_TEXT: Final = Wanted((str,), Phrase("gives.string"))
 
 
 class WaitNode(BaseNode, frozen=True, kw_only=True, tag="wait"):
@@ -48,15 +49,14 @@ class WaitNode(BaseNode, frozen=True, kw_only=True, tag="wait"):
         uses.passes_on(self.prompt, "prompt")
         if self.prompt_expression is not None:
             if self.prompt is not None:
-                uses.refuse("name_clash", "give 'prompt' or 'prompt.$', not both", "prompt.$")
+                uses.refuse(Phrase("name_clash.prompt"), "prompt.$")
             uses.evaluates(self.prompt_expression, "prompt.$", wanted=_TEXT)
         declare_reads(uses, self.show, "show")
         declare_outputs(uses, self.outputs)
         if self.timeout is None:
             if self.on_timeout is not None:
-                uses.refuse("invalid_timeout", "on_timeout needs a timeout", "timeout")
+                uses.refuse(Phrase("invalid_timeout.absent"), "timeout")
         elif self.on_timeout is None:
-            text = "timeout needs on_timeout, the node to go to"
-            uses.refuse("invalid_timeout", text, "on_timeout")
+            uses.refuse(Phrase("invalid_timeout.unlinked"), "on_timeout")
         else:
-            declare_duration(uses, self.timeout, "invalid_timeout", "timeout")
+            declare_duration(uses, self.timeout, Phrase("invalid_timeout"), "timeout")

@@ -32,7 +32,7 @@ class Catalog(dict[str, Listing]):
 
     @cached_property
     def names(self) -> list[str]:
-        return sorted(name for name in get_stages() if not self.policy.refusal("stage", name))
+        return sorted(name for name in get_stages() if self._allows(name))
 
     @cached_property
     def meters(self) -> set[str]:
@@ -41,8 +41,11 @@ class Catalog(dict[str, Listing]):
         reserved = {meter for spec in specs if spec for meter in spec.reserve}
         return {"cost", *reserved, *self.policy.limits.counters} - ENGINE_NAMES
 
+    def _allows(self, name: str) -> bool:
+        return self.policy.allows_node_type("stage") and self.policy.allows_stage(name)
+
     def _look_up(self, name: str) -> Listing:
-        if self.policy.refusal("stage", name):
+        if not self._allows(name):
             return Listing()
         stage = find_stage(name)
         if stage is None:

@@ -2,13 +2,15 @@
 
 from typing import Final
 
+from stageflow.phrases import Phrase
+
 MAX_NODES: Final = 50_000
 """Nodes in a document, its subpipelines included."""
 
 MAX_NESTING: Final = 100
 """Blocks and subpipelines open at once."""
 
-TOO_DEEP: Final = f"blocks and subpipelines nest more than {MAX_NESTING} levels deep"
+TOO_DEEP: Final = Phrase("too_deep", limit=MAX_NESTING)
 """What validation and a run both say of it."""
 
 

@@ -40,7 +40,7 @@ class Declarations:
             return parse_type(declaration, partial(self._resolve, section, key))
         except TypeDeclarationError as error:
             place = self._place.at(section, key)
-            report.add("invalid_type", place, str(error), label=dotted((section, key)))
+            report.add(place, error.args[0], label=dotted((section, key)))
             return ANY
 
     def _resolve(self, section: str, key: str, name: str) -> Type:

@@ -1,13 +1,14 @@
 """Collecting problems: their places, and "did you mean"."""
 
-from collections.abc import Collection
-from typing import Final, Literal, NamedTuple
+from collections.abc import Callable, Collection
+from typing import Any, Final, Literal, NamedTuple
 
 from stageflow.document import Path
 from stageflow.document.base import MAX_NAME
 from stageflow.exceptions import Problem
 from stageflow.graph.ceilings import MAX_PROBLEMS
-from stageflow.wording import clip, misspelt, printable, quote
+from stageflow.phrases import Phrase
+from stageflow.wording import clip, misspelt, printable
 
 _STEP: Final = 2 * MAX_NAME  # only a key that is refused for its length, or unknown, is longer
 _HINT_WORK: Final = 200_000
@@ -33,6 +34,44 @@ class Place(NamedTuple):
         return "".join(f"/{step}" for step in steps).encode(errors="replace").decode()
 
 
+class _Wording(NamedTuple):
+    prefix: str
+    text: Phrase
+    hint: Phrase | None
+
+    def fields(self, locale: str) -> dict[str, Any]:
+        text, hint = self.text.worded(locale), self.hint
+        return {
+            "message": self.prefix + text,
+            "text": text,
+            "hint": hint and hint.worded(locale),
+            "params": (hint.params(locale) if hint else {}) | self.text.params(locale),
+        }
+
+
+def make_problem(
+    place: Place,
+    text: Phrase,
+    hint: Phrase | None = None,
+    *,
+    severity: Severity = "error",
+    label: str | None = None,
+    position: tuple[int, int] | None = None,
+) -> Problem:
+    """`[subpipeline] label: text`. The label is the node's id unless one is given.
+
+    The code is the key of `text`, up to its first dot.
+    """
+    node = None if place.node is None else printable(place.node)
+    label = node if label is None else label
+    scope = "" if place.subpipeline is None else f"[{printable(place.subpipeline)}] "
+    prefix, code = f"{scope}{label}: " if label else scope, text.key.partition(".")[0]
+    advice, wording = str(hint) if hint else None, _Wording(prefix, text, hint)
+    return Problem(
+        severity, code, node, place.pointer, f"{prefix}{text}", advice, position, wording
+    )
+
+
 class Report:
     """The problems found so far. It keeps the first hundred."""
 
@@ -46,28 +85,26 @@ class Report:
 
     def add(
         self,
-        code: str,
         place: Place,
-        text: str,
-        hint: str | None = None,
+        text: Phrase,
+        hint: Phrase | None = None,
         *,
         severity: Severity = "error",
         label: str | None = None,
         position: tuple[int, int] | None = None,
     ) -> None:
-        """Add `[subpipeline] label: text`. The label is the node's id unless one is given."""
-        if self.full:
-            return
-        node = None if place.node is None else printable(place.node)
-        label = node if label is None else label
-        scope = "" if place.subpipeline is None else f"[{printable(place.subpipeline)}] "
-        message = f"{scope}{label}: {text}" if label else scope + text
-        self.problems.append(Problem(severity, code, node, place.pointer, message, hint, position))
+        if not self.full:
+            found = make_problem(
+                place, text, hint, severity=severity, label=label, position=position
+            )
+            self.problems.append(found)
 
-    def warn(self, code: str, place: Place, text: str, hint: str | None = None) -> None:
-        self.add(code, place, text, hint, severity="warning")
+    def warn(
+        self, place: Place, text: Phrase, hint: Phrase | None = None, label: str | None = None
+    ) -> None:
+        self.add(place, text, hint, severity="warning", label=label)
 
-    def suggest(self, word: object, choices: Collection[str]) -> str | None:
+    def suggest(self, word: object, choices: Collection[str]) -> Phrase | None:
         """A "did you mean". Comparing is slow, so one report gets only so much of it."""
         if self.full or not isinstance(word, str):
             return None
@@ -76,11 +113,13 @@ class Report:
             return None
         self._hint_work -= work
         meant = misspelt(word, choices)
-        return f"did you mean {quote(meant)}?" if meant is not None else None
+        return Phrase("hint.meant", meant=meant) if meant is not None else None
 
-    def suggest_among(self, word: str, choices: Collection[str], plural: str) -> str | None:
-        """A "did you mean", or else the choices if they are few."""
-        if not 0 < len(choices) <= _LISTED:
-            return self.suggest(word, choices)
-        listed = ", ".join(sorted(map(clip, choices)))
-        return self.suggest(word, choices) or f"the {plural} are {listed}"
+    def suggest_among(
+        self, word: str, choices: Collection[str], listing: Callable[[list[str]], Phrase]
+    ) -> Phrase | None:
+        """A "did you mean", or else the `listing` of the choices if they are few."""
+        hint = self.suggest(word, choices)
+        if hint or not 0 < len(choices) <= _LISTED:
+            return hint
+        return listing(sorted(map(clip, choices)))

@@ -18,7 +18,8 @@ from stageflow.exceptions import NestingError, PipelineDefinitionError
 from stageflow.graph.ceilings import MAX_NESTING, MAX_NODES
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Place, Report
-from stageflow.values import freeze, thaw
+from stageflow.phrases import Phrase
+from stageflow.values import MAX_DEPTH, freeze, thaw
 from stageflow.wording import clip, dotted
 
 
@@ -66,11 +67,9 @@ class Reader:
         nodes = raw.get("nodes") if isinstance(raw, Mapping) else None
         self._nodes += max(len(nodes), 1) if isinstance(nodes, (list, tuple)) else 1
         if self._nodes > MAX_NODES:
-            text = f"the pipeline has more than {MAX_NODES:,} nodes"
-            self._report.add("too_many_nodes", Place(("nodes",)), text)
+            self._report.add(Place(("nodes",)), Phrase("too_many_nodes", limit=MAX_NODES))
         elif level > MAX_NESTING:
-            text = f"subpipelines nest more than {MAX_NESTING} levels deep"
-            self._report.add("too_deep", place, text)
+            self._report.add(place, Phrase("too_deep.subpipelines", limit=MAX_NESTING))
         elif not self._report.full:
             return
         raise PipelineDefinitionError(self._report.problems)
@@ -84,7 +83,7 @@ class Reader:
             before = len(self._report.problems)
             explain(raw, place, self._report)
             if len(self._report.problems) == before:
-                self._report.add("invalid_value", place, clip(str(error), 200))
+                self._report.add(place, Phrase("invalid_value.other", detail=clip(str(error), 200)))
             return None
 
     def _isolate(self, graph: Graph, raw_nodes: Any) -> None:
@@ -114,10 +113,10 @@ class Reader:
         for key, value in values.items():
             try:
                 values[key] = freeze(value)
-            except NestingError as error:
+            except NestingError:
                 place = graph.locate(node, *path, key) if node else graph.place.at(*path, key)
                 label = dotted((*path, key), node.id if node else "")
-                self._report.add("too_deep", place, str(error), label=label)
+                self._report.add(place, Phrase("too_deep.value", limit=MAX_DEPTH), label=label)
 
     def write(self, graph: Graph) -> dict[str, Any]:
         """The dict that `graph` was read from."""

@@ -6,11 +6,15 @@ decides. For a body that only its block leads into, the backward search ends at 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Final
 
 from stageflow.exceptions import NestingError
 from stageflow.graph.ceilings import MAX_NESTING, MAX_REGION_WORK
+from stageflow.phrases import Phrase
 
 Links = Mapping[str, Sequence[str]]
+
+TANGLED: Final = Phrase("too_deep.overlap", limit=MAX_NESTING, links=MAX_REGION_WORK)
 
 
 class Effort:
@@ -22,10 +26,7 @@ class Effort:
     def spend(self, units: int) -> None:
         self.units -= units
         if self.units < 0:
-            raise NestingError(
-                f"blocks nest more than {MAX_NESTING} levels deep, or overlap so much that finding "
-                f"their bodies follows more than {MAX_REGION_WORK:,} links"
-            )
+            raise NestingError(TANGLED)
 
 
 class Regions:

@@ -12,25 +12,26 @@ from typing import Any, Final
 from msgspec import inspect as spec
 
 from stageflow.document import NODE_CLASSES, Document, Path
-from stageflow.document.base import is_name
+from stageflow.document.base import MAX_NAME, is_name
 from stageflow.document.durations import DURATION_PATTERN
 from stageflow.document.guard import DECIMAL_PATTERN
 from stageflow.graph.problems import Place, Report
-from stageflow.wording import dotted, quote
+from stageflow.phrases import Phrase, shown
+from stageflow.wording import clip, dotted
 
-_KINDS: Final[dict[type[spec.Type], tuple[str, Any]]] = {
-    spec.StrType: ("a string", str),
-    spec.IntType: ("a whole number", int),
-    spec.FloatType: ("a number", (int, float)),
-    spec.BoolType: ("true or false", bool),
-    spec.NoneType: ("null", type(None)),
-    spec.ListType: ("a list", (list, tuple, set, frozenset)),
-    spec.DictType: ("an object", Mapping),
-    spec.StructType: ("an object", Mapping),
+_KINDS: Final[dict[type[spec.Type], tuple[Phrase, Any]]] = {
+    spec.StrType: (Phrase("word.string"), str),
+    spec.IntType: (Phrase("word.integer"), int),
+    spec.FloatType: (Phrase("word.number"), (int, float)),
+    spec.BoolType: (Phrase("word.bool"), bool),
+    spec.NoneType: (Phrase("word.null"), type(None)),
+    spec.ListType: (Phrase("word.list"), (list, tuple, set, frozenset)),
+    spec.DictType: (Phrase("word.object"), Mapping),
+    spec.StructType: (Phrase("word.object"), Mapping),
 }
 _PATTERNS: Final = {
-    DURATION_PATTERN: "a duration such as '90s', '15m', '1.5h' or '7d'",
-    DECIMAL_PATTERN: "a decimal such as '0.50'",
+    DURATION_PATTERN: Phrase("word.duration"),
+    DECIMAL_PATTERN: Phrase("word.decimal"),
 }
 
 
@@ -53,11 +54,11 @@ class _Explainer:
         self.label = label
 
     def fault(
-        self, code: str, path: Path, text: str, key: str | None = None, hint: str | None = None
+        self, path: Path, text: Phrase, key: str | None = None, hint: Phrase | None = None
     ) -> None:
         """`key` is a key of the object at `path`, for the pointer to lead on to."""
         place = self.place.at(*path) if key is None else self.place.at(*path, key)
-        self.report.add(code, place, text, hint, label=dotted(path, self.label))
+        self.report.add(place, text, hint, label=dotted(path, self.label))
 
     def value(self, declared: spec.Type, value: Any, path: Path) -> None:
         if isinstance(declared, spec.AnyType) or self.report.full:
@@ -68,8 +69,8 @@ class _Explainer:
         choices = declared.types if isinstance(declared, spec.UnionType) else (declared,)
         chosen = next((choice for choice in choices if _is_kind(choice, value)), None)
         if chosen is None:
-            wanted = " or ".join(dict.fromkeys(_KINDS[type(choice)][0] for choice in choices))
-            self.fault("wrong_type", path, f"expected {wanted}, got {quote(value)}")
+            wanted = tuple(dict.fromkeys(_KINDS[type(choice)][0] for choice in choices))
+            self.fault(path, Phrase("wrong_type", expected=wanted, got=shown(value)))
         elif isinstance(chosen, spec.StructType) and chosen.tag:
             self.node(value, path)
         elif isinstance(chosen, spec.StructType):
@@ -77,7 +78,7 @@ class _Explainer:
         elif isinstance(chosen, spec.DictType):
             self.entries(chosen, value, path)
         elif complaint := _out_of_bounds(chosen, value):
-            self.fault("invalid_value", path, complaint)
+            self.fault(path, complaint)
         elif isinstance(chosen, spec.ListType):
             for index, item in enumerate(value):
                 self.value(chosen.item_type, item, (*path, index))
@@ -86,9 +87,11 @@ class _Explainer:
         if any(type(value) is type(choice) and value == choice for choice in allowed):
             return True
         hint = self.report.suggest(value, [c for c in allowed if isinstance(c, str)])
-        wanted = ", ".join(map(quote, allowed))
-        wanted = f"one of {wanted}" if len(allowed) > 1 else wanted
-        self.fault("invalid_value", path, f"expected {wanted}, got {quote(value)}", hint=hint)
+        if len(allowed) > 1:
+            text = Phrase("invalid_value.choice", expected=allowed, got=shown(value))
+        else:
+            text = Phrase("invalid_value", expected=allowed[0], got=shown(value))
+        self.fault(path, text, hint=hint)
         return False
 
     def node(self, raw: Mapping[Any, Any], path: Path) -> None:
@@ -98,7 +101,7 @@ class _Explainer:
         else:
             inside = _Explainer(place, self.report, dotted(path))
         if "type" not in raw:
-            inside.fault("missing_field", (), "'type' is required", "type")
+            inside.fault((), Phrase("missing_field", field="type"), "type")
         elif inside.one_of(tuple(NODE_CLASSES), raw["type"], ("type",)):
             inside.fields(_declaration(NODE_CLASSES[raw["type"]]), raw, ())
 
@@ -106,23 +109,25 @@ class _Explainer:
         fields = {field.encode_name: field for field in declared.fields}
         for name, field in fields.items():
             if field.required and name not in raw:
-                self.fault("missing_field", path, f"'{name}' is required", name)
+                self.fault(path, Phrase("missing_field", field=name), name)
         for key, value in raw.items():
             if key in fields:
                 self.value(fields[key].type, value, (*path, key))
             elif not (declared.tag and key == "type"):
-                hint = self.report.suggest(key, fields) or f"the keys are {', '.join(fields)}"
+                hint = self.report.suggest(key, fields) or Phrase("hint.keys", choices=[*fields])
                 name = key if isinstance(key, str) else None
-                self.fault("unknown_field", path, f"unknown key {quote(key)}", name, hint)
+                self.fault(path, Phrase("unknown_field", field=shown(key)), name, hint)
 
     def entries(self, declared: spec.DictType, raw: Mapping[Any, Any], path: Path) -> None:
         for key, value in raw.items():
             if not isinstance(key, str):
-                self.fault("wrong_type", path, f"a key must be a string, not {quote(key)}")
-            elif complaint := _out_of_bounds(declared.key_type, key):
-                self.fault("invalid_value", path, f"the key {quote(key)} {complaint}")
-            else:
+                self.fault(path, Phrase("wrong_type.key", got=shown(key)))
+            elif not _out_of_bounds(declared.key_type, key):
                 self.value(declared.value_type, value, (*path, key))
+            elif key:
+                self.fault(path, Phrase("invalid_value.long_key", key=clip(key), limit=MAX_NAME))
+            else:
+                self.fault(path, Phrase("invalid_value.empty_key"))
 
 
 def _is_kind(declared: spec.Type, value: Any) -> bool:
@@ -131,21 +136,21 @@ def _is_kind(declared: spec.Type, value: Any) -> bool:
     return isinstance(value, _KINDS[type(declared)][1])
 
 
-def _out_of_bounds(declared: spec.Type, value: Any) -> str | None:
+def _out_of_bounds(declared: spec.Type, value: Any) -> Phrase | None:
     if isinstance(declared, (spec.StrType, spec.ListType)):
         if declared.min_length and not value:
-            return "must not be empty"
+            return Phrase("invalid_value.empty")
         if declared.max_length and len(value) > declared.max_length:
-            return f"is longer than {declared.max_length} characters"
+            return Phrase("invalid_value.long", limit=declared.max_length)
     pattern = declared.pattern if isinstance(declared, spec.StrType) else None
     if pattern and not re.search(pattern, value):
-        return f"expected {_PATTERNS[pattern]}, got {quote(value)}"
+        return Phrase("invalid_value", expected=_PATTERNS[pattern], got=value)
     if isinstance(declared, (spec.IntType, spec.FloatType)):
         # Negated, so that NaN fails.
         if declared.ge is not None and not value >= declared.ge:
-            return f"must be at least {declared.ge:g}, not {quote(value)}"
+            return Phrase("invalid_value.at_least", limit=declared.ge, got=shown(value))
         if declared.gt is not None and not value > declared.gt:
-            return f"must be more than {declared.gt:g}, not {quote(value)}"
+            return Phrase("invalid_value.above", limit=declared.gt, got=shown(value))
         if declared.le is not None and not value <= declared.le:
-            return f"must be at most {declared.le:g}, not {quote(value)}"
+            return Phrase("invalid_value.at_most", limit=declared.le, got=shown(value))
     return None

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Final, Generic, NamedTuple, TypeVar
 
 from stageflow.graph.ceilings import MAX_PROBLEMS
+from stageflow.phrases import Phrase
 
 T = TypeVar("T", bound=Hashable)
 
@@ -18,11 +19,12 @@ class Cycle(NamedTuple, Generic[T]):
     """The member that leads back to the first."""
     length: int
 
-    def spell(self, names: Iterable[str]) -> str:
+    def spell(self, names: Iterable[str]) -> Phrase:
         """`a -> b -> a`, given the names of the members in `head`."""
         shown = list(names)
-        rest = self.length - len(shown)
-        return " -> ".join([*shown, *([f"({rest} more)"] if rest else []), shown[0]])
+        if more := self.length - len(shown):
+            return Phrase("word.long_cycle", names=shown, more=more, first=shown[0])
+        return Phrase("word.cycle", names=shown, first=shown[0])
 
 
 class Walk(NamedTuple, Generic[T]):

@@ -11,6 +11,7 @@ from stageflow.document import StageNode
 from stageflow.exceptions import Problem
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.problems import Report
+from stageflow.phrases import Phrase
 from stageflow.runtime.nodes import compiler
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import Account
@@ -113,8 +114,8 @@ def problems(document: Any, plan: ServedPlan, unset: Collection[str]) -> list[Pr
         for node in graph.of_type(StageNode):
             spec = catalog[node.stage].spec
             for name in (name for name in (spec.secrets if spec else ()) if name in unset):
-                text = f"stage '{node.stage}' needs the secret {name}, which is not set"
-                report.warn("missing_secret", graph.locate(node, "stage"), text)
+                text = Phrase("missing_secret", stage=node.stage, secret=name)
+                report.warn(graph.locate(node, "stage"), text)
     return check(document, plan.policy) + report.problems
 
 

@@ -1,11 +1,12 @@
 """What a stage declares: its prose, its fields and its reservation."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from stageflow import cel
 from stageflow.exceptions import StageContractError
 from stageflow.metering.meters import Amount
+from stageflow.phrases import LOCALES as LOCALES
 
 if TYPE_CHECKING:
     from stageflow.stages.fields import Field, Signature
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
 Prose: TypeAlias = str | Mapping[str, str]
 """A text, or a text for each locale."""
 
-LOCALES: Final = ("en", "ru")
-"""The locales of the built-in stages. The first is the fallback."""
 
 _Class = TypeVar("_Class", bound=type)
 

@@ -1,7 +1,7 @@
 """Declared types, and the one checker of variables, arguments, outputs and payloads."""
 
 from stageflow.typesystem.bounds import Bounds
-from stageflow.typesystem.checker import MAX_CHOICES
+from stageflow.typesystem.checker import MAX_CHOICES, Misfit, find_misfit
 from stageflow.typesystem.model import ANY, NULL, Type, union
 from stageflow.typesystem.structure import Structure
 from stageflow.typesystem.syntax import BUILT_IN, MAX_NESTING, parse_type
@@ -13,8 +13,10 @@ __all__ = [
     "MAX_NESTING",
     "NULL",
     "Bounds",
+    "Misfit",
     "Structure",
     "Type",
+    "find_misfit",
     "parse_type",
     "union",
 ]

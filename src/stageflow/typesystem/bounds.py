@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from stageflow.phrases import Phrase, shown
 from stageflow.values import GrownList
 from stageflow.wording import quote, shorten
 
@@ -15,28 +16,28 @@ class Bounds(NamedTuple):
     maximum: float | None = None
     max_length: int | None = None
 
-    def breach(self, value: Any) -> str | None:
+    def breach(self, value: Any) -> Phrase | None:
         """How `value` is out of bounds, or None."""
         if self.enum is not None and not any(_same(value, option) for option in self.enum):
             options = shorten(", ".join(map(quote, self.enum)), 200)
-            return f"expected one of {options}, got {quote(value)}"
+            return Phrase("type.choice", expected=options, got=shown(value))
         if isinstance(value, (str, bytes, list, tuple, dict, GrownList)):
             return self._of_length(len(value))
         if isinstance(value, (int, float)) and not isinstance(value, bool):
             return self._of_number(value)
         return None
 
-    def _of_length(self, length: int) -> str | None:
+    def _of_length(self, length: int) -> Phrase | None:
         if self.max_length is not None and length > self.max_length:
-            return f"expected a length of at most {self.max_length}, got {length}"
+            return Phrase("type.long", limit=self.max_length, length=length)
         return None
 
-    def _of_number(self, number: float) -> str | None:
+    def _of_number(self, number: float) -> Phrase | None:
         # Each asks whether the bound holds, so that NaN breaks them all.
         if self.minimum is not None and not number >= self.minimum:
-            return f"expected at least {self.minimum}, got {quote(number)}"
+            return Phrase("type.at_least", limit=self.minimum, got=shown(number))
         if self.maximum is not None and not number <= self.maximum:
-            return f"expected at most {self.maximum}, got {quote(number)}"
+            return Phrase("type.at_most", limit=self.maximum, got=shown(number))
         return None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable, Sequence
 from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
+from stageflow.phrases import Phrase, shown
 from stageflow.typesystem.memo import recall, remember
 from stageflow.typesystem.structure import Structure
 from stageflow.values import MAX_DEPTH, GrownList, type_name
@@ -24,18 +25,24 @@ _WORTH_REMEMBERING: Final = 64
 
 
 class Fault(NamedTuple):
-    """Why a value does not fit: `text`, or the fault `inner` of its member `key`."""
+    """Why a value does not fit: `text`, said of it or, with `inner`, of a part of its `key`."""
 
-    text: str
+    text: Phrase
     depth: int = 0
     """How far the check got. A union reports the choice that got furthest."""
     key: Any = None
     inner: "Fault | None" = None
 
 
-_TOO_MANY_TRIES: Final = Fault(
-    f"the unions in its type offer more than {MAX_CHOICES} ways to read it"
-)
+class Misfit(NamedTuple):
+    """Where in a value, and why, it does not fit."""
+
+    path: str
+    """What follows the value's name, as `[0].qty`."""
+    reason: Phrase
+
+
+_TOO_MANY_TRIES: Final = Fault(Phrase("type.ambiguous", limit=MAX_CHOICES))
 
 # A check asks for each container inside its value to be checked, and is sent the outcome. That
 # keeps deep values off Python's stack, which a deeply nested run has mostly used up.
@@ -45,6 +52,11 @@ _Check = Generator[tuple["Type", Any] | None, Fault | None, Fault | None]
 
 def examine(expected: "Type", value: Any) -> Generator[None, None, str | None]:
     """None if `value` fits; else what follows its name, as `.qty: expected int, got str`."""
+    misfit = yield from find_misfit(expected, value)
+    return None if misfit is None else f"{misfit.path}: {misfit.reason}"
+
+
+def find_misfit(expected: "Type", value: Any) -> Generator[None, None, Misfit | None]:
     fault = None if expected.plainly_fits(value) else (yield from _Checker().run(expected, value))
     if fault is None:
         return None
@@ -52,7 +64,7 @@ def examine(expected: "Type", value: Any) -> Generator[None, None, str | None]:
     while fault.inner is not None:
         path.append(fault.key if isinstance(fault.key, (str, int)) else quote(fault.key))
         fault = fault.inner
-    return f"{dotted(path, '$')[1:]}: {fault.text}"
+    return Misfit(dotted(path, "$")[1:], fault.text)
 
 
 class _Checker:
@@ -94,7 +106,7 @@ class _Checker:
             fault = known.get(key)
             if key not in known:
                 if len(stack) > MAX_DEPTH:
-                    return Fault(f"nests more than {MAX_DEPTH} levels deep")
+                    return Fault(Phrase("type.deep", limit=MAX_DEPTH))
                 stack.append((self.check(expected, value), key))
         return fault
 
@@ -155,7 +167,7 @@ class _Checker:
 
 
 def _wrong_kind(expected: "Type", value: Any) -> Fault:
-    return Fault(f"expected {expected}, got {type_name(value)}")
+    return Fault(Phrase("type.kind", expected=expected.text, got=type_name(value)))
 
 
 def _has_kind(expected: "Type", value: Any) -> bool:
@@ -197,7 +209,7 @@ def _check_members(shape: "Type | Structure", value: Any, start: int) -> _Check:
             continue
         fault = yield expected, member
         if fault is not None:
-            return Fault("", fault.depth + 1, key, fault)
+            return Fault(fault.text, fault.depth + 1, key, fault)
     return None
 
 
@@ -209,15 +221,15 @@ def _check_keys(expected: "Type", keys: Iterable[Any]) -> _Check:
     if not (expected.admits_anything or expected.plain.issuperset(map(type, keys))):
         for key in keys:
             if not expected.plainly_fits(key) and (fault := (yield expected, key)):
-                return Fault(f"the key {quote(key)}: {fault.text}")
+                return Fault(Phrase("type.key", key=shown(key), reason=fault.text))
     return None
 
 
 def _check_names(structure: Structure, value: dict[Any, Any], *, whole: bool) -> Fault | None:
     if whole and not structure.required.keys() <= value.keys():
         missing = next(name for name in structure.required if name not in value)
-        return Fault(f"missing field {quote(missing)}")
+        return Fault(Phrase("type.missing", field=shown(missing)))
     if structure.strict and not value.keys() <= structure.fields.keys():
         extra = next(key for key in value if key not in structure.fields)
-        return Fault(f"unexpected field {quote(extra)}")
+        return Fault(Phrase("type.extra", field=shown(extra)))
     return None

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from stageflow.exceptions import TypeDeclarationError
+from stageflow.phrases import Phrase, shown
 from stageflow.typesystem.model import ANY, NULL, Type, union
 from stageflow.typesystem.structure import Structure
-from stageflow.wording import quote
 
 MAX_NESTING: Final = 100
 """Levels in a declared type."""
@@ -32,7 +32,10 @@ Resolver = Callable[[str], Type]
 
 
 def parse_type(declaration: Any, resolve: Resolver, grammar: "type[Text] | None" = None) -> Type:
-    """The type that a text or a structure declares; `TypeDeclarationError` if it is malformed."""
+    """The type that a text or a structure declares; `TypeDeclarationError` if it is malformed.
+
+    The error's one argument is a `Phrase`, unless `resolve` or `grammar` raised it.
+    """
     return _Declaration(resolve, grammar or Text).read(declaration, 1)
 
 
@@ -47,7 +50,7 @@ class _Declaration:
         if isinstance(declaration, str):
             return self.grammar(declaration, self.resolve).read(level)
         if not isinstance(declaration, dict):
-            raise TypeDeclarationError(f"a type is a string or an object, not {quote(declaration)}")
+            raise TypeDeclarationError(Phrase("invalid_type.kind", got=shown(declaration)))
         if id(declaration) not in self.structures:
             structure = self.structure(declaration, level)
             self.structures[id(declaration)] = Type("structure", members=structure)
@@ -58,14 +61,14 @@ class _Declaration:
         if isinstance(fields.get("fields"), dict) and fields.keys() <= {"fields", "strict"}:
             fields, strict = fields["fields"], fields.get("strict", False)
             if not isinstance(strict, bool):
-                raise TypeDeclarationError(f"'strict' is true or false, not {quote(strict)}")
+                raise TypeDeclarationError(Phrase("invalid_type.strict", got=shown(strict)))
         structure = Structure(strict=strict)
         for key, declaration in fields.items():
             if not isinstance(key, str):
-                raise TypeDeclarationError(f"a field's name is a string, not {quote(key)}")
+                raise TypeDeclarationError(Phrase("invalid_type.field", got=shown(key)))
             name = key.removesuffix("?")
             if name in structure.fields:
-                raise TypeDeclarationError(f"the field {quote(name)} is declared twice")
+                raise TypeDeclarationError(Phrase("invalid_type.twice", field=name))
             structure.add(name, self.read(declaration, level + 1), required=name == key)
         return structure
 
@@ -95,7 +98,7 @@ class Text:
     def term(self, level: int) -> Type:
         word = self.tokens[-1]
         if word != "(" and not word.isidentifier():
-            raise self.unexpected("a type")
+            raise self.unexpected(Phrase("type.a_type"))
         self.tokens.pop()
         if word == "(":
             inner = self.union(level + 1)
@@ -124,17 +127,17 @@ class Text:
         if not self.take(token):
             raise self.unexpected(_spell(token))
 
-    def unexpected(self, wanted: str) -> TypeDeclarationError:
+    def unexpected(self, wanted: Phrase | str) -> TypeDeclarationError:
         found = _spell(self.tokens[-1])
         return TypeDeclarationError(
-            f"malformed type {quote(self.text)}: expected {wanted}, found {found}"
+            Phrase("invalid_type", type=self.text, expected=wanted, found=found)
         )
 
 
-def _spell(token: str) -> str:
-    return quote(token) if token else "the end"
+def _spell(token: str) -> Phrase | str:
+    return token or Phrase("type.end")
 
 
 def _check_level(level: int) -> None:
     if level > MAX_NESTING:
-        raise TypeDeclarationError(f"the type nests more than {MAX_NESTING} levels deep")
+        raise TypeDeclarationError(Phrase("invalid_type.deep", limit=MAX_NESTING))

@@ -141,7 +141,7 @@ def _with_cost(cost: Cost, apply: Apply) -> Entry:
     return charged, True
 
 
-def usage(name: str) -> str:
+def usage(name: str) -> list[str]:
     """The ways to call a function, for a message."""
     forms = [f.overloads[0].signature for f in FUNCTIONS.values() if f.name == name]
-    return " or ".join(forms).replace("<", "").replace(">", "")
+    return [form.replace("<", "").replace(">", "") for form in forms]

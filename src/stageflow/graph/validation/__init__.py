@@ -16,6 +16,7 @@ from stageflow.graph.validation.reach import check_reach
 from stageflow.graph.validation.structure import check_cycles, check_structure
 from stageflow.graph.validation.warnings import add_warnings
 from stageflow.graph.validation.work import MAX_WORK, OutOfWork, Work, following
+from stageflow.phrases import Phrase
 from stageflow.policy import Limits, Policy
 
 _NO_LIMITS = Limits()
@@ -53,9 +54,7 @@ def find_problems(
             if plan:
                 check_plan(graph, catalog, report)
     except OutOfWork:
-        text = "the pipeline is too large to check: it has too many expressions, links or names"
-        hint = "write long data as a literal rather than in an expression, or split the pipeline"
-        report.add("too_large", root.place, text, hint)
+        report.add(root.place, Phrase("too_large"), Phrase("hint.split"))
         return report.problems
     if sound:
         check_reach(root, policy.limits if plan else _NO_LIMITS, report)

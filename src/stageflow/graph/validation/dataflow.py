@@ -11,7 +11,8 @@ from stageflow.graph.problems import Report
 from stageflow.graph.validation.work import PER_ENTRY, Work
 from stageflow.graph.walks import depth_first
 from stageflow.metering.meters import ENGINE_NAMES
-from stageflow.wording import clip, dotted, quote
+from stageflow.phrases import Phrase, shown
+from stageflow.wording import clip, dotted
 
 
 class Expression(NamedTuple):
@@ -79,14 +80,14 @@ class Dataflow:
                 self.expressions.append(Expression(node, path, program, wanted, output))
                 self._work.spend_on(program)
                 return
-            text = f"an expression is a string, not {quote(source)}"
+            text = Phrase("invalid_expression.not_text", got=shown(source))
         except CompileError as error:
             self._work.spend(10 + 3 * min(len(source), MAX_LENGTH))
-            text = clip(str(error).partition("\n")[0], 300)
+            text = error.phrase
             position = (error.line, error.column)
         self._compiles = False
         place, label = self.graph.locate(node, *path), dotted(path, node.id)
-        self.report.add("invalid_expression", place, text, label=label, position=position)
+        self.report.add(place, text, label=label, position=position)
 
     def passes_on(self, literal: Any, *path: str | int) -> None:
         self._work.spend(PER_ENTRY)
@@ -100,24 +101,21 @@ class Dataflow:
         self._work.spend(PER_ENTRY)
         self.bounded.append((self._node, path, meter))
         if meter in ENGINE_NAMES:
-            text = f"a budget bounds what stages spend, and {quote(meter)} belongs to the engine"
-            self.refuse("invalid_budget", text, *path)
+            self.refuse(Phrase("invalid_budget", meter=meter), *path)
 
-    def refuse(self, code: str, text: str, *path: str | int) -> None:
-        self.report.add(code, self.graph.locate(self._node, *path), clip(text, 300))
+    def refuse(self, text: Phrase, *path: str | int) -> None:
+        self.report.add(self.graph.locate(self._node, *path), text)
 
     def _is_name(self, name: str, path: Path) -> bool:
         if len(name) <= MAX_NAME and name.isidentifier():
             return True
-        text = f"{quote(name)} is not a valid variable name"
-        hint = f"a name is up to {MAX_NAME} letters, digits and '_'; an expression's key ends in .$"
+        text, hint = Phrase("invalid_name", name=name), Phrase("hint.name", limit=MAX_NAME)
         place = self.graph.locate(self._node, *path)
-        self.report.add("invalid_name", place, text, hint, label=dotted(path, self._node.id))
+        self.report.add(place, text, hint, label=dotted(path, self._node.id))
         return False
 
     def _check_order(self, entry: EntryNode) -> None:
         needs, _ = self.graph.entry_needs(entry)
         for cycle in depth_first(needs, needs).cycles:
             names = cycle.spell(clip(key.removesuffix(EXPRESSION)) for key in cycle.head)
-            text = f"variables depend on each other: {names}"
-            self.refuse("variable_cycle", text, "variables", cycle.head[0])
+            self.refuse(Phrase("variable_cycle", cycle=names), "variables", cycle.head[0])

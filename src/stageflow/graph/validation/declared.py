@@ -5,8 +5,9 @@ from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.work import PER_TYPE, Work
 from stageflow.graph.walks import depth_first
+from stageflow.phrases import Phrase
 from stageflow.typesystem import BUILT_IN, MAX_CHOICES, Type
-from stageflow.wording import clip, dotted, quote
+from stageflow.wording import clip, dotted
 
 
 def check_types(graph: Graph, report: Report, work: Work) -> bool:
@@ -19,20 +20,19 @@ def check_types(graph: Graph, report: Report, work: Work) -> bool:
 def _check_names(graph: Graph, report: Report) -> None:
     declared = graph.declarations
 
-    def refuse(code: str, path: Path, text: str, hint: str | None = None) -> None:
-        report.add(code, graph.place.at(*path), text, hint, label=dotted(path))
+    def refuse(path: Path, text: Phrase, hint: Phrase | None = None) -> None:
+        report.add(graph.place.at(*path), text, hint, label=dotted(path))
 
     for name in declared.named:
         if name in BUILT_IN or not name.isidentifier():
-            refuse("invalid_name", ("types", name), f"{quote(name)} cannot name a type")
+            refuse(("types", name), Phrase("invalid_name.type", name=name))
     for name in declared.variables:
         if not name.isidentifier():
-            text = f"{quote(name)} is not a valid variable name"
-            refuse("invalid_name", ("variables", name), text)
+            refuse(("variables", name), Phrase("invalid_name", name=name))
     known = [*declared.named, *BUILT_IN] if declared.unknown else []
     for section, key, name in declared.unknown:
         hint = report.suggest(name, known)
-        refuse("unknown_type", (section, key), f"unknown type {quote(name)}", hint)
+        refuse((section, key), Phrase("unknown_type", name=name), hint)
 
 
 def _check_aliases(graph: Graph, report: Report) -> None:
@@ -49,8 +49,8 @@ def _check_aliases(graph: Graph, report: Report) -> None:
         stands_for[name] = found
     for cycle in depth_first(stands_for, stands_for).cycles if stands_for else ():
         path = ("types", cycle.head[0])
-        text = f"the type is defined by itself: {cycle.spell(map(clip, cycle.head))}"
-        report.add("invalid_type", graph.place.at(*path), text, label=dotted(path))
+        text = Phrase("invalid_type.cycle", cycle=cycle.spell(map(clip, cycle.head)))
+        report.add(graph.place.at(*path), text, label=dotted(path))
 
 
 def _check_unions(graph: Graph, report: Report, work: Work) -> bool:
@@ -65,8 +65,8 @@ def _check_unions(graph: Graph, report: Report, work: Work) -> bool:
                     pending += part.inner()
             work.spend(PER_TYPE * len(pending))
             if any(max(len(t.choices.lists), len(t.choices.dicts)) > MAX_CHOICES for t in inside):
-                text = f"a union has more than {MAX_CHOICES} kinds of list or of object"
+                text = Phrase("invalid_type.union", limit=MAX_CHOICES)
                 place = graph.place.at(section, key)
-                report.add("invalid_type", place, text, label=dotted((section, key)))
+                report.add(place, text, label=dotted((section, key)))
                 sound = False
     return sound

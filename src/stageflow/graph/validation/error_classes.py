@@ -6,12 +6,12 @@ from typing import Final
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
+from stageflow.phrases import Phrase
 from stageflow.stages.registry import get_stage
-from stageflow.wording import quote
 
 _UNCATCHABLE: Final = {
-    "BudgetExceeded": "it ends the run; a try's own 'budget' raises BlockBudgetExceeded",
-    "PolicyViolationError": "it ends the run",
+    "BudgetExceeded": Phrase("hint.block_budget"),
+    "PolicyViolationError": Phrase("hint.ends_run"),
 }
 
 
@@ -24,18 +24,16 @@ class ErrorClasses:
         for node, path, names in flow.caught:
             for index, name in enumerate(names):
                 if name != "*" and not self._report.full and (doubt := self._doubt(name)):
-                    self._report.warn(
-                        "unknown_error", flow.graph.locate(node, *path, index), *doubt
-                    )
+                    self._report.warn(flow.graph.locate(node, *path, index), *doubt)
 
-    def _doubt(self, name: str) -> tuple[str, str] | None:
+    def _doubt(self, name: str) -> tuple[Phrase, Phrase] | None:
         bare = name.rpartition(".")[2]
         if bare in _UNCATCHABLE:
-            return f"nothing can catch {quote(name)}", _UNCATCHABLE[bare]
+            return Phrase("unknown_error.uncatchable", name=name), _UNCATCHABLE[bare]
         if bare in self._loaded:
             return None
-        hint = self._report.suggest(bare, self._offered) or "name an error's class, or '*' for any"
-        return f"no class of error is known as {quote(name)}", hint
+        hint = self._report.suggest(bare, self._offered) or Phrase("hint.error_class")
+        return Phrase("unknown_error", name=name), hint
 
     @cached_property
     def _loaded(self) -> dict[str, set[type]]:

@@ -24,10 +24,11 @@ from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report, Severity
 from stageflow.graph.validation.dataflow import Dataflow, Expression
 from stageflow.graph.validation.work import Literals, Work, compiling
+from stageflow.phrases import Phrase
 from stageflow.stages.spec import StageSpec
 from stageflow.typesystem import Type
 from stageflow.values import MISSING, type_name
-from stageflow.wording import clip, dotted, quote
+from stageflow.wording import dotted
 
 
 class Failures:
@@ -79,27 +80,28 @@ class Failures:
         for mistake in self._mistakes[program.source, sees_output]:
             if mistake.certain is not certain or self.report.full:
                 continue
-            code, text, hint = self._describe(mistake)
+            text, hint = self._describe(mistake)
             place, label = graph.locate(node, *path), dotted(path, node.id)
             severity: Severity = "error" if certain else "warning"
-            self.report.add(code, place, text, hint, severity=severity, label=label)
+            self.report.add(place, text, hint, severity=severity, label=label)
 
     def explains(self, expression: Expression) -> bool:
         """Whether `report_mistakes` has found any in it."""
         return bool(self._mistakes[expression.program.source, expression.sees_output])
 
-    def _describe(self, mistake: cel.Mistake) -> tuple[str, str, str | None]:
+    def _describe(self, mistake: cel.Mistake) -> tuple[Phrase, Phrase | None]:
         kind, name, _ = mistake
-        if kind == "operand":
-            return "type_mismatch", name, None
+        if isinstance(name, Phrase):
+            return name, None
         if kind == "function":
             hint = self.report.suggest(name, cel.function_names())
-        elif name == "output":
-            hint = "only a node's 'outputs' can read it"
+            return Phrase("unknown_function", name=name), hint
+        if name == "output":
+            hint = Phrase("hint.output")
         else:
             hint = self.report.suggest(name, ("vars", "output", "true", "false", "null"))
-            hint = hint or f"did you mean {quote('vars.' + name)}?"
-        return f"unknown_{kind}", f"unknown {kind} {quote(name)}", hint
+            hint = hint or Phrase("hint.meant", meant=f"vars.{name}")
+        return Phrase("unknown_name", name=name), hint
 
     def _expression(self, expression: Expression) -> None:
         self.report_mistakes(self._graph, expression, certain=True)
@@ -109,9 +111,9 @@ class Failures:
         if wanted is not None:
             is_stray_bool = type(value) is bool and bool not in wanted.classes
             if is_stray_bool or not isinstance(value, wanted.classes):
-                text = f"must give {wanted.words}, not {type_name(value)}"
+                text = Phrase("type_mismatch.result", expected=wanted.words, got=type_name(value))
                 place, label = self._graph.locate(node, *path), dotted(path, node.id)
-                self.report.add("type_mismatch", place, text, label=label)
+                self.report.add(place, text, label=label)
             return
         name = str(path[-1]).removesuffix(EXPRESSION)
         if path[0] in ("variables", "outputs"):
@@ -123,8 +125,8 @@ class Failures:
         listed = self.catalog[node.stage]
         if listed.missing:
             hint = self.report.suggest(node.stage, self.catalog.names)
-            text = f"stage {quote(node.stage)} not found in registry"
-            self._refuse("unknown_stage", node, ("stage",), text, hint)
+            text = Phrase("unknown_stage", stage=node.stage)
+            self._refuse(node, ("stage",), text, hint)
         if (spec := listed.spec) is None:
             return
         if spec.arguments is not None:
@@ -132,11 +134,20 @@ class Failures:
         for key, name in node.outputs.items():
             if listed.outputs is not None and key not in listed.outputs:
                 if not key.endswith(EXPRESSION):
-                    text = f"stage {quote(node.stage)} has no output {quote(key)}"
-                    hint = self.report.suggest_among(key, listed.outputs, "outputs")
-                    self._refuse("unknown_output", node, ("outputs", key), text, hint)
-            elif name in self._types and (field := spec.gives.fields.get(key)):
-                self._compare(node, ("outputs", key), name, field.admits, f"output {quote(key)}")
+                    text = Phrase("unknown_output", stage=node.stage, output=key)
+                    hint = self.report.suggest_among(
+                        key, listed.outputs, lambda names: Phrase("hint.outputs", choices=names)
+                    )
+                    self._refuse(node, ("outputs", key), text, hint)
+            elif (field := spec.gives.fields.get(key)) and self._conflict(name, field.admits):
+                text = Phrase(
+                    "type_mismatch.output",
+                    output=key,
+                    variable=name,
+                    type=field.admits.text,
+                    declared=self._types[name].text,
+                )
+                self._refuse(node, ("outputs", key), text)
 
     def _arguments(self, node: StageNode, spec: StageSpec) -> None:
         fields, given = spec.takes.fields, set()
@@ -146,50 +157,73 @@ class Failures:
                 name = key.removesuffix(EXPRESSION)
                 path = ("arguments", section, key if isinstance(keys, dict) else index)
                 if name not in fields and "*" not in fields:
-                    text = f"stage {quote(node.stage)} has no argument {quote(name)}"
-                    hint = self.report.suggest_among(name, fields, "arguments")
-                    self._refuse("unknown_argument", node, path, text, hint)
+                    text = Phrase("unknown_argument", stage=node.stage, argument=name)
+                    hint = self.report.suggest_among(
+                        name, fields, lambda names: Phrase("hint.arguments", choices=names)
+                    )
+                    self._refuse(node, path, text, hint)
                 elif name == key and section == "const":
                     self._pass(node, path, spec, name, constants[key])
                 elif name == key and self._types and name in fields:
                     variable = variables[key] if isinstance(variables, dict) else key
-                    what = f"argument {quote(name)}"
-                    self._compare(node, path, variable, fields[name].admits, what)
+                    self._read(node, path, name, fields[name].admits, variable)
                 given.add(name)
         if not spec.required <= given:
             for name in sorted(spec.required - given):
-                text = f"stage {quote(node.stage)} requires the argument {quote(name)}"
-                self._refuse("missing_argument", node, ("arguments",), text)
+                text = Phrase("missing_argument", stage=node.stage, argument=name)
+                self._refuse(node, ("arguments",), text)
+
+    def _read(self, node: Node, path: Path, name: str, expected: Type, variable: str) -> None:
+        """A variable for an argument."""
+        if self._conflict(variable, expected):
+            text = Phrase(
+                "type_mismatch.read",
+                argument=name,
+                variable=variable,
+                type=expected.text,
+                declared=self._types[variable].text,
+            )
+            self._refuse(node, path, text)
 
     def _pass(self, node: StageNode, path: Path, spec: StageSpec, name: str, value: Any) -> None:
         """A value for an argument, which the document alone decides."""
         expected = spec.argument_type(name)
-        if expected is None or not (mismatch := self._literals.mismatch(expected, value)):
+        if expected is None or not (misfit := self._literals.misfit(expected, value)):
             return
         if path[1] == "vars" or {name, name + EXPRESSION}.isdisjoint(node.arguments.vars):
-            text = f"argument {quote(name)}{clip(mismatch, 300)}"
-            self._refuse("type_mismatch", node, path, text)
+            text = Phrase(
+                "type_mismatch.argument", argument=name, path=misfit.path, reason=misfit.reason
+            )
+            self._refuse(node, path, text)
 
     def _assign(self, node: Node, path: Path, name: str, value: Any) -> None:
-        if name in self._types and (mismatch := self._literals.mismatch(self._types[name], value)):
-            self._refuse("type_mismatch", node, path, f"vars.{clip(name)}{clip(mismatch, 300)}")
+        if name in self._types and (misfit := self._literals.misfit(self._types[name], value)):
+            text = Phrase(
+                "type_mismatch.variable", variable=name, path=misfit.path, reason=misfit.reason
+            )
+            self._refuse(node, path, text)
 
     def _copies(self, node: Node) -> None:
         for source, destination in node.expose.items():
-            if source in self._types:
-                what = f"expose copies vars.{clip(source)}, which"
-                self._compare(node, ("expose", source), destination, self._types[source], what)
+            if source in self._types and self._conflict(destination, self._types[source]):
+                text = Phrase(
+                    "type_mismatch.expose",
+                    source=source,
+                    variable=destination,
+                    type=self._types[source].text,
+                    declared=self._types[destination].text,
+                )
+                self._refuse(node, ("expose", source), text)
 
-    def _compare(self, node: Node, path: Path, name: str, other: Type, what: str) -> None:
-        declared = self._types.get(name)
+    def _conflict(self, variable: str, other: Type) -> bool:
+        """Whether the variable is declared with a type that no value of `other` can have."""
+        declared = self._types.get(variable)
         if declared is None:
-            return
+            return False
         if (declared, other) not in self._conflicts:
             self._work.spend(10)
             self._conflicts[declared, other] = declared.conflicts_with(other)
-        if self._conflicts[declared, other]:
-            text = f"{what} is {other}, but vars.{clip(name)} is declared {declared}"
-            self._refuse("type_mismatch", node, path, text)
+        return self._conflicts[declared, other]
 
     def _subpipeline(self, node: SubpipelineNode) -> None:
         callee = self._graph.find_subpipeline(node.subpipeline_id)
@@ -200,11 +234,13 @@ class Failures:
             self._artifacts[callee] = {name for end in terminals for name in end.artifacts}
         for outer, inner in node.artifact_outputs.items():
             if inner not in self._artifacts[callee]:
-                text = f"no terminal of {quote(node.subpipeline_id)} returns {quote(inner)}"
-                hint = self.report.suggest_among(inner, self._artifacts[callee], "artifacts")
-                self._refuse("unknown_artifact", node, ("artifact_outputs", outer), text, hint)
+                text = Phrase("unknown_artifact", subpipeline=node.subpipeline_id, artifact=inner)
+                hint = self.report.suggest_among(
+                    inner,
+                    self._artifacts[callee],
+                    lambda names: Phrase("hint.artifacts", choices=names),
+                )
+                self._refuse(node, ("artifact_outputs", outer), text, hint)
 
-    def _refuse(
-        self, code: str, node: Node, path: Path, text: str, hint: str | None = None
-    ) -> None:
-        self.report.add(code, self._graph.locate(node, *path), text, hint)
+    def _refuse(self, node: Node, path: Path, text: Phrase, hint: Phrase | None = None) -> None:
+        self.report.add(self._graph.locate(node, *path), text, hint)

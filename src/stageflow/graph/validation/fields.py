@@ -7,8 +7,9 @@ from stageflow.graph.catalog import Catalog
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
 from stageflow.graph.validation.work import Work
+from stageflow.phrases import Phrase
 from stageflow.typesystem import Structure, Type
-from stageflow.wording import dotted, quote
+from stageflow.wording import dotted
 
 
 def check_fields(flow: Dataflow, catalog: Catalog, report: Report, work: Work) -> None:
@@ -25,11 +26,14 @@ def check_fields(flow: Dataflow, catalog: Catalog, report: Report, work: Work) -
                 lack = _lack(known, rest, ["output", first]) if known else ([], first, outputs)
             if lack is not None and not report.full:
                 holder, field, fields = lack
-                owner = f"the type of {dotted(holder)}" if holder else "the stage's output"
-                text = f"{owner} has no field {quote(field)}"
-                hint = report.suggest_among(field, fields, "fields")
-                place, label = flow.graph.locate(node, *path), dotted(path, node.id)
-                report.add("missing_member", place, text, hint, severity="warning", label=label)
+                if holder:
+                    text = Phrase("missing_member", holder=dotted(holder), field=field)
+                else:
+                    text = Phrase("missing_member.output", field=field)
+                hint = report.suggest_among(
+                    field, fields, lambda names: Phrase("hint.fields", choices=names)
+                )
+                report.warn(flow.graph.locate(node, *path), text, hint, dotted(path, node.id))
 
 
 def _output_types(node: Node, catalog: Catalog) -> dict[str, Type] | None:

@@ -8,7 +8,8 @@ from stageflow.document import Node, Path, StageNode
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
 from stageflow.graph.validation.work import Work
-from stageflow.wording import clip, dotted, quote
+from stageflow.phrases import Phrase
+from stageflow.wording import clip, dotted
 
 _NAME: Final = r"(?:vars\.)?(?P<{}>[^\W\d][\w.]{{0,200}}+)"
 _PLACEHOLDER: Final = re.compile(
@@ -23,8 +24,7 @@ def check_placeholders(flow: Dataflow, report: Report, work: Work) -> None:
             match = _PLACEHOLDER.search(text)
             if match and (hint := _advice(node, path, match)):
                 place, label = flow.graph.locate(node, *path), dotted(path, node.id)
-                message = f"{quote(match[0])} stands in a literal, and is not filled in"
-                report.add("placeholder", place, message, hint, severity="warning", label=label)
+                report.warn(place, Phrase("placeholder", placeholder=match[0]), hint, label)
                 break
 
 
@@ -40,14 +40,14 @@ def _texts(literal: Any, work: Work) -> Iterator[str]:
             pending += value.values() if isinstance(value, dict) else value
 
 
-def _advice(node: Node, path: Path, match: re.Match[str]) -> str | None:
+def _advice(node: Node, path: Path, match: re.Match[str]) -> Phrase | None:
     name = clip(match["braces"] or match["dollar"] or match["bare"])
     if isinstance(node, StageNode) and not match["bare"]:
         if node.stage == "TemplateStage":  # where "${sum}" is a dollar sign and a field
-            return match["braces"] and f"write {{{name}}}, and pass it as an argument"
+            return Phrase("hint.template", name=name) if match["braces"] else None
         root, given = name.partition(".")[0], node.arguments
         if any(key in keys for key in (root, f"{root}.$") for keys in (given.const, given.vars)):
             return None  # the stage has templates of its own
     if path == ("result",):
-        return "a result is literal; return variables in 'artifacts'"
-    return f'compute the value: "{clip(str(path[-1]))}.$": "vars.{name}"'
+        return Phrase("hint.artifacts_return")
+    return Phrase("hint.compute", key=clip(str(path[-1])), name=name)

@@ -13,8 +13,8 @@ from stageflow.document import (
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
+from stageflow.phrases import Phrase
 from stageflow.policy import Limits
-from stageflow.wording import printable
 
 
 def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
@@ -25,11 +25,11 @@ def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
     for node in graph.document.nodes if kinds or stages else ():
         if node.type in kinds:
             place = graph.locate(node, "type")
-            report.add("node_type_not_allowed", place, str(policy.refusal(node.type)))
+            report.add(place, Phrase("node_type_not_allowed", type=node.type))
         elif isinstance(node, StageNode) and node.stage in stages:
-            text = printable(str(policy.refusal("stage", node.stage)))
+            text = Phrase("stage_not_allowed", stage=node.stage)
             hint = report.suggest(node.stage, catalog.names)
-            report.add("stage_not_allowed", graph.locate(node, "stage"), text, hint)
+            report.add(graph.locate(node, "stage"), text, hint)
     if policy.models is not None:
         for node in graph.of_type(StageNode):
             _check_model(graph, node, catalog, report)
@@ -37,29 +37,32 @@ def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
         if node.retry:
             _check_retry(graph, node, policy.limits, report)
     for sleep in graph.of_type(SleepNode):
-        if refusal := policy.limits.sleep_refusal(sleep.seconds() or 0):
-            report.add("sleep_exceeded", graph.locate(sleep, "for"), refusal)
+        if policy.limits.sleep_refusal(seconds := sleep.seconds() or 0):
+            text = Phrase("sleep_exceeded", seconds=seconds, limit=policy.limits.max_sleep_seconds)
+            report.add(graph.locate(sleep, "for"), text)
 
 
 def _check_model(graph: Graph, node: StageNode, catalog: Catalog, report: Report) -> None:
     if (choice := catalog[node.stage].model_choice) is None:
         return
     name = node.bindings()[0].get(choice.argument)
-    if isinstance(name, str) and (refusal := catalog.policy.model_refusal(name)):
+    if isinstance(name, str) and catalog.policy.model_refusal(name):
         place = graph.locate(node, "arguments", "const", choice.argument)
         hint = report.suggest(name, sorted(catalog.policy.models or ()))
-        report.add("model_not_allowed", place, refusal, hint)
+        report.add(place, Phrase("model_not_allowed", model=name), hint)
 
 
 def _check_retry(graph: Graph, node: Node, limits: Limits, report: Report) -> None:
     retriers, asked = live_retriers(node), most_attempts(node)
     if limits.max_retries is not None and asked > max(limits.max_retries, 1):
         path = ("retry", 0, "max_attempts") if len(retriers) == 1 else ("retry",)
-        text = f"retry asks for {asked} attempts, and the policy allows {limits.max_retries}"
-        report.add("retry_attempts_exceeded", graph.locate(node, *path), text)
+        text = Phrase("retry_attempts_exceeded", attempts=asked, limit=limits.max_retries)
+        report.add(graph.locate(node, *path), text)
     pauses = [r.pause(r.max_attempts - 1) if r.max_attempts > 1 else 0 for r in retriers]
     longest, allowed = max(pauses), limits.max_delay_seconds
     if allowed is not None and longest > allowed:
-        waits = "without bound" if longest == inf else f"{longest:.12g}s"
-        text = f"retry waits {waits} between attempts, and the policy allows {allowed:.12g}s"
-        report.add("retry_delay_exceeded", graph.locate(node, "retry", pauses.index(longest)), text)
+        if longest == inf:
+            text = Phrase("retry_delay_exceeded.unbounded", limit=allowed)
+        else:
+            text = Phrase("retry_delay_exceeded", seconds=longest, limit=allowed)
+        report.add(graph.locate(node, "retry", pauses.index(longest)), text)

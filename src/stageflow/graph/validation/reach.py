@@ -7,9 +7,10 @@ from stageflow.exceptions import NestingError
 from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
-from stageflow.graph.cost.span import FREE, Span, Total
+from stageflow.graph.cost.span import FREE, Span
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
+from stageflow.phrases import Phrase
 from stageflow.policy import Limits
 
 BLOCKS: Final = (MapNode, ParallelNode, SubpipelineNode, TryNode)
@@ -48,23 +49,19 @@ def check_reach(root: Graph, limits: Limits, report: Report) -> None:
     try:
         run = Roads(root, _FewestSteps()).finished_run()
     except TooDeep as deep:
-        report.add("too_deep", deep.graph.locate(deep.node), TOO_DEEP)
+        report.add(deep.graph.locate(deep.node), TOO_DEEP)
     except (TooTangled, NestingError):
         pass  # a miss is safe: the run enforces both
     else:
         if run is not None and allowed is not None and run.least > allowed:
-            shortest = f"the shortest way through this graph is {_count(run.least, 'node')}"
-            text = f"{shortest}, and the policy allows {_count(allowed, 'step')}"
-            report.add("steps_exceeded", root.place.at("nodes"), text)
+            report.add(
+                root.place.at("nodes"), Phrase("steps_exceeded", steps=run.least, limit=allowed)
+            )
 
 
 def _check_depth(calls: Calls, limits: Limits, report: Report) -> None:
     allowed = limits.gauges.get("depth")
     if allowed is not None and len(chain := calls.deepest()) > allowed:
         graph, call = chain[0]
-        text = f"subpipelines nest {len(chain)} deep, and the policy allows {allowed}"
-        report.add("depth_exceeded", graph.locate(call, "subpipeline_id"), text, label="")
-
-
-def _count(number: Total, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+        text = Phrase("depth_exceeded", depth=len(chain), limit=allowed)
+        report.add(graph.locate(call, "subpipeline_id"), text, label="")

@@ -6,7 +6,7 @@ from stageflow.graph.cost.known import Known
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.work import Work, following
-from stageflow.wording import clip
+from stageflow.phrases import Phrase
 
 
 def check_reservations(
@@ -25,16 +25,18 @@ def check_reservations(
                     in_doubt.add(meter)
                     if amount > limits[meter]:
                         reported.add(meter)
-                        text = f"reserves {amount} {meter}, and the policy allows {limits[meter]}"
-                        report.warn("reservation_exceeded", graph.locate(node), text)
+                        limit = limits[meter]
+                        text = Phrase(
+                            "reservation_exceeded", amount=amount, meter=meter, limit=limit
+                        )
+                        report.warn(graph.locate(node), text)
     if not together or in_doubt <= reported:
         return
     work.spend(2 * len(in_doubt) * sum(map(following, root.family())))
     for meter, bounds in estimate(root, known, in_doubt - reported).meters.items():
-        if bounds.at_least > limits[meter]:
-            needs = f"even the cheapest road needs {bounds.at_least} {clip(meter)}"
-            hint = "shorten the list that a map is given"
-            if meter not in ("steps", "iterations"):
-                hint = "the run stops part of the way, unless stages charge less than they reserve"
-            text = f"{needs}, and the policy allows {limits[meter]}"
-            report.warn("reservation_exceeded", root.place.at("nodes"), text, hint)
+        least, limit = bounds.at_least, limits[meter]
+        if least > limit:
+            text = Phrase("reservation_exceeded.road", amount=least, meter=meter, limit=limit)
+            is_of_maps = meter in ("steps", "iterations")
+            hint = Phrase("hint.shorten") if is_of_maps else Phrase("hint.stops")
+            report.warn(root.place.at("nodes"), text, hint)

@@ -7,7 +7,9 @@ from stageflow.document import EntryNode, MapNode, ParallelNode, SubpipelineNode
 from stageflow.exceptions import NestingError
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
-from stageflow.wording import clip, dotted, printable, quote
+from stageflow.graph.regions import TANGLED
+from stageflow.phrases import Phrase
+from stageflow.wording import clip, dotted, printable
 
 
 def check_structure(graph: Graph, report: Report) -> None:
@@ -26,9 +28,8 @@ def check_cycles(graph: Graph, report: Report) -> None:
     for cycle in graph.walk.cycles:
         last = graph.nodes[cycle.last]
         path = next(path for path, target in last.links() if target == cycle.head[0])
-        text = f"cycle in the graph: {cycle.spell(map(clip, cycle.head))}"
-        hint = "a road may come back on itself only if the policy has allow_cycles"
-        report.add("cycle_not_allowed", graph.locate(last, *path), text, hint, label="")
+        text = Phrase("cycle_not_allowed", cycle=cycle.spell(map(clip, cycle.head)))
+        report.add(graph.locate(last, *path), text, Phrase("hint.cycle"), label="")
 
 
 def _check_ids(graph: Graph, report: Report) -> None:
@@ -39,27 +40,23 @@ def _check_ids(graph: Graph, report: Report) -> None:
     for node in listed:
         seen[node.id] += 1
         if seen[node.id] == 2:
-            text = f"Duplicate node id: {quote(node.id)}"
-            report.add("duplicate_id", graph.locate(node, "id"), text, label="")
+            report.add(graph.locate(node, "id"), Phrase("duplicate_id", id=node.id), label="")
         if not node.id.isprintable():
-            report.add("invalid_id", graph.locate(node, "id"), "an id must be printable text")
+            report.add(graph.locate(node, "id"), Phrase("invalid_id"))
 
 
 def _check_start(graph: Graph, report: Report) -> None:
     entries, start = graph.of_type(EntryNode), graph.start
     if not start:
-        hint: str | None = "add a node of type 'entry', or name the first node in 'entry'"
-        report.add("no_entry", graph.place.at("entry"), "The pipeline has no entry", hint)
+        report.add(graph.place.at("entry"), Phrase("no_entry"), Phrase("hint.entry"))
     elif start not in graph.nodes:
-        text = f"entry {quote(start)} not found in the graph"
+        text = Phrase("unknown_node", field="entry", target=start)
         hint = report.suggest(start, graph.nodes)
-        report.add("unknown_node", graph.place.at("entry"), text, hint)
+        report.add(graph.place.at("entry"), text, hint)
     elif entries and not isinstance(graph.nodes[start], EntryNode):
-        text = f"an entry node must be the start, but the pipeline starts at {quote(start)}"
-        report.add("entry_not_start", graph.locate(entries[0]), text)
+        report.add(graph.locate(entries[0]), Phrase("entry_not_start", start=start))
     for extra in entries[1:]:
-        text = f"a pipeline has at most one entry node, and {quote(entries[0].id)} is one"
-        report.add("several_entries", graph.locate(extra), text)
+        report.add(graph.locate(extra), Phrase("several_entries", first=entries[0].id))
 
 
 def _check_links(graph: Graph, report: Report) -> None:
@@ -70,24 +67,21 @@ def _check_links(graph: Graph, report: Report) -> None:
         for path, target in node.links():
             if target not in wrong or report.full:
                 continue
-            place, link = graph.locate(node, *path), f"{dotted(path)} {quote(target)}"
+            place, field = graph.locate(node, *path), dotted(path)
             if target in graph.nodes:
-                text = f"{link} is the entry node, and nothing may lead to it"
-                report.add("link_to_entry", place, text)
+                report.add(place, Phrase("link_to_entry", field=field, target=target))
             else:
                 hint = report.suggest(target, graph.nodes)
-                report.add("unknown_node", place, f"{link} not found in the graph", hint)
+                report.add(place, Phrase("unknown_node", field=field, target=target), hint)
 
 
 def _check_branches(graph: Graph, fan: ParallelNode, report: Report) -> None:
     seen = set()
     for index, (name, _) in enumerate(fan.roads()):
         if name in seen:
-            text = f"duplicate branch id {quote(name)}"
-            report.add("duplicate_branch", graph.locate(fan, "branches", index), text)
+            report.add(graph.locate(fan, "branches", index), Phrase("duplicate_branch", id=name))
         elif not name.isprintable():
-            text = "a branch's id must be printable text"
-            report.add("invalid_id", graph.locate(fan, "branches", index), text)
+            report.add(graph.locate(fan, "branches", index), Phrase("invalid_id.branch"))
         seen.add(name)
 
 
@@ -96,7 +90,7 @@ def _check_call(graph: Graph, call: SubpipelineNode, report: Report) -> None:
     if graph.find_subpipeline(name) is None and not report.full:
         hint = report.suggest(name, list(chain.from_iterable(graph.scopes)))
         place = graph.locate(call, "subpipeline_id")
-        report.add("unknown_subpipeline", place, f"subpipeline {quote(name)} not found", hint)
+        report.add(place, Phrase("unknown_subpipeline", name=name), hint)
 
 
 def _check_bodies(graph: Graph, report: Report) -> None:
@@ -106,8 +100,8 @@ def _check_bodies(graph: Graph, report: Report) -> None:
             _check_map(graph, block, report)
         for block in graph.of_type(TryNode):
             _check_try(graph, block, report)
-    except NestingError as error:
-        report.add("too_deep", graph.locate(block), str(error))
+    except NestingError:
+        report.add(graph.locate(block), TANGLED)
 
 
 def _check_map(graph: Graph, each: MapNode, report: Report) -> None:
@@ -115,16 +109,14 @@ def _check_map(graph: Graph, each: MapNode, report: Report) -> None:
         return
     body = graph.region(each.id, each.body)
     if not body:
-        text = f"body {quote(each.body)} is outside the map: the road from the map leads there too"
-        report.add("leaves_body", graph.locate(each, "body"), text)
+        report.add(graph.locate(each, "body"), Phrase("leaves_body.start", body=each.body))
     leaks = (source for source in body if not body.issuperset(graph.successors[source]))
     for source in sorted(leaks):
         for path, target in graph.nodes[source].links():
             if target in graph.nodes and target not in body:
-                text = f"the road from {quote(source)} to {quote(target)} leaves the body"
-                hint = "a pass ends at a node with no next; the map then goes on by itself"
+                text = Phrase("leaves_body", source=source, target=target)
                 place = graph.locate(graph.nodes[source], *path)
-                report.add("leaves_body", place, text, hint, label=printable(each.id))
+                report.add(place, text, Phrase("hint.pass"), label=printable(each.id))
 
 
 def _check_try(graph: Graph, guard: TryNode, report: Report) -> None:
@@ -132,5 +124,4 @@ def _check_try(graph: Graph, guard: TryNode, report: Report) -> None:
     for index, handler in enumerate(guard.except_):
         if handler.next in body:
             place = graph.locate(guard, "except", index, "next")
-            text = f"the handler {quote(handler.next)} starts inside the body"
-            report.add("handler_in_body", place, text)
+            report.add(place, Phrase("handler_in_body", handler=handler.next))

@@ -13,7 +13,8 @@ from stageflow.graph.validation.fields import check_fields
 from stageflow.graph.validation.placeholders import check_placeholders
 from stageflow.graph.validation.reservations import check_reservations
 from stageflow.graph.validation.work import Work
-from stageflow.wording import clip, dotted, quote
+from stageflow.phrases import Phrase
+from stageflow.wording import dotted
 
 
 def add_warnings(flows: list[Dataflow], failures: Failures, work: Work) -> None:
@@ -24,7 +25,7 @@ def add_warnings(flows: list[Dataflow], failures: Failures, work: Work) -> None:
     for flow in flows:
         graph = flow.graph
         if graph.name is not None and graph not in inputs:
-            report.warn("unused_subpipeline", graph.place, "no node calls this subpipeline")
+            report.warn(graph.place, Phrase("unused_subpipeline"))
         _unreachable(graph, report)
         _unwritten(flow, inputs.get(graph, set()), report)
         _doubtful_expressions(flow, failures)
@@ -50,7 +51,7 @@ def _inputs(graphs: list[Graph]) -> dict[Graph, set[str]]:
 def _unreachable(graph: Graph, report: Report) -> None:
     for node in graph.document.nodes if graph.reachable else ():
         if node.id not in graph.reachable and not report.full:
-            report.warn("unreachable_node", graph.locate(node), "no road leads to this node")
+            report.warn(graph.locate(node), Phrase("unreachable_node"))
 
 
 def _unwritten(flow: Dataflow, inputs: set[str], report: Report) -> None:
@@ -63,12 +64,12 @@ def _unwritten(flow: Dataflow, inputs: set[str], report: Report) -> None:
     # Declaring a variable of the main graph says that the host supplies it.
     given = inputs if graph.name else graph.variable_types.keys()
     written = {*flow.written, *given}
-    advice = None if graph.name else "if the host supplies it, declare it under 'variables'"
+    advice = None if graph.name else Phrase("hint.declare")
     for name, (node, path) in read.items():
         if name not in written and not report.full:
-            text = f"nothing writes the variable {quote(name)}"
+            text = Phrase("unwritten_variable", variable=name)
             hint = report.suggest(name, written) or advice
-            report.warn("unwritten_variable", graph.locate(node, *path), text, hint)
+            report.warn(graph.locate(node, *path), text, hint)
 
 
 def _doubtful_expressions(flow: Dataflow, failures: Failures) -> None:
@@ -77,16 +78,16 @@ def _doubtful_expressions(flow: Dataflow, failures: Failures) -> None:
         node, path, program, *_ = expression
         # No error, since `1 / 0` is how an expression fails on purpose.
         if (why := failures.known.errors.get(program.source)) and not failures.explains(expression):
-            text = f"{dotted(path)} always fails: {clip(why, 300)}"
-            failures.report.warn("failing_expression", flow.graph.locate(node, *path), text)
+            text = Phrase("failing_expression", field=dotted(path), error=why)
+            failures.report.warn(flow.graph.locate(node, *path), text)
 
 
 def _unknown_meters(flow: Dataflow, catalog: Catalog, report: Report) -> None:
     """A stage may charge a meter that nothing declares, so only a likely typo is pointed out."""
     for node, path, meter in flow.bounded:
         if meter not in catalog.meters and (hint := report.suggest(meter, catalog.meters)):
-            text = f"no stage reserves {quote(meter)}"
-            report.warn("unknown_meter", flow.graph.locate(node, *path), text, hint)
+            text = Phrase("unknown_meter", meter=meter)
+            report.warn(flow.graph.locate(node, *path), text, hint)
 
 
 def _untyped_answers(flow: Dataflow, report: Report) -> None:
@@ -100,6 +101,5 @@ def _untyped_answers(flow: Dataflow, report: Report) -> None:
     for node in graph.of_type(WaitNode):
         for field, name in node.outputs.items():
             if f"vars.{name}" in tests and name not in graph.document.variables:
-                text = f"{quote(name)} is used as a condition, and an answer may give it any value"
-                hint = "declare it as 'bool' under 'variables'"
-                report.warn("untyped_answer", graph.locate(node, "outputs", field), text, hint)
+                text, hint = Phrase("untyped_answer", variable=name), Phrase("hint.declare_bool")
+                report.warn(graph.locate(node, "outputs", field), text, hint)

@@ -5,7 +5,7 @@ from typing import Any, Final
 from stageflow.cel import Program
 from stageflow.graph.graph import Graph
 from stageflow.graph.validation.reach import BLOCKS
-from stageflow.typesystem import Type
+from stageflow.typesystem import Misfit, Type, find_misfit
 from stageflow.values import footprint, thaw
 
 MAX_WORK: Final = 1_000_000
@@ -67,14 +67,14 @@ class Literals:
     def __init__(self) -> None:
         self._left = _LITERALS_WORK
 
-    def mismatch(self, expected: Type, value: Any) -> str | None:
+    def misfit(self, expected: Type, value: Any) -> Misfit | None:
         if expected.plainly_fits(value) or self._left <= 0:
             return None
         self._left -= 5 + footprint(value) // _BYTES_PER_UNIT
         if self._left < 0:
             return None
         # A copy, since a frozen value remembers its checks, and a second trial would get further.
-        steps = expected.examine(thaw(value))
+        steps = find_misfit(expected, thaw(value))
         try:
             while self._left > 0:
                 next(steps)

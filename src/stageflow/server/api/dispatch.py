@@ -69,7 +69,7 @@ class Dispatcher:
             tenant = await sign_in.tenant(caller, is_operator)
         account = host.accounts.of(tenant.id if tenant else OPERATORS)
         with Request(account, route) as request:
-            call = Call(host, caller, request, tenant, is_operator)
+            call = Call(host, caller, request, tenant, is_operator, exchange.locale)
             await account.metered(self._serve(call, exchange, route, rule, in_path), route)
 
     async def _serve(
@@ -78,7 +78,7 @@ class Dispatcher:
         try:
             response = await self._call(call, exchange, route, rule, in_path)
         except _EXPECTED as error:
-            response = self._refusal(error)
+            response = self._refusal(error, call.locale)
         unread = min(exchange.declared_size, 2 * bodies.MAX_BODY_BYTES) - call.body_size
         is_costly = unread > bodies.PIECE_BYTES or response.status_code == 429
         if is_costly and not await call.request.wait_to_drop(unread):
@@ -125,10 +125,10 @@ class Dispatcher:
             raise call.account.out_of_memory()
         return response
 
-    def _refusal(self, error: Exception) -> Response:
+    def _refusal(self, error: Exception, locale: str = "en") -> Response:
         refusal = _as_refusal(error)
         self._host.refusals[refusal.status] += 1
-        body = {"error": str(refusal), "problems": [p.to_dict() for p in refusal.problems]}
+        body = {"error": str(refusal), "problems": [p.to_dict(locale) for p in refusal.problems]}
         return answer({**body, **refusal.more}, refusal.status, refusal.headers)
 
 

@@ -9,6 +9,7 @@ from msgspec import Meta
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from stageflow.phrases import choose_locale
 from stageflow.server.api.routing import Route
 from stageflow.server.callers import Caller
 from stageflow.server.errors import Refusal
@@ -38,6 +39,11 @@ class Exchange:
             return (value or b"").decode("latin-1")
 
     @property
+    def locale(self) -> str:
+        """The language that problems are worded in."""
+        return choose_locale(self.header("accept-language"))
+
+    @property
     def declared_size(self) -> int:
         declared = self._headers.get(b"content-length", b"")
         return int(declared[:20]) if declared.isdigit() else 0
@@ -62,6 +68,7 @@ class Call:
     request: Request
     record: TenantRecord | None
     is_operator: bool
+    locale: str = "en"
     body_size: int = 0
 
     @property

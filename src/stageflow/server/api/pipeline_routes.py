@@ -65,7 +65,7 @@ async def save_pipeline(
     saved, is_new = await call.write(
         lambda connection: pipelines.save(connection, tenant.id, name, document, expected)
     )
-    shown = {**saved, "warnings": [warning.to_dict() for warning in warnings]}
+    shown = {**saved, "warnings": [warning.to_dict(call.locale) for warning in warnings]}
     return answer(shown, 201 if is_new else 200, _tag(saved["version"]))
 
 

@@ -93,21 +93,23 @@ async def validate_pipeline(
     call: Call, body: shapes.PipelineBody, plan: Preview = None
 ) -> Response:
     shown, unset = call.plan(plan), call.host.tenant_secrets.names_unset_by(call.tenant)
-    return answer(await call.compute(lambda: dump(_validation(body.pipeline, shown, unset))))
+    return answer(
+        await call.compute(lambda: dump(_validation(body.pipeline, shown, unset, call.locale)))
+    )
 
 
-def _validation(document: Any, plan: ServedPlan, unset: list[str]) -> dict[str, Any]:
+def _validation(document: Any, plan: ServedPlan, unset: list[str], locale: str) -> dict[str, Any]:
     estimate = None
     with suppress(StageFlowError):
         document = Pipeline.from_dict(document)  # once, so that no expression is compiled twice
         estimate = document.estimate(plan.policy).to_dict()
     found = graphs.problems(document, plan, unset)
-    errors = [problem.to_dict() for problem in found if problem.severity == "error"]
+    errors = [problem.to_dict(locale) for problem in found if problem.severity == "error"]
     return {
         "valid": not errors,
         "plan": plan.name,
         "problems": errors,
-        "warnings": [problem.to_dict() for problem in found if problem.severity == "warning"],
+        "warnings": [problem.to_dict(locale) for problem in found if problem.severity == "warning"],
         "estimate": estimate,
         "limits": plan.flat_limits,
     }

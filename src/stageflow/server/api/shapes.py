@@ -40,7 +40,9 @@ class Problem(TypedDict):
     node: str | None
     pointer: str
     message: str
+    text: str
     hint: str | None
+    params: dict[str, Any]
     position: tuple[int, int] | None
 
 
