@@ -9,6 +9,11 @@ def test_a_plan_refuses_a_node_type(bot):
     assert "per_ticket: node type 'map' is not allowed by the policy" in shown
 
 
+def test_problems_in_russian(bot):
+    words = ("check", "pipelines/batch-triage.json", "--plan", "basic", "--locale", "ru")
+    assert "per_ticket: тариф не разрешает узлы типа «map»" in bot.run(*words, exits=2).stdout
+
+
 def test_the_example_has_no_problems_under_its_default_plan(bot):
     verdicts = bot.json("check", *sorted(bot.folder.glob("pipelines/*.json")))
     assert [(verdict["valid"], verdict["problems"]) for verdict in verdicts] == [(True, [])] * 4

@@ -33,6 +33,15 @@ def test_a_plan_shows_only_what_it_allows_and_another_can_be_previewed(one_proce
     assert private["error"].endswith("the plans are pro, basic")
 
 
+def test_problems_follow_the_language(one_process):
+    client, russian = one_process.client("basic"), {"Accept-Language": "de, ru;q=0.9, en;q=0.8"}
+    refused = {"json": {"pipeline": chain({"type": "sleep", "for": 1})}, "headers": russian}
+    for method, path, status in (("POST", "/api/validate", 200), ("PUT", "/api/pipelines/a", 400)):
+        (problem,) = client.ok(method, path, status, **refused)["problems"]
+        assert problem["text"] == "тариф не разрешает узлы типа «sleep»"
+        assert problem["params"] == {"type": "sleep"}
+
+
 def test_stage_prose_follows_the_language(one_process):
     client, russian = one_process.client(), {"Accept-Language": "ru-RU, en;q=0.8"}
 
