@@ -71,6 +71,7 @@ test("every node type is added, and has a form", async ({ editor }) => {
     Try: "Handlers",
     Subpipeline: "Inputs",
     Wait: "Question",
+    Sleep: "Pause",
     Terminal: "Artifacts",
   };
   for (const [type, section] of Object.entries(forms)) {

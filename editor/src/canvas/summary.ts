@@ -1,7 +1,8 @@
 import { isNodeType, type GraphNode } from "../document/graph";
 import type { Port } from "../document/ports";
+import { splitDuration } from "../fields/duration";
 import type { Words } from "../i18n/en";
-import { asList, asObject, asText, keys, printJson } from "../json/json";
+import { asList, asObject, asText, keys, printJson, type Json } from "../json/json";
 import { plainName } from "../document/variables";
 import type { Cost } from "../run/trace";
 import { clip } from "../ui/preview";
@@ -18,6 +19,7 @@ export function subtitleOf({ type, json }: GraphNode, t: Words): string {
     map: () => asText(json.items),
     subpipeline: () => asText(json.subpipeline_id),
     wait: () => asText(json.input),
+    sleep: () => asText(json["until.$"] ?? json["for.$"]) || inWords(json.for, t),
     terminal: () =>
       asText(asObject(json.result).status) ||
       (keys(json.result).length ? printJson(json.result) : ""),
@@ -25,6 +27,11 @@ export function subtitleOf({ type, json }: GraphNode, t: Words): string {
   if (type === "stage") return asText(json.stage) || typeName(type, t);
   const detail = isNodeType(type) ? details[type]?.() : "";
   return [typeName(type, t), clip(detail ?? "", 200)].filter(Boolean).join(" · ");
+}
+
+function inWords(duration: Json | undefined, t: Words) {
+  const { amount, unit } = splitDuration(duration);
+  return unit && Number(amount) ? t.time.lasts[unit](Number(amount)) : amount;
 }
 
 export function portName({ kind, caption }: Port, t: Words): string {

@@ -12,6 +12,7 @@ export const NODE_TYPES = [
   "try",
   "subpipeline",
   "wait",
+  "sleep",
   "terminal",
 ] as const;
 export type NodeType = (typeof NODE_TYPES)[number];

@@ -13,6 +13,7 @@ const TEMPLATES: Record<NodeType, JsonObject> = {
   try: { id: "guard", body: null, except: [newHandler(null)] },
   subpipeline: { id: "call", subpipeline_id: "" },
   wait: { id: "ask", input: "answer" },
+  sleep: { id: "later", for: "1h" },
   terminal: { id: "done", result: { status: "ok" } },
 };
 

@@ -19,6 +19,7 @@ import { IconButton } from "../ui/Button";
 import { NodeIcon } from "../ui/NodeIcon";
 import { Fold, Hint, Section } from "../ui/Section";
 import * as flow from "./flowForms";
+import { SleepForm } from "./SleepForm";
 import * as step from "./stepForms";
 
 type Form = ComponentType<step.FormProps>;
@@ -33,6 +34,7 @@ const FORMS: Record<NodeType, Form[]> = {
   try: [flow.TryForm, Links, flow.Retry],
   subpipeline: [step.SubpipelineForm, Links, flow.Retry],
   wait: [step.WaitForm, Links],
+  sleep: [SleepForm, Links],
   terminal: [step.TerminalForm],
 };
 

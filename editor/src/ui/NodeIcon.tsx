@@ -12,6 +12,7 @@ const ICONS: Record<NodeType, icons.LucideIcon> = {
   try: icons.Shield,
   subpipeline: icons.Layers,
   wait: icons.Hourglass,
+  sleep: icons.AlarmClock,
   terminal: icons.Flag,
 };
 

@@ -19,6 +19,7 @@ export const document = {
     try: { name: "Try", about: "Sends an error in its body to a handler." },
     subpipeline: { name: "Subpipeline", about: "Runs another graph on the inputs it is given." },
     wait: { name: "Wait", about: "Waits for an answer from a person or a system." },
+    sleep: { name: "Sleep", about: "Pauses for a time, or until a date." },
     terminal: { name: "Terminal", about: "Ends the run with a result." },
   },
   ports: {
@@ -147,6 +148,26 @@ export const document = {
     interval_seconds: "First pause, s",
     backoff_rate: "Backoff rate",
     max_delay_seconds: "Longest pause, s",
+  },
+  time: {
+    sleep: "Pause",
+    ways: { for: "For a time", "until.$": "Until", "for.$": "Computed" },
+    hints: {
+      for: "The pause does not count towards the run's time.",
+      "until.$": "Pick a date, or compute one: timestamp(vars.due). A past date does not pause.",
+      "for.$": "An expression that gives seconds, such as vars.days * 86400.",
+    },
+    length: "Length of the pause",
+    moment: "Date and time",
+    expression: "Expression for the pause",
+    unitOf: (field: string) => `${field}: unit`,
+    units: { s: "seconds", m: "minutes", h: "hours", d: "days" },
+    lasts: {
+      s: (n: number) => count(n, { one: "second", other: "seconds" }),
+      m: (n: number) => count(n, { one: "minute", other: "minutes" }),
+      h: (n: number) => count(n, { one: "hour", other: "hours" }),
+      d: (n: number) => count(n, { one: "day", other: "days" }),
+    },
   },
   json: {
     label: "Pipeline JSON",
