@@ -230,3 +230,56 @@ AUTH = '[auth]\nissuer = "a"\naudience = "b"\n'
 def test_a_mistake_about_tenants_is_named(read, text, cause):
     with pytest.raises(ConfigError, match=re.escape(cause)):
         read(text)
+
+
+def test_prices_go_from_the_list_to_a_plan_to_a_tenant(read):
+    config = read(
+        """
+        currency = "EUR"
+        prices = { pages = "0.015", tokens = "0.000002" }
+        plans.basic.monthly.cost = "200.50"
+        plans.pro = { extends = "basic", prices.pages = "0.01", prepaid = true }
+        plans.team.extends = "pro"
+        """
+    )
+    team = config.plan("team")
+    assert (config.currency, team.prepaid, team.monthly) == ("EUR", True, {"cost": 200.5})
+    assert config.plan("basic").policy.limits.prices["pages"] == Decimal("0.015")
+    tenant = team.overridden({"prices": {"tokens": "0"}, "limits": {"counters": {"cost": "2"}}})
+    assert tenant.policy.limits.prices == {"pages": Decimal("0.01"), "tokens": 0}
+    assert tenant.policy.limits.counters == {"cost": 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('prices.pages = "-1"', "prices.pages: must not be negative"),
+        ('prices.cost = "1"', "prices.cost: this meter is money already"),
+        ("plans.a.prices.pages = nan", "plans.a.prices.pages: expected a decimal in quotes"),
+        ('plans.a.limits.prices.pages = "1"', "plans.a.limits.prices: this table belongs beside"),
+        ('plans.a.monthly.cost = "$5"', "plans.a.monthly.cost: expected a decimal"),
+        ('plans.a.prepaid = "yes"', "plans.a.prepaid: expected true or false"),
+        ('currency = "=1+1"', "currency: expected a code"),
+    ],
+)
+def test_bad_money_names_its_key(read, text, cause):
+    with pytest.raises(ConfigError, match=re.escape(cause)):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "limit", ['limits.counters.cost = "1"', "monthly.cost = 9", "prepaid = true"]
+)
+def test_a_plan_that_limits_cost_needs_a_price_for_each_model(read, limit):
+    text = f"""
+        models.fast = {{ base_url = "http://localhost/v1", name = "small" }}
+        prices.fast_input_tokens = "0.1"
+        plans.a.{limit}
+    """
+    with pytest.raises(ConfigError, match=r"plans\.a: .* 'fast'.* give fast_output_tokens one"):
+        read(text).load_stages()
+    read(text + 'plans.a.prices.fast_output_tokens = "0"').load_stages()
+    read(text + "plans.a.models = []").load_stages()
+    with pytest.raises(ConfigError, match=r"allows \[model\], which has no price"):
+        default = 'model = { base_url = "http://localhost/v1", name = "any" }'
+        read(f"{text}plans.a.models = []\n{default}").load_stages()

@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
+from decimal import Decimal
+from functools import cached_property
 from math import inf
 from typing import Any, Self
 
 from stageflow.metering.meters import (
     BUILTIN_COUNTERS,
+    COST,
     ENGINE_NAMES,
     GAUGES,
     Amount,
     is_number,
     plain_number,
 )
+from stageflow.metering.prices import NO_PRICES, PriceList, money_text, read_ceiling, read_money
 from stageflow.phrases import Phrase
 from stageflow.values import ReadOnlyDict, type_name
 
@@ -22,7 +26,7 @@ class Limits:
     """How much one run may use. What is absent, or infinite, is not limited."""
 
     counters: Mapping[str, Amount]
-    """Ceilings on totals: `steps`, `iterations`, `seconds` and the host's own units."""
+    """Ceilings on totals: `steps`, `iterations`, `seconds`, `cost` and the host's own units."""
     gauges: Mapping[str, Amount]
     """Ceilings on `concurrency`, `depth`, `frame_bytes` and `expression_cost`."""
     max_retries: int | None
@@ -31,14 +35,17 @@ class Limits:
     """The longest pause between two attempts."""
     max_sleep_seconds: Amount | None
     """The longest pause of a `sleep` node."""
+    prices: Mapping[str, Decimal]
+    """What one unit of each counter adds to `cost`."""
 
     def __init__(
         self,
-        counters: Mapping[str, float] | None = None,
+        counters: Mapping[str, float | str | Decimal] | None = None,
         gauges: Mapping[str, float] | None = None,
         max_retries: int | None = None,
         max_delay_seconds: float | None = None,
         max_sleep_seconds: float | None = None,
+        prices: Mapping[str, str | int | Decimal] | None = None,
     ) -> None:
         vars(self).update(
             counters=_ceilings("counters", counters),
@@ -46,7 +53,12 @@ class Limits:
             max_retries=_optional_ceiling("max_retries", max_retries),
             max_delay_seconds=_optional_ceiling("max_delay_seconds", max_delay_seconds),
             max_sleep_seconds=_optional_ceiling("max_sleep_seconds", max_sleep_seconds),
+            prices=read_prices(prices),
         )
+
+    @cached_property
+    def price_list(self) -> PriceList:
+        return PriceList(self.prices) if self.prices else NO_PRICES
 
     def __hash__(self) -> int:
         return hash((frozenset(self.counters.items()), frozenset(self.gauges.items())))
@@ -64,7 +76,10 @@ class Limits:
         return cls(**data)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "counters": dict(self.counters), "gauges": dict(self.gauges)}
+        data = {each.name: getattr(self, each.name) for each in fields(self)}
+        prices = {meter: money_text(price) for meter, price in data.pop("prices").items()}
+        data |= {"counters": dict(self.counters), "gauges": dict(self.gauges)}
+        return data | {"prices": prices} if prices else data
 
 
 @dataclass(frozen=True, init=False)
@@ -156,10 +171,24 @@ def _ceilings(kind: str, given: Any) -> Mapping[str, Amount]:
     ceilings = {}
     for meter, limit in _mapping(kind, {} if given is None else given).items():
         _require_kind(kind, meter)
-        ceiling = _ceiling(f"{kind}.{meter}", limit)
+        is_money = meter == COST and isinstance(limit, (str, Decimal))
+        ceiling = (read_ceiling if is_money else _ceiling)(f"{kind}.{meter}", limit)
         if ceiling is not None:
             ceilings[meter] = ceiling
     return ReadOnlyDict(ceilings)
+
+
+def read_prices(given: Any) -> Mapping[str, Decimal]:
+    prices = {}
+    for meter, price in _mapping("prices", {} if given is None else given).items():
+        if not isinstance(meter, str):
+            raise TypeError(f"prices: a meter's name must be a string, not {meter!r}")
+        if meter == COST:
+            raise ValueError("prices.cost: this meter is money already, and can have no price")
+        if meter in ENGINE_NAMES - BUILTIN_COUNTERS:
+            raise ValueError(f"prices.{meter}: only a counter can have a price")
+        prices[meter] = read_money(f"prices.{meter}", price)
+    return ReadOnlyDict(prices)
 
 
 def _require_kind(kind: str, meter: Any) -> None:

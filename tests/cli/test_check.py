@@ -71,3 +71,12 @@ def test_running_the_example_loads_no_optional_library(bot):
     loaded = set(re.findall(r"\| +(\w+)$", imports, re.MULTILINE))
     assert "typer" in loaded
     assert not loaded & {"openai", "sqlalchemy", "starlette", "dbos", "opentelemetry", "rich"}
+
+
+def test_the_estimate_and_the_bill_show_every_digit_of_the_cost(host):
+    config = 'stages = ["host_stages.py"]\nprices.tokens = "0.00000001"\n'
+    host.write("stageflow.toml", config + 'plans.small.limits.counters.cost = "0.5"')
+    graph = host.chain(stage("a", "Spend", tokens=30))
+    shown = host.run("check", graph, "--plan", "small").stdout
+    assert re.search(r"cost +0\.0000003 +0\.0000003 +0\.50", shown)
+    assert re.search(r"cost +0\.0000003 ", host.run("run", graph).stdout)

@@ -186,6 +186,7 @@ class Stretch:
             variables = self.session.context.vars
             trace.ending = Ending("failed", (type(error).__name__, str(error)), None, variables)
         witness.over, trace.meters = True, self.session.meters
+        trace.cost = self.session.cost
         trace.ticks += 0.02 * len(trace.writes) + 60 * self.setting.tick * len(trace.events)
         self.check_return(began)
 

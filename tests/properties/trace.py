@@ -98,6 +98,7 @@ class Trace:
         """The real JSON length of each frame that the debugger showed."""
         self.ending = None
         self.meters = {}
+        self.cost = 0
         self.stretches = 0
         self.entered = 0
         self.busy = 0

@@ -20,10 +20,10 @@ from stageflow.cli.options import (
     load_host,
 )
 from stageflow.cli.terminal import (
-    amount,
     count,
     err,
     lines_of,
+    meter_amount,
     out,
     plain,
     print_json,
@@ -148,9 +148,9 @@ def _print_estimate(estimate: Mapping[str, Any], host: Host) -> None:
         why = ": ".join(filter(None, [bounds["node"], bounds["reason"]]))
         grid.add_row(
             plain(meter),
-            plain(amount(bounds["at_least"])),
-            plain("?" if most is None else amount(most), "yellow" if may_stop else ""),
-            plain("–" if limit is None else amount(limit), "dim"),
+            plain(meter_amount(meter, bounds["at_least"])),
+            plain("?" if most is None else meter_amount(meter, most), "yellow" if may_stop else ""),
+            plain("–" if limit is None else meter_amount(meter, limit), "dim"),
             plain(why, "dim"),
         )
     say()

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from stageflow import Session, StageFlowError
 from stageflow.cli.progress import Progress
 from stageflow.cli.questions import TICK, Asker, Request
+from stageflow.metering.prices import money_text
 from stageflow.values import to_json
 
 Ending: TypeAlias = dict[str, Any]
@@ -79,6 +80,7 @@ class Driver:
         return [r for r in pending if (r["node"], r["input"]) not in self._stored_waits]
 
     def _ending(self, status: str, **details: Any) -> Ending:
+        cost = self._session.cost
         return {
             "status": status,
             "result": None,
@@ -86,6 +88,7 @@ class Driver:
             "meters": self._session.meters,
             "context": to_json(self._session.context.to_dict()),
             "waiting": None,
+            **({"cost": money_text(cost)} if cost else {}),
             **details,
         }
 

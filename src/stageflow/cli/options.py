@@ -10,7 +10,7 @@ import typer
 from stageflow.cli.terminal import err, say
 from stageflow.config import Config, load_config
 from stageflow.config.errors import near_miss
-from stageflow.policy import Policy
+from stageflow.policy import Limits, Policy
 from stageflow.stages.registry import get_stages
 
 ConfigOption = Annotated[
@@ -54,7 +54,8 @@ def load_host(
     """With `default`, no `plan` means the configuration's default plan."""
     config = load_config(config_file)
     plan = config.default_plan if plan is None and default else plan
-    policy = Policy() if plan is None else config.plan(plan).policy
+    no_plan = Policy(limits=Limits(prices=config.prices))
+    policy = no_plan if plan is None else config.plan(plan).policy
     options = ["--config", str(config_file)] if config_file else []
     with redirect_stdout(sys.stderr):  # what a module prints is no part of a command's output
         config.load_stages(stages or ())

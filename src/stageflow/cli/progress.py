@@ -9,7 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from stageflow.cli.questions import moment
-from stageflow.cli.terminal import amount, as_json, count, cut, line, lines_of, out
+from stageflow.cli.terminal import as_json, count, cut, line, lines_of, meter_amount, out
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -172,7 +172,7 @@ def _note(started: Event, ended: Event, charged: Mapping[str, Any]) -> str:
 
 def _cost(charged: Mapping[str, Any]) -> str:
     meters = ((name, n) for name, n in charged.items() if not isinstance(n, str) and n)
-    return ", ".join(f"{amount(n)} {name}" for name, n in meters)
+    return ", ".join(f"{meter_amount(name, n)} {name}" for name, n in meters)
 
 
 def _logged(payload: Mapping[str, Any]) -> str:

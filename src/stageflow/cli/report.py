@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from stageflow.cli.driver import Ending
 from stageflow.cli.questions import Request, describe, details, moment
 from stageflow.cli.terminal import (
-    amount,
     as_json,
     count,
     cut,
     line,
     lines_of,
+    meter_amount,
     plain,
     printable,
     say,
@@ -51,8 +51,8 @@ def _print_verdict(ending: Ending) -> None:
                 say("  ", text)
         case "budget_exceeded":
             stop = ending["result"]
-            reached = f"{stop['meter']} would reach {amount(stop['spent'])}"
-            allowed = f"the plan allows {amount(stop['limit'])}"
+            reached = f"{stop['meter']} would reach {meter_amount(stop['meter'], stop['spent'])}"
+            allowed = f"the plan allows {meter_amount(stop['meter'], stop['limit'])}"
             say(("■ Budget exceeded", "bold yellow"), f": {reached}, and {allowed}")
         case "waiting":
             say(("◷ Waiting", "bold magenta"))
@@ -110,8 +110,8 @@ def _print_meters(meters: Mapping[str, float], limits: Limits, stopped_by: str |
         style = "bold yellow" if stopped else "" if used else "dim"
         grid.add_row(
             plain(name, style),
-            plain(f"{used:,.3f}" if name == "seconds" else amount(used), style),
-            plain("–" if limit is None else amount(limit), "dim"),
+            plain(f"{used:,.3f}" if name == "seconds" else meter_amount(name, used), style),
+            plain("–" if limit is None else meter_amount(name, limit), "dim"),
             line() if limit is None else _bar(used, limit, stopped),
         )
     show(grid)

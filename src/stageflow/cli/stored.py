@@ -23,7 +23,7 @@ from stageflow.cli.options import (
 )
 from stageflow.cli.questions import Asker, Request, answer, is_interactive, moment
 from stageflow.cli.stores import DEFAULT_STORE, open_store
-from stageflow.cli.terminal import amount, plain, print_json, say, show, table
+from stageflow.cli.terminal import meter_amount, plain, print_json, say, show, table
 from stageflow.config import Config, load_config
 from stageflow.runtime.replay.store import RunStatus, RunSummary
 
@@ -78,7 +78,7 @@ def _print_runs(found: list[RunSummary], limit: int) -> None:
 
 def _spent(meters: Mapping[str, float]) -> str:
     counters = (m for m in meters if meters[m] and m != "seconds" and not m.startswith("peak_"))
-    return ", ".join(f"{amount(meters[meter])} {meter}" for meter in sorted(counters))
+    return ", ".join(f"{meter_amount(meter, meters[meter])} {meter}" for meter in sorted(counters))
 
 
 def resume(

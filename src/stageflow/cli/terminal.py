@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import re
 import sys
+from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +91,14 @@ def show(grid: Table, widest: int = _PIPE_WIDTH) -> None:
 
 def amount(number: float) -> str:
     return f"{number:,}" if isinstance(number, int) else f"{number:,.6f}".rstrip("0").rstrip(".")
+
+
+def meter_amount(meter: str, number: float) -> str:
+    """Money keeps all of its digits, and has two decimals at least."""
+    if meter != "cost":
+        return amount(number)
+    whole, _, decimals = f"{Decimal(str(number)):,f}".partition(".")
+    return f"{whole}.{decimals:0<2}"
 
 
 def count(number: int, noun: str) -> str:

@@ -4,21 +4,21 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
-from decimal import Decimal
 from pathlib import Path
 
 from stageflow.config.auth import read_auth
 from stageflow.config.editor import read_editor
 from stageflow.config.errors import ConfigError, no_such_plan
 from stageflow.config.models import MODEL_KEYS, Models
-from stageflow.config.plans import Plan, read_plans
+from stageflow.config.plans import Plan, read_plans, read_price_table
 from stageflow.config.settings import FILE_NAME, Config
 from stageflow.config.table import Table
 
 _HOST_KEYS = ("stages", "secrets", *MODEL_KEYS, "plans", "default_plan", "pipelines")
-_SERVER_KEYS = ("open_plan", "database", "allow_origins", "retention_days", "prices")
+_SERVER_KEYS = ("open_plan", "database", "allow_origins", "retention_days")
+_MONEY_KEYS = ("currency", "prices")
 _TENANT_KEYS = ("auth", "editor", "tenant_secrets")
-_KEYS = (*_HOST_KEYS, *_SERVER_KEYS, *_TENANT_KEYS)
+_KEYS = (*_HOST_KEYS, *_SERVER_KEYS, *_MONEY_KEYS, *_TENANT_KEYS)
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
@@ -41,7 +41,8 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
 def _config(top: Table, file: Path) -> Config:
     top.only(*_KEYS)
     root = file.resolve().parent
-    plans, prices = read_plans(top.table("plans")), top.table("prices")
+    prices = read_price_table(top.table("prices"))
+    plans = read_plans(top.table("plans"), prices)
     retention_days = top.number("retention_days", 0)
     models = Models.read(top.values, file)
     secret_names = top.texts("secrets") + models.secret_names
@@ -60,7 +61,8 @@ def _config(top: Table, file: Path) -> Config:
         database=_database(top),
         allow_origins=_origins(top),
         retention_days=Config.retention_days if retention_days is None else retention_days,
-        prices={meter: _price(prices, meter) for meter in prices.values},
+        prices=prices,
+        currency=_currency(top),
         pipelines=_folder(top, "pipelines", root),
     )
 
@@ -99,12 +101,11 @@ def _origins(top: Table) -> tuple[str, ...]:
     return origins
 
 
-def _price(table: Table, meter: str) -> Decimal:
-    wanted = 'a decimal in quotes, such as "0.002"'
-    text = table.get(meter, (str,), wanted)
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
-        raise table.error(meter, f"expected {wanted}, got {text!r:.60}")
-    return Decimal(text)
+def _currency(top: Table) -> str:
+    code = top.text("currency")
+    if code is not None and not re.fullmatch(r"[A-Za-z]{1,16}", code):
+        raise top.error("currency", f'expected a code such as "USD", got {code!r:.60}')
+    return code or Config.currency
 
 
 def _folder(top: Table, key: str, root: Path) -> Path | None:

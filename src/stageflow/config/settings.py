@@ -14,7 +14,7 @@ from stageflow.config.errors import ConfigError, near_miss, no_such_plan
 from stageflow.config.importing import import_stages
 from stageflow.config.models import Models
 from stageflow.config.plans import Plan
-from stageflow.metering.meters import BUILTIN_COUNTERS
+from stageflow.metering.meters import BUILTIN_COUNTERS, COST
 from stageflow.stages.registry import get_stages
 from stageflow.stages.spec import spec_of
 
@@ -40,6 +40,8 @@ class Config:
     allow_origins: tuple[str, ...] = ()
     retention_days: float = 30
     prices: Mapping[str, Decimal] = field(default_factory=dict)
+    """The host's list. Each plan's limits have it already, under the plan's own prices."""
+    currency: str = "USD"
     pipelines: Path | None = None
     """A folder of example graphs."""
     auth: Auth | None = None
@@ -69,6 +71,28 @@ class Config:
         for name, plan in self.plans.items():
             tables |= plan.meter_tables(f"{self.path}: plans.{name}")
         self.refuse_misspelt_meters(tables)
+        for name, plan in self.plans.items():
+            self.refuse_free_models(plan, f"{self.path}: plans.{name}")
+
+    def refuse_free_models(self, plan: Plan, place: str) -> None:
+        """A ceiling in money would not bound what such a model costs the host."""
+        policy, prices = plan.policy, plan.policy.limits.prices
+        if not plan.limits_cost or "tokens" in prices:
+            return
+        wanted = {
+            f"the model {name!r}": [f"{name}_input_tokens", f"{name}_output_tokens"]
+            for name in self.models.named
+            if not policy.model_refusal(name)
+        }
+        allowed = (cls for name, cls in get_stages().items() if policy.allows_stage(name))
+        if self.models.default and any("tokens" in spec_of(cls).reserve for cls in allowed):
+            wanted["[model]"] = ["tokens"]
+        for model, meters in wanted.items():
+            if missing := [meter for meter in meters if meter not in prices]:
+                raise ConfigError(
+                    f"{place}: it limits cost and allows {model}, which has no price; "
+                    f'give {" and ".join(missing)} one under [prices] ("0" is a price)'
+                )
         self.editor.check_stages(get_stages(), f"{self.path}: editor")
 
     def refuse_misspelt_meters(self, tables: Mapping[str, Mapping[str, object]]) -> None:
@@ -77,7 +101,7 @@ class Config:
         A stage may charge a meter that it never reserves, so only a near miss is refused.
         """
         reserved = (spec_of(cls).reserve for cls in get_stages().values())
-        known = BUILTIN_COUNTERS.union(self.models.meters, *reserved)
+        known = BUILTIN_COUNTERS.union([COST], self.models.meters, *reserved)
         for place, meters in tables.items():
             for meter in meters:
                 if meter not in known and (meant := near_miss(meter, known.difference(meters))):

@@ -1,35 +1,39 @@
-"""The one budget of a run: its counters, the holds on them, and its slots."""
+"""The one budget of a run: its counters, the holds on them, and its slots.
+
+Every `Exact` in here is as `prices.counted` gives it, which matters for `cost`.
+"""
 
 from asyncio import Future
 from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, Protocol, TypeAlias
 
 from msgspec import Struct
 
-from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.meters import ENGINE_NAMES, LARGEST, Amount, check_amount, plain_number
-
-Exact: TypeAlias = int | Fraction
-"""A float counts as the decimal that it prints as, so 0.1 three times fits 0.3 in any order.
-
-Not `Decimal` itself: its sums round, and by a context that the host may have set for its own use.
-"""
+from stageflow.exceptions import BudgetExceeded, StageContractError
+from stageflow.metering.meters import COST, ENGINE_NAMES, LARGEST, Amount, Exact, check_amount
+from stageflow.metering.prices import PriceList, counted, read_money, shown
 
 SLOT: Final = "concurrency"
 NOTHING: Final[Mapping[str, Any]] = {}
 _ENDLESS: Final = 2**30 - 1  # more than any run has at once, and the quickest int to compare
 _NO_LIMIT: Final = LARGEST**2
-
-
-def exact(amount: Amount | Fraction) -> Exact:
-    return Fraction(Decimal(repr(amount))) if isinstance(amount, float) else amount
+_NOT_PLAIN_UNITS: Final = ENGINE_NAMES | {COST}
 
 
 def _sum(first: Mapping[str, Exact], second: Mapping[str, Exact]) -> dict[str, Exact]:
     return {meter: first.get(meter, 0) + second.get(meter, 0) for meter in {**first, **second}}
+
+
+def _checked(meter: str, amount: Any) -> Amount | Decimal:
+    if meter != COST or not isinstance(amount, (str, Decimal)):
+        return check_amount(meter, amount)
+    try:
+        return read_money(meter, amount)
+    except ValueError as error:
+        raise StageContractError(str(error)) from None
 
 
 class BlockLimitMet(BudgetExceeded):
@@ -56,7 +60,8 @@ class Account:
 
     def exceeded(self, total: Exact) -> BudgetExceeded:
         kind = BudgetExceeded if self.block is None else BlockLimitMet
-        return kind(self.meter, plain_number(self.limit), plain_number(total), self.block)
+        meter = self.meter
+        return kind(meter, shown(meter, self.limit), shown(meter, total), self.block)
 
 
 class Ledger(dict[str, Account]):
@@ -65,17 +70,17 @@ class Ledger(dict[str, Account]):
     def __init__(self, limits: Mapping[str, Amount | Fraction], block: str | None = None) -> None:
         self.block = block
         for meter, limit in limits.items():
-            self[meter] = Account(meter, block, exact(limit))
+            self[meter] = Account(meter, block, counted(meter, limit))
 
     def __missing__(self, meter: str) -> Account:
         account = self[meter] = Account(meter, self.block)
         return account
 
-    def record(self, amounts: Mapping[str, Amount | Fraction]) -> None:
+    def record(self, amounts: Mapping[str, Exact]) -> None:
         """Bill work that no live hold stands for."""
         for meter, amount in amounts.items():
-            self[meter].spent += exact(amount)
-            self[meter].free -= exact(amount)
+            self[meter].spent += amount
+            self[meter].free -= amount
 
     def spent_by_stages(self) -> dict[str, Exact]:
         return {m: a.spent for m, a in self.items() if a.spent and m not in ENGINE_NAMES}
@@ -84,6 +89,12 @@ class Ledger(dict[str, Account]):
 Ledgers: TypeAlias = tuple[Ledger, ...]
 """All that an attempt must fit: the run's first, and then those of the blocks around it."""
 Obstacle: TypeAlias = Account | str
+
+
+class Taker(Protocol):
+    """What waits in a queue of the budget: a `Hold`, or the price of a step."""
+
+    def take(self) -> Obstacle | None: ...
 
 
 class Budget:
@@ -96,51 +107,62 @@ class Budget:
         "has_slots",
         "max_steps",
         "peak_running",
+        "prices",
         "queues",
         "running",
         "slots",
         "steps",
+        "unchecked_steps",
     )
 
-    def __init__(self, counters: Mapping[str, Amount], slots: Amount | None) -> None:
+    def __init__(
+        self, counters: Mapping[str, Amount], slots: Amount | None, prices: PriceList
+    ) -> None:
         self.accounts = Ledger(counters)
+        self.prices = prices
         self.has_fractions = False
         self.steps = 0
-        self.max_steps = counters.get("steps", _NO_LIMIT)
+        self.max_steps = self.unchecked_steps = counters.get("steps", _NO_LIMIT)
+        """A step past `unchecked_steps` is either refused or paid for."""
         self.granted_steps: float = 0
         """How far the run's `Share` lets `steps` go before it must be asked again."""
         self.has_slots = slots is not None
         self.slots = _ENDLESS if slots is None else int(slots)
         self.running = 0
         self.peak_running = 0
-        self.queues: dict[Obstacle, deque[tuple[Hold, Future[None]]]] = {}
+        self.queues: dict[Obstacle, deque[tuple[Taker, Future[None]]]] = {}
         """The holds that wait, under what they wait for."""
 
     def counters(self) -> dict[str, Amount]:
         moved: dict[str, Amount] = {"steps": self.steps} if self.steps else {}
         for meter, account in self.accounts.copy().items():  # a host may ask from another thread
             if account.spent:
-                moved[meter] = plain_number(account.spent)
+                moved[meter] = shown(meter, account.spent)
         return moved
 
     def make_exact(self, amounts: dict[str, Any]) -> None:
         """Make a stage's amounts exact in place, or raise `StageContractError`."""
         for meter, amount in amounts.items():
-            if type(amount) is not int or amount >> 63 or meter in ENGINE_NAMES:
-                amounts[meter] = exact(check_amount(meter, amount))
+            if type(amount) is not int or amount >> 63 or meter in _NOT_PLAIN_UNITS:
+                amounts[meter] = counted(meter, _checked(meter, amount))
                 self.has_fractions |= type(amounts[meter]) is not int
 
     def plain(self, amounts: Mapping[str, Any]) -> Mapping[str, Amount]:
         """Exact amounts as ints and floats."""
-        if not self.has_fractions:
+        if not self.has_fractions and COST not in amounts:
             return amounts
-        return {meter: plain_number(amount) for meter, amount in amounts.items()}
+        return {meter: shown(meter, amount) for meter, amount in amounts.items()}
+
+    def record_lost(self, bill: Mapping[str, Exact]) -> None:
+        """Bill an attempt that a crash cut off."""
+        self.accounts.record(bill)
+        self.has_fractions |= any(type(count) is not int for count in bill.values())
 
     def overdrawn(self) -> BudgetExceeded | None:
         over = (account for account in self.accounts.values() if account.spent > account.limit)
         return next((account.exceeded(account.spent) for account in over), None)
 
-    def enqueue(self, obstacle: Obstacle, hold: "Hold", turn: Future[None]) -> None:
+    def enqueue(self, obstacle: Obstacle, hold: Taker, turn: Future[None]) -> None:
         """Resolve `turn` when `hold` has been taken, or can never be."""
         self.queues.setdefault(obstacle, deque()).append((hold, turn))
 
@@ -152,7 +174,7 @@ class Budget:
             if not queue:
                 del self.queues[awaited]
 
-    def _offer(self, awaited: Obstacle, hold: "Hold", turn: Future[None]) -> bool:
+    def _offer(self, awaited: Obstacle, hold: Taker, turn: Future[None]) -> bool:
         """Whether `hold` leaves the queue for `awaited`."""
         if turn.done():
             return True
@@ -166,13 +188,21 @@ class Budget:
             self.enqueue(obstacle, hold, turn)
         return obstacle != awaited
 
-    def remaining(self, meter: str, ledgers: Ledgers, own: Exact = 0) -> Amount | None:
-        """What is neither spent nor held, `own` aside; `None` if nothing limits it."""
-        limited = [a for each in ledgers if (a := each.get(meter)) and a.limit is not _NO_LIMIT]
-        if not limited:
-            return None
-        free = min(account.free for account in limited) - self.steps * (meter == "steps")
-        return plain_number(max(0, free + own))
+    def remaining(self, meter: str, ledgers: Ledgers, held: Mapping[str, Exact]) -> Amount | None:
+        """What is neither spent nor held by others, and can be paid for. `None` if unlimited."""
+        own, bounds = held.get(meter, 0), []
+        if meter == COST:  # the rest is there to pay for its units
+            own -= self.prices.with_cost({**held, COST: 0})[COST]
+        if (free := _least_free(meter, ledgers)) is not None:
+            bounds.append(free + own - self.steps * (meter == "steps"))
+        if (price := self.prices.get(meter)) and (free := _least_free(COST, ledgers)) is not None:
+            bounds.append(free // price + own)
+        return shown(meter, max(0, min(bounds))) if bounds else None
+
+
+def _least_free(meter: str, ledgers: Ledgers) -> Exact | None:
+    limited = (a for each in ledgers if (a := each.get(meter)) and a.limit is not _NO_LIMIT)
+    return min((account.free for account in limited), default=None)
 
 
 class Hold(Struct, gc=False, eq=False):
@@ -182,6 +212,7 @@ class Hold(Struct, gc=False, eq=False):
     ledgers: Ledgers
     reserved: Mapping[str, Exact]
     charged: Mapping[str, Exact] = NOTHING
+    """These two are as the stage gave them: their `cost` is without the price of their units."""
     held: dict[str, Exact] | None = None
     """The part of the reservation that is not yet charged, from `take` until `settle`."""
     is_taken: bool = False
@@ -196,6 +227,8 @@ class Hold(Struct, gc=False, eq=False):
         """
         budget = self.budget
         wanted = NOTHING if self.is_taken else self.reserved  # only the slot is ever retaken
+        if budget.prices:
+            wanted = budget.prices.with_cost(wanted)
         if wanted and (short := self._first_short(wanted)) is not None:
             return short
         if budget.running >= budget.slots:
@@ -223,6 +256,9 @@ class Hold(Struct, gc=False, eq=False):
     def charge(self, amounts: Mapping[str, Exact]) -> BudgetExceeded | None:
         """Bill `amounts` at once. Gives the outermost ceiling that is now passed."""
         held, passed = self.held or NOTHING, None
+        self.charged = _sum(self.charged, amounts) if self.charged else amounts
+        if self.budget.prices:
+            amounts = self.budget.prices.with_cost(amounts)
         for ledger in self.ledgers:
             for meter, amount in amounts.items():
                 account = ledger[meter]
@@ -235,7 +271,6 @@ class Hold(Struct, gc=False, eq=False):
             for meter, amount in amounts.items():
                 if meter in held:
                     self.held[meter] = held[meter] - amount if held[meter] > amount else 0
-        self.charged = _sum(self.charged, amounts) if self.charged else amounts
         return passed
 
     def presume(self, meter: str, most: Exact) -> None:

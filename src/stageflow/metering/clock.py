@@ -46,6 +46,8 @@ class BusyClock:
         """How many activities run."""
         self.deadline = inf
         """When the limit is reached, if the clock does not stop before."""
+        self.tick = inf
+        """How soon after the clock starts the watched are looked at."""
         self.watched: dict[Watched, None] = {}
         self._lost_seconds = lost_seconds
         self._since = 0.0
@@ -66,13 +68,18 @@ class BusyClock:
             return self.banked
         return self.banked + max(0, self.now() - self._lost_seconds() - self._since)
 
+    @property
+    def whole_microseconds(self) -> float:
+        """`seconds`, as they are billed."""
+        return int(self.seconds * 1e6) / 1e6 or 0
+
     def _start(self) -> None:
         self.working += 1
         if self.working == 1:
             now = self.now()
             self._since = now - self._lost_seconds()
             self.deadline = now + self.limit - self.banked
-            self.wake_at(self.deadline)
+            self.wake_at(min(self.deadline, now + self.tick))
 
     def _stop(self) -> None:
         if self.working == 1:

@@ -1,15 +1,20 @@
 """The meters that the engine keeps itself, and what counts as an amount."""
 
 import reprlib
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, Final, TypeAlias
 
 from stageflow.exceptions import StageContractError
 
-if TYPE_CHECKING:
-    from fractions import Fraction
-
 Amount: TypeAlias = int | float
+Exact: TypeAlias = int | Fraction
+"""A float counts as the decimal that it prints as, so 0.1 three times fits 0.3 in any order.
 
+Not `Decimal` itself: its sums round, and by a context that the host may have set for its own use.
+"""
+
+COST: Final = "cost"
 BUILTIN_COUNTERS: Final = frozenset({"steps", "iterations", "seconds"})
 GAUGES: Final = frozenset({"concurrency", "depth", "frame_bytes", "expression_cost"})
 
@@ -39,7 +44,16 @@ def is_number(value: Any) -> bool:
     return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
-def plain_number(number: "float | Fraction") -> Amount:
+def exact(amount: Amount | Fraction | Decimal) -> Exact:
+    if isinstance(amount, float):
+        amount = Decimal(repr(amount))
+    if not isinstance(amount, Decimal):
+        return amount
+    numerator, denominator = amount.as_integer_ratio()
+    return numerator if denominator == 1 else Fraction(numerator, denominator)
+
+
+def plain_number(number: float | Fraction | Decimal) -> Amount:
     """A finite number as an int if it is whole, and otherwise as a float."""
     whole = int(number)
     return whole if whole == number else float(number)

@@ -4,6 +4,8 @@ from asyncio import sleep
 from collections.abc import Awaitable, Mapping
 from math import inf
 
+from stageflow.metering.meters import Exact
+
 
 class Share:
     """Grants everything at once. A host that serves several tenants subclasses it.
@@ -30,9 +32,12 @@ class Share:
         return inf
 
     def reserve(
-        self, path: str, stage: str, amounts: Mapping[str, float]
+        self, path: str, stage: str, amounts: Mapping[str, Exact]
     ) -> Awaitable[None] | None:
-        """A stored run is about to start a stage. `path` comes back in `Commit.released`."""
+        """A stored run is about to start a stage. `path` comes back in `Commit.released`.
+
+        `amounts` are as the budget counts them, with their whole price as `cost`.
+        """
         return None
 
     def add_bytes(self, change: int) -> None:

@@ -1,17 +1,22 @@
 """All the meters of one run."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from math import inf
-from typing import Any, Protocol
+from typing import Any, Final, Protocol
 
 from stageflow import cel
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.budget import Budget, Exact, Ledgers
+from stageflow.metering.budget import NOTHING, Budget, Ledgers
 from stageflow.metering.clock import BusyClock
+from stageflow.metering.engine_cost import EngineCost
 from stageflow.metering.memory import ByteLimiter
-from stageflow.metering.meters import Amount
+from stageflow.metering.meters import BUILTIN_COUNTERS, COST, Amount, Exact
+from stageflow.metering.prices import scaled_text, shown
 from stageflow.metering.share import Share
 from stageflow.policy import Limits
+
+_FREE: Final = Decimal(0)
 
 
 class Enforcer(Protocol):
@@ -23,13 +28,25 @@ class Enforcer(Protocol):
 
 
 class Usage:
-    __slots__ = ("allowance", "budget", "clock", "limits", "memory", "peak_depth", "size_limit")
+    __slots__ = (
+        "allowance",
+        "budget",
+        "clock",
+        "engine_cost",
+        "limits",
+        "memory",
+        "peak_depth",
+        "size_limit",
+    )
 
     def __init__(self, limits: Limits, share: Share, run: Enforcer) -> None:
         gauges = limits.gauges
         self.limits = limits
-        self.budget = Budget(limits.counters, gauges.get("concurrency"))
+        self.budget = Budget(limits.counters, gauges.get("concurrency"), limits.price_list)
         self.clock = BusyClock(limits.counters.get("seconds", inf), run.end, share.lost_seconds)
+        self.engine_cost = None
+        if limits.prices and not BUILTIN_COUNTERS.isdisjoint(limits.prices):
+            self.engine_cost = EngineCost(self.budget, self.clock, COST in limits.counters)
         self.size_limit = gauges.get("frame_bytes", inf)
         self.memory = None
         if limits.counters or gauges or type(share) is not Share:
@@ -41,7 +58,9 @@ class Usage:
     def report(self) -> dict[str, Amount]:
         """Each counter that moved, `seconds`, and the peaks of the limited gauges."""
         meters = self.budget.counters()
-        meters["seconds"] = int(self.clock.seconds * 1e6) / 1e6 or 0
+        meters["seconds"] = seconds = self.clock.whole_microseconds
+        if self.engine_cost is not None and (cost := self._cost_after(seconds)):
+            meters[COST] = shown(COST, cost)
         gauges = self.limits.gauges
         if "concurrency" in gauges:
             meters["peak_concurrency"] = self.budget.peak_running
@@ -53,8 +72,35 @@ class Usage:
             meters["peak_expression_cost"] = self.allowance.peak
         return meters
 
-    def restore(self, meters: Mapping[str, Any]) -> None:
-        """Take up the engine's own meters where an earlier segment of the run left them."""
+    def cost(self) -> Decimal:
+        """`report()["cost"]`, exactly."""
+        if COST not in self.budget.accounts:
+            return _FREE
+        return Decimal(scaled_text(self._cost_after(self.clock.whole_microseconds)))
+
+    def _cost_after(self, seconds: float) -> Exact:
+        owed = 0 if self.engine_cost is None else self.engine_cost.owed(seconds)
+        return self.budget.accounts[COST].spent + owed
+
+    def spent_by_stages(self) -> dict[str, Exact]:
+        spent = self.budget.accounts.spent_by_stages()
+        if self.engine_cost is not None and self.engine_cost.paid:
+            spent[COST] -= self.engine_cost.paid
+        return spent
+
+    def check_step(self, steps: int) -> None:
+        """Refuse the run's step of this number, or pay for it."""
+        if steps > self.budget.max_steps:
+            raise BudgetExceeded("steps", self.budget.max_steps, steps)
+        if self.engine_cost is not None:
+            self.engine_cost.pay("steps", 1)
+
+    def restore(self, meters: Mapping[str, Any], cost: Exact) -> None:
+        """Take up the engine's own meters, and their `cost`, where an earlier segment left them."""
+        if cost and self.engine_cost is None:
+            self.engine_cost = EngineCost(self.budget, self.clock, False)
+        if self.engine_cost is not None:
+            self.engine_cost.restore(cost, meters.get("seconds", 0))
         self.budget.steps = meters.get("steps", 0)
         self.budget.accounts.record({"iterations": meters.get("iterations", 0)})
         self.clock.banked = meters.get("seconds", 0)
@@ -64,11 +110,13 @@ class Usage:
         if self.memory is not None:  # a frame under the peak is not checked again
             self.memory.peak = int(min(meters.get("peak_frame_bytes", 0), self.size_limit))
 
-    def remaining(self, meter: str, ledgers: Ledgers = (), own: Exact = 0) -> Amount | None:
+    def remaining(
+        self, meter: str, ledgers: Ledgers = (), held: Mapping[str, Exact] = NOTHING
+    ) -> Amount | None:
         """What is neither spent nor held of a counter; `None` if it is not limited."""
         if meter == "seconds" and self.clock.limit != inf:
             return max(0.0, self.clock.limit - self.clock.seconds)
-        return self.budget.remaining(meter, ledgers or (self.budget.accounts,), own)
+        return self.budget.remaining(meter, ledgers or (self.budget.accounts,), held)
 
 
 class BudgetView:

@@ -182,4 +182,5 @@ class Verdict:
             run.session.context,
             run.events.history(),
             thaw(self._result) if self.status == "waiting" else None,
+            run.usage.cost(),
         )

@@ -2,9 +2,11 @@
 
 import reprlib
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
-from stageflow.metering.meters import Amount
+from stageflow.metering.meters import COST, Amount
+from stageflow.metering.prices import money_text
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import History
 from stageflow.values import to_json
@@ -26,6 +28,8 @@ class SessionResult:
     history: History
     waiting: dict[str, Any] | None = None
     """The open requests of a stored run that has stopped to wait."""
+    cost: Decimal = Decimal(0)
+    """The meter `cost`, exactly."""
 
     def __repr__(self) -> str:
         # No values of the frame: `asyncio.run` takes the repr of its result, however large.
@@ -44,6 +48,8 @@ class SessionResult:
             "context": {"vars": to_json(self.context.vars)},
             "waiting": to_json(self.waiting),
         }
+        if COST in self.meters:
+            fields["cost"] = money_text(self.cost)
         if history:
             fields["history"] = [event.to_dict() for event in self.history]
             fields["history_dropped"] = self.history.dropped

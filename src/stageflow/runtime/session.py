@@ -10,6 +10,7 @@ from asyncio import (
 )
 from collections.abc import Callable, Mapping
 from contextvars import copy_context
+from decimal import Decimal
 from threading import get_ident
 from types import NoneType
 from typing import Any, Final, NoReturn, Self
@@ -204,6 +205,11 @@ class Session:
     def meters(self) -> dict[str, Amount]:
         """The bill so far."""
         return self._run.usage.report()
+
+    @property
+    def cost(self) -> Decimal:
+        """The meter `cost` so far, exactly."""
+        return self._run.usage.cost()
 
     @property
     def budget(self) -> BudgetView:

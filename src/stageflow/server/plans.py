@@ -31,6 +31,7 @@ class ServedPlan:
     max_stored_bytes: int = 1_000_000_000
     max_memory_bytes: int = 192_000_000
     public: bool = False
+    prepaid: bool = False
     is_offered: bool = True
     """False for the stand-in of a plan that the configuration does not have."""
 

@@ -1,6 +1,7 @@
 """The class that hosts subclass to write a stage."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from stageflow.stages.spec import EventSpec, InputSpec
@@ -107,8 +108,11 @@ class BaseStage:
         """What `set_outputs` has been given so far."""
         return dict(self._outputs or ())
 
-    def charge(self, /, **meters: float) -> None:
-        """Add to what this attempt cost. Charged meters replace their reservations."""
+    def charge(self, /, **meters: float | Decimal | str) -> None:
+        """Add to what this attempt cost. Charged meters replace their reservations.
+
+        Only `cost` may be a `Decimal` or a decimal string.
+        """
         self._attempt.charge(meters)
 
     def remaining(self, meter: str) -> float | None:

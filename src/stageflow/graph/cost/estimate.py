@@ -11,7 +11,9 @@ from stageflow.graph.cost.roads import Roads, TooDeep, TooTangled
 from stageflow.graph.cost.span import FREE, TOO_LARGE, Span, Total, unbounded
 from stageflow.graph.graph import Graph
 from stageflow.graph.walks import depth_first, reverse
-from stageflow.metering.meters import LARGEST, Amount, plain_number
+from stageflow.metering.meters import COST, LARGEST, Amount, exact
+from stageflow.metering.prices import counted, shown
+from stageflow.policy import Limits
 from stageflow.wording import quote
 
 _ONE: Final = Span(1, 1)
@@ -35,7 +37,7 @@ class NodeEstimate(NamedTuple):
 
 class Estimate(NamedTuple):
     meters: dict[str, MeterEstimate]
-    """`steps`, `iterations`, and each meter that a stage in the graph reserves."""
+    """`steps`, `iterations`, each meter that a stage in the graph reserves, and their `cost`."""
     nodes: list[NodeEstimate]
     """Each stage node that a run can reach and that reserves something."""
 
@@ -53,7 +55,7 @@ def estimate(root: Graph, known: Known, only: Container[str] | None = None) -> E
         "steps": set(calls.graphs),
         "iterations": {graph for graph in calls.graphs if graph.of_type(MapNode)},
     }
-    nodes = []
+    nodes, limits = [], known.catalog.policy.limits
     for graph in reversed(calls.graphs):
         for node in graph.of_type(StageNode):
             if node.id in graph.reachable and (reserve := known.reservation(graph, node)):
@@ -61,12 +63,31 @@ def estimate(root: Graph, known: Known, only: Container[str] | None = None) -> E
                 for name in reserve:
                     spenders.setdefault(name, set()).add(graph)
     callers = reverse(calls.callees)
-    meters = {
-        name: _Tally(name, known, set(depth_first(graphs, callers).order)).total(root)
-        for name, graphs in spenders.items()
-        if only is None or name in only
-    }
-    return Estimate(meters, nodes)
+
+    def total(name: str) -> Span:
+        graphs = set(depth_first(spenders.get(name, ()), callers).order)
+        return _Tally(name, known, graphs).total(root)
+
+    spans = {name: total(name) for name in spenders if only is None or name in only}
+    for name in ("steps", "iterations", "seconds") if only is None or COST in only else ():
+        if price := limits.price_list.get(name):
+            units = _seconds(root, limits) if name == "seconds" else spans.get(name) or total(name)
+            most = units.most if units.cause else units.most * price
+            spans[COST] = spans.get(COST, FREE).plus(Span(units.least * price, most, units.cause))
+    return Estimate({name: _bounds(name, span, root) for name, span in spans.items()}, nodes)
+
+
+def _seconds(root: Graph, limits: Limits) -> Span:
+    if "seconds" in limits.counters:
+        return Span(0, exact(limits.counters["seconds"]))
+    return unbounded(root.start, "seconds have a price, and no limit")
+
+
+def _bounds(name: str, span: Span, root: Graph) -> MeterEstimate:
+    least = shown(name, exact(span.least))
+    if span.most > LARGEST:
+        return MeterEstimate(least, None, *span.cause or (root.start, TOO_LARGE))
+    return MeterEstimate(least, shown(name, exact(span.most)))
 
 
 class _Tally:
@@ -82,7 +103,7 @@ class _Tally:
         self.dearest_pass = FREE
         """Among the maps whose length the data decides, if `iterations` is limited."""
 
-    def total(self, root: Graph) -> MeterEstimate:
+    def total(self, root: Graph) -> Span:
         try:
             span = Roads(root, self).finished_run() if self.spenders else FREE
         except (TooDeep, TooTangled, NestingError):
@@ -91,12 +112,10 @@ class _Tally:
             span = unbounded(root.start, "no run of this graph can finish")
         # All those maps share the one limit, however they nest and however often they are reached.
         span = span.plus(self.dearest_pass.times(0, int(self.iterations or 0), root.start))
-        least, most = min(span.least, LARGEST), span.most
+        least = min(span.least, LARGEST)
         if self.name == "iterations" and self.iterations is not None:
-            most = max(least, min(most, int(self.iterations)))
-        if most > LARGEST:
-            return MeterEstimate(plain_number(least), None, *span.cause or (root.start, TOO_LARGE))
-        return MeterEstimate(plain_number(least), plain_number(most))
+            return Span(least, max(least, min(span.most, int(self.iterations))))
+        return span.at_least(least)
 
     def attempt(self, graph: Graph, node: Node) -> tuple[Span, Span]:
         if self.name == "steps":
@@ -117,16 +136,13 @@ class _Tally:
         return unbounded(node.id, reason) if graph in self.spenders else FREE
 
     def _reserved(self, graph: Graph, node: StageNode) -> Span:
-        amount = self.known.reservation(graph, node).get(self.name, 0)
+        amount = self.known.count(graph, node, self.name)
         if amount is None:
             return unbounded(node.id, f"the data decides what {quote(node.stage)} reserves")
-        from stageflow.metering.budget import exact  # here, since that module loads asyncio
-
-        most = exact(amount)
-        return Span(0 if self.known.catalog[node.stage].skipable else most, most)
+        return Span(0 if self.known.catalog[node.stage].skipable else amount, amount)
 
     def budget(self, node: TryNode) -> "Total | None":
-        return node.ceilings().get(self.name) if self.name in node.budget else None
+        return counted(self.name, node.ceilings()[self.name]) if self.name in node.budget else None
 
     def passes(self, graph: Graph, node: MapNode, each: Span, in_budget: bool) -> Span:
         length = self.known.length(graph, node)

@@ -10,7 +10,8 @@ from stageflow.document import MapNode, StageNode
 from stageflow.exceptions import BudgetExceeded, StageFlowError
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.graph import Graph
-from stageflow.metering.meters import Amount, check_amount
+from stageflow.metering.meters import COST, Amount, Exact, check_amount
+from stageflow.metering.prices import PriceList, counted, shown
 from stageflow.values import MISSING
 
 # In CEL's units. The expressions are a tenant's, and no run's limits are watching yet.
@@ -26,6 +27,7 @@ class Known:
         self.catalog = catalog
         self._units = _ALL_EXPRESSIONS
         self._reservations: dict[int, dict[str, Amount | None]] = {}
+        self._costs: dict[int, Exact | None] = {}
         self._models: set[str] = set()
         self._lengths: dict[str, int | None] = {}
         self._constants: dict[str, Any] = {}
@@ -45,11 +47,22 @@ class Known:
         if id(node) not in self._reservations:
             spec = self.catalog[node.stage].spec
             declared, defaults = (spec.reserve, spec.defaults) if spec else ({}, {})
-            self._reservations[id(node)] = {
+            self._reservations[id(node)] = reserve = {
                 meter: self._amount(graph, node, meter, amount, defaults)
                 for meter, amount in declared.items()
             } | self._model_reservation(graph, node, defaults)
+            prices = self.catalog.policy.limits.price_list
+            if COST in reserve or (prices and not prices.keys().isdisjoint(reserve)):
+                self._costs[id(node)] = cost = _cost_of(reserve, prices)
+                reserve[COST] = None if cost is None else shown(COST, cost)
         return self._reservations[id(node)]
+
+    def count(self, graph: Graph, node: StageNode, meter: str) -> Exact | None:
+        """One meter of that, exactly, and as a run counts it."""
+        amount = self.reservation(graph, node).get(meter, 0)
+        if amount is None:
+            return None
+        return self._costs.get(id(node), 0) if meter == COST else counted(meter, amount)
 
     def _model_reservation(
         self, graph: Graph, node: StageNode, defaults: Mapping[str, Any]
@@ -125,6 +138,16 @@ class Known:
         finally:
             self._units -= allowance.peak
         return MISSING
+
+
+def _cost_of(reserve: Mapping[str, Amount | None], prices: PriceList) -> Exact | None:
+    counts = {}
+    for meter, amount in reserve.items():
+        if amount is not None:
+            counts[meter] = counted(meter, amount)
+        elif meter == COST or prices.get(meter):
+            return None
+    return prices.with_cost(counts).get(COST, 0)
 
 
 def _written_length(source: str) -> int | None:

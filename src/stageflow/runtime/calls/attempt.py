@@ -283,7 +283,7 @@ class Attempt(Struct, eq=False):
             return
         self.settled = True
         run, hold = self.road.run, self.hold
-        cost = charged = NOTHING
+        charged = NOTHING
         if self.computed is not None:
             self.computed.release()
         if self.has_thread:
@@ -298,11 +298,12 @@ class Attempt(Struct, eq=False):
             charged = hold.charged
             exceeded = hold.settle(self.started)
             if hold.charged:
-                cost = hold.budget.plain(hold.charged)
-                run.billed(self.visit, self.call.stage_name, cost)
+                prices = hold.budget.prices
+                bill = prices.with_cost(hold.charged) if prices else hold.charged
+                run.billed(self.visit, self.call.stage_name, bill)
             if type(exceeded) is BudgetExceeded:
                 run.end(exceeded, self.visit)
-        run.journal.settle(self.visit, self.call, self.started, cost, charged)
+        run.journal.settle(self.visit, self.call, self.started, hold, charged)
 
     # What a stage can ask of its attempt.
 
@@ -342,8 +343,8 @@ class Attempt(Struct, eq=False):
             hold.presume(meter, most)
 
     def remaining(self, meter: str) -> float | None:
-        own = (self.hold.held or NOTHING).get(meter, 0) if self.hold else 0
-        return self.road.run.usage.remaining(meter, self.visit.scope.ledgers, own)
+        held = (self.hold and self.hold.held) or NOTHING
+        return self.road.run.usage.remaining(meter, self.visit.scope.ledgers, held)
 
     def emit(self, type: str, payload: Any) -> None:
         call_on_loop(self.road.run, self._talk().emit, type, payload)

@@ -6,8 +6,8 @@ from typing import Any
 
 from stageflow import cel
 from stageflow.exceptions import BudgetExceeded, ExpressionError, StageContractError
-from stageflow.metering.budget import Exact
 from stageflow.metering.memory import ARGUMENTS_FACTOR, ByteLimiter
+from stageflow.metering.meters import Exact
 from stageflow.runtime.calls.formulas import Formula, Outputs
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.road import Road

@@ -119,7 +119,7 @@ class Journal:
     def charged(self) -> None: ...
 
     def settle(
-        self, visit: Visit, call: Recordable, started: bool, cost: Mapping[str, Any], charged: Any
+        self, visit: Visit, call: Recordable, started: bool, hold: Hold | None, charged: Any
     ) -> None:
         """`charged` has the meters that did not simply settle at their reservation."""
 

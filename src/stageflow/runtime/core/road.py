@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
 
-from stageflow.exceptions import BudgetExceeded, PolicyViolationError
+from stageflow.exceptions import PolicyViolationError
 from stageflow.metering.clock import Activity, Pause
 from stageflow.metering.futures import start_task, wake
 from stageflow.runtime.core.journal import Cursor
@@ -70,8 +70,8 @@ class Road:
         if not cursor.replaying:
             budget = run.usage.budget
             steps = budget.steps + 1
-            if steps > budget.max_steps:
-                raise BudgetExceeded("steps", budget.max_steps, steps)
+            if steps > budget.unchecked_steps:
+                run.usage.check_step(steps)
             budget.steps = steps
             if steps >= budget.granted_steps:
                 run.slicer.demand_checks("steps")
@@ -88,16 +88,23 @@ class Road:
         if not self.cursor.replaying:
             budget = self.run.usage.budget
             account, granted = budget.accounts["iterations"], 0.0
-            while account.spent + count > granted:  # another road may pay while this one asks
+            priced = self.run.usage.engine_cost
+            while True:  # another road may pay while this one waits
                 account.require(count)
-                granted = await self._ask_share("iterations", int(account.spent) + count)
-            account.require(count)
+                if priced and (turn := priced.wait_to_pay("iterations", count)):
+                    await self.wait_stalled(turn)
+                elif account.spent + count > granted:
+                    granted = await self._ask_share("iterations", int(account.spent) + count)
+                else:
+                    break
+            if priced:
+                priced.pay("iterations", count)
             budget.accounts.record({"iterations": count})
         self.cursor.count_step()
 
     async def clear_to_enter(self) -> None:
         """Yield, stop, pause or ask for more steps, until the next node may be entered."""
-        run, budget = self.run, self.run.usage.budget
+        run, budget, priced = self.run, self.run.usage.budget, self.run.usage.engine_cost
         while True:
             await self.yield_if_due()
             if run.controls.paused:
@@ -109,6 +116,8 @@ class Road:
                 granted = await self._ask_share("steps", budget.steps + 1)
                 budget.granted_steps = max(budget.granted_steps, granted)
                 run.slicer.demand_checks("steps", budget.steps >= budget.granted_steps)
+            elif priced and not self.cursor.replaying and (turn := priced.wait_to_pay("steps", 1)):
+                await self.wait_stalled(turn)
             else:
                 return
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
-from stageflow.metering.meters import Amount
+from stageflow.metering.meters import Amount, Exact
 from stageflow.metering.share import Share
 from stageflow.metering.slicer import TimeSlicer
 from stageflow.metering.usage import Usage
@@ -72,6 +72,8 @@ class Run:
         self.now = usage.clock.now
         self.slicer = TimeSlicer(usage.clock, share.give_way)
         self.slicer.demand_checks("steps")  # none is granted yet
+        if usage.engine_cost is not None and usage.engine_cost.can_wait_for_step:
+            self.slicer.demand_checks("cost")
         self.events = EventLog(id, usage.clock, secrets, *listeners)
         self.controls = Controls(usage.clock, self.slicer, self.events)
         self.questions = Questions(self)
@@ -135,8 +137,9 @@ class Run:
             text = f"<unprintable {type(error).__name__}>"
         return Failure(error, visit, self.secrets.mask(text))
 
-    def billed(self, origin: Visit | StoredVisit, stage: str, cost: Mapping[str, Amount]) -> None:
-        if any(cost.values()):
+    def billed(self, origin: Visit | StoredVisit, stage: str, bill: Mapping[str, Exact]) -> None:
+        if any(bill.values()):
+            cost = self.usage.budget.plain(bill)
             self.events.emit(("stage_charged", origin, {"stage": stage, **cost}, self.now()))
             if self.on_billed is not None:
                 self.on_billed(stage, cost)

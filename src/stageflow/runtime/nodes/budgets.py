@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from stageflow.metering.budget import Exact, Ledger
+from stageflow.metering.budget import Ledger
+from stageflow.metering.meters import Exact
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.signals import Failure, Halt
 from stageflow.runtime.core.visits import Scope

@@ -11,6 +11,8 @@ from typing import Any, Final, TypeVar
 
 from stageflow.exceptions import CheckpointError, StageInterruptedError
 from stageflow.metering.budget import NOTHING, Hold
+from stageflow.metering.meters import Exact
+from stageflow.metering.prices import PriceList, written
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.journal import Journal, PassLog, Recordable, Walking
 from stageflow.runtime.core.node import Node
@@ -26,7 +28,7 @@ from stageflow.runtime.replay.cursor import Positions, ReplayCursor
 from stageflow.runtime.replay.format1 import Format1Positions
 from stageflow.runtime.replay.passes import StoredPassLog, cursor_of
 from stageflow.runtime.replay.records import Asked, StoredRun
-from stageflow.runtime.replay.store import RunStatus, Settlement, Store
+from stageflow.runtime.replay.store import RunStatus, Store, settlement
 from stageflow.runtime.replay.writer import Writer
 from stageflow.values import MISSING, freeze
 
@@ -73,12 +75,12 @@ class StoredJournal(Journal):
 
     async def settle_lost(self) -> None:
         run, lost = self._run, self._stored.unsettled
-        for visit, stage, reserved, blocks in lost.values():
-            run.usage.budget.accounts.record(reserved)
-            run.billed(visit, stage, reserved)
+        for visit, stage, reserved, blocks, prices in lost.values():
+            run.usage.budget.record_lost(bill := prices.with_cost(reserved))
+            run.billed(visit, stage, bill)
             self._reserved[visit.path] = True
-            self._stored.bill_blocks(blocks, reserved)
-            self._settle(visit.path, stage, True, reserved, NOTHING, blocks)
+            self._stored.bill_blocks(blocks, bill)
+            self._settle(visit.path, stage, True, reserved, prices, NOTHING, blocks)
         if (exceeded := run.usage.budget.overdrawn()) is not None:
             run.end(exceeded)
         if lost:
@@ -111,7 +113,7 @@ class StoredJournal(Journal):
             return {}
         state |= {
             "requests": requests,
-            "spent": encode(run.usage.budget.accounts.spent_by_stages(), "a sum"),
+            "spent": encode(run.usage.spent_by_stages(), "a sum"),
         }
         fixed = (pair for visit in self._fixed.values() for pair in visit.items())
         early = ((type, *answer) for type, kept in run.questions.kept.items() for answer in kept)
@@ -245,40 +247,50 @@ class StoredJournal(Journal):
 
     async def _begin(self, road: Walking, visit: Visit, stage: str, hold: Hold | None) -> None:
         run, stored = self._run, StoredVisit.of(visit)
-        reserved = NOTHING if hold is None else hold.budget.plain(hold.reserved)
+        budget, reserved = run.usage.budget, NOTHING if hold is None else hold.reserved
+        held = budget.prices.with_cost(reserved) if budget.prices else reserved
         self._reserved[stored.path] = False
-        if (asking := run.share.reserve(stored.path, stage, reserved)) is not None:
+        if (asking := run.share.reserve(stored.path, stage, held)) is not None:
             await road.ask_host(asking)
         self._reserved[stored.path] = True
-        amounts = encode(reserved, "a reservation")
+        amounts = encode(written(reserved), "a reservation")
         self._writer.add("begun", encode_visit(stored), stage, amounts, *_blocks(visit))
+        if budget.prices and reserved:
+            texts = budget.prices.texts
+            prices = [(meter, texts[meter]) for meter in reserved if meter in texts]
+            self._writer.add("priced", stored.path, prices)
         await road.wait_for_host(self._writer.committed())
 
     def charged(self) -> None:
         self._store.charged(self._run.id)
 
     def settle(
-        self, visit: Visit, call: Recordable, started: bool, cost: Mapping[str, Any], charged: Any
+        self, visit: Visit, call: Recordable, started: bool, hold: Hold | None, charged: Any
     ) -> None:
-        if cost or not call.is_pure:
-            self._settle(visit.path, call.stage_name, started, cost, charged, _blocks(visit))
+        spent, prices = NOTHING if hold is None else hold.charged, self._run.usage.budget.prices
+        if spent or not call.is_pure:
+            path, stage = visit.path, call.stage_name
+            self._settle(path, stage, started, spent, prices, charged, _blocks(visit))
 
     def _settle(
         self,
         path: str,
         stage: str,
         started: bool,
-        cost: Mapping[str, Any],
+        spent: Mapping[str, Exact],
+        prices: PriceList,
         charged: Container[str],
         blocks: Sequence[Any],
     ) -> None:
         writer, has_begun = self._writer, self._reserved.pop(path, None)
         if started:
-            writer.add("settled", path, encode(cost, "a charge"), *blocks)
+            writer.add(
+                "settled", path, encode(written(prices.with_cost(spent)), "a charge"), *blocks
+            )
             writer.settlements += [
-                Settlement(path, stage, meter, amount, meter in charged)
-                for meter, amount in cost.items()
-                if amount
+                settlement(path, stage, meter, count, meter in charged, prices)
+                for meter, count in spent.items()
+                if count
             ]
         elif has_begun:
             writer.add("unstarted", path)

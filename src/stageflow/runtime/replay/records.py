@@ -2,7 +2,7 @@
 
 Each entry is one JSON object. The first has `format`, `pipeline` and `vars`. Any may have:
 
-- `status`, `label`, and `meters`, the engine's own;
+- `status`, `label`, `meters`, the engine's own, and `engine_cost`, their price;
 - `room`, the footprint that the run's values may have;
 - `positions`, those that moved;
 - `timers`, the paths of the sleeps that it waits on, and `failure`, what a retry is to undo;
@@ -19,8 +19,8 @@ from itertools import count
 from typing import Any, Final, NamedTuple, Self
 
 from stageflow.exceptions import CheckpointError
-from stageflow.metering.budget import Exact, exact
-from stageflow.metering.meters import Amount
+from stageflow.metering.meters import Amount, Exact
+from stageflow.metering.prices import NO_PRICES, PriceList, read_counts
 from stageflow.runtime.core.questions import TIMED_OUT, Answer, request_id
 from stageflow.runtime.core.visits import StoredVisit
 from stageflow.runtime.replay import patches
@@ -37,9 +37,11 @@ _ATTEMPT: Final = re.compile(r"@\d+$")
 class Begun(NamedTuple):
     visit: StoredVisit
     stage: str
-    reserved: dict[str, Amount]
+    reserved: dict[str, Exact]
     blocks: tuple[str, ...]
     """Those around it that have a budget."""
+    prices: PriceList = NO_PRICES
+    """Those of when it began, at which it is billed if a crash cut it off."""
 
 
 class Asked(NamedTuple):
@@ -60,6 +62,7 @@ class StoredRun:
         self.status = "running"
         self.label = label
         self.meters: dict[str, Amount] = {}
+        self.engine_cost = "0"
         self.failure: list[Any] | None = None
         """The `sources` of what failed the run."""
         self.spared: list[int] = []
@@ -115,6 +118,7 @@ class StoredRun:
         self.status = entry.get("status", self.status)
         self.label = entry.get("label", self.label)
         self.meters = entry.get("meters", self.meters)
+        self.engine_cost = entry.get("engine_cost", self.engine_cost)
         self.failure = entry.get("failure", self.failure)
         self.room = entry.get("room", self.room)
         self.timers = entry.get("timers", self.timers)
@@ -135,9 +139,12 @@ class StoredRun:
     def _on_begun(
         self, visit: list[Any], stage: str, reserved: dict[str, Amount], *blocks: str
     ) -> None:
-        begun = Begun(StoredVisit(*visit), stage, reserved, blocks)
+        begun = Begun(StoredVisit(*visit), stage, read_counts(reserved), blocks)
         self.unsettled[begun.visit.path] = begun
         self.starts[begun.visit.path] += 1
+
+    def _on_priced(self, path: str, prices: list[tuple[str, str]]) -> None:
+        self.unsettled[path] = self.unsettled[path]._replace(prices=PriceList(dict(prices)))
 
     def _on_unstarted(self, path: str) -> None:
         del self.unsettled[path]
@@ -145,10 +152,10 @@ class StoredRun:
 
     def _on_settled(self, path: str, cost: Mapping[str, Amount], *blocks: str) -> None:
         self.unsettled.pop(path, None)
-        _add(self.spent, cost)
-        self.bill_blocks(blocks, cost)
+        _add(self.spent, bill := read_counts(cost))
+        self.bill_blocks(blocks, bill)
 
-    def bill_blocks(self, blocks: tuple[str, ...], cost: Mapping[str, Amount]) -> None:
+    def bill_blocks(self, blocks: tuple[str, ...], cost: Mapping[str, Exact]) -> None:
         for block in blocks:
             _add(self.states.setdefault((block, "spent"), {}), cost)
 
@@ -209,6 +216,6 @@ class StoredRun:
     _on_retried = forget_failure
 
 
-def _add(sums: dict[str, Exact], cost: Mapping[str, Amount]) -> None:
+def _add(sums: dict[str, Exact], cost: Mapping[str, Exact]) -> None:
     for meter, amount in cost.items():
-        sums[meter] = sums.get(meter, 0) + exact(amount)
+        sums[meter] = sums.get(meter, 0) + amount

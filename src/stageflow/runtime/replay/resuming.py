@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from stageflow.graph import Pipeline
 from stageflow.metering.memory import MAX_BUILT
+from stageflow.metering.prices import scaled
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.nodes.compiler import compiled
 from stageflow.runtime.replay.codec import encode, encode_variables
@@ -40,7 +41,7 @@ def resumed_journal(
     is_retried = stored.status == "failed"
     if is_retried:
         stored.forget_failure()
-    run.usage.restore(stored.meters)
+    run.usage.restore(stored.meters, scaled(stored.engine_cost))
     run.usage.budget.accounts.record(stored.spent)
     if (memory := run.usage.memory) is not None:
         # What stages gave under no limits was not weighed, so its text stands for it.

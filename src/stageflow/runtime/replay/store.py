@@ -3,9 +3,12 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
+from stageflow.metering.meters import COST, Exact
+from stageflow.metering.prices import PriceList, scaled_text, shown
 
 RunStatus = Literal[
     "running", "waiting", "interrupted", "budget_exceeded", "completed", "stopped", "failed"
@@ -38,6 +41,18 @@ class Settlement(NamedTuple):
     amount: float
     charged: bool
     """False if the attempt settled at its reservation."""
+    price: Decimal | None = None
+    cost: Decimal | None = None
+    """`amount` times `price`, exactly. On the meter `cost` it is what the stage itself gave."""
+
+
+def settlement(
+    path: str, stage: str, meter: str, count: Exact, charged: bool, prices: PriceList
+) -> Settlement:
+    rate = 1 if meter == COST else prices.get(meter)
+    cost = None if rate is None else Decimal(scaled_text(count * rate))
+    price = prices.decimals.get(meter)
+    return Settlement(path, stage, meter, shown(meter, count), charged, price, cost)
 
 
 class Commit(NamedTuple):

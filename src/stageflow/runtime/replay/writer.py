@@ -7,6 +7,7 @@ from typing import Any, Final
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.futures import start_task, wake
 from stageflow.metering.meters import ENGINE_NAMES
+from stageflow.metering.prices import scaled_text
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.suspensions import waiting_on
 from stageflow.runtime.replay.cursor import Positions
@@ -120,6 +121,8 @@ class Writer:
         """The run as it stands between two turns of the loop, so that its parts agree."""
         meters, entry = self._run.usage.report(), self._header
         entry["meters"] = {name: meters[name] for name in meters if name in ENGINE_NAMES}
+        if (priced := self._run.usage.engine_cost) is not None:
+            entry["engine_cost"] = scaled_text(priced.paid + priced.owed(meters["seconds"]))
         if (memory := self._run.usage.memory) is not None and memory.max_footprint != self._room:
             entry["room"] = self._room = memory.max_footprint
         entry.setdefault("positions", self._positions.cut())

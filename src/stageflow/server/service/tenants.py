@@ -153,6 +153,7 @@ class Tenants:
             plan = plans[row.plan].overridden(row.overrides)
             if given.get("overrides"):
                 self._config.refuse_misspelt_meters(plan.meter_tables("overrides"))
+                self._config.refuse_free_models(plan, "overrides")
         except ConfigError as error:
             raise Refusal(400, str(error)) from None
 

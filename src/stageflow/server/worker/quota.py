@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Mapping
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.meters import BUILTIN_COUNTERS
+from stageflow.metering.meters import BUILTIN_COUNTERS, Exact
+from stageflow.metering.prices import shown
 from stageflow.metering.share import Share
 from stageflow.runtime.replay.store import Commit
 from stageflow.server.commits.stream import CommitStream
@@ -57,10 +58,8 @@ class RunShare(Share):
     def release_thread(self) -> None:
         self._account.release_thread()
 
-    def reserve(
-        self, path: str, stage: str, amounts: Mapping[str, float]
-    ) -> Awaitable[None] | None:
-        allowance = self.allowance
+    def reserve(self, path: str, stage: str, counts: Mapping[str, Exact]) -> Awaitable[None] | None:
+        allowance, amounts = self.allowance, {m: shown(m, n) for m, n in counts.items()}
         self.in_flight[path] = amounts
         self._release(_CRASHED)
         if not allowance.quotas:
@@ -114,7 +113,7 @@ class RunShare(Share):
         self._settled.update(meters)
 
     def settle(self, commit: Commit) -> None:
-        for path, stage, meter, amount, charged in commit.settlements:
+        for path, stage, meter, amount, charged, _, _ in commit.settlements:
             self._settled[meter] += amount
             self._enter(storable(path), stage, meter, amount, charged)
             if charged and not self.in_flight.get(path, _NOTHING).get(meter):
@@ -129,7 +128,7 @@ class RunShare(Share):
         """The stop, if what the run's stages have charged and not yet settled passes a quota."""
         for meter in self.allowance.quotas:
             unsettled = meters.get(meter, 0) - self._settled[meter]
-            is_charged = unsettled > 1e-9 and meter not in BUILTIN_COUNTERS
+            is_charged = unsettled > 1e-9 and meter not in BUILTIN_COUNTERS and meter != "cost"
             if is_charged and (stop := self.allowance.passed(meter, unsettled)):
                 return stop
         return None
