@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -19,9 +18,11 @@ import sqlalchemy as sa
 
 from stageflow.server.db import tenants, tokens
 from stageflow.server.db.database import Records
+from tests.server.forking import Fork
 
 CANARY = "canary-7f3a9c1e5b"
 PATIENCE = 90
+_PLAIN = {"trust_env": False, "verify": False}  # loading certificates takes 20 ms for each client
 
 
 def eventually(probe, seconds=PATIENCE):
@@ -41,14 +42,7 @@ def at_once(count, call):
 class Process:
     def __init__(self, folder: Path, *words: str):
         self.log = folder / f"{uuid4().hex}.log"
-        with self.log.open("w") as log:
-            self.child = subprocess.Popen(
-                [sys.executable, "-m", "stageflow", *words],
-                cwd=folder,
-                stdout=log,
-                stderr=log,
-                env={**os.environ, "CANARY": CANARY},
-            )
+        self.child = Fork(words, folder, {**os.environ, "CANARY": CANARY}, self.log, self.log)
 
     def ready(self):
         eventually(lambda: "Database:" in self.output or not self.is_alive)
@@ -147,9 +141,13 @@ class Deployment:
         return self._clients[-1]
 
     def command(self, *words):
-        line = [sys.executable, "-m", "stageflow", *words]
-        options = {"capture_output": True, "text": True, "timeout": PATIENCE}
-        return subprocess.run(line, cwd=self.folder, **options)
+        out, err = (self.folder / f"{uuid4().hex}.log" for _ in range(2))
+        child = Fork(words, self.folder, dict(os.environ), out, err)
+        try:
+            status = child.wait(PATIENCE)
+        finally:
+            child.send_signal(signal.SIGKILL)
+        return subprocess.CompletedProcess(words, status, out.read_text(), err.read_text())
 
     def rows(self, query, **values):
         return self.records.database.read(lambda c: c.execute(sa.text(query), values).all())
@@ -196,7 +194,7 @@ class Deployment:
 class Client(httpx.Client):
     def __init__(self, url, token=None, tenant=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        super().__init__(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False)
+        super().__init__(base_url=url, headers=headers, timeout=PATIENCE, **_PLAIN)
         self.token, self.tenant = token, tenant
 
     def ok(self, method, path, status=200, **options):
