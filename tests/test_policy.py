@@ -79,7 +79,7 @@ def test_a_malformed_plan_is_refused(policy, message):
 
 def test_capabilities_are_narrowed_by_the_policy():
     everything = capabilities()
-    assert (len(everything["node_types"]), everything["stages"]) == (11, len(get_stages()))
+    assert (len(everything["node_types"]), everything["stages"]) == (12, len(get_stages()))
     assert (everything["locales"], everything["cycles"]) == (["en", "ru"], False)
     narrowed = capabilities(Policy({"LogStage", "NoSuchStage"}, {"stage", "entry"}, True))
     assert narrowed == {**everything, "node_types": ["entry", "stage"], "stages": 1, "cycles": True}

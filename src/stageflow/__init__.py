@@ -25,6 +25,7 @@ from stageflow.exceptions import (
     StageFlowError,
     StageInterruptedError,
     StageOutputError,
+    TurnLimitExceeded,
     TypeCheckError,
     TypeDeclarationError,
 )
@@ -83,6 +84,7 @@ __all__ = [
     "StepDebugger",
     "Store",
     "Tenant",
+    "TurnLimitExceeded",
     "TypeCheckError",
     "TypeDeclarationError",
     "__version__",

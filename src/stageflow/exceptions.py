@@ -118,6 +118,10 @@ class BlockBudgetExceeded(StageFlowError, RuntimeError):
     """A block's own `budget` was met. That block, or one around it, can catch this."""
 
 
+class TurnLimitExceeded(StageFlowError, RuntimeError):
+    """An agent with no `on_limit` used up its `max_turns`."""
+
+
 class _UnquotedKeyError(StageFlowError, KeyError):
     __str__ = Exception.__str__
 

@@ -24,6 +24,7 @@ class Driver:
         # With a store, a `wait` node ends the command. Only a stage's question is asked here.
         nodes = nodes_of(session.pipeline.to_dict()) if durable else ()
         self._stored_waits = {(n["id"], n["input"]) for n in nodes if n["type"] == "wait"}
+        self._stored_waits |= {(n["id"], "approval") for n in nodes if n["type"] == "agent"}
         self.traceback = ""
         """Of the error that failed the run, with secrets masked."""
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Final, Literal, get_args
 
 from msgspec import Meta, field
 
+from stageflow.document.agent import AgentNode as AgentNode
 from stageflow.document.base import EXPRESSION as EXPRESSION
 from stageflow.document.base import MAX_NAME, NO_KEYS, Name, Part
 from stageflow.document.base import BaseNode as BaseNode
@@ -37,6 +38,7 @@ Node = (
     | SubpipelineNode
     | WaitNode
     | SleepNode
+    | AgentNode
 )
 """The table of node types. The reader, the schema, validation and policies all follow it."""
 

@@ -100,7 +100,7 @@ class BaseNode(Part, frozen=True, kw_only=True, tag_field="type"):
         """Tell `uses` what the fields of this type of node read, write and evaluate."""
 
 
-def declare_reads(uses: Uses, names: list[str], *path: str) -> None:
+def declare_reads(uses: Uses, names: list[str], *path: str | int) -> None:
     for index, name in enumerate(names):
         uses.reads(name, *path, index)
 
@@ -121,10 +121,11 @@ def declare_outputs(uses: Uses, outputs: Mapping[str, str]) -> None:
             uses.writes(value, "outputs", key)
 
 
-def declare_computed(uses: Uses, values: Mapping[str, Any], key: str, *path: str) -> None:
+def declare_computed(uses: Uses, values: Mapping[str, Any], key: str, *path: str | int) -> None:
     """The key `name.$` of an object that could also hold `name`."""
     if (name := key.removesuffix(EXPRESSION)) in values:
-        uses.refuse(Phrase("name_clash", field=".".join(path), name=name, key=key), *path, key)
+        text = Phrase("name_clash", field=".".join(map(str, path)), name=name, key=key)
+        uses.refuse(text, *path, key)
     uses.evaluates(values[key], *path, key)
 
 

@@ -1,7 +1,7 @@
 """The `try` node."""
 
 from fractions import Fraction
-from typing import Annotated, ClassVar, Final
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, field
 
@@ -17,14 +17,7 @@ from stageflow.document.base import (
     Retrier,
     Uses,
 )
-
-DECIMAL_PATTERN: Final = r"^[0-9]+(\.[0-9]+)?$(?!\n)"
-
-_Ceiling = (
-    Annotated[int, Meta(ge=0, le=10**18)]
-    | Annotated[float, Meta(ge=0, le=10**18)]
-    | Annotated[str, Meta(pattern=DECIMAL_PATTERN, max_length=40)]
-)
+from stageflow.document.budgets import Ceiling, exact_ceilings
 
 
 class Handler(Part, frozen=True):
@@ -46,7 +39,7 @@ class TryNode(BaseNode, frozen=True, kw_only=True, tag="try"):
 
     body: Name
     except_: Annotated[list[Handler], Meta(min_length=1)] = field(name="except")
-    budget: dict[Name, _Ceiling] = NO_KEYS
+    budget: dict[Name, Ceiling] = NO_KEYS
     retry: list[Retrier] = NO_ITEMS
     next: Link = None
 
@@ -55,9 +48,7 @@ class TryNode(BaseNode, frozen=True, kw_only=True, tag="try"):
         return [(("body",), self.body), *handlers, (("next",), self.next)]
 
     def ceilings(self) -> dict[str, int | Fraction]:
-        """The budget, exactly as it was written: 0.1 is one tenth."""
-        exact = {meter: Fraction(str(amount)) for meter, amount in self.budget.items()}
-        return {meter: int(n) if n.denominator == 1 else n for meter, n in exact.items()}
+        return exact_ceilings(self.budget)
 
     def declare(self, uses: Uses) -> None:
         for meter in self.budget:

@@ -49,7 +49,9 @@ class WaitNode(BaseNode, frozen=True, kw_only=True, tag="wait"):
         uses.passes_on(self.prompt, "prompt")
         if self.prompt_expression is not None:
             if self.prompt is not None:
-                uses.refuse(Phrase("name_clash.prompt"), "prompt.$")
+                uses.refuse(
+                    Phrase("name_clash.computed", name="prompt", key="prompt.$"), "prompt.$"
+                )
             uses.evaluates(self.prompt_expression, "prompt.$", wanted=_TEXT)
         declare_reads(uses, self.show, "show")
         declare_outputs(uses, self.outputs)

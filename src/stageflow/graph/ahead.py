@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from stageflow.document import SubpipelineNode
+from stageflow.document import AgentNode, SubpipelineNode
 from stageflow.graph.graph import Graph
 
 
@@ -16,8 +16,9 @@ def nodes_ahead(starts: Iterable[tuple[Graph, str]]) -> dict[Graph, set[str]]:
             reached[graph].add(name)
             pending += [(graph, target) for target in graph.successors[name]]
             node = graph.nodes[name]
-            if isinstance(node, SubpipelineNode) and (
-                callee := graph.find_subpipeline(node.subpipeline_id)
-            ):
-                pending.append((callee, callee.start))
+            for part in graph.parts_of(node).nodes() if isinstance(node, AgentNode) else (node,):
+                if isinstance(part, SubpipelineNode) and (
+                    callee := graph.find_subpipeline(part.subpipeline_id)
+                ):
+                    pending.append((callee, callee.start))
     return reached

@@ -42,7 +42,8 @@ class Catalog(dict[str, Listing]):
         return {"cost", *reserved, *self.policy.limits.counters} - ENGINE_NAMES
 
     def _allows(self, name: str) -> bool:
-        return self.policy.allows_node_type("stage") and self.policy.allows_stage(name)
+        callers = self.policy.allows_node_type("stage") or self.policy.allows_node_type("agent")
+        return callers and self.policy.allows_stage(name)
 
     def _look_up(self, name: str) -> Listing:
         if not self._allows(name):

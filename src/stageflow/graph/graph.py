@@ -8,6 +8,8 @@ from typing import TypeVar
 from stageflow import cel
 from stageflow.document import (
     EXPRESSION,
+    NODE_CLASSES,
+    AgentNode,
     BaseNode,
     Document,
     EntryNode,
@@ -16,6 +18,7 @@ from stageflow.document import (
     StageNode,
     TryNode,
 )
+from stageflow.document.agent import AgentParts
 from stageflow.graph.declarations import Declarations
 from stageflow.graph.problems import Place, Report
 from stageflow.graph.regions import Effort, Regions
@@ -48,10 +51,16 @@ class Graph:
         self._by_type: dict[type[BaseNode], list[Node]] = defaultdict(list)
         for node in document.nodes:
             self._by_type[type(node)].append(node)
+        self.agents = [AgentParts(agent) for agent in self.of_type(AgentNode)]
+        self._parts = {id(node): parts for parts in self.agents for node in parts.nodes()}
+        for parts in self.agents:
+            for part in parts.nodes():
+                self._by_type[NODE_CLASSES[part.type]].append(part)
         entries = self.of_type(EntryNode)
         self.start = document.entry or (entries[0].id if entries else "")
 
     def of_type(self, kind: type[N]) -> Sequence[N]:
+        """Among them are the turns and the tools of its agents."""
         return self._by_type.get(kind, ())  # type: ignore[return-value]
 
     def family(self) -> Iterator["Graph"]:
@@ -80,8 +89,17 @@ class Graph:
         return program
 
     def locate(self, node: BaseNode, *path: str | int) -> Place:
+        if (parts := self._parts.get(id(node))) is not None:
+            node, path = parts.agent, parts.path_to(node, path)
         steps = (*self.place.path, "nodes", self._indexes[id(node)], *path)
         return Place(steps, self.name, node.id)
+
+    @cached_property
+    def _agents(self) -> dict[int, AgentParts]:
+        return {id(parts.agent): parts for parts in self.agents}
+
+    def parts_of(self, agent: AgentNode) -> AgentParts:
+        return self._agents[id(agent)]
 
     @cached_property
     def _indexes(self) -> dict[int, int]:
@@ -126,6 +144,12 @@ class Graph:
             finder = Regions(block_id, block.next, self.successors, self.predecessors, self._effort)
             self._regions[block_id] = {start: finder.starting_at(start) for start in starts}
         return self._regions[block_id][start_id]
+
+    @cached_property
+    def entry_defaults(self) -> set[str]:
+        """The variables that its entry gives a literal value, unless a caller has set them."""
+        keys = (key for entry in self.of_type(EntryNode) for key in entry.variables)
+        return {key for key in keys if not key.endswith(EXPRESSION)}
 
     def entry_order(self) -> list[str]:
         """The keys of the entry node's `variables`, each after those that it reads."""

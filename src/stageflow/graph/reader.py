@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, convert, structs
 
 from stageflow.document import (
+    AgentNode,
     Document,
     EntryNode,
     Node,
@@ -32,7 +33,7 @@ class Spelling(NamedTuple):
     keys: tuple[str, ...]
     node_keys: list[tuple[str, ...]]
     lists: dict[tuple[int, str], Any]
-    """Each `retry` and `except` as written, by the index of its node."""
+    """Each `retry`, `except` and `tools` as written, by the index of its node."""
 
 
 class Reader:
@@ -108,8 +109,17 @@ class Reader:
                 structs.force_setattr(node, "result", holder["result"])
             elif isinstance(node, TryNode):
                 lists[index, "except"] = freeze(raw_nodes[index]["except"])
+            elif isinstance(node, AgentNode):
+                self._freeze(graph, node, node.schema or {}, "schema")
+                for place, tool in enumerate(node.listed_tools()):
+                    self._freeze(graph, node, tool.const, "tools", place, "const")
+                written = {key: raw_nodes[index].get(key) for key in ("tools", "retry")}
+                self._freeze(graph, node, written)
+                lists |= {(index, key): value for key, value in written.items()}
 
-    def _freeze(self, graph: Graph, node: Node | None, values: dict[str, Any], *path: str) -> None:
+    def _freeze(
+        self, graph: Graph, node: Node | None, values: dict[str, Any], *path: str | int
+    ) -> None:
         for key, value in values.items():
             try:
                 values[key] = freeze(value)

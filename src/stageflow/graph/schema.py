@@ -5,6 +5,7 @@ from sys import float_info
 from typing import Any, Final
 
 from stageflow.document import NODE_CLASSES, Document
+from stageflow.document.agent import CHAT_STAGE, MAX_TOOLS, OUTPUTS
 from stageflow.graph.catalog import Catalog
 from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.policy import Limits, Policy
@@ -34,6 +35,7 @@ def pipeline_schema(policy: Policy | None = None) -> Schema:
     catalog = Catalog(policy)
     kinds = [cls for kind, cls in NODE_CLASSES.items() if policy.allows_node_type(kind)]
     kinds = [cls for cls in kinds if cls.type != "stage" or catalog.names]
+    kinds = [cls for cls in kinds if cls.type != "agent" or CHAT_STAGE in catalog.names]
     defs: Schema = to_json(schema_components([Document, *NODE_CLASSES.values()])[1])
     for definition in defs.values():
         _tidy(definition)
@@ -46,7 +48,9 @@ def pipeline_schema(policy: Policy | None = None) -> Schema:
         fields[name]["additionalProperties"] = dict(_TYPE)
     _limit_retries(defs["Retrier"], policy.limits)
     _describe_sleep(defs["SleepNode"], policy.limits)
-    defs["TryNode"]["properties"]["budget"]["propertyNames"]["not"] = {"enum": sorted(ENGINE_NAMES)}
+    _describe_agent(defs["AgentNode"], defs["Tool"], catalog)
+    for name in ("TryNode", "AgentNode"):
+        defs[name]["properties"]["budget"]["propertyNames"]["not"] = {"enum": sorted(ENGINE_NAMES)}
     _list_stages(defs["StageNode"], catalog, defs)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -84,11 +88,26 @@ def _limit_retries(definition: Schema, limits: Limits) -> None:
         )
 
 
+def _given(*keys: str) -> list[Schema]:
+    return [{"required": [key], "properties": {key: {"not": {"type": "null"}}}} for key in keys]
+
+
+def _describe_agent(node: Schema, tool: Schema, catalog: Catalog) -> None:
+    policy, fields = catalog.policy, node["properties"]
+    node["anyOf"] = _given("prompt", "prompt.$", "messages", "messages.$")
+    fields["tools"]["items"] = {"anyOf": [{"enum": catalog.names}, {"$ref": "#/$defs/Tool"}]}
+    fields["tools"]["maxItems"] = MAX_TOOLS
+    fields["outputs"]["propertyNames"] = {"anyOf": [{"enum": [*OUTPUTS]}, {"pattern": _COMPUTED}]}
+    if policy.models is not None:
+        fields["model"] = {"enum": [*sorted(policy.models), None]}
+    tool["properties"]["stage"] = {"enum": [*catalog.names, None]}
+    tool["oneOf"] = _given("stage", "subpipeline")
+    if not policy.allows_node_type("subpipeline"):
+        del tool["properties"]["subpipeline"], tool["oneOf"][1]
+
+
 def _describe_sleep(node: Schema, limits: Limits) -> None:
-    node["oneOf"] = [
-        {"required": [key], "properties": {key: {"not": {"type": "null"}}}}
-        for key in ("for", "for.$", "until.$")
-    ]
+    node["oneOf"] = _given("for", "for.$", "until.$")
     if (most := limits.max_sleep_seconds) is not None:
         node["description"] += f" No sleep may pass {most} seconds."
         node["properties"]["for"]["maximum"] = most

@@ -13,8 +13,8 @@ from msgspec import inspect as spec
 
 from stageflow.document import NODE_CLASSES, Document, Path
 from stageflow.document.base import MAX_NAME, is_name
+from stageflow.document.budgets import DECIMAL_PATTERN
 from stageflow.document.durations import DURATION_PATTERN
-from stageflow.document.guard import DECIMAL_PATTERN
 from stageflow.graph.problems import Place, Report
 from stageflow.phrases import Phrase, shown
 from stageflow.wording import clip, dotted

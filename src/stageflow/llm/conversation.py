@@ -8,11 +8,9 @@ from typing import Annotated, Any, Final, Literal
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from stageflow.document.agent import MAX_TOOLS, TOOL_NAME
 from stageflow.exceptions import StageContractError
 from stageflow.values import to_json
-
-MAX_TOOLS: Final = 128
-TOOL_NAME: Final = r"\A[a-zA-Z0-9_-]{1,64}\Z"
 
 _Name = Annotated[str, Meta(pattern=TOOL_NAME)]
 

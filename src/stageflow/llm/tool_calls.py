@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Final, NamedTuple
 
-from stageflow.llm.conversation import TOOL_NAME
+from stageflow.document.agent import MAX_CALLS, TOOL_NAME
 from stageflow.llm.errors import LlmBadOutput
 from stageflow.llm.text import Text, parse_json
 
-MAX_CALLS: Final = 128
 _MAX_SIGNATURE: Final = 100_000
 _ID: Final = re.compile("[!-~]{1,4096}")
 

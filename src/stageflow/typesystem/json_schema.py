@@ -29,11 +29,11 @@ _NATIVE: Final = {"binary": bytes, "date": date, "date-time": datetime, "duratio
 _LENGTHS: Final = {"string": "Length", "array": "Items", "object": "Properties"}
 
 
-def to_schema(described: Type) -> Schema:
-    """Its named types come out under `$defs`."""
+def to_schema(described: Type, *, inline: bool = True) -> Schema:
+    """Its named types come out under `$defs`; with `inline`, only those that hold themselves."""
     defs: Schema = {}
     schema = _write(described, defs)
-    return inlined(schema, defs)
+    return inlined(schema, defs) if inline or not defs else schema | {"$defs": defs}
 
 
 def _write(described: Type, defs: Schema) -> Schema:

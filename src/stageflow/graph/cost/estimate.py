@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import Any, Final, NamedTuple
 
-from stageflow.document import MapNode, Node, StageNode, TryNode, most_attempts
+from stageflow.document import AgentNode, MapNode, Node, StageNode, TryNode, most_attempts
 from stageflow.exceptions import NestingError
 from stageflow.graph.cost.calls import Calls
 from stageflow.graph.cost.known import Known
@@ -141,7 +141,7 @@ class _Tally:
             return unbounded(node.id, f"the data decides what {quote(node.stage)} reserves")
         return Span(0 if self.known.catalog[node.stage].skipable else amount, amount)
 
-    def budget(self, node: TryNode) -> "Total | None":
+    def budget(self, node: TryNode | AgentNode) -> "Total | None":
         return counted(self.name, node.ceilings()[self.name]) if self.name in node.budget else None
 
     def passes(self, graph: Graph, node: MapNode, each: Span, in_budget: bool) -> Span:

@@ -72,7 +72,8 @@ class Known:
             return {}
         allowed = self.catalog.policy.models
         constants, variables, expressions = node.bindings()
-        if choice.argument in variables or choice.argument in expressions:
+        is_computed = choice.argument in variables or choice.argument in expressions
+        if is_computed or node.leaves_open({choice.argument}):
             return {name + end: None for name in sorted(allowed or ()) for end in choice.reserve}
         name = constants.get(choice.argument)
         if not isinstance(name, str):
@@ -108,6 +109,8 @@ class Known:
         constants, variables, expressions = node.bindings()
         needed = amount.fields("args")
         if variables and (needed is None or not needed.isdisjoint(variables)):
+            return None
+        if node.leaves_open(needed):
             return None
         for name, source in expressions.items():
             if needed is None or name in needed:

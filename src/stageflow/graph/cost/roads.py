@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Final, NamedTuple, Protocol
 
 from stageflow.document import (
+    AgentNode,
     MapNode,
     Node,
     ParallelNode,
@@ -17,6 +18,7 @@ from stageflow.document import (
     TryNode,
     WaitNode,
 )
+from stageflow.document.agent import MAX_CALLS
 from stageflow.graph.ceilings import MAX_NESTING
 from stageflow.graph.cost.paths import spans_from
 from stageflow.graph.cost.span import FREE, Span, Total
@@ -44,7 +46,7 @@ class Meter(Protocol):
     def passes(self, graph: Graph, node: MapNode, each: Span, in_budget: bool) -> Span:
         """All the passes of a map, given one."""
 
-    def budget(self, node: TryNode) -> "Total | None":
+    def budget(self, node: TryNode | AgentNode) -> "Total | None":
         """The most that the node lets one entry into its body count."""
 
     def recursion(self, graph: Graph, node: Node) -> Span:
@@ -118,6 +120,8 @@ class Roads:
         inner: Endings
         if isinstance(node, (TryNode, ParallelNode, MapNode, SubpipelineNode)):
             inner = self._block(graph, node, fence)
+        elif isinstance(node, AgentNode):
+            inner = self._agent(graph, node)
         elif isinstance(node, TerminalNode):
             inner = {TERMINATES: FREE}
         else:
@@ -158,11 +162,7 @@ class Roads:
         for start in dict.fromkeys(h.next for h in node.except_) if FAILS in body else ():
             handler = self._road(graph, start, self._fence_off(graph, node, start, fence))
             ways += [(ending, body[FAILS].plus(span)) for ending, span in handler.items()]
-        endings: Endings = {}
-        for ending, span in ways:
-            ending = onward if ending == ENDS else ending
-            endings[ending] = endings[ending].either(span) if ending in endings else span
-        return endings
+        return _merged((onward if ending == ENDS else ending, span) for ending, span in ways)
 
     def _body(self, graph: Graph, node: TryNode, fence: Fence) -> Endings:
         budget = self._meter.budget(node)
@@ -202,6 +202,24 @@ class Roads:
             endings[TERMINATES] = passes.at_least(body[TERMINATES].least)
         return endings
 
+    def _agent(self, graph: Graph, node: AgentNode) -> Endings:
+        parts, budget = graph.parts_of(node), self._meter.budget(node)
+        self._spend(len(parts.tools))
+        outside, self._in_budget = self._in_budget, self._in_budget or budget is not None
+        turn, call = self._node(graph, parts.turn, Fence()), FREE
+        for tool, part in parts.tools:
+            # An approval counts what a node counts by itself, which is a step.
+            asking = self._meter.attempt(graph, node)[0] if tool.approval else FREE
+            call = call.either(asking.plus(_any(self._node(graph, part, Fence()).values())))
+        self._in_budget = outside
+        each = _any(turn.values()).plus(call.times(0, MAX_CALLS, node.id))
+        whole = each.times(0, node.max_turns if parts.tools else 1, node.id)
+        ways = [(_target(graph, node.next), whole.at_least(turn[ENDS].least)), (FAILS, whole)]
+        if node.on_limit is not None:
+            ways.append((_target(graph, node.on_limit), whole))
+        endings = _merged(ways)
+        return endings if budget is None else {e: s.up_to(budget) for e, s in endings.items()}
+
     def _call(self, graph: Graph, node: SubpipelineNode, onward: str) -> Endings:
         callee = graph.find_subpipeline(node.subpipeline_id)
         if callee is None:
@@ -231,6 +249,13 @@ def _targets(graph: Graph, node: Node) -> list[str]:
     if isinstance(node, WaitNode) and node.timeout is None:
         return [_target(graph, node.next)]
     return [_target(graph, link) for _, link in node.links()]
+
+
+def _merged(ways: Iterable[tuple[str, Span]]) -> Endings:
+    endings: Endings = {}
+    for ending, span in ways:
+        endings[ending] = endings[ending].either(span) if ending in endings else span
+    return endings
 
 
 def _any(spans: Iterable[Span]) -> Span:

@@ -8,6 +8,7 @@ from stageflow.exceptions import Problem
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
+from stageflow.graph.validation.agents import Agents
 from stageflow.graph.validation.dataflow import Dataflow
 from stageflow.graph.validation.declared import check_types
 from stageflow.graph.validation.failures import Failures
@@ -38,7 +39,7 @@ def find_problems(
     report, catalog = Report(), Catalog(policy)
     work = Work(MAX_WORK if ahead is None else inf)
     flows = [Dataflow(graph, report, work) for graph in root.family()]
-    failures = Failures(catalog, report, work)
+    failures, agents = Failures(catalog, report, work), Agents(report, work)
     try:
         for flow in flows:
             work.spend(following(flow.graph))
@@ -49,6 +50,7 @@ def find_problems(
             flow.check()
             typed = check_types(graph, report, work)
             failures.check(flow, None if ahead is None else ahead.get(graph, set()), typed=typed)
+            agents.check(graph)
             if not policy.allow_cycles:
                 check_cycles(graph, report)
             if plan:

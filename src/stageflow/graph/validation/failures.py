@@ -11,6 +11,7 @@ from typing import Any
 from stageflow import cel
 from stageflow.document import (
     EXPRESSION,
+    AgentNode,
     EntryNode,
     Node,
     Path,
@@ -18,6 +19,7 @@ from stageflow.document import (
     SubpipelineNode,
     TerminalNode,
 )
+from stageflow.document.agent import OUTPUTS, ToolStage
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.known import Known
 from stageflow.graph.graph import Graph
@@ -26,7 +28,7 @@ from stageflow.graph.validation.dataflow import Dataflow, Expression
 from stageflow.graph.validation.work import Literals, Work, compiling
 from stageflow.phrases import Phrase
 from stageflow.stages.spec import StageSpec
-from stageflow.typesystem import Type
+from stageflow.typesystem import BUILT_IN, Type
 from stageflow.values import MISSING, type_name
 from stageflow.wording import dotted
 
@@ -58,6 +60,8 @@ class Failures:
                 self._stage(node)
             elif type(node) is SubpipelineNode:
                 self._subpipeline(node)
+            elif type(node) is AgentNode:
+                self._agent(node)
             elif type(node) is EntryNode:
                 for name, value in node.variables.items():
                     self._assign(node, ("variables", name), name, value)
@@ -139,15 +143,27 @@ class Failures:
                         key, listed.outputs, lambda names: Phrase("hint.outputs", choices=names)
                     )
                     self._refuse(node, ("outputs", key), text, hint)
-            elif (field := spec.gives.fields.get(key)) and self._conflict(name, field.admits):
-                text = Phrase(
-                    "type_mismatch.output",
-                    output=key,
-                    variable=name,
-                    type=field.admits.text,
-                    declared=self._types[name].text,
-                )
-                self._refuse(node, ("outputs", key), text)
+            elif field := spec.gives.fields.get(key):
+                self._output(node, key, name, field.admits)
+
+    def _output(self, node: Node, key: str, name: str, given: Type) -> None:
+        if self._conflict(name, given):
+            text = Phrase(
+                "type_mismatch.output",
+                output=key,
+                variable=name,
+                type=given.text,
+                declared=self._types[name].text,
+            )
+            self._refuse(node, ("outputs", key), text)
+
+    def _agent(self, agent: AgentNode) -> None:
+        for node in self._graph.parts_of(agent).nodes():
+            if isinstance(node, StageNode):
+                self._stage(node)
+        for key, name in agent.outputs.items():
+            if key in OUTPUTS:
+                self._output(agent, key, name, BUILT_IN[OUTPUTS[key]])
 
     def _arguments(self, node: StageNode, spec: StageSpec) -> None:
         fields, given = spec.takes.fields, set()
@@ -168,7 +184,7 @@ class Failures:
                     variable = variables[key] if isinstance(variables, dict) else key
                     self._read(node, path, name, fields[name].admits, variable)
                 given.add(name)
-        if not spec.required <= given:
+        if not spec.required <= given and not isinstance(node, ToolStage):
             for name in sorted(spec.required - given):
                 text = Phrase("missing_argument", stage=node.stage, argument=name)
                 self._refuse(node, ("arguments",), text)

@@ -10,6 +10,7 @@ from stageflow.document import (
     live_retriers,
     most_attempts,
 )
+from stageflow.document.agent import AgentParts
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
@@ -24,12 +25,11 @@ def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
     stages = {name for name in named if not policy.allows_stage(name)}
     for node in graph.document.nodes if kinds or stages else ():
         if node.type in kinds:
-            place = graph.locate(node, "type")
-            report.add(place, Phrase("node_type_not_allowed", type=node.type))
+            _refuse_type(graph, node, report)
         elif isinstance(node, StageNode) and node.stage in stages:
-            text = Phrase("stage_not_allowed", stage=node.stage)
-            hint = report.suggest(node.stage, catalog.names)
-            report.add(graph.locate(node, "stage"), text, hint)
+            _refuse_stage(graph, node, catalog, report)
+    for parts in graph.agents if policy.allows_node_type("agent") else ():
+        _check_agent(graph, parts, catalog, report)
     if policy.models is not None:
         for node in graph.of_type(StageNode):
             _check_model(graph, node, catalog, report)
@@ -40,6 +40,27 @@ def check_plan(graph: Graph, catalog: Catalog, report: Report) -> None:
         if policy.limits.sleep_refusal(seconds := sleep.seconds() or 0):
             text = Phrase("sleep_exceeded", seconds=seconds, limit=policy.limits.max_sleep_seconds)
             report.add(graph.locate(sleep, "for"), text)
+
+
+def _check_agent(graph: Graph, parts: AgentParts, catalog: Catalog, report: Report) -> None:
+    policy = catalog.policy
+    for node in parts.nodes():
+        if not isinstance(node, StageNode):
+            if not policy.allows_node_type(node.type):
+                _refuse_type(graph, node, report)
+        elif not policy.allows_stage(node.stage):
+            _refuse_stage(graph, node, catalog, report)
+    if parts.turn.retry:
+        _check_retry(graph, parts.turn, policy.limits, report)
+
+
+def _refuse_type(graph: Graph, node: Node, report: Report) -> None:
+    report.add(graph.locate(node, "type"), Phrase("node_type_not_allowed", type=node.type))
+
+
+def _refuse_stage(graph: Graph, node: StageNode, catalog: Catalog, report: Report) -> None:
+    text = Phrase("stage_not_allowed", stage=node.stage)
+    report.add(graph.locate(node, "stage"), text, report.suggest(node.stage, catalog.names))
 
 
 def _check_model(graph: Graph, node: StageNode, catalog: Catalog, report: Report) -> None:

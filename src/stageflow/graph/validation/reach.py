@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from stageflow.document import MapNode, Node, ParallelNode, SubpipelineNode, TryNode
+from stageflow.document import AgentNode, MapNode, Node, ParallelNode, SubpipelineNode, TryNode
 from stageflow.exceptions import NestingError
 from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
 from stageflow.graph.cost.calls import Calls
@@ -13,7 +13,7 @@ from stageflow.graph.problems import Report
 from stageflow.phrases import Phrase
 from stageflow.policy import Limits
 
-BLOCKS: Final = (MapNode, ParallelNode, SubpipelineNode, TryNode)
+BLOCKS: Final = (AgentNode, MapNode, ParallelNode, SubpipelineNode, TryNode)
 _STEP: Final = Span(1, 0)
 
 
@@ -29,7 +29,7 @@ class _FewestSteps:
     def passes(self, graph: Graph, node: MapNode, each: Span, in_budget: bool) -> Span:
         return FREE
 
-    def budget(self, node: TryNode) -> None:
+    def budget(self, node: TryNode | AgentNode) -> None:
         return None
 
     def recursion(self, graph: Graph, node: Node) -> Span:

@@ -45,6 +45,9 @@ def _inputs(graphs: list[Graph]) -> dict[Graph, set[str]]:
         for call in graph.of_type(SubpipelineNode):
             if callee := graph.find_subpipeline(call.subpipeline_id):
                 inputs[callee].update(call.inputs)
+        for tool in (tool for parts in graph.agents for tool, _ in parts.tools):
+            if callee := graph.find_subpipeline(tool.subpipeline or ""):
+                inputs[callee].update(callee.variable_types, *tool.bindings())
     return inputs
 
 

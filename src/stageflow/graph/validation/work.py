@@ -56,6 +56,7 @@ def following(graph: Graph) -> int:
     """The work of following the graph's links and blocks."""
     links = sum(map(len, graph.successors.values()))
     blocks = sum(len(graph.of_type(kind)) for kind in BLOCKS)
+    blocks += sum(len(parts.tools) for parts in graph.agents)
     return (
         _PER_GRAPH + _PER_NODE * len(graph.document.nodes) + PER_ENTRY * links + _PER_BLOCK * blocks
     )

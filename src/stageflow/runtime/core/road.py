@@ -79,7 +79,8 @@ class Road:
 
     def _judge(self, visit: Visit) -> None:
         refusals = self.run.refusals
-        refusal = refusals.get(visit.node.kind) or (visit.turn > 1 and refusals.get(TURNING_AGAIN))
+        is_cycle = visit.turn > 1 and visit.node.owner is None
+        refusal = refusals.get(visit.node.kind) or (is_cycle and refusals.get(TURNING_AGAIN))
         if refusal:
             self.run.end(PolicyViolationError(f"{visit.node.name}: {refusal}"), visit)
             raise Halt

@@ -26,6 +26,9 @@ def _escaped(name: str) -> str:
 class Site:
     """What can be visited: a node of the document, or a call that a node makes."""
 
+    owner: str | None = None
+    """For such a call, the id of the node that makes it."""
+
     def __init__(self, id: str, name: str, type: str, stage: str | None = None) -> None:
         self.id = id
         self.name = name
@@ -87,7 +90,7 @@ class Visit(Struct, gc=False):
 
     @property
     def node_id(self) -> str:
-        return self.node.id
+        return self.node.owner or self.node.id
 
     @property
     def path(self) -> str:
@@ -110,7 +113,7 @@ class Visit(Struct, gc=False):
         block = self.scope.block
         while block is not None and len(calls) < self.scope.depth:
             if block.node.type == "subpipeline":
-                calls.append(block.node.id)
+                calls.append(block.node_id)
             block = block.scope.block
         return calls[::-1]
 
@@ -143,7 +146,7 @@ class SubpipelineRun(Struct, gc=False):
 
     @property
     def calls(self) -> list[str]:
-        return [*self.visit.calls, self.visit.node.id]
+        return [*self.visit.calls, self.visit.node_id]
 
 
 RUN: Final = StoredVisit(None, "", [])

@@ -17,7 +17,7 @@ from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.core.suspensions import Request
-from stageflow.runtime.core.visits import StoredVisit, Visit
+from stageflow.runtime.core.visits import Kind, StoredVisit, Visit
 from stageflow.runtime.tasks.movable import MovableTask
 from stageflow.values import MISSING, freeze, json_size
 
@@ -90,6 +90,10 @@ class GraphNode(Node):
     @abstractmethod
     def link(self, spec: Any) -> None:
         """Read the rest of the node's `spec`, now that the nodes that it leads to exist."""
+
+    def kinds(self) -> list[Kind]:
+        """Its own, and those of the calls that it makes."""
+        return [self.kind]
 
     def formula(self, field: str, source: str) -> Formula:
         return Formula(self.graph.source.program(source), f"{self.name}.{field}")

@@ -12,6 +12,7 @@ from stageflow.policy import Policy
 from stageflow.runtime.core.road import TURNING_AGAIN
 from stageflow.runtime.core.visits import Kind
 from stageflow.runtime.nodes import (
+    agent,
     choice,
     each,
     entry,
@@ -39,6 +40,7 @@ NODES: Final[dict[type[document.Node], type[GraphNode]]] = {
     document.SubpipelineNode: subpipeline.SubpipelineNode,
     document.SleepNode: sleep.SleepNode,
     document.WaitNode: wait.WaitNode,
+    document.AgentNode: agent.AgentNode,
 }
 
 
@@ -57,7 +59,7 @@ class CompiledPipeline:
         for graph in self.graphs.values():
             for id, node in graph.nodes.items():
                 node.link(graph.source.nodes[id])
-                self._kinds.add(node.kind)
+                self._kinds.update(node.kinds())
 
     def refusals(self, policy: Policy) -> dict[Kind, str]:
         """What the gate is to say to each kind of node here that `policy` does not allow."""

@@ -126,7 +126,7 @@ class StepDebugger:
         self._occupied = True
         try:
             self._show("node_enter", frame, visit)
-            if visit.node.id in self._breakpoints:
+            if visit.node_id in self._breakpoints:
                 self.pause()
             if self.delay and self.mode == "run":
                 await road.sleep(self.delay, road.wait_stalled)
@@ -171,11 +171,11 @@ class StepDebugger:
             return not self.waiting
 
     def _show(self, type: str, frame: Frame, visit: Visit) -> None:
-        node = visit.node
+        id, kind = visit.node_id, visit.node.type
         if not self.waiting:  # a sibling that ends must not displace the node being held
-            self.node, self._frame = node.id, frame
+            self.node, self._frame = id, frame
         if self._on_event is not None:
-            event = {"type": type, "node": node.id, "node_type": node.type, "path": visit.path}
+            event = {"type": type, "node": id, "node_type": kind, "path": visit.path}
             self._tell_frame(frame, event)
 
     def _tell_frame(self, frame: Frame, event: dict[str, Any]) -> None:

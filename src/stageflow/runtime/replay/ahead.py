@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Final
 from urllib.parse import unquote
 
-from stageflow.document import ParallelNode, SubpipelineNode, TryNode
+from stageflow.document import AgentNode, ParallelNode, SubpipelineNode, TryNode
 from stageflow.exceptions import PipelineValidationError, Problem
 from stageflow.graph import Graph, Pipeline
 from stageflow.graph.ahead import nodes_ahead
@@ -43,6 +43,9 @@ def _next_along(graph: Graph, route: str) -> Iterator[tuple[Graph, str]]:
     """Where a run can go from the nodes, one inside the other, that `route` names."""
     for name in route.split("/"):
         if (node := graph.nodes.get(unquote(name))) is None:  # a call that a node makes
+            return
+        if isinstance(node, AgentNode):  # its next turn may call any of its tools
+            yield graph, node.id
             return
         is_entered = isinstance(node, (TryNode, ParallelNode)) and not node.retry
         for (field, *_), target in node.links():

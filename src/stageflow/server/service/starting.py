@@ -60,7 +60,8 @@ async def start(call: ForTenant, body: RunBody, key: str | None = None) -> tuple
         state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
         run = Run(runs.new_id(), tenant, plan.name, state)
         source = await _source(call, body, run)
-        may_wait = '"type":"wait"' in source.pipeline or '"type":"sleep"' in source.pipeline
+        signs = '"type":"wait"', '"type":"sleep"', '"approval":true'
+        may_wait = any(sign in source.pipeline for sign in signs)
         run_id = await call.host.commits.start(Applicant(run, source, once, may_wait))
         if run_id == run.id and not body.wait:
             return run_id, state_json(run, variables=source.vars)
