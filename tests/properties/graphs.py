@@ -1,4 +1,4 @@
-"""Valid graphs over all ten node types, nested and cyclic, built from a tape."""
+"""Valid graphs over every node type, nested and cyclic, built from a tape."""
 
 from itertools import count
 from typing import NamedTuple
@@ -20,12 +20,13 @@ ODD_ARGUMENTS = {
 }
 """Expressions that break the spec of the scripted stages, and a few that only just fit it."""
 WRONG_OUTPUTS = ({"value": "1"}, {"value": 7}, {"value": True}, {"value": 1, "more": 1})
+BUDGETS = ({"tokens": 1}, {"tokens": 2.6}, {"calls": 1}, {"tokens": 6, "calls": 2}, {"pages": 0})
 KINDS = (
     *["stage"] * 9,
     *["builtin"] * 2,
     *["parallel", "map", "guard"] * 3,
     *["condition", "wait", "subpipeline"] * 2,
-    *("switch", "loop", "terminal"),
+    *("switch", "loop", "terminal", "sleep"),
 )
 
 
@@ -62,6 +63,8 @@ class Builder:
         """The share that ask a person."""
         self.hostile = tape.pick(0, 0, 10, 40)
         """The share that are given an odd argument. A third as many give a wrong output."""
+        self.thrifty = tape.pick(0, 30, 90)
+        """The share of `try` blocks that have a budget."""
         self.kinds = (*KINDS, *[tape.pick("parallel", "map", "wait", "loop", "subpipeline")] * 8)
         self.ids = count()
         self.subpipelines = {}
@@ -133,8 +136,8 @@ class Builder:
             name = tape.pick(*ODD_ARGUMENTS)
             for bucket, key in ((const, name), (const, f"{name}.$"), (variables, name)):
                 bucket.pop(key, None)
-            # Behind a variable, or validation would refuse the graph and no run would see it.
-            const[f"{name}.$"] = f"[{tape.pick(*ODD_ARGUMENTS[name])}, 0][vars.a - vars.a]"
+            # Behind a variable that no answer sets, or it would be refused before a run met it.
+            const[f"{name}.$"] = f"[{tape.pick(*ODD_ARGUMENTS[name])}, 0][vars.fuel - vars.fuel]"
         target = tape.pick(*at.numbers)
         outputs = tape.pick({"value": target}, {f"{target}.$": "(output.value + vars.b) % 7"}, {})
         return self.add(
@@ -236,6 +239,16 @@ class Builder:
         outputs = self.tape.pick({"value": target}, {f"{target}.$": "(output.value + vars.a) % 7"})
         return self.add(at, "wait", input=input, outputs=outputs, next=next, **fields)
 
+    def sleep(self, at, next):
+        time = self.tape.pick(
+            {"for": 0.2},
+            {"for": "3s"},
+            {"for.$": "vars.a % 3"},
+            {"until.$": "now() + duration('2s')"},
+            {"until.$": "now() - duration('1h')"},
+        )
+        return self.add(at, "sleep", next=next, **time)
+
     # Blocks.
 
     def parallel(self, at, next):
@@ -286,6 +299,8 @@ class Builder:
             }
             handlers.append(handler)
         fields = {"body": body, "except": handlers, "retry": self.retry(20), "next": next}
+        if self.tape.chance(self.thrifty):
+            fields["budget"] = self.tape.pick(*BUDGETS)
         return self.add(at, "try", id, **fields)
 
     def subpipeline(self, at, next):

@@ -37,7 +37,7 @@ def play(pipeline, setting):
 def resume(crashed, landed):
     """Take over the run of `crashed` as its store stood after `landed` writes."""
     trace = Trace(crashed.pipeline, crashed.setting._replace(schedule=dice(landed)))
-    trace.writes = crashed.writes[:landed]
+    trace.writes, trace.was_honest = crashed.writes[:landed], crashed.honest
     trace.events = crashed.events[: trace.writes[-1].events]
     return run_virtual(Host(trace).play(), trace.setting.tick)
 
@@ -91,11 +91,15 @@ class Host:
         self.loop.set_exception_handler(lambda _, error: trace.faults["leaked"].append(error))
         await self.disk.load(trace.writes)
         limits, *top_ups = self.setting.limits, *self.setting.top_ups
+        retries = list(self.setting.retries)
         with self.clocks():
             while True:
                 await Stretch(self, limits).play()
                 if trace.ending.status == "budget_exceeded" and top_ups:
                     limits = top_ups.pop(0)
+                elif trace.ending.status == "failed" and retries:
+                    trace.retried.append(trace.ending)
+                    trace.is_mended = retries.pop(0)
                 elif trace.ending.status != "waiting" and not self.was_interrupted():
                     return trace
                 elif trace.stretches > 1_000:
@@ -158,7 +162,7 @@ class Stretch:
                 RUN, trace.pipeline, store=disk if self.setting.stored else None, **options
             )
         crashed = not trace.stretches
-        return await Session.restore(disk, RUN, takeover=crashed, **options)
+        return await Session.restore(disk, RUN, takeover=crashed, retry=True, **options)
 
     async def catch_up(self):
         """Move a waiting run on by one answer, or by one deadline. The rest may come later."""
@@ -169,7 +173,12 @@ class Stretch:
         if answerable:
             await self.answer(answerable[0]["path"], answerable[0]["id"])
         elif pending:
-            await asyncio.sleep(min(r["deadline"] for r in pending) - self.host.unix_time() + 0.001)
+            await self.sleep_until(min(request["deadline"] for request in pending))
+        elif self.trace.ending and self.trace.ending.status == "waiting":
+            await self.sleep_until(self.trace.ending.result["due"])
+
+    async def sleep_until(self, deadline):
+        await asyncio.sleep(deadline - self.host.unix_time() + 0.001)
 
     async def run(self):
         trace, witness = self.trace, self.witness
@@ -238,6 +247,9 @@ class Stretch:
         trace.events.append(event)
         if event.type == "stage_started":
             self.check_start(event)
+        elif event.type == "sleep_completed":
+            if self.host.unix_time() < event.payload["deadline"] - 0.001:
+                self.witness.fault("early", event.path)
         elif event.type == "stage_charged" and not self.witness.in_flight:
             spent = self.witness.spent
             for meter, billed in host_meters(self.session.meters).items():

@@ -33,6 +33,22 @@ def overshoot_is_what_was_in_flight(trace):
             assert trace.ending.status != "completed", trace.ending
 
 
+def block_budgets_are_hard(trace):
+    """Each entry into a `try` keeps to its own budget, with all the blocks inside it."""
+    document, bills = trace.pipeline.to_dict(), trace.bills
+    routines = (document, *document["subpipelines"].values())
+    budgets = {node["id"]: node.get("budget", {}) for each in routines for node in each["nodes"]}
+    for entry in trace.of_type("try_entered") if trace.honest else ():
+        inside = (path for path in bills if path.startswith(f"{entry.path}/"))
+        spent = total(bill for path in inside for bill in bills[path])
+        for meter, limit in budgets[entry.node_id].items():
+            assert spent[meter] <= exact(limit) + ROUNDING, (entry.path, spent)
+
+
+def no_sleep_ends_early(trace):
+    assert not trace.faults["early"], trace.faults["early"]
+
+
 def gauges_are_hard(trace):
     assert not trace.faults["crowded"], trace.faults["crowded"]
     for gauge, limit in trace.policy.limits.gauges.items():
@@ -147,6 +163,8 @@ def the_estimate_contains_the_run(trace):
 ONE_RUN = (
     ceilings_are_hard,
     overshoot_is_what_was_in_flight,
+    block_budgets_are_hard,
+    no_sleep_ends_early,
     gauges_are_hard,
     retries_are_capped,
     stages_keep_to_their_specs,

@@ -82,7 +82,8 @@ class Trial:
     def snug_limits(self):
         """Limits that the plain run just fits. Reservations may have to take turns."""
         plain = self.plain
-        if not plain.calm:  # another schedule may spend more
+        # Another schedule may spend more, and a plan's stop wins over a block's budget.
+        if not plain.calm or plain.met_a_budget:
             return Limits({"steps": 10 * BACKSTOP}, {"concurrency": self.tape.pick(1, 2, 3)})
         counters = {meter: plain.meters.get(meter, 0) for meter in ("steps", "iterations")}
         for meter in HOST_METERS:
@@ -149,6 +150,20 @@ def a_top_up_finishes_the_run(trial):
     recovery.repeats_cost_what_they_did(trial.plain, topped)
 
 
+def a_retry_does_only_what_is_left(trial):
+    """Once with nothing changed, and then with its stages mended, under one ceiling."""
+    if trial.plain.ending.status != "failed":
+        return
+    limits = trial.tight_limits() if trial.tape.chance(30) else Limits({"steps": 10 * BACKSTOP})
+    trace = trial.play(trial.setting(limits, stored=True, retries=(False, True, True)))
+    obey(trace, laws.ceilings_are_hard, laws.events_add_up)
+    obey(trace, recovery.nothing_completed_runs_twice, *AFTER_ANYTHING)
+    if len(trace.retried) > 1 and not trace.races and not trace.met_a_budget:
+        first, second = trace.retried[:2]
+        assert first == second, "with nothing mended, it fails as it did"
+    assert len({(a.path, a.key) for a in trace.attempts}) == len({a.path for a in trace.attempts})
+
+
 def a_crash_loses_only_what_was_in_flight(trial):
     """At every write in turn."""
     if not trial.plain.finished:
@@ -167,21 +182,25 @@ def crashes_do_not_lift_the_ceiling(trial):
     """Three crashes in a row under tight limits, and perhaps a top-up between them."""
     top_ups = trial.tape.pick((), (Limits({"steps": 10 * BACKSTOP}),)) * trial.plain.finished
     trace = trial.play(trial.setting(trial.tight_limits(), stored=True, top_ups=top_ups))
-    landed, honest = 0, True
+    landed = 0
     for _ in range(3):
         if landed + 1 < len(trace.writes):
-            honest &= trace.honest
             landed += 1 + trial.tape.below(len(trace.writes) - landed - 1)
             trace = trial.take_over(trace, landed)
             if top_ups:
                 recovery.ends_like(trial.plain, trace)
-            elif honest:
+            else:
                 laws.ceilings_are_hard(trace)
 
 
+AFTER_ANYTHING = (
+    laws.block_budgets_are_hard,
+    laws.no_sleep_ends_early,
+    laws.nothing_starts_after_a_stop,
+    laws.nothing_outlives_the_run,
+)
 AFTER_A_CUT = (
     recovery.nothing_finished_runs_twice,
     recovery.nobody_is_asked_twice,
-    laws.nothing_starts_after_a_stop,
-    laws.nothing_outlives_the_run,
+    *AFTER_ANYTHING,
 )

@@ -26,6 +26,11 @@ def nothing_finished_runs_twice(trace):
             finished.add(event.path)
 
 
+def nothing_completed_runs_twice(trace):
+    completed = [event.path for event in trace.of_type("stage_completed")]
+    assert len(completed) == len(set(completed)), completed
+
+
 def nobody_is_asked_twice(trace):
     closed = set()
     for event in trace.of_type("user_input", "waiting_for_input", "waiting_started"):

@@ -9,6 +9,7 @@ _BY_EVENT = {
     "stage_skipped": "a skipped stage",
     "waiting_for_input": "a stage asked",
     "wait_timed_out": "a wait timed out",
+    "sleep_completed": "a sleep",
     "session_paused": "a pause",
     "session_suspended": "suspended at a wait",
     "parallel_cancelled": "siblings cancelled",
@@ -40,6 +41,8 @@ def _of_events(trace):
         "three blocks deep": any(path.count("/") >= 3 for path in paths),
         "a fractional bill": isinstance(trace.meters.get("tokens"), float),
         "topped up": trace.setting.top_ups and trace.of_type("budget_exceeded"),
+        "a block's budget met": trace.met_a_budget,
+        "completed after a retry": trace.retried and trace.ending.status == "completed",
         "an argument refused": "argument '" in errors,
         "an output refused": "output '" in errors,
         "a stage was not repeatable": any(

@@ -115,11 +115,11 @@ class Scripted(BaseStage):
         await asyncio.sleep(seconds * self.witness.luck(self.attempt.path))
 
     async def do_fail(self, percent):
-        if dice(self.attempt.path, "fail") < percent:
+        if dice(self.attempt.path, "fail") < percent and not self.witness.trace.is_mended:
             raise ValueError(f"broke at {self.attempt.path}")
 
     async def do_hang(self, percent):
-        if dice(self.attempt.path, "hang") < percent:
+        if dice(self.attempt.path, "hang") < percent and not self.witness.trace.is_mended:
             await asyncio.sleep(HANG)
 
     async def do_ask(self, manner):

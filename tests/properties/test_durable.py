@@ -14,6 +14,11 @@ def test_a_run_that_is_topped_up_finishes_like_the_unlimited_one():
     assert shares["topped up"] > 0.3
 
 
+def test_a_failed_run_that_is_retried_does_only_what_is_left():
+    shares = search(proofs.a_retry_does_only_what_is_left, GRAPHS or 250)
+    assert shares["completed after a retry"] > 0.05
+
+
 def test_a_crash_at_any_write_loses_only_what_was_in_flight():
     shares = search(proofs.a_crash_loses_only_what_was_in_flight, GRAPHS or 60)
     assert shares["taken over"] > 0.8

@@ -10,6 +10,7 @@ COMMON = (
     *("a retry", "a caught error", "a cycle turned", "three blocks deep", "a fractional bill"),
     *("stages side by side", "siblings cancelled", "a stage timed out", "a stage asked"),
     *("a cancellation swallowed", "a wait timed out", "a pause", "an argument refused"),
+    *("a sleep", "a block's budget met"),
 )
 RARE = (
     *("stopped", "cancelled", "refused by the policy", "a stage outlives the run"),

@@ -43,6 +43,8 @@ class Setting(NamedTuple):
     node_types: frozenset | None = None
     top_ups: tuple = ()
     """The limits that it is restored under, each time it runs out."""
+    retries: tuple = ()
+    """For each time that it is retried after failing, whether its stages are mended first."""
 
 
 @dataclass(eq=False)
@@ -97,6 +99,11 @@ class Trace:
         self.frames = []
         """The real JSON length of each frame that the debugger showed."""
         self.ending = None
+        self.retried = []
+        """The failures that it went on from."""
+        self.is_mended = False
+        self.was_honest = True
+        """Before the crash that it was taken over from."""
         self.meters = {}
         self.cost = 0
         self.stretches = 0
@@ -128,7 +135,24 @@ class Trace:
     @property
     def races(self):
         """Where timing chose among siblings, and who lost."""
-        return sorted((e.path, repr(e.payload)) for e in self.of_type(*CANCELLATIONS))
+        races = sorted((e.path, repr(e.payload)) for e in self.of_type(*CANCELLATIONS))
+        if self.met_a_budget and not self.spent_in_order:
+            races.append(("who found a block's budget spent", id(self)))
+        return races
+
+    @property
+    def met_a_budget(self):
+        told = (e.payload for e in self.of_type("stage_failed", "try_caught", "session_failed"))
+        return "the budget of" in str([*told])
+
+    @property
+    def spent_in_order(self):
+        """Whether its stages took turns, and none was cut off."""
+        fans = self.of_type("parallel_started") + [
+            event for event in self.of_type("map_started") if event.payload["mode"] == "parallel"
+        ]
+        is_cut = self.setting.top_ups or "taken over" in self.seen
+        return not (fans or is_cut or any(attempt.lingered for attempt in self.attempts))
 
     @property
     def calm(self):
@@ -137,7 +161,7 @@ class Trace:
 
     @property
     def honest(self):
-        return not any(attempt.excess for attempt in self.attempts)
+        return self.was_honest and not any(attempt.excess for attempt in self.attempts)
 
     @property
     def finished(self):

@@ -57,7 +57,8 @@ class ReplayCursor(Cursor):
         return path if self._index is None else f"{path}[{self._index}]"
 
     def begin_at(self, past: float) -> None:
-        self.past, self.replaying, self.is_stored = past, past > 0, past > 0
+        self.past, self.replaying = past, past > 0
+        self.is_stored = past > 0 or self.key in self._positions.stored
 
     def excuse(self, activity: Activity) -> None:
         """Keep the road off the clock until it has caught up: that work has been billed."""
