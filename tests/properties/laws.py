@@ -36,7 +36,7 @@ def overshoot_is_what_was_in_flight(trace):
 def block_budgets_are_hard(trace):
     """Each entry into a `try` keeps to its own budget, with all the blocks inside it."""
     document, bills = trace.pipeline.to_dict(), trace.bills
-    routines = (document, *document["subpipelines"].values())
+    routines = (document, *document.get("subpipelines", {}).values())
     budgets = {node["id"]: node.get("budget", {}) for each in routines for node in each["nodes"]}
     for entry in trace.of_type("try_entered") if trace.honest else ():
         inside = (path for path in bills if path.startswith(f"{entry.path}/"))
@@ -155,9 +155,13 @@ def the_estimate_contains_the_run(trace):
         reserved.update({meter: trace.meters.get(meter, 0) for meter in ("steps", "iterations")})
         estimate = trace.pipeline.estimate(trace.policy).meters
         assert set(+reserved) <= set(estimate)
+        used = reserved.copy()
+        if "budget" in str(trace.pipeline.to_dict()):  # it bounds what is spent of reservations
+            used.subtract(total(Counter(a.reserved) - a.cost for a in trace.attempts))
         for meter, (least, most, *_) in estimate.items():
             most = inf if most is None else most
-            assert least <= float(reserved[meter]) <= most, (meter, reserved, estimate[meter])
+            assert least <= float(reserved[meter]), (meter, reserved, estimate[meter])
+            assert float(used[meter]) <= most, (meter, used, estimate[meter])
 
 
 ONE_RUN = (

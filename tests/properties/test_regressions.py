@@ -131,3 +131,14 @@ def test_a_run_is_not_suspended_for_a_wait_that_a_sibling_has_just_cancelled():
     trace = play(pipeline, Setting(Limits(gauges={"concurrency": 1}), stored=True))
     obey(trace, *ONE_RUN)
     assert happened(trace, "session_suspended") == []
+
+
+def test_a_branch_that_was_stopped_at_its_first_node_is_not_walked_again_once_it_is_over():
+    turn = {"id": "turn", "type": "condition", "condition": "true", "then": None}
+    ask = {"id": "ask", "type": "wait", "input": "answered"}
+    pipeline = graph(fan("turn", next="big"), turn, stage("big", tokens=5, next="ask"), ask)
+    plans = (Limits({"steps": 1}), Limits({"tokens": 1}), Limits())
+    plain = play(pipeline, Setting())
+    trace = play(pipeline, Setting(plans[0], stored=True, top_ups=plans[1:]))
+    assert happened(trace, "budget_exceeded") == ["fan[turn]/turn", "big"]
+    assert trace.meters["steps"] == plain.meters["steps"]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from stageflow.graph.cost import estimate
-from stageflow.metering.budget import Budget, Hold
+from stageflow.metering.budget import Budget, Hold, Ledger
 from stageflow.metering.clock import BusyClock
 from stageflow.metering.usage import Usage
 from stageflow.runtime.core.frame import Frame
@@ -33,10 +33,14 @@ def sabotage(owner, method, caught_by, experiment=proofs.limits_hold):
     return register
 
 
-@sabotage(Hold, "take", laws.ceilings_are_hard)
-def reservations_ignore_each_other(take, hold):
-    hold.held = {}
-    return take(hold)
+@sabotage(Hold, "_first_short", laws.ceilings_are_hard)
+def reservations_ignore_each_other(first_short, hold, wanted):
+    first_short(hold, wanted)
+
+
+@sabotage(Ledger, "__init__", laws.block_budgets_are_hard)
+def a_block_has_twice_its_budget(init, ledger, limits, block=None):
+    init(ledger, {meter: limit * (2 if block else 1) for meter, limit in limits.items()}, block)
 
 
 @sabotage(Hold, "take", laws.gauges_are_hard)
@@ -127,8 +131,8 @@ async def a_lost_attempt_is_free(settle_lost, journal):
 
 
 @sabotage(Usage, "restore", laws.same_bill_and_events, proofs.waiting_changes_nothing)
-def resuming_gives_a_fresh_allowance(restore, usage, meters):
-    restore(usage, {**meters, "steps": 0})
+def resuming_gives_a_fresh_allowance(restore, usage, meters, cost):
+    restore(usage, {**meters, "steps": 0}, cost)
 
 
 @sabotage(Signature, "type_of", laws.stages_keep_to_their_specs)
