@@ -14,7 +14,7 @@ serve: $(VENV)/.installed-server $(BUNDLE)
 	@$(BIN)/stageflow serve --config $(EXAMPLE)/stageflow.toml $(ARGS)
 
 test: dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
