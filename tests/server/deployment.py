@@ -5,10 +5,12 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
@@ -61,6 +63,15 @@ class Process:
     def url(self):
         return re.search(r"http://\S+", self.output)[0]
 
+    def megabytes(self, key):
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        return int(re.search(rf"{key}:\s*(\d+)", status)[1]) / 1000
+
+    def reset_peak(self):
+        """Returns its size in megabytes, which is its peak from now on."""
+        Path(f"/proc/{self.child.pid}/clear_refs").write_text("5")
+        return self.megabytes("VmRSS")
+
     def end(self, number=signal.SIGTERM):
         self.child.send_signal(number)
         return self.child.wait(PATIENCE)
@@ -82,6 +93,7 @@ class Deployment:
         lines = ["from stageflow.server.db import events, offers, pipelines"]
         lines += ["from stageflow.server.worker import liveness, segment, timers"]
         lines += ["from stageflow.server.worker import worker"]
+        lines += ["from stageflow.server.api import bodies, connections"]
         lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]
         (folder / "tuning.py").write_text("\n".join(lines))
         self.records = Records(database)
@@ -121,19 +133,23 @@ class Deployment:
         self.serve("--no-worker")
         return [worker.ready() for worker in started]
 
-    def client(self, plan="pro", tenant=None, role="author"):
+    def client(self, plan="pro", tenant=None, role="author", **overrides):
         """A caller with a token, of a new tenant, or of a named one that moves to `plan`."""
         tenant = tenant or f"tenant-{uuid4().hex[:8]}"
 
         def enrol(connection):
             tenants.next_revision(connection)
             row = tenants.read(connection, tenant) or tenants.TenantRow(tenant, plan)
-            row.plan = plan
+            row.plan, row.overrides = plan, overrides or row.overrides
             tenants.store(connection, row)
             return tokens.create(connection, tenant, role)[1]
 
         self._clients.append(Client(self.server.url, self.records.database.write(enrol), tenant))
         return self._clients[-1]
+
+    def change_plan(self, client, **overrides):
+        url = f"/api/admin/tenants/{client.tenant}"
+        self.operator().ok("PUT", url, json={"overrides": overrides})
 
     def operator(self):
         _, token = self.records.database.write(partial(tokens.create, tenant=None, role="operator"))
@@ -191,6 +207,27 @@ class Deployment:
         return name, (self.folder / name).touch
 
 
+class RawConnection(socket.socket):
+    """For what an HTTP client would not do. It takes in little until it is read."""
+
+    def __init__(self, url):
+        super().__init__()
+        self.settimeout(PATIENCE)
+        self.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        self.connect((httpx.URL(url).host, httpx.URL(url).port))
+
+    def peek(self, size):
+        return self.recv(size, socket.MSG_PEEK)
+
+    def read_to_end(self):
+        """Until the server closes it, or ends an answer that came in chunks."""
+        read = bytearray()
+        with suppress(ConnectionError):
+            while not read.endswith(b"\r\n0\r\n\r\n") and (piece := self.recv(65_536)):
+                read += piece
+        return bytes(read)
+
+
 class Client(httpx.Client):
     def __init__(self, url, token=None, tenant=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -201,6 +238,13 @@ class Client(httpx.Client):
         response = self.request(method, path, **options)
         assert response.status_code == status, response.text
         return strict_json(response.text)
+
+    def unread(self, method, path, body=b"", size=None):
+        """A connection that has asked. With `size`, the body that it announces is still to send."""
+        connection = RawConnection(self.base_url)
+        head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: {self.token}\r\n"
+        connection.sendall(f"{head}Content-Length: {size or len(body)}\r\n\r\n".encode() + body)
+        return connection
 
     def start(self, pipeline, **body):
         return self.ok("POST", "/api/run", 201, json={"pipeline": pipeline, **body})["id"]

@@ -10,9 +10,10 @@ from stageflow import Limits, Policy
 from stageflow.exceptions import BudgetExceeded
 from stageflow.server.errors import Refusal
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import Account, Request
+from stageflow.server.service.accounts import Account
 from stageflow.server.service.fair_share import FairShare
 from stageflow.server.service.limiter import Limiter
+from stageflow.server.service.request_handle import RequestHandle
 
 PLAN = ServedPlan("any", Policy(limits=Limits(gauges={"concurrency": 2})), 1, max_memory_bytes=900)
 
@@ -56,9 +57,9 @@ async def test_stalls_are_rationed_only_while_there_is_a_neighbour(busy, quiet):
         with pytest.raises(Refusal, match="5% share") as refused:
             await busy.compute(list, 10**6, may_refuse=True)
         assert int(refused.value.headers["Retry-After"]) > 1_000
-        with Request(busy, "slow route") as request, pytest.raises(Refusal):
+        with RequestHandle(busy, "slow route") as request, pytest.raises(Refusal):
             await request.wait_for_turn()
-        with Request(busy, "quick route") as request:
+        with RequestHandle(busy, "quick route") as request:
             await request.wait_for_turn()
         assert await quiet.compute(lambda: "served", 10**6, may_refuse=True) == "served"
     assert busy.memory.used == 0
@@ -98,7 +99,7 @@ async def test_runs_leave_a_third_of_the_memory_to_requests(busy, quiet):
     with pytest.raises(BudgetExceeded, match="memory_bytes would reach 601"):
         busy.add_bytes(1)
     quiet.add_bytes(600)
-    with Request(busy, "first") as first, Request(busy, "second") as second:
+    with RequestHandle(busy, "first") as first, RequestHandle(busy, "second") as second:
         await first.reserve(300)
         with pytest.raises(Refusal, match="max_memory_bytes is 900"):
             await second.reserve(901)

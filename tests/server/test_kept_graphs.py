@@ -17,7 +17,7 @@ PLAN = ServedPlan("any", Policy())
 
 @pytest.fixture(autouse=True)
 def empty_cache(monkeypatch):
-    monkeypatch.setattr(graphs, "_cache", graphs._Cache())
+    monkeypatch.setattr(graphs, "_cache", graphs._GraphCache())
 
 
 def ready(tenant, name, size=0):

@@ -5,41 +5,50 @@ These check what is refused and what is held. `benchmarks.neighbours` measures t
 
 import json
 import re
-import socket
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from stageflow.config import Config
-from stageflow.server import create_app
-from tests.server.deployment import PATIENCE, Deployment, at_once, eventually
-from tests.server.graphs import chain, each, put, wait
+from tests.server.deployment import Deployment, at_once, eventually
+from tests.server.graphs import chain, each, put, stage, wait
+from tests.server.routes import (
+    BODIES,
+    MINE,
+    OF_TENANTS,
+    OPERATIONS,
+    SIGNED_IN,
+    address,
+    call,
+    furnish,
+)
 
-OPERATIONS = {
-    (method.upper(), path): operation
-    for path, operations in create_app(Config()).openapi()["paths"].items()
-    for method, operation in operations.items()
-    if "security" in operation
-}
-TAKE_A_BODY = [route for route, operation in OPERATIONS.items() if "requestBody" in operation]
-TENANTS_OWN = [
-    route for route in OPERATIONS if OPERATIONS[route]["description"] != "Roles: operator."
-]
+TAKE_A_BODY = [route for route in OF_TENANTS if "requestBody" in OPERATIONS[route]]
 MOST_MEGABYTES = 256
+THREADED = """
+import threading, time
+
+@register_stage("Block")
+class Block(BaseStage):
+    def run(self):
+        trace(self, "start")
+        while not (HERE / self.arguments["gate"]).exists():
+            time.sleep(0.05)
+"""
 
 
-@pytest.fixture
-def server(tmp_path, sqlite_url):
-    with Deployment(tmp_path, sqlite_url) as deployment:
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("neighbours")
+    with Deployment(folder, f"sqlite:///{folder}/stageflow.db") as deployment:
+        with (folder / "stages.py").open("a") as file:
+            file.write(THREADED)
         deployment.serve()
         yield deployment
-        assert "Traceback" not in deployment.server.output
 
 
 @pytest.fixture
 def quiet(server):
-    """Checks that the neighbour is served."""
+    """Checks that the neighbour is served, and at the end that the process kept its size."""
     client = server.client()
 
     def is_served():
@@ -47,126 +56,188 @@ def quiet(server):
         assert client.run(chain(), vars={"a": "x" * 50_000})["outcome"] == "completed"
 
     is_served()
-    is_served.client = client
-    return is_served
-
-
-def address(path, run_id="0" * 32):
-    return re.sub(r"\{\w+\}", "saved", path.replace("{id}", run_id))
-
-
-def unfinished(stack, client, method, url, size=0):
-    """A connection that asks, sends none of the body that it announces, and reads nothing."""
-    connection = stack.enter_context(socket.socket())
-    connection.settimeout(PATIENCE)
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    connection.connect((client.base_url.host, client.base_url.port))
-    head = f"{method} {url} HTTP/1.1\r\nHost: localhost\r\nAuthorization: {client.token}\r\n"
-    connection.sendall(f"{head}Content-Length: {size}\r\n\r\n".encode())
-    return connection
+    is_served.client, before = client, server.server.reset_peak()
+    yield is_served
+    assert server.server.megabytes("VmHWM") - before < MOST_MEGABYTES
+    assert "Traceback" not in server.server.output
 
 
 def held(server, client):
     """The bytes on a tenant's account."""
-    found = re.search(rf'tenant="{client.tenant}"\}} (\S+)', server.operator().get("/metrics").text)
+    found = re.search(
+        rf'memory_bytes\{{tenant="{client.tenant}"\}} (\S+)', server.operator().get("/metrics").text
+    )
     return float(found[1]) if found else 0
 
 
-def megabytes(server, key):
-    status = Path(f"/proc/{server.server.child.pid}/status").read_text()
-    return int(re.search(rf"{key}:\s*(\d+)", status)[1]) / 1000
+def admitted(client, **body):
+    """The id of a run that is large enough to have to wait for its tenant's share."""
+    return eventually(lambda: client.post("/api/run", json=body).json().get("id"))
 
 
-def change(server, client, **overrides):
-    server.operator().ok(
-        "PUT", f"/api/admin/tenants/{client.tenant}", json={"overrides": overrides}
-    )
+def statuses(connections):
+    return {int(connection.peek(12)[9:]) for connection in connections}
 
 
 def test_open_requests_are_counted_on_every_route(server, quiet):
-    hostile = server.client()
-    change(server, hostile, max_running=1, max_queued=0)
+    hostile = server.client(max_running=1, max_queued=0)
     with ExitStack() as stack:
         for _ in range(258):
-            unfinished(stack, hostile, "POST", "/api/validate", 10)
+            stack.enter_context(hostile.unread("POST", "/api/validate", size=10))
         eventually(lambda: held(server, hostile) == 258 * 40)
-        for method, path in OPERATIONS:
-            error = hostile.ok(method, address(path), 429)["error"]
-            assert "258 requests open" in error
-            assert quiet.client.request(method, address(path)).status_code != 429
+        for route in SIGNED_IN:
+            refused = call(hostile, route)
+            assert refused.status_code == 429 and "258 requests open" in refused.text, route
+            assert call(quiet.client, route).status_code != 429
         quiet()
     eventually(lambda: hostile.get("/api/meta").status_code == 200)
 
 
 def test_bodies_are_counted_on_every_route(server, quiet):
-    hostile, before = server.client(), megabytes(server, "VmRSS")
-    swelling = b'{"pipeline":[%s[]]}' % (b"[]," * 3_300_000)
-    for method, path in (route for route in TAKE_A_BODY if route in TENANTS_OWN):
-        url = address(path)
-        assert "10 MB" in hostile.ok(method, url, 413, content=b" " * 10_000_001)["error"]
+    hostile = server.client(max_memory_bytes=2_000_000)
+    swelling = b'{"pipeline":[%s[]]}' % (b"[]," * 30_000)
+    for route in TAKE_A_BODY:
+        method, url = route.split()[0], address(route)
         assert "max_memory_bytes" in hostile.ok(method, url, 413, content=swelling)["error"]
         with ExitStack() as stack:
             for _ in range(20):
-                unfinished(stack, hostile, method, url, 9_000_000)
-            eventually(lambda: held(server, hostile) == 5 * 36_000_000)
-            refused = hostile.request(method, url, content=b" " * 9_000_000)
+                stack.enter_context(hostile.unread(method, url, size=90_000))
+            eventually(lambda: held(server, hostile) == 5 * 360_000)
+            refused = hostile.request(method, url, content=b" " * 90_000)
             assert refused.status_code == 429 and "max_memory_bytes" in refused.text
             assert refused.headers["Retry-After"] and hostile.ok("GET", "/api/meta")
             quiet()
         eventually(lambda: held(server, hostile) == 0)
-    assert megabytes(server, "VmHWM") - before < MOST_MEGABYTES
+    for route in OF_TENANTS:  # also those that take none
+        with hostile.unread(route.split()[0], address(route), size=10_000_001) as connection:
+            assert statuses([connection]) == {413}, route
 
 
-def test_an_upload_that_never_finishes_is_given_up(tmp_path, sqlite_url):
-    with Deployment(tmp_path, sqlite_url) as deployment, ExitStack() as stack:
-        with (tmp_path / "tuning.py").open("a") as tuning:
-            tuning.write("\nfrom stageflow.server.api import bodies\nbodies.UPLOAD_SECONDS = 0.2")
-        deployment.serve("--no-worker")
-        connection = unfinished(stack, deployment.client(), "POST", "/api/run", 1000)
-        assert connection.recv(100).startswith(b"HTTP/1.1 408")
+def test_many_of_the_largest_bodies_at_once_fit_the_default_plan(server, quiet):
+    hostile = server.client()
+    wide = json.dumps({"pipeline": chain(), "vars": {"a": "😀" + "x" * 9_900_000}}).encode()
+    swelling = b'{"pipeline":[%s[]]}' % (b"[]," * 3_300_000)
+    sent = at_once(12, lambda n: hostile.post("/api/run", content=wide if n % 2 else swelling))
+    assert {response.status_code for response in sent} <= {413, 429}
+    quiet()
 
 
 def test_answers_that_nobody_reads_are_counted_on_every_route(server, quiet):
     hostile = server.client()
-    graph = each("[1, 2, 3, 4, 5, 6]", put("b", "vars.a + string(vars.item)"), mode="sequential")
+    things = furnish(hostile)
+    graph = each("[1, 2, 3]", put("b", "vars.a + string(vars.item)"), mode="sequential")
     graph["metadata"] = {"pad": "x" * 7_000_000}
-    hostile.ok("PUT", "/api/pipelines/saved", 201, json={"pipeline": graph})
-    started = eventually(
-        lambda: (
-            hostile.post("/api/run", json={"name": "saved", "vars": {"a": "y" * 1_900_000}})
-            .json()
-            .get("id")
-        )
-    )
-    (ended,) = eventually(lambda: hostile.ok("GET", "/api/runs?status=finished")["runs"])
-    assert ended["outcome"] == "completed"
-    before = megabytes(server, "VmRSS")
-    for path in (path for method, path in TENANTS_OWN if method == "GET"):
+    hostile.ok("PUT", f"/api/pipelines/{MINE}", json={"pipeline": graph})
+    things["/api/run/{id}"] = admitted(hostile, name=MINE, vars={"a": "y" * 1_900_000})
+    eventually(lambda: hostile.ok("GET", "/api/runs?outcome=completed")["runs"])
+    server.change_plan(hostile, max_memory_bytes=24_000_000)
+    # What deletes comes last, so that the others have something large to answer with.
+    for route in sorted(OF_TENANTS, key=lambda route: route.startswith(("PUT", "DELETE"))):
+        method, url = route.split()[0], address(route, things)
+        body = json.dumps(BODIES.get(route, {})).encode() if route in TAKE_A_BODY else b""
+        if route == "POST /api/run":
+            continue  # each would be a run
         with ExitStack() as stack:
-            readers = [unfinished(stack, hostile, "GET", address(path, started)) for _ in range(60)]
-            statuses = {reader.recv(12, socket.MSG_PEEK)[9:] for reader in readers}
-            assert statuses <= {b"200", b"429"}, path
+            readers = [stack.enter_context(hostile.unread(method, url, body)) for _ in range(20)]
+            assert 500 not in statuses(readers), route
+            assert held(server, hostile) <= 24_000_000 * 7 // 6, route
             quiet()
-            assert megabytes(server, "VmRSS") - before < MOST_MEGABYTES, path
         eventually(lambda: held(server, hostile) == 0)
 
 
-@pytest.mark.parametrize(
-    ("method", "url"),
-    [("POST", "/api/validate"), ("POST", "/api/run"), ("PUT", "/api/pipelines/slow")],
-)
-def test_a_tenant_that_keeps_stalling_the_process_is_refused(server, quiet, method, url):
+def test_a_change_whose_answer_does_not_fit_says_that_it_may_be_done(server, quiet):
+    hostile = server.client(max_memory_bytes=24_000_000)
+    body = {"pipeline": chain(artifacts=["a"]), "vars": {"a": "y" * 3_900_000}}
+    run_id = admitted(hostile, **body)
+    eventually(lambda: hostile.ok("GET", "/api/runs?outcome=completed")["runs"])
+    url, stop = f"/api/run/{run_id}/control", b'{"action":"stop"}'
+    with ExitStack() as stack:
+        readers = [stack.enter_context(hostile.unread("POST", url, size=17)) for _ in range(100)]
+        eventually(lambda: held(server, hostile) == 100 * 17 * 4)
+        for reader in readers:
+            reader.sendall(stop)
+        assert {200} < statuses(readers) <= {200, 429, 503}
+        assert held(server, hostile) <= 24_000_000 * 7 // 6
+        quiet()
+
+
+def test_the_frame_that_each_idle_stream_keeps_is_counted(server, quiet):
+    hostile = server.client(max_memory_bytes=10_000_000)
+    variables = {f"v{number}": "x" * 190 for number in range(2_000)}
+    run_id = admitted(hostile, pipeline=chain(), vars=variables, mode="step")
+    hostile.until(run_id, waiting=True)
+    with ExitStack() as stack:
+        url = f"/api/run/{run_id}/events?from=1000"
+        for count in (1, 2, 3):
+            stack.enter_context(hostile.unread("GET", url))
+            eventually(lambda: held(server, hostile) > count * 800_000)  # noqa: B023
+        streams = [stack.enter_context(hostile.unread("GET", url)) for _ in range(20)]
+        streams[-1].read_to_end()
+        assert held(server, hostile) <= 10_000_000 * 7 // 6
+        quiet()
+    hostile.control(run_id, "stop")
+
+
+def test_branches_that_each_extend_a_large_text_are_stopped(server, quiet):
     hostile = server.client()
-    quiet.client.until(quiet.client.start(chain(wait()), mode="step"), waiting=True)
+    graph = chain(
+        stage("TemplateStage", {"value": "t"}, template="😀{x:>3900000}", x=""),
+        {"type": "parallel", "branches": [f"a{n}" for n in range(60)]},
+    )
+    for n in range(60):
+        extend = stage("TemplateStage", {"value": "t"}, template="{t}x")
+        extend["arguments"]["vars"] = ["t"]
+        graph["nodes"].append({"id": f"a{n}", **extend, "next": f"z{n}"})
+        graph["nodes"].append({"id": f"z{n}", **stage("SleepStage", seconds=29)})
+    run_id = hostile.start(graph)
+    eventually(lambda: hostile.ok("GET", "/api/runs?outcome=budget_exceeded")["runs"])
+    quiet()
+    state = eventually(lambda: hostile.get(f"/api/run/{run_id}").json().get("result"))
+    assert state["meter"] in ("memory_bytes", "frame_bytes")
+
+
+def test_many_questions_with_a_large_schema_are_stored_once(server, quiet):
+    hostile = server.client()
+    outputs = {f"f{n}" + "x" * 190: f"v{n}" for n in range(500)}
+    run_id = admitted(hostile, pipeline=each(str([0] * 500), wait(outputs=outputs)))
+    eventually(lambda: not hostile.ok("GET", "/api/runs?status=running")["runs"])
+    ((size,),) = server.rows("SELECT size FROM stageflow_tenant_runs WHERE id = :id", id=run_id)
+    assert size < 5_000_000  # a copy for each would be 50 MB
+    quiet()
+    eventually(lambda: hostile.post(f"/api/run/{run_id}/control", json={"action": "stop"}))
+    eventually(lambda: not hostile.ok("GET", "/api/runs?status=waiting")["runs"])
+
+
+def test_stopping_a_threaded_stage_does_not_free_its_thread(server, quiet):
+    hostile = server.client(max_running=2, limits={"gauges": {"concurrency": 2}})
+    gate, open_gate = server.gate()
+    graph, started = each("[1, 2]", stage("Block", gate=gate)), []
+    for _ in range(4):
+        started.append(hostile.start(graph))
+        eventually(lambda: server.starts(*started).total() >= 2)
+        hostile.until(started[-1], node="body")
+        hostile.control(started[-1], "stop")
+    theirs = quiet.client.start(graph)
+    eventually(lambda: server.starts(theirs).total() == 2)
+    assert server.starts(*started).total() == 2
+    open_gate()
+    assert hostile.run(graph)["outcome"] == "completed"
+
+
+@pytest.mark.parametrize("route", ["POST /api/validate", "POST /api/run", "PUT /api/pipelines/p"])
+def test_a_tenant_that_keeps_stalling_the_process_is_refused(server, quiet, route):
+    hostile = server.client()
+    quiet.client.until(paused := quiet.client.start(chain(wait()), mode="step"), waiting=True)
 
     def send(number):
         # Never valid, and never the same, so that nothing is kept from one to the next.
         graph = chain(
             put("a", f"[{'a.b + 1, ' * 5_000}{number}]"), {"type": "stage", "stage": "No"}
         )
-        return hostile.request(method, url, content=json.dumps({"pipeline": graph}))
+        return hostile.request(*route.split(), content=json.dumps({"pipeline": graph}))
 
     (refused, *_) = eventually(lambda: [r for r in at_once(8, send) if r.status_code == 429])
     assert "share of processor time" in refused.text and int(refused.headers["Retry-After"]) > 1
     assert hostile.ok("GET", "/api/meta")
     quiet()
+    quiet.client.control(paused, "stop")

@@ -24,7 +24,7 @@ _TENANT_ROOM: Final = 25_000_000
 _LEAST_WEIGHT: Final = 50_000
 
 
-class _Graph:
+class _KeptGraph:
     def __init__(self, document: str) -> None:
         self.pipeline = Pipeline.from_dict(json.loads(document))
         self.valid_on: WeakSet[ServedPlan] = WeakSet()
@@ -33,22 +33,22 @@ class _Graph:
         self.weight = max(2 * len(document) + 300 * members, _LEAST_WEIGHT)
 
 
-class _Cache:
+class _GraphCache:
     """A graph counts against the tenant that brought it, and others that run it share it."""
 
     def __init__(self) -> None:
         self._owners: dict[str, str] = {}
-        self._graphs: dict[str, OrderedDict[str, _Graph]] = {}
+        self._graphs: dict[str, OrderedDict[str, _KeptGraph]] = {}
         self._weights = Counter[str]()
 
-    def get(self, document: str) -> _Graph | None:
+    def get(self, document: str) -> _KeptGraph | None:
         owner = self._owners.get(document)
         if owner is None:
             return None
         self._graphs[owner].move_to_end(document)
         return self._graphs[owner][document]
 
-    def put(self, tenant: str, document: str, graph: _Graph) -> None:
+    def put(self, tenant: str, document: str, graph: _KeptGraph) -> None:
         if document in self._owners:
             return
         own = self._graphs.setdefault(tenant, OrderedDict())
@@ -68,7 +68,7 @@ class _Cache:
             del self._graphs[tenant], self._weights[tenant]
 
 
-_cache = _Cache()
+_cache = _GraphCache()
 
 
 async def valid(account: Account, document: str, plan: ServedPlan) -> Pipeline:
@@ -77,7 +77,7 @@ async def valid(account: Account, document: str, plan: ServedPlan) -> Pipeline:
     if kept and plan in kept.valid_on:
         return kept.pipeline
 
-    def validate(graph: _Graph) -> Pipeline:
+    def validate(graph: _KeptGraph) -> Pipeline:
         if plan not in graph.valid_on:
             graph.pipeline.validate(plan.policy)
             _compile(graph, plan)
@@ -125,7 +125,7 @@ def check_types(pipeline: Pipeline, variables: dict[str, Any]) -> None:
         compiler.check_starting_frame(pipeline, variables)
 
 
-def _compile(graph: _Graph, plan: ServedPlan) -> Pipeline:
+def _compile(graph: _KeptGraph, plan: ServedPlan) -> Pipeline:
     if graph.pipeline.compiled is None:
         graph.pipeline.require_resumable(plan.policy)
         compiler.compiled(graph.pipeline)
@@ -133,12 +133,12 @@ def _compile(graph: _Graph, plan: ServedPlan) -> Pipeline:
 
 
 async def _compute(
-    account: Account, document: str, work: Callable[[_Graph], T], may_refuse: bool
+    account: Account, document: str, work: Callable[[_KeptGraph], T], may_refuse: bool
 ) -> T:
     kept = _cache.get(document)
 
-    def read_and_work() -> tuple[_Graph, T]:
-        graph = kept or _Graph(document)
+    def read_and_work() -> tuple[_KeptGraph, T]:
+        graph = kept or _KeptGraph(document)
         return graph, work(graph)
 
     graph, result = await account.compute(read_and_work, len(document), may_refuse)

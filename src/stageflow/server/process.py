@@ -14,6 +14,7 @@ import uvicorn
 
 from stageflow.config import Config, ConfigError
 from stageflow.server.api.app import App
+from stageflow.server.api.connections import BoundedConnection
 from stageflow.server.host import Host
 from stageflow.server.loopback import is_loopback
 from stageflow.server.worker.worker import Worker
@@ -51,6 +52,7 @@ def serve(
 
     settings = uvicorn.Config(
         App(host, with_worker),
+        http=BoundedConnection,
         lifespan="on",
         log_config=None,
         access_log=False,
@@ -105,10 +107,6 @@ class _Server(uvicorn.Server):
             self._announce()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # Event streams are cut on purpose from here on, which uvicorn would report as errors.
-        logging.getLogger("uvicorn.error").addFilter(
-            lambda record: "without completing response" not in str(record.msg)
-        )
         self._host.begin_closing()
         await super().shutdown(sockets)
 
@@ -128,6 +126,10 @@ def _listen(address: str, port: int) -> socket.socket:
 def _prepare(host: Host) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("stageflow.server").setLevel(logging.INFO)
+    # Event streams are cut on purpose, which uvicorn would report as errors.
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: "without completing response" not in str(record.msg)
+    )
     # A database thread gives up the interpreter at every call, and by default a busy run would
     # keep it for 5 ms each time.
     sys.setswitchinterval(0.0005)

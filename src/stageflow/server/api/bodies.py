@@ -5,19 +5,27 @@ from functools import partial
 from typing import Any, Final, TypeVar
 
 import msgspec
+from starlette.responses import Response
 from starlette.types import Message, Send
 
 from stageflow.graph.files import parse_json
 from stageflow.server.api.exchange import Call, Exchange
 from stageflow.server.errors import Refusal
-from stageflow.server.service.accounts import Request
+from stageflow.server.service.accounts import PATIENCE_SECONDS, Account
+from stageflow.server.service.request_handle import RequestHandle
 
 T = TypeVar("T")
 
 MAX_BODY_BYTES: Final = 10_000_000
+MOST_DROPPED_BYTES: Final = 100_000_000
+"""A refused body is read and dropped so far, since many clients read no answer until then."""
 UPLOAD_SECONDS = 60.0
 
 PIECE_BYTES: Final = 65_536
+_BUFFERED_BYTES: Final = 320_000
+"""The most that the HTTP server reads of a body before it is asked to."""
+_DROPPED_BYTES_PER_SECOND: Final = 100_000_000
+_BETWEEN_REFUSALS_SECONDS: Final = 0.01
 _COPIES: Final = 4
 """Of a body while it is read: its bytes, its text, its values, and their JSON for storing."""
 _VALUE_BYTES: Final = {b"[": 64, b"{": 160, b",": 32}
@@ -28,7 +36,24 @@ def too_large(what: str) -> Refusal:
     return Refusal(413, f"{what} is over {MAX_BODY_BYTES // 1_000_000} MB")
 
 
-async def make_room(request: Request, size: int) -> None:
+def announced(exchange: Exchange) -> int:
+    """The body's size, or if that is unknown what may be in memory already."""
+    return _BUFFERED_BYTES if exchange.is_chunked else exchange.declared_size
+
+
+async def pace(account: Account, exchange: Exchange, response: Response, read: int = 0) -> None:
+    """Wait before an answer that invites a retry, or leaves a body to be read and dropped.
+    Where the wait would be long, the answer closes the connection instead."""
+    is_endless = exchange.is_chunked and not exchange.is_read
+    size = MOST_DROPPED_BYTES if is_endless else exchange.declared_size
+    unread = min(size, MOST_DROPPED_BYTES) - read
+    if unread > PIECE_BYTES or response.status_code == 429:
+        seconds = max(unread / _DROPPED_BYTES_PER_SECOND, _BETWEEN_REFUSALS_SECONDS)
+        if not await account.time.keep_pace(seconds, PATIENCE_SECONDS):
+            response.headers["Connection"] = "close"
+
+
+async def make_room(request: RequestHandle, size: int) -> None:
     if size > MAX_BODY_BYTES:
         raise too_large("the body")
     await request.reserve(size * _COPIES)
@@ -48,7 +73,8 @@ async def read_body(call: Call, exchange: Exchange, shape: type[T]) -> T:
                 await make_room(request, len(raw))
                 values += sum(piece.count(mark) * size for mark, size in _VALUE_BYTES.items())
                 is_wide = is_wide or not piece.isascii() or b"\\u" in piece
-                if not message.get("more_body"):
+                exchange.is_read = not message.get("more_body")
+                if exchange.is_read:
                     break
                 await request.wait_for_turn()
     except TimeoutError:
@@ -77,17 +103,18 @@ def _decode(raw: bytearray, shape: type[T]) -> T:
         raise Refusal(400, "the body: a key or a name holds half a surrogate pair") from None
 
 
-def counted(send: Send, request: Request) -> Send:
-    """A `send` that holds what it is given on the account until the client has read it."""
+def counted(send: Send, request: RequestHandle) -> Send:
+    """A `send` that holds a stream's pieces on the account until the client has read them."""
 
     async def send_counted(message: Message) -> None:
         body: Any = message.get("body", b"")
-        if len(body) <= PIECE_BYTES and not message.get("more_body"):
+        is_stream = bool(message.get("more_body"))
+        if len(body) <= PIECE_BYTES and not is_stream:
             await send(message)
             return
         # In pieces, or the HTTP server would take it all into a buffer that nobody counts.
-        size = len(body) + 2 * PIECE_BYTES
-        request.hold(size)
+        size = len(body) + min(len(body), 2 * PIECE_BYTES) if is_stream else 0
+        request.admit(size)
         try:
             for start in range(0, len(body), PIECE_BYTES):
                 await send(

@@ -20,9 +20,10 @@ from stageflow.server.api.routing import Route, Router
 from stageflow.server.api.sign_in import SignIn
 from stageflow.server.db import audit
 from stageflow.server.db.database import logger
-from stageflow.server.errors import RETRY_SOON, Refusal, describe
+from stageflow.server.errors import RETRY_SOON, Refusal, describe, unauthorized
 from stageflow.server.host import Host
-from stageflow.server.service.accounts import OPERATORS, Request
+from stageflow.server.service.accounts import OPERATORS, PUBLIC, STRANGERS
+from stageflow.server.service.request_handle import REQUEST_SECONDS, RequestHandle
 
 _EXPECTED: Final = (
     Refusal,
@@ -32,6 +33,8 @@ _EXPECTED: Final = (
     CheckpointError,
 )
 _CREDENTIAL_CHECK_SECONDS: Final = 0.5
+_SIGN_IN_SECONDS: Final = 3 * REQUEST_SECONDS
+"""A request with a JWT that is checked and refused."""
 
 
 class Dispatcher:
@@ -46,20 +49,44 @@ class Dispatcher:
         self._pages = pages
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(scope, receive, send)
         try:
             if found := self._router.find(scope):
-                await self._admit(Exchange(scope, receive, send), *found)
+                await self._admit(exchange, *found)
             else:
-                await self._pages(scope, receive, send)
+                await self._serve_anyone(exchange, self._pages)
         except _EXPECTED as error:
-            await self._refusal(error)(scope, receive, send)
+            response = self._refusal(error)
+            strangers = self._host.accounts.of(STRANGERS)
+            strangers.time.spend(_SIGN_IN_SECONDS)
+            await bodies.pace(strangers, exchange, response)
+            if "connection" not in response.headers:
+                await strangers.time.wait_for_turn()
+            await response(scope, receive, send)
+
+    async def _serve_anyone(self, exchange: Exchange, app: ASGIApp) -> None:
+        """In turns, as a tenant's requests are, or leaving out the token would be a way round."""
+        if bodies.announced(exchange) > bodies.PIECE_BYTES:
+            is_read = exchange.scope["method"] in ("GET", "HEAD")
+            raise Refusal(413, "this takes no body") if is_read else Refusal(404, "not found")
+
+        async def serve() -> None:
+            await public.time.wait_for_turn()
+            await app(exchange.scope, exchange.receive, exchange.send)
+
+        public = self._host.accounts.of(PUBLIC)
+        public.time.spend(REQUEST_SECONDS)
+        await public.metered(serve())
 
     async def _admit(self, exchange: Exchange, route: Route, in_path: Mapping[str, str]) -> None:
         host, sign_in = self._host, self._sign_in
         rule = access.RULES.get(route.name, access.NOBODY)
         if rule.is_public:
-            response = await route.handler(host)
-            await response(exchange.scope, exchange.receive, exchange.send)
+
+            async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+                await (await route.handler(host))(scope, receive, send)
+
+            await self._serve_anyone(exchange, respond)
             return
         caller, tenant = await sign_in.caller(exchange), None
         is_operator = caller.role == "operator"
@@ -68,7 +95,7 @@ class Dispatcher:
         if caller.tenant is not None:
             tenant = await sign_in.tenant(caller, is_operator)
         account = host.accounts.of(tenant.id if tenant else OPERATORS)
-        with Request(account, route) as request:
+        with RequestHandle(account, route) as request:
             call = Call(host, caller, request, tenant, is_operator, exchange.locale)
             await account.metered(self._serve(call, exchange, route, rule, in_path), route)
 
@@ -77,12 +104,13 @@ class Dispatcher:
     ) -> None:
         try:
             response = await self._call(call, exchange, route, rule, in_path)
+            call.request.release()
+            call.request.admit(len(getattr(response, "body", b"")))
         except _EXPECTED as error:
             response = self._refusal(error, call.locale)
-        unread = min(exchange.declared_size, 2 * bodies.MAX_BODY_BYTES) - call.body_size
-        is_costly = unread > bodies.PIECE_BYTES or response.status_code == 429
-        if is_costly and not await call.request.wait_to_drop(unread):
-            response.headers["Connection"] = "close"
+            call.request.release()
+            call.request.hold(len(response.body))
+        await bodies.pace(call.account, exchange, response, call.body_size)
         send = bodies.counted(exchange.send, call.request)
         if not route.is_stream:
             await response(exchange.scope, exchange.receive, send)
@@ -103,27 +131,31 @@ class Dispatcher:
         self, call: Call, exchange: Exchange, route: Route, rule: Rule, in_path: Mapping[str, str]
     ) -> Response:
         request, role, tenant = call.request, call.caller.role, call.record
-        if route.takes:  # first, since its connection holds some of it for as long as it waits
-            await bodies.make_room(request, exchange.declared_size)
+        # First, since its connection holds some of the body for as long as it waits.
+        await bodies.make_room(request, bodies.announced(exchange))
         await request.wait_for_turn()
         rule.check_role(role)
-        if rule.changes and tenant and not tenant.is_active:
-            raise Refusal(403, "this tenant is suspended, and may only read")
+        self._check_standing(call, exchange, rule)
         arguments = exchange.arguments(route, in_path)
         if route.takes:
             arguments["body"] = await bodies.read_body(call, exchange, route.takes)
             rule.check_body(role, arguments["body"])
+            self._check_standing(call, exchange, rule)  # the upload may have taken a minute
         if rule.changes and tenant and call.is_operator:
             # Beforehand, so that no crash leaves a change without its entry.
             asked = {"route": route.name, **in_path}
             await call.write(lambda c: audit.record(c, call.actor, "called", tenant.id, call=asked))
         request.may_refuse = not rule.changes
         response = await route.handler(call, **arguments)
-        if role in rule.blind:
-            return answer(dict(in_path), response.status_code)
-        if not (rule.changes or route.is_stream or call.account.memory.fits(len(response.body))):
-            raise call.account.out_of_memory()
-        return response
+        return answer(dict(in_path), response.status_code) if role in rule.blind else response
+
+    def _check_standing(self, call: Call, exchange: Exchange, rule: Rule) -> None:
+        if self._sign_in.has_ended(call.caller, exchange):
+            raise unauthorized("the credential has expired or been revoked")
+        if call.record:
+            call.record = self._host.directory.get(call.record.id) or call.record
+            if rule.changes and not call.record.is_active:
+                raise Refusal(403, "this tenant is suspended, and may only read")
 
     def _refusal(self, error: Exception, locale: str = "en") -> Response:
         refusal = _as_refusal(error)

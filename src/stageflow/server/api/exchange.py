@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
+import sqlalchemy as sa
 from msgspec import Meta
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -16,8 +17,9 @@ from stageflow.server.errors import Refusal
 from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import Account, Request
+from stageflow.server.service.accounts import Account
 from stageflow.server.service.directory import TenantRecord
+from stageflow.server.service.request_handle import RequestHandle
 from stageflow.storage.database import Work
 
 T = TypeVar("T")
@@ -29,6 +31,8 @@ class Exchange:
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self.receive, self.send = scope, receive, send
+        self.is_read = False
+        """Whether the body has been read to its end."""
         self._headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
 
     def header(self, name: str) -> str | None:
@@ -48,6 +52,10 @@ class Exchange:
         declared = self._headers.get(b"content-length", b"")
         return int(declared[:20]) if declared.isdigit() else 0
 
+    @property
+    def is_chunked(self) -> bool:
+        return b"transfer-encoding" in self._headers
+
     def arguments(self, route: Route, in_path: Mapping[str, str]) -> dict[str, Any]:
         """The values of the route's parameters."""
         raw = self.scope["query_string"]
@@ -65,7 +73,7 @@ class Call:
 
     host: Host
     caller: Caller
-    request: Request
+    request: RequestHandle
     record: TenantRecord | None
     is_operator: bool
     locale: str = "en"
@@ -92,10 +100,18 @@ class Call:
         return await self.account.compute(work, size, request.may_refuse, request.kind)
 
     async def query(self, work: Work[T]) -> T:
-        return await self.account.query(work, self.request)
+        self.request.keep_result(result := await self.account.query(work, self.request))
+        return result
 
     async def write(self, work: Work[T]) -> T:
-        return await self.account.write(work, self.request)
+        def while_it_exists(connection: sa.Connection) -> T:
+            # Or a request that was slow would leave rows behind its tenant's deletion.
+            if self.record and self.host.directory.was_deleted(self.record.id):
+                raise Refusal(403, "no such tenant")
+            return work(connection)
+
+        self.request.keep_result(result := await self.account.write(while_it_exists, self.request))
+        return result
 
     def plans(self) -> dict[str, ServedPlan]:
         """The plans that the tenant may see: its own, and the public ones."""

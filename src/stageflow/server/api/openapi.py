@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from stageflow.server.api import access, shapes
-from stageflow.server.api.routing import Parameter, Route
+from stageflow.server.api.routing import Route, RouteParameter
 from stageflow.version import __version__
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -84,7 +84,7 @@ def _operation(route: Route, schema_of: dict[type, Any]) -> dict[str, Any]:
     return operation
 
 
-def _parameter(parameter: Parameter) -> dict[str, Any]:
+def _parameter(parameter: RouteParameter) -> dict[str, Any]:
     schema = msgspec.json.schema(parameter.kind)
     if not parameter.is_required and parameter.default is not None:
         schema["default"] = parameter.default

@@ -33,7 +33,7 @@ class Query(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parameter:
+class RouteParameter:
     argument: str
     name: str
     place: Literal["path", "query", "header"]
@@ -65,7 +65,7 @@ class Route:
     method: str
     path: str
     handler: Handler
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[RouteParameter, ...]
     takes: type | None
     """The shape of the request's body."""
     returns: type | None
@@ -133,7 +133,7 @@ class Routes(list[Route]):
         return self.add("GET", path, None, statuses, "text/event-stream")
 
 
-def _parameter(declared: inspect.Parameter, path: str) -> Parameter:
+def _parameter(declared: inspect.Parameter, path: str) -> RouteParameter:
     argument, kind = declared.name, declared.annotation
     place: Literal["path", "query", "header"] = "path" if f"{{{argument}}}" in path else "query"
     name = argument
@@ -146,7 +146,7 @@ def _parameter(declared: inspect.Parameter, path: str) -> Parameter:
                 name = mark.name
         constraints = [mark for mark in marks if isinstance(mark, msgspec.Meta)]
         kind = Annotated[_given(inner), *constraints] if constraints else inner
-    return Parameter(argument, name, place, _given(kind), declared.default)
+    return RouteParameter(argument, name, place, _given(kind), declared.default)
 
 
 def _given(kind: Any) -> Any:

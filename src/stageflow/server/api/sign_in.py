@@ -1,7 +1,7 @@
 """From a request's credential to its caller and its tenant."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 
 from starlette.requests import Request
@@ -48,6 +48,8 @@ class SignIn:
             caller = await self._authenticate(Request(exchange.scope))
             if caller is None or _has_expired(caller):
                 raise unauthorized("this request is not signed in")
+            if _is_cross_origin_change(exchange, self._host.config.allow_origins):
+                raise Refusal(403, "this request comes from a page that is not in allow_origins")
         elif token:
             caller = await self._jwts.caller(token) if self._jwts else None
         elif self._host.config.open_plan is None:
@@ -98,6 +100,16 @@ def _bearer(exchange: Exchange) -> str:
     authorization = (exchange.header("authorization") or "").strip()
     scheme, _, rest = authorization.partition(" ")
     return (rest.strip() or scheme) if scheme.lower() == "bearer" else authorization
+
+
+def _is_cross_origin_change(exchange: Exchange, allowed: Collection[str]) -> bool:
+    """The host's function may read a cookie, which a browser sends for any site's page."""
+    origin, site = exchange.header("origin"), exchange.header("sec-fetch-site")
+    if exchange.scope["method"] == "GET" or origin in allowed:
+        return False
+    if site is not None:
+        return site not in ("same-origin", "none")
+    return origin is not None and origin.partition("://")[2] != exchange.header("host")
 
 
 def _has_expired(caller: Caller) -> bool:

@@ -56,6 +56,7 @@ class EventStream(Response):
             while not host.is_closing:
                 lines, end = await self._next_lines()
                 await self._send(send, lines)
+                self._count([])
                 # Past `end`, the run has gone on meanwhile. With 0, it has been deleted.
                 if end in (self._reader.position, 0):
                     await send({"type": "http.response.body"})
@@ -89,10 +90,16 @@ class EventStream(Response):
                 size += len(event)
             del event
             if size > _PIECE_BYTES or count % _PIECE_EVENTS == 0:
+                self._count(lines)
                 await _write(send, piece)
                 await self._call.account.give_way()
                 size = 0
+        self._count(lines)
         await _write(send, piece)
+
+    def _count(self, lines: list[str]) -> None:
+        held = sum(map(len, lines)) + sum(map(len, self._values.values()))
+        self._call.request.keep(held + self._reader.size)
 
     async def _fill(self, event: Unfilled) -> str:
         if not (hashes := event.hashes):

@@ -162,6 +162,8 @@ class Batch:
         keyed: dict[str, tuple[str, str]],
     ) -> str | Refusal:
         run, source, once, may_wait = applicant
+        if not part.plan.name:  # deleted while its graph was being checked
+            return Refusal(403, "no such tenant")
         if once and (
             earlier := keyed.get(once.key) or runs.started_with(changes.connection, once.key)
         ):

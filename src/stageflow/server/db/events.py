@@ -26,6 +26,7 @@ MAX_EVENTS: Final = 100_000
 MAX_BYTES: Final = 32_000_000
 _LONGEST_SLOT: Final = 200
 _REMEMBERED_BYTES: Final = 4_000_000
+_VARIABLE_BYTES: Final = 2 * _LONGEST_SLOT
 _ROWS_PER_READ: Final = 50
 _BYTES_PER_READ: Final = 200_000
 
@@ -141,6 +142,8 @@ class LogReader:
         self._first = first
         self._as_deltas = as_deltas
         self.position = 0
+        self.size = 0
+        """About how many bytes of memory it holds."""
         self._frame: dict[str, str] = {}
         self._replaced: dict[str, str | None] = {}
         """The slot that the client has, if any, for each variable that has changed since."""
@@ -159,6 +162,7 @@ class LogReader:
         if event["type"] == "finished":
             return Unfilled(head, more[0] if more else {}, "vars", self._frame)
         frame, replaced, self._replaced = self._frame, self._replaced, {}
+        self.size -= sum(len(name) + _VARIABLE_BYTES for name in replaced if name not in frame)
         is_delta, self._has_sent = self._as_deltas and self._has_sent, True
         if not is_delta:
             return Unfilled(head, {}, "vars", frame)
@@ -171,6 +175,8 @@ class LogReader:
         for name in list(frame) if dropped is None else dropped:
             replaced.setdefault(name, frame.pop(name))
         for name, slot in changed.items():
+            if name not in frame and name not in replaced:
+                self.size += len(name) + _VARIABLE_BYTES
             replaced.setdefault(name, frame.get(name))
             frame[name] = slot
 

@@ -27,7 +27,7 @@ _LATEST = Statement(
 )
 
 
-class Saved(NamedTuple):
+class SavedVersion(NamedTuple):
     name: str
     version: int
     updated: float
@@ -47,12 +47,14 @@ def latest(connection: sa.Connection, tenant: str, name: str) -> tuple[int, floa
     return found
 
 
-def read(connection: sa.Connection, tenant: str, name: str, version: int | None) -> Saved:
-    query = sa.select(*(pipelines.c[field] for field in Saved._fields)).where(_named(tenant, name))
+def read(connection: sa.Connection, tenant: str, name: str, version: int | None) -> SavedVersion:
+    query = sa.select(*(pipelines.c[field] for field in SavedVersion._fields)).where(
+        _named(tenant, name)
+    )
     if version is not None:
         query = query.where(pipelines.c.version == version)
     if row := connection.execute(query.order_by(_NEWEST_FIRST).limit(1)).first():
-        return Saved(*row)
+        return SavedVersion(*row)
     raise not_found("pipeline" if version is None else "pipeline or version")
 
 

@@ -1,13 +1,13 @@
 """One account for each tenant: the memory, threads and time that its requests and runs take.
 
 All that this process holds or does for a tenant is counted here, and only here is it made to wait
-or refused. The dispatcher opens a `Request` on the account before any route is called.
+or refused. The dispatcher opens a `RequestHandle` on the account before any route is called.
 """
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, Final, Self, TypeVar
+from typing import Any, Final, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from stageflow.exceptions import BudgetExceeded
@@ -26,19 +26,27 @@ T = TypeVar("T")
 MEMORY_BYTES: Final = "memory_bytes"
 OPERATORS: Final = "(operators)"
 """The account of the requests that are for no tenant."""
+PUBLIC: Final = "(public)"
+"""That of the pages and routes that need no credential."""
+STRANGERS: Final = "(strangers)"
+"""That of the requests that are refused before they are on any other."""
 PATIENCE_SECONDS = 2.0
 """A request that would have to wait longer for its tenant's share is refused."""
 
 _SPARE_REQUESTS: Final = 256
-_REQUEST_SECONDS: Final = 0.0001
-"""What the HTTP server spends on a request before and after it is ours."""
-_DROPPED_BYTES_PER_SECOND: Final = 100_000_000
-_BETWEEN_REFUSALS_SECONDS: Final = 0.01
 _QUERIES_AT_ONCE: Final = 3
 _TRIVIAL_BYTES: Final = 2_000
 _LARGE_BYTES: Final = 16_000
 _MOST_IDLE_ACCOUNTS: Final = 10_000
 _NO_PLAN: Final = ServedPlan("", Policy())
+
+
+class Waiter(Protocol):
+    """A request, as its account knows it."""
+
+    kind: Hashable
+
+    async def wait_for_turn(self) -> None: ...
 
 
 class Account(Share):
@@ -63,7 +71,7 @@ class Account(Share):
         concurrency = plan.policy.limits.gauges.get("concurrency", DEFAULT_GAUGES["concurrency"])
         self._threads.resize(max(int(concurrency), plan.max_running))
         # Enough to wait for every run that the plan admits, and to watch those that work.
-        self.most_requests = 2 * plan.max_running + plan.max_queued + _SPARE_REQUESTS
+        self._most_requests = 2 * plan.max_running + plan.max_queued + _SPARE_REQUESTS
 
     # What a run asks of its `Share`.
 
@@ -122,10 +130,10 @@ class Account(Share):
         finally:
             self.memory.give_back(size)
 
-    async def query(self, work: Work[T], request: "Request | None" = None) -> T:
+    async def query(self, work: Work[T], request: Waiter | None = None) -> T:
         return await self._in_database(self._records.query, self._reads, work, request)
 
-    async def write(self, work: Work[T], request: "Request | None" = None) -> T:
+    async def write(self, work: Work[T], request: Waiter | None = None) -> T:
         return await self._in_database(self._records.write, self._writes, work, request)
 
     @asynccontextmanager
@@ -162,6 +170,11 @@ class Account(Share):
                 raise too_busy(f"this tenant has used {share}", seconds)
             await asyncio.sleep(min(seconds, PATIENCE_SECONDS))
 
+    def check_open_requests(self) -> None:
+        if self.open_requests >= self._most_requests:
+            bound = f"2 * max_running + max_queued + {_SPARE_REQUESTS}"
+            raise too_busy(f"this tenant has {self._most_requests:,} requests open ({bound})")
+
     def too_large(self, size: int) -> Refusal:
         return Refusal(413, f"this would take about {size // 10**6:,} MB in memory, {self._bound}")
 
@@ -184,7 +197,7 @@ class Account(Share):
         transact: Callable[[Work[T]], Awaitable[T]],
         slots: asyncio.Semaphore,
         work: Work[T],
-        request: "Request | None",
+        request: Waiter | None,
     ) -> T:
         """A few at a time, so that a flood of them leaves threads and connections to others."""
         watch = Stopwatch(work)
@@ -193,64 +206,7 @@ class Account(Share):
             try:
                 return await transact(watch)
             finally:
-                self.time.spend(watch.seconds, request and request.kind)
-
-
-class Request:
-    """What one request has of its tenant's account. Leaving the block gives all of it back."""
-
-    def __init__(self, account: Account, kind: Hashable) -> None:
-        self.account = account
-        self.kind = kind
-        self.may_refuse = True
-        """Until the request may have changed something. After that it can only be made to wait."""
-        self._bytes = 0
-
-    def __enter__(self) -> Self:
-        account = self.account
-        account.time.spend(_REQUEST_SECONDS)
-        if account.open_requests >= account.most_requests:
-            bound = f"2 * max_running + max_queued + {_SPARE_REQUESTS}"
-            raise too_busy(f"this tenant has {account.most_requests:,} requests open ({bound})")
-        account.open_requests += 1
-        account.time.serving()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        account = self.account
-        account.open_requests -= 1
-        self.hold(-self._bytes)
-        if not account.open_requests:
-            account.time.served()
-
-    async def wait_for_turn(self) -> None:
-        """A kind of request that has stalled the process waits as a large one does."""
-        account = self.account
-        await account.time.wait_for_turn()
-        if account.time.has_stalled(self.kind):
-            await account.wait_to_stall(self.may_refuse)
-        if self.may_refuse and account.memory.used > account.memory.capacity:
-            raise account.out_of_memory()
-
-    async def wait_to_drop(self, unread: int) -> bool:
-        """Called before an answer that leaves the HTTP server to read `unread` bytes and drop
-        them, or that invites a retry. False if the connection should be closed instead."""
-        self.hold(-self._bytes)
-        seconds = max(unread / _DROPPED_BYTES_PER_SECOND, _BETWEEN_REFUSALS_SECONDS)
-        return await self.account.time.keep_pace(seconds, PATIENCE_SECONDS)
-
-    async def reserve(self, size: int) -> None:
-        """Make room for `size` bytes in all, before they are in memory."""
-        if size > self.account.memory.capacity:
-            raise self.account.too_large(size)
-        if (more := size - self._bytes) > 0:
-            await self.account.take_memory(more, may_refuse=True)
-            self._bytes += more
-
-    def hold(self, change: int) -> None:
-        """Count bytes that are in memory already, or with a negative `change` are gone."""
-        self._bytes += change
-        self.account.memory.adjust(change)
+                self.time.spend(watch.seconds, request.kind if request else None)
 
 
 class Accounts:

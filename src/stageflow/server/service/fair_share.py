@@ -32,7 +32,7 @@ _NEIGHBOUR_SECONDS: Final = 2.0
 """How long a tenant counts as a neighbour after its last request or run."""
 
 
-class _Load:
+class _RecentLoad:
     """The part of a core that has lately been used: a moving average."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class _Load:
         self._load, self._counted = self.now() + seconds / _LATELY_SECONDS, time.monotonic()
 
 
-class _Allowance:
+class _StallBudget:
     """Seconds that accrue at `rate`, up to `most`, and can be overdrawn."""
 
     def __init__(self, rate: float, most: float) -> None:
@@ -98,8 +98,8 @@ class TimeShare:
 
     def __init__(self, shared: FairShare) -> None:
         self._shared = shared
-        self._load = _Load()
-        self._stalls = _Allowance(STALL_SHARE, _STALL_BURST_SECONDS)
+        self._load = _RecentLoad()
+        self._stalls = _StallBudget(STALL_SHARE, _STALL_BURST_SECONDS)
         self._stalling_kinds: set[Hashable] = set()
         self._since_turn = 0.0
         self._runs = 0

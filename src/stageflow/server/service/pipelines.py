@@ -7,7 +7,7 @@ from typing import Final
 from weakref import WeakValueDictionary
 
 from stageflow.server.db import pipelines
-from stageflow.server.db.pipelines import Saved
+from stageflow.server.db.pipelines import SavedVersion
 from stageflow.server.errors import Refusal
 from stageflow.server.service.accounts import Account
 from stageflow.server.service.coalesced import Coalesced
@@ -29,11 +29,11 @@ def check_name(name: str, what: str = "name") -> None:
 
 class SavedPipelines:
     def __init__(self) -> None:
-        self._kept: OrderedDict[_Key, Saved] = OrderedDict()
+        self._kept: OrderedDict[_Key, SavedVersion] = OrderedDict()
         self._size = 0
-        self._readers: WeakValueDictionary[_Key, Coalesced[Saved]] = WeakValueDictionary()
+        self._readers: WeakValueDictionary[_Key, Coalesced[SavedVersion]] = WeakValueDictionary()
 
-    async def read(self, account: Account, name: str, version: int | None = None) -> Saved:
+    async def read(self, account: Account, name: str, version: int | None = None) -> SavedVersion:
         """A saved graph as it is now, whichever process saved it."""
         check_name(name)
         tenant = account.tenant
@@ -43,11 +43,7 @@ class SavedPipelines:
             reader = self._readers[tenant, name] = Coalesced(partial(self._latest, account, name))
         return await reader()
 
-    def last_read(self, tenant: str, name: str) -> Saved | None:
-        """What was the latest version when this process last looked."""
-        return self._kept.get((tenant, name))
-
-    async def _latest(self, account: Account, name: str) -> Saved:
+    async def _latest(self, account: Account, name: str) -> SavedVersion:
         key = tenant, _ = account.tenant, name
         saved = self._kept.get(key)
         latest = partial(pipelines.latest, tenant=tenant, name=name)
