@@ -21,9 +21,11 @@ def require_server() -> None:
 
 
 def transact(config: Config, work: Work[T]) -> T:
+    from stageflow.server.db import notices
     from stageflow.server.db.database import Records
 
     with Records(config.database) as records:
+        notices.subscribe(records, config)
         return records.database.write(work)
 
 

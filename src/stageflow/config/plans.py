@@ -19,6 +19,8 @@ _LEAST: Final = {
     "max_journal_bytes": 1,
     "max_stored_bytes": 1,
     "max_memory_bytes": 1_000_000,
+    "max_triggers": 0,
+    "min_trigger_seconds": 1,
 }
 """The bounds that are whole numbers, and the least that each may be."""
 _KEYS: Final = (*_POLICY_KEYS, *_LEAST, "monthly", "prices", "prepaid")
@@ -43,6 +45,9 @@ class Plan:
     """What a tenant's runs may keep in the database, together."""
     max_memory_bytes: int | None = None
     """What a tenant's requests and runs may hold in one process, together."""
+    max_triggers: int | None = None
+    min_trigger_seconds: int | None = None
+    """The least time between two ticks of a schedule."""
     public: bool = False
     """Whether tenants on other plans may see this one."""
     prepaid: bool = False

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stageflow.config.auth import read_auth
+from stageflow.config.automations import AUTOMATION_KEYS, read_events, read_notify, read_public_url
 from stageflow.config.editor import read_editor
 from stageflow.config.errors import ConfigError, no_such_plan
 from stageflow.config.models import MODEL_KEYS, Models
@@ -18,7 +19,7 @@ _HOST_KEYS = ("stages", "secrets", *MODEL_KEYS, "plans", "default_plan", "pipeli
 _SERVER_KEYS = ("open_plan", "database", "allow_origins", "retention_days")
 _MONEY_KEYS = ("currency", "prices")
 _TENANT_KEYS = ("auth", "editor", "tenant_secrets")
-_KEYS = (*_HOST_KEYS, *_SERVER_KEYS, *_MONEY_KEYS, *_TENANT_KEYS)
+_KEYS = (*_HOST_KEYS, *_SERVER_KEYS, *_MONEY_KEYS, *_TENANT_KEYS, *AUTOMATION_KEYS)
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
@@ -54,6 +55,9 @@ def _config(top: Table, file: Path) -> Config:
         tenant_secrets=_tenant_secrets(top, secret_names),
         auth=read_auth(top.table("auth"), plans) if "auth" in top.values else None,
         editor=read_editor(top.table("editor"), root),
+        public_url=read_public_url(top),
+        notify=read_notify(top.table("notify")) if "notify" in top.values else None,
+        events=read_events(top.table("events")),
         plans=plans,
         default_plan=_plan_name(top, "default_plan", plans),
         models=models,

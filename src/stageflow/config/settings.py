@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from stageflow.config.auth import Auth
+from stageflow.config.automations import DeclaredEvent, Notify
 from stageflow.config.editor import Editor
 from stageflow.config.errors import ConfigError, near_miss, no_such_plan
 from stageflow.config.importing import import_stages
@@ -48,6 +49,10 @@ class Config:
     editor: Editor = field(default_factory=Editor)
     tenant_secrets: tuple[str, ...] = ()
     """The names of the secrets that each tenant supplies for itself."""
+    public_url: str | None = None
+    """Where the server is reached from outside, for the links that it gives out."""
+    notify: Notify | None = None
+    events: tuple[DeclaredEvent, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "database", _database_url(self.database, self.root))

@@ -13,13 +13,14 @@ from stageflow.exceptions import CheckpointError
 from stageflow.policy import Policy
 from stageflow.server.commits.batch import Claim, Terms
 from stageflow.server.commits.stream import CommitStream
-from stageflow.server.db import offers, workers
+from stageflow.server.db import notices, offers, workers
 from stageflow.server.db.database import Records, logger, retry_on_outage
 from stageflow.server.errors import Refusal
 from stageflow.server.plans import ServedPlan, served_plans, with_a_plan
 from stageflow.server.queue import Queue
 from stageflow.server.service.accounts import Accounts
 from stageflow.server.service.directory import Directory, TenantRecord
+from stageflow.server.service.links import Links
 from stageflow.server.service.pipelines import SavedPipelines
 from stageflow.server.service.secrets import TenantSecrets
 from stageflow.server.supervision import Heartbeat, Loops
@@ -48,6 +49,8 @@ class Host:
         self.tenant_secrets = TenantSecrets(config)
         self.services = config.services()
         self.records = Records(config.database)
+        notices.subscribe(self.records, config)
+        self.links = Links()
         self.queue = Queue(self.records.database, self.plans)
         self.watch = Watch(self.records)
         self.directory = Directory(self.config, self.plans, self.records)
@@ -95,6 +98,7 @@ class Host:
         """Create or migrate the tables. Blocks."""
         self.records.database.open()
         self.records.database.read(self.tenant_secrets.check_keys)
+        self.records.database.read(self.links.load_key)
         self.queue.migrate()
 
     @asynccontextmanager

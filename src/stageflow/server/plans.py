@@ -30,6 +30,8 @@ class ServedPlan:
     max_waiting: int = 10_000
     max_stored_bytes: int = 1_000_000_000
     max_memory_bytes: int = 192_000_000
+    max_triggers: int = 20
+    min_trigger_seconds: int = 60
     public: bool = False
     prepaid: bool = False
     is_offered: bool = True

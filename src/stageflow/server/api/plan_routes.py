@@ -42,6 +42,8 @@ async def get_meta(call: Call, plan: Preview = None) -> Response:
             "limits": shown.policy.limits.to_dict(),
             "max_running": shown.max_running,
             "max_queued": shown.max_queued,
+            "max_triggers": shown.max_triggers,
+            "min_trigger_seconds": shown.min_trigger_seconds,
             "monthly": dict(shown.monthly),
         }
     )

@@ -93,6 +93,8 @@ class PlanInfo(TypedDict):
     limits: PlanLimits
     max_running: int
     max_queued: int
+    max_triggers: int
+    min_trigger_seconds: int
     monthly: Meters
 
 
@@ -146,6 +148,7 @@ class RunBrief(TypedDict):
     plan: str
     name: str | None
     version: int | None
+    trigger: str | None
     created: float
     updated: float
 

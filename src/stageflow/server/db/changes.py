@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import sqlalchemy as sa
 
-from stageflow.server.db import answers, commands, ledger, loads, runs, tables
+from stageflow.server.db import answers, commands, effects, ledger, loads, runs, tables
 from stageflow.server.db.pages import Page, Posting
 from stageflow.server.db.runs import Footprint, Idempotency, Run, Source
 from stageflow.storage import log as journal
@@ -95,6 +95,7 @@ class Changes:
             **ledger.additions(self.entries, self.surprises),
         }
         insert(connection, rows)
+        effects.write(connection, postings)
         for posting in postings:
             run_id = posting.row["id"]
             if posting.drops_journal:

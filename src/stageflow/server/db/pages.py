@@ -102,6 +102,7 @@ class Posting:
         self.holds = {} if run.worker else dict(run.state.holds)
         self.row = run.next_row()
         self.footprint = run.footprint
+        self.requests, self.trigger = tuple(run.state.requests), run.brief.trigger
         self.size = len(packed) + sum(page.size for page in pages) + len(self.row["state"])
 
 

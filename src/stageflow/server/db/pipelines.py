@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from stageflow.server.db import triggers
 from stageflow.server.db.database import lock_tenant
 from stageflow.server.db.tables import pipelines
 from stageflow.server.errors import Refusal, not_found
@@ -78,6 +79,7 @@ def delete(connection: sa.Connection, tenant: str, name: str, expected: Expected
     if not latest:
         raise not_found("pipeline")
     _require(latest, expected)
+    triggers.require_unused(connection, tenant, name)
     connection.execute(pipelines.delete().where(rows, pipelines.c.version < latest))
     connection.execute(pipelines.update().where(rows).values(document=""))
 

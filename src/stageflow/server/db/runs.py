@@ -29,6 +29,7 @@ class Brief(Struct):
     error: str | None = None
     node: str | None = None
     meters: dict[str, int | float] = {}
+    trigger: str | None = None
     waiting: bool = False
     questions: int = 0
     can_retry: bool = False
@@ -105,6 +106,8 @@ class Footprint(NamedTuple):
 
     phase: Phase
     size: int
+    asked: tuple[str, ...]
+    """The ids of its open requests."""
 
 
 class Run(Struct):
@@ -141,9 +144,10 @@ class Run(Struct):
 
     @property
     def footprint(self) -> Footprint:
+        asked = tuple([request.id for request in self.state.requests])
         if self.status == "running":
-            return Footprint("working" if self.worker else "queued", self.size)
-        return Footprint("waiting" if self.status == "waiting" else "ended", self.size)
+            return Footprint("working" if self.worker else "queued", self.size, asked)
+        return Footprint("waiting" if self.status == "waiting" else "ended", self.size, asked)
 
     def next_row(self) -> dict[str, Any]:
         """Count a change to the run, and return it as it is to be stored."""

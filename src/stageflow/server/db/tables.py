@@ -46,6 +46,7 @@ runs = sa.Table(
     sa.Column("size", sa.BigInteger, nullable=False, server_default="0"),
     sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
     sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
+    _partial("stageflow_tenant_runs_by_name", "name IS NOT NULL", "tenant", "name", "id"),
     _partial("stageflow_tenant_runs_due", "status = 'waiting'", "deadline"),
     _partial(
         "stageflow_tenant_runs_queued",
@@ -164,3 +165,84 @@ commit_log = sa.Table(
     _key("number", sa.BigInteger),
     _required("pages", sa.LargeBinary),
 )
+
+triggers = sa.Table(
+    "stageflow_triggers",
+    metadata,
+    _key("tenant"),
+    _key("name"),
+    _required("pipeline"),
+    sa.Column("version", sa.Integer),
+    _required("vars"),
+    _required("cause"),
+    _required("created", sa.Double),
+    _required("updated", sa.Double),
+    sa.Column("hook", sa.Text),
+    sa.Column("event", sa.Text),
+    sa.Column("spacing", sa.Double),
+    sa.Column("due", sa.Double),
+    _required("enabled", sa.Boolean),
+    sa.Column("paused", sa.Text),
+    _required("failures", sa.Integer),
+    _required("firings", sa.BigInteger),
+    sa.Column("last_run", sa.Text),
+    sa.Index("stageflow_triggers_by_age", "tenant", "created"),
+    _partial("stageflow_triggers_by_hook", "hook IS NOT NULL", "hook", "tenant"),
+    _partial("stageflow_triggers_by_event", "event IS NOT NULL", "event", "tenant"),
+    _partial("stageflow_triggers_by_due", "due IS NOT NULL", "due", "tenant"),
+)
+
+firings = sa.Table(
+    "stageflow_firings",
+    metadata,
+    _key("tenant"),
+    _key("trigger"),
+    _key("number", sa.BigInteger),
+    _required("time", sa.Double),
+    _required("status"),
+    sa.Column("run_id", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.ForeignKeyConstraint(
+        ["tenant", "trigger"], [triggers.c.tenant, triggers.c.name], ondelete="CASCADE"
+    ),
+)
+
+# The runs of a webhook or an event that came with an idempotency key. An event may have several.
+keyed_runs = sa.Table(
+    "stageflow_keyed_runs",
+    metadata,
+    _run_key(),
+    _required("key"),
+    _required("request_hash"),
+    sa.Index("stageflow_keyed_runs_by_key", "key"),
+)
+
+questions = sa.Table(
+    "stageflow_questions",
+    metadata,
+    _required("key"),
+    _required("tenant"),
+    _run_key(),
+    _key("id"),
+    _required("opened", sa.Double),
+    sa.Column("deadline", sa.Double),
+    _required("brief"),
+    _required("detail"),
+    sa.Index("stageflow_questions_oldest", "tenant", "key"),
+)
+
+notices = sa.Table(
+    "stageflow_notices",
+    metadata,
+    _key("id"),
+    _required("tenant"),
+    _required("type"),
+    _required("time", sa.Double),
+    _required("due", sa.Double),
+    _required("data"),
+    sa.Column("question", sa.Text),
+    sa.Column("detail", sa.Text),
+    sa.Index("stageflow_notices_due", "due"),
+)
+
+link_key = sa.Table("stageflow_link_key", metadata, _required("key"))

@@ -142,6 +142,7 @@ def state_json(
         "plan": run.plan,
         "name": run.name,
         "version": run.version,
+        "trigger": brief.trigger,
         "created": run.created,
         "updated": run.updated,
     }

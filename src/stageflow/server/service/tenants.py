@@ -11,7 +11,7 @@ from msgspec import UNSET, Struct, UnsetType
 from stageflow.config import Config, ConfigError
 from stageflow.config.errors import no_such_plan
 from stageflow.server.callers import Role
-from stageflow.server.db import audit, changes, pipelines, tenants, tokens
+from stageflow.server.db import audit, changes, notices, pipelines, tenants, tokens, triggers
 from stageflow.server.db.database import Records
 from stageflow.server.db.tenants import Status, TenantRow
 from stageflow.server.errors import Refusal, not_found
@@ -177,5 +177,7 @@ def _finish_deleting(tenant: str, connection: sa.Connection) -> None:
     tenants.next_revision(connection)
     row = tenants.read(connection, tenant)
     if row is not None and row.status == "deleting":
+        triggers.erase_tenant(connection, tenant)
+        notices.erase_tenant(connection, tenant)
         pipelines.erase_tenant(connection, tenant)
         tenants.store(connection, TenantRow(tenant, row.plan, "deleted"))
