@@ -10,6 +10,7 @@ import time
 import tracemalloc
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
@@ -117,12 +118,29 @@ async def resuming(store) -> None:
     print_table(["Finished stages", "Milliseconds to restore, answer and finish"], rows)
 
 
+async def conversation(store) -> None:
+    """Each turn asks, makes a paid call and counts. A figure is the median of eleven answers."""
+    reply = add_one("reply", "wait", stage="PaidAddOne")
+    pipeline = Pipeline.from_dict(document({**WAIT, "next": "reply"}, reply))
+    await Session(id="talk", pipeline=pipeline, policy=PLAN, store=store).run()
+    took = []
+    for _ in range(1_005):
+        started = time.perf_counter()
+        session = await Session.restore(store, "talk", policy=PLAN)
+        await session.input("approval", {})
+        assert (await session.run()).status == "waiting"
+        took.append((time.perf_counter() - started) * 1e3)
+    rows = [[f"{turn:,}", median(took[turn - 6 : turn + 5])] for turn in (10, 100, 1_000)]
+    print_table(["Answer", "Milliseconds to restore, answer and wait again"], rows)
+
+
 async def main(folder: Path) -> None:
     with SQLiteStore(folder / "runs.db") as store:
         await beside_langgraph(store, folder)
         await scaling(store)
         await waiting_runs(store)
         await resuming(store)
+        await conversation(store)
 
 
 if __name__ == "__main__":
