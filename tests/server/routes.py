@@ -47,6 +47,7 @@ ROLES = {
     "POST /api/run/{id}/control": RUNNERS,
     "POST /api/run/{id}/vars": AUTHOR,
     "POST /api/run/{id}/input": {"approver", *RUNNERS},
+    "POST /mcp": {"approver", *READERS},
     "GET /metrics": OPERATOR,
     "GET /api/admin/tenants": OPERATOR,
     "GET /api/admin/tenants/{id}": OPERATOR,
@@ -65,6 +66,7 @@ MINE = "mine"
 """The name of whatever `furnish` makes."""
 
 BODIES = {
+    "POST /mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
     "POST /api/validate": {"pipeline": chain()},
     "PUT /api/secrets/{name}": {"value": "a secret"},
     "PUT /api/pipelines/{name}": {"pipeline": chain()},
@@ -75,7 +77,7 @@ BODIES = {
 }
 """A body of the right shape, which the least of the route's roles may send. `{}` if left out."""
 
-ONLY_READ = {"POST /api/validate"}
+ONLY_READ = {"POST /api/validate", "POST /mcp"}
 """Routes that a suspended tenant may call, beside every GET."""
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stageflow.cli import catalog, check, init, run, server, stored
+from stageflow.cli import catalog, check, init, mcp, run, server, stored
 from stageflow.cli.errors import ExitCode
 from stageflow.cli.terminal import err, lines_of, say
 from stageflow.exceptions import StageFlowError
@@ -36,6 +36,7 @@ for command in (init.init, run.run, check.check, catalog.stages, catalog.schema)
 app.command(rich_help_panel="Stored runs")(stored.runs)
 app.command(rich_help_panel="Stored runs")(stored.resume)
 server.register(app)
+app.command(rich_help_panel="Server")(mcp.mcp)
 
 
 def main() -> None:

@@ -84,6 +84,16 @@ def work(config: Config, say: Callable[[str], None]) -> None:
     _run(until_signalled())
 
 
+def serve_mcp(config: Config) -> None:
+    """Serve an agent's tools on standard input and output, until the input ends."""
+    from stageflow.server.api.mcp import stdio
+
+    host = Host(config)
+    _prepare(host)
+    with suppress(KeyboardInterrupt):
+        _run(stdio.serve(host))
+
+
 def _run(main: Coroutine[Any, Any, None]) -> None:
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         loop = runner.get_loop()

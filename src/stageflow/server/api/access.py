@@ -91,6 +91,7 @@ RULES: Final[Mapping[str, Rule]] = {
     "POST /api/run/{id}/control": Rule(_RUNNER, True, {"runner": ("stop a run", _stops)}),
     "POST /api/run/{id}/vars": _WRITE,
     "POST /api/run/{id}/input": Rule(_RUNNER | _APPROVER, True, blind=_APPROVER),
+    "POST /mcp": Rule(_VIEWER | _APPROVER),  # each tool is held to the rules of its routes
     "GET /metrics": _INSPECT,
     "GET /api/admin/tenants": _INSPECT,
     "GET /api/admin/tenants/{id}": _INSPECT,

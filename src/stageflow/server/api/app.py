@@ -25,6 +25,7 @@ from stageflow.server.api import (
 from stageflow.server.api.dispatch import Dispatcher
 from stageflow.server.api.exchange import answer
 from stageflow.server.api.guard import Guard
+from stageflow.server.api.mcp import route as mcp_route
 from stageflow.server.api.routing import own_path
 from stageflow.server.api.sign_in import Authenticate, SignIn
 from stageflow.server.host import Host
@@ -39,6 +40,7 @@ ROUTES: Final = (
     *caller_routes.routes,
     *admin_routes.routes,
     *monitoring_routes.routes,
+    *mcp_route.routes,
 )
 _REQUEST_HEADERS: Final = (
     "Authorization",
@@ -46,6 +48,9 @@ _REQUEST_HEADERS: Final = (
     "If-Match",
     "If-None-Match",
     "Last-Event-ID",
+    "Mcp-Method",
+    "Mcp-Name",
+    "Mcp-Protocol-Version",
     "Stageflow-Tenant",
 )
 

@@ -4,9 +4,9 @@ No route does any of this for itself, so none can leave it out.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Final
+from typing import Any, Final
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -25,7 +25,7 @@ from stageflow.server.host import Host
 from stageflow.server.service.accounts import OPERATORS, PUBLIC, STRANGERS
 from stageflow.server.service.request_handle import REQUEST_SECONDS, RequestHandle
 
-_EXPECTED: Final = (
+EXPECTED: Final = (
     Refusal,
     PipelineDefinitionError,
     PipelineValidationError,
@@ -55,7 +55,7 @@ class Dispatcher:
                 await self._admit(exchange, *found)
             else:
                 await self._serve_anyone(exchange, self._pages)
-        except _EXPECTED as error:
+        except EXPECTED as error:
             response = self._refusal(error)
             strangers = self._host.accounts.of(STRANGERS)
             strangers.time.spend(_SIGN_IN_SECONDS)
@@ -97,16 +97,16 @@ class Dispatcher:
         account = host.accounts.of(tenant.id if tenant else OPERATORS)
         with RequestHandle(account, route) as request:
             call = Call(host, caller, request, tenant, is_operator, exchange.locale)
-            await account.metered(self._serve(call, exchange, route, rule, in_path), route)
+            await account.metered(self._serve(call, exchange, route, in_path), route)
 
     async def _serve(
-        self, call: Call, exchange: Exchange, route: Route, rule: Rule, in_path: Mapping[str, str]
+        self, call: Call, exchange: Exchange, route: Route, in_path: Mapping[str, str]
     ) -> None:
         try:
-            response = await self._call(call, exchange, route, rule, in_path)
+            response = await self._call(call, exchange, route, in_path)
             call.request.release()
             call.request.admit(len(getattr(response, "body", b"")))
-        except _EXPECTED as error:
+        except EXPECTED as error:
             response = self._refusal(error, call.locale)
             call.request.release()
             call.request.hold(len(response.body))
@@ -117,7 +117,7 @@ class Dispatcher:
             return
         call.request.may_refuse = False
         # A stream that is cut, and not ended, tells its client to ask again.
-        with suppress(TimeoutError, *_EXPECTED):
+        with suppress(TimeoutError, *EXPECTED):
             async with asyncio.timeout(None) as cut:
                 watching = asyncio.create_task(
                     _cut_when(lambda: self._sign_in.has_ended(call.caller, exchange), cut)
@@ -128,40 +128,67 @@ class Dispatcher:
                     watching.cancel()
 
     async def _call(
-        self, call: Call, exchange: Exchange, route: Route, rule: Rule, in_path: Mapping[str, str]
+        self, call: Call, exchange: Exchange, route: Route, in_path: Mapping[str, str]
     ) -> Response:
-        request, role, tenant = call.request, call.caller.role, call.record
-        # First, since its connection holds some of the body for as long as it waits.
-        await bodies.make_room(request, bodies.announced(exchange))
-        await request.wait_for_turn()
-        rule.check_role(role)
-        self._check_standing(call, exchange, rule)
-        arguments = exchange.arguments(route, in_path)
-        if route.takes:
-            arguments["body"] = await bodies.read_body(call, exchange, route.takes)
-            rule.check_body(role, arguments["body"])
-            self._check_standing(call, exchange, rule)  # the upload may have taken a minute
-        if rule.changes and tenant and call.is_operator:
-            # Beforehand, so that no crash leaves a change without its entry.
-            asked = {"route": route.name, **in_path}
-            await call.write(lambda c: audit.record(c, call.actor, "called", tenant.id, call=asked))
-        request.may_refuse = not rule.changes
-        response = await route.handler(call, **arguments)
-        return answer(dict(in_path), response.status_code) if role in rule.blind else response
+        def check_credential() -> None:
+            if self._sign_in.has_ended(call.caller, exchange):
+                raise unauthorized("the credential has expired or been revoked")
 
-    def _check_standing(self, call: Call, exchange: Exchange, rule: Rule) -> None:
-        if self._sign_in.has_ended(call.caller, exchange):
-            raise unauthorized("the credential has expired or been revoked")
-        if call.record:
-            call.record = self._host.directory.get(call.record.id) or call.record
-            if rule.changes and not call.record.is_active:
-                raise Refusal(403, "this tenant is suspended, and may only read")
+        async def read_arguments() -> dict[str, Any]:
+            check_credential()
+            arguments = exchange.arguments(route, in_path)
+            if route.takes:
+                arguments["body"] = await bodies.read_body(call, exchange, route.takes)
+                check_credential()  # the upload may have taken a minute
+            return arguments
+
+        # First, since its connection holds some of the body for as long as it waits.
+        await bodies.make_room(call.request, bodies.announced(exchange))
+        return await call_route(call, route, in_path, read_arguments)
 
     def _refusal(self, error: Exception, locale: str = "en") -> Response:
-        refusal = _as_refusal(error)
-        self._host.refusals[refusal.status] += 1
-        body = {"error": str(refusal), "problems": [p.to_dict(locale) for p in refusal.problems]}
-        return answer({**body, **refusal.more}, refusal.status, refusal.headers)
+        refusal, body = word_refusal(self._host, error, locale)
+        return answer(body, refusal.status, refusal.headers)
+
+
+async def call_route(
+    call: Call,
+    route: Route,
+    in_path: Mapping[str, str],
+    read_arguments: Callable[[], Awaitable[dict[str, Any]]],
+) -> Response:
+    """Call a route under its rule, for a request or for an MCP tool within one."""
+    request, role, tenant = call.request, call.caller.role, call.record
+    rule = access.RULES.get(route.name, access.NOBODY)
+    await request.wait_for_turn()
+    rule.check_role(role)
+    _check_standing(call, rule)
+    arguments = await read_arguments()
+    if route.takes:
+        rule.check_body(role, arguments["body"])
+        _check_standing(call, rule)  # the upload may have taken a minute
+    if rule.changes and tenant and call.is_operator:
+        # Beforehand, so that no crash leaves a change without its entry.
+        asked = {"route": route.name, **in_path}
+        await call.write(lambda c: audit.record(c, call.actor, "called", tenant.id, call=asked))
+    request.may_refuse &= not rule.changes
+    response = await route.handler(call, **arguments)
+    return answer(dict(in_path), response.status_code) if role in rule.blind else response
+
+
+def _check_standing(call: Call, rule: Rule) -> None:
+    if call.record:
+        call.record = call.host.directory.get(call.record.id) or call.record
+        if rule.changes and not call.record.is_active:
+            raise Refusal(403, "this tenant is suspended, and may only read")
+
+
+def word_refusal(host: Host, error: Exception, locale: str) -> tuple[Refusal, dict[str, Any]]:
+    """Count one of the `EXPECTED` errors, and give the body that tells the caller of it."""
+    refusal = _as_refusal(error)
+    host.refusals[refusal.status] += 1
+    body = {"error": str(refusal), "problems": [p.to_dict(locale) for p in refusal.problems]}
+    return refusal, {**body, **refusal.more}
 
 
 async def _cut_when(has_ended: Callable[[], bool], cut: asyncio.Timeout) -> None:
