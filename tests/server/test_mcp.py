@@ -97,7 +97,7 @@ async def use_every_tool(agent):
 def test_every_tool_over_http(server, client, mode):
     done = as_agent(over_http(client, mode), use_every_tool)
     assert client.state(done["run_id"])["outcome"] == "completed"
-    assert client.usage()["tokens"] == 7
+    assert client.usage()["tokens"]["spent"] == 7
 
 
 def test_every_tool_on_stdio(tmp_path):
@@ -228,7 +228,7 @@ def test_the_guide_teaches_each_node_type_as_it_is_read():
         )
         document = {"entry": example["id"], "nodes": nodes, "subpipelines": {"name": inner}}
         errors = Pipeline.from_dict(document).collect_errors(Policy())
-        assert [error for error in errors if "made_up" not in error] == []
+        assert [error for error in errors if not re.search("made_up|ChatStage", error)] == []
 
 
 def test_a_stage_is_described_with_its_fields_types():

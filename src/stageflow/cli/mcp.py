@@ -25,9 +25,10 @@ def mcp(
     from stageflow.server import process
 
     project = load_host(config, plan, stages)
-    plans = project.config.plans
+    # Nobody sells credit here.
+    plans = {name: replace(each, prepaid=False) for name, each in project.config.plans.items()}
     if plans and project.plan is None:
         raise Misuse(f"there is no default_plan: give --plan (one of {', '.join(plans)})")
     # Not the server's database, or this process would take its tenants' runs as a worker does.
-    settings = replace(project.config, open_plan=project.plan, database=database)
+    settings = replace(project.config, plans=plans, open_plan=project.plan, database=database)
     process.serve_mcp(settings if plans else replace(settings, path=None))

@@ -25,7 +25,7 @@ def write_guide(policy: Policy, meta: Mapping[str, Any]) -> str:
 
 
 def _terms(policy: Policy, meta: Mapping[str, Any]) -> Iterator[str]:
-    limits = meta["limits"]
+    limits = policy.limits.to_dict()
     yield f"- Node types: only {', '.join(meta['node_types'])}."
     if meta["cycles"]:
         yield "- A link may lead back to an earlier node."
@@ -36,8 +36,8 @@ def _terms(policy: Policy, meta: Mapping[str, Any]) -> Iterator[str]:
     yield f"- Ceilings: {_listed(limits['gauges'] | ceilings)}."
     if meta["monthly"]:
         yield f"- A month may spend: {_listed(meta['monthly'])}."
-    if prices := meta.get("prices"):
-        yield f"- `cost` is money, in {meta['currency']}. One unit costs: {_listed(prices)}."
+    if prices := limits.get("prices"):
+        yield f"- The meter `cost` is money. One unit of a meter costs: {_listed(prices)}."
     if policy.models:
         yield f"- Names for `model`: {', '.join(sorted(policy.models))}."
     yield "- A stage starts only if what it reserves fits. Otherwise the run stops, uncaught."
