@@ -1,12 +1,14 @@
 """The guide to the format. It teaches only what the caller's plan allows."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from stageflow.document.agent import CHAT_STAGE
 from stageflow.policy import Policy
+from stageflow.stages.registry import get_stages
 
 
 @cache
@@ -14,19 +16,24 @@ def sections() -> dict[str, Any]:
     return tomllib.loads((files(__package__) / "guide.toml").read_text("utf-8"))
 
 
-def write_guide(policy: Policy, meta: Mapping[str, Any]) -> str:
-    """`meta` is the answer of `GET /api/meta`."""
+def write_guide(policy: Policy, meta: Mapping[str, Any], models: Iterable[str]) -> str:
+    """`meta` is the answer of `GET /api/meta`, and `models` are the names that the host has."""
     text = sections()
-    nodes = [part for kind, part in text["nodes"].items() if kind in meta["node_types"]]
+    kinds = list(meta["node_types"])
+    if "agent" in kinds and not (CHAT_STAGE in get_stages() and policy.allows_stage(CHAT_STAGE)):
+        kinds.remove("agent")
+    nodes = [part for kind, part in text["nodes"].items() if kind in kinds]
     tips = [part for stage, part in text["stages"].items() if policy.allows_stage(stage)]
-    plan = "\n".join([f"## Your plan: {meta['plan']}", *_terms(policy, meta)])
+    terms = [f"- Node types: only {', '.join(kinds)}.", *_terms(policy, meta)]
+    if names := ", ".join(name for name in models if not policy.model_refusal(name)):
+        terms.append(f"- Names for `model`: {names}.")
+    plan = "\n".join([f"## Your plan: {meta['plan']}", *terms])
     parts = [text["format"], *nodes, text["expressions"], *tips, plan]
     return "\n\n".join(part.strip() for part in parts)
 
 
 def _terms(policy: Policy, meta: Mapping[str, Any]) -> Iterator[str]:
     limits = policy.limits.to_dict()
-    yield f"- Node types: only {', '.join(meta['node_types'])}."
     if meta["cycles"]:
         yield "- A link may lead back to an earlier node."
     else:
@@ -38,8 +45,6 @@ def _terms(policy: Policy, meta: Mapping[str, Any]) -> Iterator[str]:
         yield f"- A month may spend: {_listed(meta['monthly'])}."
     if prices := limits.get("prices"):
         yield f"- The meter `cost` is money. One unit of a meter costs: {_listed(prices)}."
-    if policy.models:
-        yield f"- Names for `model`: {', '.join(sorted(policy.models))}."
     yield "- A stage starts only if what it reserves fits. Otherwise the run stops, uncaught."
 
 

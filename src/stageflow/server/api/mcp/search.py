@@ -14,6 +14,7 @@ Spec = Mapping[str, Any]
 _IN_FULL: Final = 5
 _BY_NAME: Final = 200
 _PROSE: Final = 400
+_FORMULA: Final = 80
 _STEM: Final = 5
 """Letters that two words must share, so that "summary" finds "summarise"."""
 _NOISE: Final = {"a", "an", "the", "of", "to", "in", "for", "and", "or", "by", "stage"}
@@ -79,8 +80,9 @@ def _describe(spec: Spec) -> str:
     lines = [f"{spec['stage_name']}: {_prose(spec['description'])}".removesuffix(": ")]
     lines += _fields("argument", spec["arguments"])
     lines += _fields("output", spec["outputs"])
-    if reserved := ", ".join(f"{meter} = {n}" for meter, n in spec["reserve"].items()):
-        lines.append(f"reserves {shorten(reserved, _PROSE)}")
+    for meter, amount in spec["reserve"].items():
+        is_long = len(str(amount)) > _FORMULA
+        lines.append(f"reserves {meter}" + (", by its arguments" if is_long else f" = {amount}"))
     if asks := ", ".join(asked["type"] for asked in spec["allowed_inputs"]):
         lines.append(f"may ask a person for: {asks}")
     return "\n  ".join(lines)

@@ -53,7 +53,8 @@ class _Arguments(Struct, forbid_unknown_fields=True):
 @_tool("GET /api/meta")
 async def read_guide(call: Call, asked: _Arguments) -> Answer:
     """How to write a pipeline, with your plan's node types and limits. Read it first."""
-    return write_guide(call.tenant.plan.policy, await ask(call, "GET /api/meta"))
+    meta = await ask(call, "GET /api/meta")
+    return write_guide(call.tenant.plan.policy, meta, call.host.config.models.named)
 
 
 class _Search(_Arguments):
