@@ -122,7 +122,7 @@ async def conversation(store) -> None:
     """Each turn asks, makes a paid call and counts. A figure is the median of eleven answers."""
     reply = add_one("reply", "wait", stage="PaidAddOne")
     pipeline = Pipeline.from_dict(document({**WAIT, "next": "reply"}, reply))
-    await Session(id="talk", pipeline=pipeline, policy=PLAN, store=store).run()
+    await Session("talk", pipeline, Context({"n": 0}), policy=PLAN, store=store).run()
     took = []
     for _ in range(1_005):
         started = time.perf_counter()
