@@ -15,6 +15,7 @@ import { edgesOf, nodesOf, type CanvasNode, type LinkEdge } from "./elements";
 import * as gestures from "./gestures";
 import { Link } from "./Link";
 import { Region } from "./Region";
+import { Warnings } from "./Warnings";
 
 /** The type of a palette item's drag data, which is the new node as JSON. */
 export const DRAGGED_NODE = "application/x-stageflow-node";
@@ -98,6 +99,7 @@ export function Canvas() {
         <Breadcrumbs />
         <CanvasBar />
       </ReactFlow>
+      <Warnings />
       {graph.nodes.length < 2 && <p className="first-step">{t.canvas.firstStep}</p>}
     </main>
   );

@@ -1,11 +1,11 @@
 import { closeBrackets } from "@codemirror/autocomplete";
-import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
+import { defaultKeymap } from "@codemirror/commands";
 import { bracketMatching, syntaxHighlighting } from "@codemirror/language";
 import { setDiagnostics, type Diagnostic } from "@codemirror/lint";
-import { Annotation, Transaction, type EditorState, type Extension } from "@codemirror/state";
+import { Annotation, type EditorState, type Extension } from "@codemirror/state";
 import { EditorView, keymap, tooltips } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
-import { useEffect, useEffectEvent, useRef } from "react";
+import { useEffect, useEffectEvent, useReducer, useRef } from "react";
 
 interface Props {
   label: string;
@@ -22,19 +22,24 @@ const nonce = document.querySelector<HTMLMetaElement>("meta[property=csp-nonce]"
 
 const COMMON = [
   EditorView.cspNonce.of(nonce),
-  history(),
   closeBrackets(),
   bracketMatching(),
   syntaxHighlighting(classHighlighter),
   tooltips({ position: "fixed" }),
   // Mod-Enter runs the pipeline.
-  keymap.of([...defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...historyKeymap]),
+  keymap.of(defaultKeymap.filter(({ key }) => key !== "Mod-Enter")),
 ];
 
+/** It has no history of its own: undo is the document's, and comes back here as a new `text`. */
 export function CodeEditor({ label, text, onChange, extensions, diagnose, onView }: Props) {
   const parent = useRef<HTMLDivElement>(null);
   const editor = useRef<EditorView>(null);
-  const changed = useEffectEvent(onChange);
+  // What was typed may be turned away, and then `text` is put back though it has not changed.
+  const [keys, countKey] = useReducer((count: number) => count + 1, 0);
+  const changed = useEffectEvent((typed: string) => {
+    onChange(typed);
+    countKey();
+  });
   const create = useEffectEvent((element: HTMLElement) => {
     const listener = EditorView.updateListener.of(({ docChanged, transactions, state }) => {
       const typed = transactions.some((change) => !change.annotation(fromOutside));
@@ -56,10 +61,17 @@ export function CodeEditor({ label, text, onChange, extensions, diagnose, onView
     const view = editor.current;
     if (!view) return;
     const changes = difference(view.state.doc.toString(), text);
-    const annotations = [fromOutside.of(true), Transaction.addToHistory.of(false)];
-    if (changes) view.dispatch({ changes, annotations });
+    const annotations = fromOutside.of(true);
+    // An undo from inside the box leaves the caret where it made its change.
+    const caret = changes && view.hasFocus && { anchor: changes.from + changes.insert.length };
+    if (changes)
+      view.dispatch({
+        changes,
+        annotations,
+        ...(caret && { selection: caret, scrollIntoView: true }),
+      });
     view.dispatch(setDiagnostics(view.state, diagnose(view.state)));
-  }, [label, extensions, text, diagnose]);
+  }, [label, extensions, text, diagnose, keys]);
 
   return <div className="code" ref={parent} />;
 }

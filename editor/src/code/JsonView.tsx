@@ -5,7 +5,7 @@ import type { EditorState } from "@codemirror/state";
 import { EditorView, highlightActiveLine, keymap, lineNumbers } from "@codemirror/view";
 import { useCallback, useEffect, useState } from "react";
 import { scopePath } from "../document/graph";
-import { documentOf, replaceDocument, selectedNode, useDocument } from "../document/store";
+import { selectedNode, useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { fromPointer } from "../json/path";
 import { usePlan } from "../plan/store";
@@ -13,7 +13,7 @@ import { inFull } from "../plan/wording";
 import { Fault } from "../ui/Section";
 import { CodeEditor } from "./CodeEditor";
 import { rangeOf } from "./locate";
-import { useJsonText } from "./useJsonText";
+import { useDocumentText } from "./useJsonText";
 
 const EXTENSIONS = [
   json(),
@@ -29,9 +29,7 @@ export default function JsonView() {
   const [view, setView] = useState<EditorView>();
   const findings = usePlan((plan) => plan.report?.findings);
   const selection = useDocument((state) => state.selection);
-  const { text, onType, fault } = useJsonText(useDocument(documentOf), (document) =>
-    replaceDocument(document, "json"),
-  );
+  const { text, onType, fault } = useDocumentText([]);
 
   const diagnose = useCallback(
     (state: EditorState) =>
@@ -55,7 +53,7 @@ export default function JsonView() {
   }, [view, selection]);
 
   return (
-    <aside className="json-view" aria-label={t.json.label}>
+    <aside className="json-view" data-document aria-label={t.json.label}>
       <CodeEditor
         label={t.json.label}
         text={text}

@@ -1,12 +1,10 @@
-import { json } from "@codemirror/lang-json";
-import { EditorView } from "@codemirror/view";
-import { useCallback } from "react";
+import { history, historyKeymap } from "@codemirror/commands";
+import { keymap } from "@codemirror/view";
 import type { Json, JsonObject } from "../json/json";
-import { Fault } from "../ui/Section";
-import { CodeEditor } from "./CodeEditor";
+import { JSON_BOX, JsonBox } from "./JsonBox";
 import { useJsonText } from "./useJsonText";
 
-const EXTENSIONS = [json(), EditorView.lineWrapping];
+const EXTENSIONS = [JSON_BOX, history(), keymap.of(historyKeymap)];
 
 interface Props {
   label: string;
@@ -14,19 +12,7 @@ interface Props {
   onChange: (value: JsonObject) => void;
 }
 
+/** For an object that is no part of the document, and so has a history of its own. */
 export default function ObjectEditor({ label, value, onChange }: Props) {
-  const { text, onType, fault } = useJsonText(value, onChange);
-  const diagnose = useCallback(() => (fault ? [fault] : []), [fault]);
-  return (
-    <div className="control" data-invalid={fault !== undefined}>
-      <CodeEditor
-        label={label}
-        text={text}
-        onChange={onType}
-        extensions={EXTENSIONS}
-        diagnose={diagnose}
-      />
-      <Fault>{fault?.message}</Fault>
-    </div>
-  );
+  return <JsonBox label={label} extensions={EXTENSIONS} {...useJsonText(value, onChange)} />;
 }

@@ -10,6 +10,7 @@ import { calledBy, keyOf, readGraph, scopePath, type GraphNode } from "./graph";
 import { opensRegion, portsOf } from "./ports";
 import {
   documentOf,
+  editDrawing,
   editGraph,
   enterScope,
   graphOf,
@@ -58,8 +59,7 @@ export function addNode(template: JsonObject, centre: edits.Point) {
 }
 
 export function deleteSelection() {
-  editGraph((graph) => edits.remove(graph, useDocument.getState().selection));
-  select([]);
+  if (editGraph((graph) => edits.remove(graph, useDocument.getState().selection))) select([]);
 }
 
 export function copySelection(): JsonObject {
@@ -69,16 +69,18 @@ export function copySelection(): JsonObject {
 }
 
 export function pasteNodes(piece: JsonObject) {
+  const { scope } = useDocument.getState();
   let pasted: string[] = [];
   const box = union(sceneOf(readGraph(piece)).cards.values());
   const shift = freeSpot(box, [...sceneOf(graphOf()).cards.values()]).x - box.x;
-  editGraph((graph) => {
-    const result = paste(graph, piece, shift);
+  editDrawing((document) => {
+    const result = paste(document, scope, piece, shift);
     pasted = result.keys;
-    return pasted.length ? result.graph : graph;
+    return result.document;
   });
+  if (!pasted[0]) return;
   select(pasted);
-  if (pasted[0]) reveal(useDocument.getState().scope, pasted[0]);
+  reveal(scope, pasted[0]);
 }
 
 export const duplicateSelection = () => pasteNodes(copySelection());

@@ -68,7 +68,7 @@ test("pasted nodes keep their links to each other, and bring their subpipelines"
     subpipelines: { child, other: {} },
   };
   const piece = excerpt(source, [], new Set(["a", "b"].map(keyOf)));
-  expect(paste({ nodes: [{ id: "b" }] }, piece).graph).toEqual({
+  expect(paste({ nodes: [{ id: "b" }] }, [], piece).document).toEqual({
     nodes: [
       { id: "b" },
       { id: "a", type: "subpipeline", subpipeline_id: "child", next: "b_2" },
@@ -85,7 +85,7 @@ test("a pasted node calls the subpipeline that it was copied with", () => {
     nodes: [call("a", "same"), call("b", "sub")],
     subpipelines: { same, sub: theirs },
   };
-  expect(paste({ nodes: [], subpipelines: { same, sub: mine } }, piece).graph).toEqual({
+  expect(paste({ nodes: [], subpipelines: { same, sub: mine } }, [], piece).document).toEqual({
     nodes: [call("a", "same"), call("b", "sub_2")],
     subpipelines: { same, sub: mine, sub_2: theirs },
   });

@@ -74,9 +74,10 @@ export function renameNode(graph: JsonObject, renamed: GraphNode, id: string): J
   return graph.entry && follow(asText(graph.entry)) ? { ...result, entry: id } : result;
 }
 
+export const stemOf = (name: string) => name.replace(/_\d+$/, "");
+
 export function freshName(wanted: string, taken: { has(name: string): boolean }): string {
-  const stem = wanted.replace(/_\d+$/, "");
   let name = wanted;
-  for (let n = 2; taken.has(name); n++) name = `${stem}_${n}`;
+  for (let n = 2; taken.has(name); n++) name = `${stemOf(wanted)}_${n}`;
   return name;
 }

@@ -75,8 +75,19 @@ function readNode(json: JsonObject, index: number, key: string): GraphNode {
 
 export const scopePath = (scope: Scope): Path => scope.flatMap((name) => ["subpipelines", name]);
 
+/** The graph that a path in the document leads into. */
+export const scopeOf = ([key, name, ...rest]: Path): Scope =>
+  key === "subpipelines" && name !== undefined ? [String(name), ...scopeOf(rest)] : [];
+
 export const graphAt = (document: JsonObject, scope: Scope) =>
   readGraph(asObject(getIn(document, scopePath(scope))));
+
+/** The node that a path in the document leads into, if it leads into one. */
+export function nodeAt(document: JsonObject, path: Path): GraphNode | undefined {
+  const scope = scopeOf(path);
+  const [key, index] = path.slice(2 * scope.length);
+  return key === "nodes" ? graphAt(document, scope).nodes[Number(index)] : undefined;
+}
 
 /** Names one node in the whole document. */
 export const placeOf = (scope: Scope, key: string) => [...scope.map(keyOf), key].join("/");

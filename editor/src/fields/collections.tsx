@@ -2,7 +2,7 @@
 import { ArrowLeft, ArrowRight, ArrowUp, Plus, X } from "lucide-react";
 import { useId, type ReactNode } from "react";
 import { edit, setValue, useValue } from "../document/store";
-import { asMapping } from "../document/variables";
+import { asMapping } from "../document/uses";
 import { useWords } from "../i18n";
 import { asList, asText, entries, keys, type Json, type JsonObject } from "../json/json";
 import { renameKey, setIn, type Path } from "../json/path";

@@ -3,7 +3,7 @@ import { lazy, Suspense, type ReactNode } from "react";
 import { useShallow } from "zustand/shallow";
 import { graphOf, setValue, useDocument, useValue } from "../document/store";
 import { useWords } from "../i18n";
-import { asList, asText, keys, type Json } from "../json/json";
+import { asList, asText, type Json } from "../json/json";
 import { isWithin, toPointer, type Path } from "../json/path";
 import { usePlan } from "../plan/store";
 import { LiteralInput, useTyped } from "./inputs";
@@ -12,6 +12,7 @@ import { VARIABLES } from "./suggestions";
 // CodeMirror is a third of the bundle, and a first look at a graph does not need it.
 export const ExpressionEditor = lazy(() => import("../code/ExpressionEditor"));
 export const ObjectEditor = lazy(() => import("../code/ObjectEditor"));
+const DocumentBox = lazy(() => import("../code/JsonBox"));
 
 export interface Bound {
   label: string;
@@ -100,11 +101,7 @@ export function ExpressionField({ label, path, outputs }: Bound & { outputs?: st
 export function ObjectField({ label, path }: Bound) {
   return (
     <Control path={path}>
-      <ObjectEditor
-        label={label}
-        value={useValue(path)}
-        onChange={(value) => setValue(path, keys(value).length ? value : undefined)}
-      />
+      <DocumentBox label={label} path={path} />
     </Control>
   );
 }

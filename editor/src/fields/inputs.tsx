@@ -28,7 +28,7 @@ interface LiteralProps {
 export function LiteralInput(props: LiteralProps) {
   const { label, value, type, placeholder, empty, onChange, onDone } = props;
   const t = useWords();
-  const [text, setTyped] = useTyped(value, showLiteral(value, type));
+  const [text, setTyped] = useTyped(value, sameJson(value, empty) ? "" : showLiteral(value, type));
   function onKeyDown(event: KeyboardEvent<HTMLElement>) {
     if (!onDone || event.key !== "Enter" || event.shiftKey) return;
     event.preventDefault();

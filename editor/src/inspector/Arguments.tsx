@@ -1,7 +1,7 @@
 import { Quote, Sigma, Variable, X, type LucideIcon } from "lucide-react";
 import { useState } from "react";
 import type { Stage, StageField } from "../api/types";
-import { edit, useValue } from "../document/store";
+import { typeInto, useValue } from "../document/store";
 import { replace } from "../fields/collections";
 import { Control, ExpressionEditor, useFindings } from "../fields/fields";
 import { Adder, LiteralInput } from "../fields/inputs";
@@ -93,7 +93,7 @@ function Argument({ path, name, field }: Props) {
     // Quotes with nothing between them are the way to write an empty text.
     const next =
       kind === "literal" && value === "" ? bind(args, name, { kind, value }) : bound(kind, value);
-    edit((document) => setIn(document, path, next), toPointer([...path, name]));
+    typeInto(toPointer([...path, name]), (document) => setIn(document, path, next));
   }
   function changeKind(to: BindingKind) {
     setChosen(to);

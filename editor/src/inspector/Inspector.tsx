@@ -11,9 +11,9 @@ export function Inspector() {
     placeOf(scope, `${opened}:${node?.index ?? ""}`),
   );
   return (
-    <>
+    <div className="inspector" data-document>
       <VariableSuggestions />
       {node ? <NodeInspector key={subject} node={node} /> : <GraphInspector key={subject} />}
-    </>
+    </div>
   );
 }

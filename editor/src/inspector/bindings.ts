@@ -1,5 +1,5 @@
 // An argument is bound in one of four places: `vars` or `const`, as `name` or `name.$`.
-import { asMapping, isComputed, plainName } from "../document/variables";
+import { asMapping, isComputed, plainName } from "../document/uses";
 import { asObject, asText, entries, keys, printJson, tryParseJson } from "../json/json";
 import type { Json, JsonObject } from "../json/json";
 import { getIn, setIn } from "../json/path";

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { syntaxError } from "./errors";
+import { en } from "../i18n/en";
+import { ru } from "../i18n/ru";
+import { faultIn } from "./errors";
 import { asObject, parseJson, prettyJson, printJson } from "./json";
 import { fromPointer, getIn, renameKey, setIn, toPointer } from "./path";
 
@@ -20,12 +22,8 @@ test("indented text is the usual one", () => {
 
 test("a syntax error has a line and a column", () => {
   const text = '{\n  "a": tru\n}';
-  expect(() => parseJson(text)).toThrow(
-    expect.toSatisfy((error) => {
-      const { line, column } = syntaxError(error, text);
-      return line === 2 && column === 8;
-    }),
-  );
+  expect(faultIn(text, en)?.message).toMatch(/^Line 2, column 8: /);
+  expect(faultIn('{"a": 1, "a": 2}', ru)?.message).toMatch(/ключ «a» повторяется/);
 });
 
 test("setIn shares what it does not touch", () => {

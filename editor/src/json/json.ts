@@ -53,6 +53,11 @@ export function tryParseJson(source: string): Json | undefined {
   }
 }
 
+export function parseObject(source: string): JsonObject | undefined {
+  const value = tryParseJson(source);
+  return isObject(value) ? value : undefined;
+}
+
 // The library's own writer takes any object with an "isLosslessNumber" key for a number.
 export function printJson(value: Json | undefined, indent = "", margin = ""): string {
   if (value instanceof LosslessNumber) return value.value;

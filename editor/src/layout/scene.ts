@@ -66,12 +66,23 @@ interface Shape {
 }
 let lastShape: Shape | undefined;
 
+const signatures = new WeakMap<Graph, string>();
+
+/** The same for any two graphs that are arranged alike. */
+export function signatureOf(graph: Graph): string {
+  const signature =
+    signatures.get(graph) ??
+    JSON.stringify([
+      graph.json.entry,
+      graph.nodes.map(({ key, type, ports }) => [key, type, ports.map((port) => port.target)]),
+    ]);
+  signatures.set(graph, signature);
+  return signature;
+}
+
 // Most edits change no link, and then the slow parts need not be worked out again.
 function shapeOf(graph: Graph): Shape {
-  const signature = JSON.stringify([
-    graph.json.entry,
-    graph.nodes.map(({ key, type, ports }) => [key, type, ports.map((port) => port.target)]),
-  ]);
+  const signature = signatureOf(graph);
   if (lastShape?.signature !== signature) lastShape = { signature, owners: findOwners(graph) };
   return lastShape;
 }

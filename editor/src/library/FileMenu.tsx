@@ -3,11 +3,12 @@ import { useRef } from "react";
 import { isChanged, useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { attempt } from "../shell/notices";
-import { closeDialog, show } from "../shell/panels";
+import { closeDialog } from "../shell/panels";
 import { keyLabel, SHORTCUTS } from "../shell/shortcuts";
 import { Menu, MenuItem } from "../ui/Menu";
 import { Prompt } from "../ui/Prompt";
-import { exportFile, importFile, openNew, saveAs } from "./commands";
+import { exportFile, importFile, openNew } from "./commands";
+import { askForName, saveAs, whyNotSaved } from "./saving";
 
 export function FileMenu() {
   const t = useWords().library;
@@ -35,7 +36,7 @@ export function FileMenu() {
         <MenuItem icon={Save} shortcut={keyLabel(SHORTCUTS.save)} onPick={SHORTCUTS.save.act}>
           {t.save}
         </MenuItem>
-        <MenuItem icon={SaveAll} onPick={() => show({ dialog: "save" })}>
+        <MenuItem icon={SaveAll} onPick={askForName}>
           {t.saveAs}
         </MenuItem>
         <hr />
@@ -62,8 +63,13 @@ export function FileMenu() {
 }
 
 export function SaveDialog() {
-  const t = useWords().library;
+  const words = useWords();
+  const t = words.library;
   const name = useDocument((state) => state.source.name);
+  const submit = (typed: string) =>
+    saveAs(typed).catch((error: unknown) => {
+      throw new Error(whyNotSaved(error, words), { cause: error });
+    });
   return (
     <Prompt
       title={t.saveTitle}
@@ -71,7 +77,7 @@ export function SaveDialog() {
       action={t.save}
       // A name is a segment of the pipeline's address.
       input={{ "aria-label": t.name, defaultValue: name, pattern: "[^\\/.][^\\/]*" }}
-      onSubmit={saveAs}
+      onSubmit={submit}
       onClose={closeDialog}
     />
   );

@@ -5,23 +5,60 @@ import type { SavedPipeline } from "../api/types";
 import { useWords } from "../i18n";
 import { asText } from "../json/json";
 import { getIn } from "../json/path";
+import { usePlan } from "../plan/store";
 import { attempt } from "../shell/notices";
 import { closeDialog } from "../shell/panels";
 import { Button, IconButton } from "../ui/Button";
+import { confirm } from "../ui/Confirm";
 import { Dialog } from "../ui/Dialog";
 import { Fault, Hint, Section } from "../ui/Section";
 import { useLoaded, usePages } from "../ui/useLoaded";
-import { deleteSaved, open, openSaved } from "./commands";
+import { open, openSaved, switchToDraft } from "./commands";
+import { dropDraft, otherDrafts, type Draft } from "./draft";
+import { deleteSaved } from "./saving";
 
 export function OpenDialog() {
   const t = useWords();
   return (
     <Dialog title={t.library.openTitle} onClose={closeDialog} wide>
+      <Drafts />
       <div className="columns">
         <Saved />
         <Examples />
       </div>
     </Dialog>
+  );
+}
+
+function Drafts() {
+  const t = useWords();
+  const tenant = usePlan((plan) => plan.own?.tenant ?? "");
+  const [drafts, setDrafts] = useState(() => otherDrafts(tenant));
+  const nameOf = ({ source }: Draft) => source.name || t.library.untitled;
+  async function drop(draft: Draft) {
+    if (!(await confirm(t.library.dropQuestion(nameOf(draft)), t.library.discard))) return;
+    dropDraft(draft.kept?.key);
+    setDrafts(otherDrafts(tenant));
+  }
+  if (!drafts.length) return null;
+  return (
+    <Section title={t.library.drafts}>
+      <ul className="entries">
+        {drafts.map((draft) => (
+          <li key={draft.kept?.key} className="row">
+            <button type="button" onClick={() => attempt(switchToDraft(draft))}>
+              <strong>{nameOf(draft)}</strong>
+              <small>{t.moment(draft.kept?.at ?? 0)}</small>
+            </button>
+            <IconButton
+              icon={Trash2}
+              label={t.library.discard}
+              onClick={() => attempt(drop(draft))}
+            />
+          </li>
+        ))}
+      </ul>
+    </Section>
   );
 }
 

@@ -1,9 +1,10 @@
 import { flushSync } from "react-dom";
 import { focusSelection } from "../canvas/camera";
 import * as commands from "../document/commands";
+import { commitTyping } from "../document/settled";
 import { redo, select, selectedNode, undo, useDocument } from "../document/store";
-import { asList, asObject, prettyJson, tryParseJson } from "../json/json";
-import { save } from "../library/commands";
+import { asList, parseObject, prettyJson } from "../json/json";
+import { save } from "../library/saving";
 import { toggleBreakpoint } from "../run/commands";
 import { controlsOf } from "../run/controls";
 import { attempt } from "./notices";
@@ -16,7 +17,10 @@ export interface Shortcut {
   keys: string[];
   /** Missing where the browser's own event does the work. */
   act?: () => void;
-  whileTyping?: boolean;
+  /** Where it works besides the canvas: in the boxes that edit the document, or in any box. */
+  also?: "document" | "anywhere";
+  /** It acts on the selected nodes, which is never what a key pressed in a form means. */
+  onNodes?: boolean;
 }
 
 export const SHORTCUTS = {
@@ -28,8 +32,8 @@ export const SHORTCUTS = {
       document.getElementById(PALETTE_SEARCH)?.focus();
     },
   },
-  undo: { keys: ["Mod+Z"], act: undo },
-  redo: { keys: ["Mod+Shift+Z", "Mod+Y"], act: redo },
+  undo: { keys: ["Mod+Z"], act: undo, also: "document" },
+  redo: { keys: ["Mod+Shift+Z", "Mod+Y"], act: redo, also: "document" },
   copy: { keys: ["Mod+C"] },
   cut: { keys: ["Mod+X"] },
   paste: { keys: ["Mod+V"] },
@@ -40,9 +44,14 @@ export const SHORTCUTS = {
       focusSelection();
     },
   },
-  delete: { keys: ["Delete", "Backspace"], act: commands.deleteSelection },
+  delete: { keys: ["Delete", "Backspace"], act: commands.deleteSelection, onNodes: true },
   selectAll: { keys: ["Mod+A"], act: commands.selectAll },
-  deselect: { keys: ["Escape"], act: () => select([]) },
+  form: { keys: ["Enter"] },
+  deselect: {
+    keys: ["Escape"],
+    act: () => (isInForm() && selectedNode() ? focusSelection() : select([])),
+    also: "document",
+  },
   breakpoint: {
     keys: ["B"],
     act() {
@@ -53,11 +62,11 @@ export const SHORTCUTS = {
   run: {
     keys: ["Mod+Enter"],
     act: () => (controlsOf().run ?? controlsOf().resume)?.(),
-    whileTyping: true,
+    also: "anywhere",
   },
-  step: { keys: ["F10"], act: () => controlsOf().step?.(), whileTyping: true },
-  save: { keys: ["Mod+S"], act: () => attempt(save()), whileTyping: true },
-  open: { keys: ["Mod+O"], act: () => show({ dialog: "open" }), whileTyping: true },
+  step: { keys: ["F10"], act: () => controlsOf().step?.(), also: "anywhere" },
+  save: { keys: ["Mod+S"], act: () => attempt(save()), also: "anywhere" },
+  open: { keys: ["Mod+O"], act: () => show({ dialog: "open" }), also: "anywhere" },
   help: { keys: ["?"], act: () => show({ dialog: "keys" }) },
 } satisfies Record<string, Shortcut>;
 
@@ -78,24 +87,34 @@ function chordOf(event: KeyboardEvent): string {
 const focusIsIn = (selector: string) => document.activeElement?.closest(selector) != null;
 const isTyping = () => focusIsIn("input:not([type=checkbox]), textarea, select, .cm-editor");
 const isCovered = () => document.querySelector("dialog[open], :popover-open") !== null;
+/** A list has no text of its own to undo, wherever it stands. */
+const editsDocument = () => focusIsIn("[data-document], select, [type=radio]");
+
+/** Kept, since the focus falls to the page when the row that had it is removed. */
+let lastUsed: "form" | "elsewhere" = "elsewhere";
+const whereIs = (target: EventTarget | null) =>
+  target instanceof Element && target.closest(".side") ? "form" : "elsewhere";
+const isInForm = () => lastUsed === "form";
 
 function onKey(event: KeyboardEvent) {
-  if (isCovered()) return;
+  if (isCovered() || event.defaultPrevented) return;
   const chord = chordOf(event);
   const shortcuts: Shortcut[] = Object.values(SHORTCUTS);
-  const { act, whileTyping } = shortcuts.find(({ keys }) => keys.includes(chord)) ?? {};
-  if (!act || (isTyping() && !whileTyping)) return;
+  const { act, also, onNodes } = shortcuts.find(({ keys }) => keys.includes(chord)) ?? {};
+  const applies = also === "anywhere" || (also === "document" && editsDocument()) || !isTyping();
+  if (!act || !applies || (onNodes && isInForm())) return;
   event.preventDefault();
   commitTyping();
   act();
 }
 
-/** Some boxes hand over their text only when they are left, and a step or a save must have it. */
-function commitTyping() {
-  const box = document.activeElement;
-  if (!(box instanceof HTMLInputElement || box instanceof HTMLTextAreaElement)) return;
-  box.blur();
-  box.focus();
+/** Undo in the browser's own menus would otherwise run a second history inside the box. */
+function onMenuUndo(event: InputEvent) {
+  const act = { historyUndo: undo, historyRedo: redo }[event.inputType];
+  if (!act || !editsDocument()) return;
+  event.preventDefault();
+  commitTyping();
+  act();
 }
 
 function onCopy(event: ClipboardEvent) {
@@ -108,8 +127,8 @@ function onCopy(event: ClipboardEvent) {
 
 function onPaste(event: ClipboardEvent) {
   if (isCovered() || isTyping()) return;
-  const piece = asObject(tryParseJson(event.clipboardData?.getData("text/plain") ?? ""));
-  if (!asList(piece.nodes).length) return;
+  const piece = parseObject(event.clipboardData?.getData("text/plain") ?? "");
+  if (!piece || !asList(piece.nodes).length) return;
   commands.pasteNodes(piece);
   focusSelection();
 }
@@ -118,6 +137,10 @@ export function listenForShortcuts() {
   const stopper = new AbortController();
   const { signal } = stopper;
   addEventListener("keydown", onKey, { signal });
+  for (const type of ["pointerdown", "focusin"]) {
+    addEventListener(type, ({ target }) => (lastUsed = whereIs(target)), { signal, capture: true });
+  }
+  addEventListener("beforeinput", onMenuUndo, { signal });
   addEventListener("copy", onCopy, { signal });
   addEventListener("cut", onCopy, { signal });
   addEventListener("paste", onPaste, { signal });

@@ -173,6 +173,9 @@ export const document = {
     label: "Pipeline JSON",
     fault: (line: number, column: number, cause: string) =>
       `Line ${line}, column ${column}: ${cause}.`,
+    unexpected: (parserSaid: string) => parserSaid,
+    repeated: (key: string) => `Duplicate key '${key}'`,
+    cutShort: "The text ends too soon",
     notAnObject: "This must be a JSON object.",
     notApplied: "The canvas shows the last text that could be read.",
   },
@@ -201,6 +204,19 @@ export const document = {
     discard: "Discard",
     newerExists: (name: string, version: number) =>
       `The server already has version ${version} of ${name}. Save yours after it?`,
+    nameExists: (name: string) => `There is already a pipeline named ${name}. Save yours after it?`,
+    nothingToSave: (name: string, version: number) =>
+      `Nothing has changed since version ${version} of ${name}`,
+    notSavedLabel: "Not saved",
+    notSaved: (name: string, why: string) => `Your changes to ${name} are not saved. ${why}`,
+    gaveWay: (name: string) =>
+      `Your changes to ${name} are not saved, because someone else has saved a newer version.`,
+    hasErrors: (first: string) => `Put the graph's errors right first: ${first}`,
+    saveAgain: "Save again",
+    changedMeanwhile: (name: string) =>
+      `Someone has just saved a new version of ${name}, so it was not deleted.`,
+    drafts: "Unsaved, from other tabs",
+    dropQuestion: (name: string) => `Discard the unsaved changes to ${name}?`,
     saveOnTop: "Save as the next version",
     deleteQuestion: (name: string) => `Delete ${name} with all its versions?`,
     tooLarge: (name: string) => `${name} is over 10 MB, the most that the server accepts.`,
@@ -218,7 +234,8 @@ export const document = {
     duplicate: "Duplicate",
     delete: "Delete",
     selectAll: "Select all",
-    deselect: "Deselect",
+    form: "Go to the selected node's form",
+    deselect: "Leave the form, or deselect",
     breakpoint: "Set or clear a breakpoint",
     run: "Run or resume",
     step: "Step",

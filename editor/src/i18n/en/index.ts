@@ -1,9 +1,10 @@
 import { server } from "../server.en";
 import { document } from "./document";
 import { formats } from "./formats";
+import { forms } from "./forms";
 import { run } from "./run";
 import { shell } from "./shell";
 
-export const en = { language: "en", ...formats, server, ...shell, ...document, ...run };
+export const en = { language: "en", ...formats, server, ...shell, ...document, ...forms, ...run };
 
 export type Words = typeof en;

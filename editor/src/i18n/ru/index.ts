@@ -2,7 +2,16 @@ import type { Words } from "../en";
 import { server } from "../server.ru";
 import { document } from "./document";
 import { formats } from "./formats";
+import { forms } from "./forms";
 import { run } from "./run";
 import { shell } from "./shell";
 
-export const ru: Words = { language: "ru", ...formats, server, ...shell, ...document, ...run };
+export const ru: Words = {
+  language: "ru",
+  ...formats,
+  server,
+  ...shell,
+  ...document,
+  ...forms,
+  ...run,
+};
