@@ -39,6 +39,14 @@ class TimeSlicer:
         self.slice_ends = self._clock.now() + SLICE
         self.plan_check()
 
+    def left(self) -> float:
+        return self.slice_ends - self._clock.now()
+
+    def go_on_with(self, left: float) -> None:
+        """For the main road after a wait, which gave the loop its turn and used no slice."""
+        self.slice_ends = max(self.slice_ends, self._clock.now() + left)
+        self.plan_check()
+
     def plan_check(self) -> None:
         self.check_at = -inf if self._demands else min(self.slice_ends, self._clock.deadline)
 

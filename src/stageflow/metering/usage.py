@@ -61,6 +61,17 @@ class Usage:
         meters["seconds"] = seconds = self.clock.whole_microseconds
         if self.engine_cost is not None and (cost := self._cost_after(seconds)):
             meters[COST] = shown(COST, cost)
+        return self._with_peaks(meters)
+
+    def own_meters(self) -> dict[str, Amount]:
+        """The part of `report` that the engine counts, and no stage can charge."""
+        budget = self.budget
+        counts = ("steps", budget.steps), ("iterations", int(budget.accounts["iterations"].spent))
+        meters: dict[str, Amount] = {meter: count for meter, count in counts if count}
+        meters["seconds"] = self.clock.whole_microseconds
+        return self._with_peaks(meters)
+
+    def _with_peaks(self, meters: dict[str, Amount]) -> dict[str, Amount]:
         gauges = self.limits.gauges
         if "concurrency" in gauges:
             meters["peak_concurrency"] = self.budget.peak_running

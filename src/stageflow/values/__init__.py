@@ -4,7 +4,7 @@ A frozen container can be shared by any number of frames, and remembers its dept
 That one idea gives isolation, constant-time passing and an incremental `frame_bytes`.
 """
 
-from stageflow.values.encoding import is_textual, to_json
+from stageflow.values.encoding import is_textual, json_writer, to_json
 from stageflow.values.frozen import (
     CONTAINERS,
     FROZEN,
@@ -48,6 +48,7 @@ __all__ = [
     "grow",
     "is_textual",
     "json_size",
+    "json_writer",
     "thaw",
     "to_json",
     "type_name",

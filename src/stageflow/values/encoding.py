@@ -1,8 +1,9 @@
 """Values in JSON's own types."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
+from json import encoder
 from math import isfinite
 from typing import Any, Final
 
@@ -56,3 +57,14 @@ def key_text(key: Any) -> str:
     if isinstance(key, bool):
         return "true" if key else "false"
     return key if isinstance(key, str) else str(to_json(key))
+
+
+def json_writer(*, allow_nan: bool) -> Callable[[Any], str]:
+    """A function that writes compact JSON in ASCII.
+
+    `JSONEncoder.encode` sets itself up at each call, which is most of what a small value costs.
+    """
+    quoted = encoder.encode_basestring_ascii
+    make: Any = encoder.c_make_encoder  # type: ignore[attr-defined]
+    write = make(None, to_json, quoted, None, ":", ",", False, False, allow_nan)
+    return lambda value: "".join(write(value, 0))

@@ -187,6 +187,7 @@ class Attempt(Struct, eq=False):
         road.run.in_flight[self] = None
         if road.halted or self.overrun:
             supervisor.halt()
+        left = 0 if road.group else road.run.slicer.left()
         try:
             if not await supervisor.drive():
                 # The stage keeps the task and the place on the clock, and the road gets new ones.
@@ -197,6 +198,8 @@ class Attempt(Struct, eq=False):
             del clock.watched[supervisor]
             if supervisor.longest_step > BLOCKING:
                 self._name_as_blocking(supervisor.longest_step)
+        if left > supervisor.worked:
+            road.run.slicer.go_on_with(left - supervisor.worked)
         if supervisor.cancelled:
             raise CancelledError  # it swallowed ours; its late outputs are discarded
 

@@ -171,7 +171,10 @@ class Road:
         self.waiter = waiter
         try:
             if not self.halted:
+                left = 0 if self.group or waiter.done() else self.run.slicer.left()
                 await waiter
+                if left > 0:
+                    self.run.slicer.go_on_with(left)
         finally:
             self.waiter = None
             wake(waiter)  # so that no queue counts on it

@@ -87,6 +87,7 @@ class Visit(Struct, gc=False):
     node: Site
     turn: int = 1
     attempt: int = 1
+    known_stem: str | None = None
 
     @property
     def node_id(self) -> str:
@@ -94,15 +95,18 @@ class Visit(Struct, gc=False):
 
     @property
     def path(self) -> str:
-        return self.stem if self.attempt == 1 else f"{self.stem}@{self.attempt}"
+        stem = self.known_stem or self.stem
+        return stem if self.attempt == 1 else f"{stem}@{self.attempt}"
 
     @property
     def stem(self) -> str:
         """The path less this node's attempt."""
-        scope, name = self.scope, _escaped(self.node.id)
-        if self.turn > 1:
-            name = f"{name}#{self.turn}"
-        return name if scope.block is None else f"{scope.known_path or scope.path}/{name}"
+        if self.known_stem is None:
+            scope, name = self.scope, _escaped(self.node.id)
+            if self.turn > 1:
+                name = f"{name}#{self.turn}"
+            self.known_stem = name if scope.block is None else f"{scope.path}/{name}"
+        return self.known_stem
 
     @property
     def calls(self) -> list[str]:

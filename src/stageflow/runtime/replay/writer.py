@@ -1,21 +1,20 @@
 """Appending to a run's log: whatever was noted while one commit was on its way makes the next."""
 
-import json
 from asyncio import Future, Task, TimerHandle, sleep
 from typing import Any, Final
 
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.futures import start_task, wake
-from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.metering.prices import scaled_text
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.suspensions import waiting_on
 from stageflow.runtime.replay.cursor import Positions
 from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary, Settlement, Store
+from stageflow.values import json_writer
 
 _HEARTBEAT: Final = 1.0
 """The most busy seconds, and their steps, that a crash can take off the bill."""
-_encode_entry: Final = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_encode_entry: Final = json_writer(allow_nan=True)
 
 
 class Writer:
@@ -119,8 +118,8 @@ class Writer:
 
     def _cut(self) -> Commit:
         """The run as it stands between two turns of the loop, so that its parts agree."""
-        meters, entry = self._run.usage.report(), self._header
-        entry["meters"] = {name: meters[name] for name in meters if name in ENGINE_NAMES}
+        entry = self._header
+        entry["meters"] = meters = self._run.usage.own_meters()
         if (priced := self._run.usage.engine_cost) is not None:
             entry["engine_cost"] = scaled_text(priced.paid + priced.owed(meters["seconds"]))
         if (memory := self._run.usage.memory) is not None and memory.max_footprint != self._room:
@@ -132,7 +131,7 @@ class Writer:
             self._run.id,
             self._sequence,
             _encode_entry(entry),
-            self._summary(meters) if self._summary_due else None,
+            self._summary() if self._summary_due else None,
             self.settlements,
             self.released,
             "checkpoint" in entry,
@@ -146,12 +145,12 @@ class Writer:
         self._summary_due = False
         return commit
 
-    def _summary(self, meters: dict[str, Any]) -> RunSummary:
+    def _summary(self) -> RunSummary:
         run, node, input, due = self._run, None, None, None
         if self._status == "waiting":
             waiting = waiting_on(run.waits_on(), with_requests=False)
             node, input, due = waiting["node"], waiting["input"], waiting["due"]
         assert self._status is not None
         return RunSummary(
-            run.id, self._status, meters, node, input, due, run.usage.clock.unix_time()
+            run.id, self._status, run.usage.report(), node, input, due, run.usage.clock.unix_time()
         )

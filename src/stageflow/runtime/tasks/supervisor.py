@@ -33,6 +33,7 @@ class Supervisor:
         "due",
         "interrupted",
         "longest_step",
+        "worked",
     )
 
     def __init__(
@@ -51,6 +52,8 @@ class Supervisor:
         """Whether any cancellation, ours or the task's, has been passed on to the stage."""
         self.longest_step = 0.0
         """The most seconds for which the stage has kept the loop to itself."""
+        self.worked = 0.0
+        """The seconds of all its steps since it first suspended."""
         self.due = inf
         """When the stage's timeout, or after an interruption its grace, runs out."""
 
@@ -101,7 +104,8 @@ class Supervisor:
                     try:
                         self._signal = next(self._steps, DONE)
                     finally:
-                        if (took := now() - began) > self.longest_step:
+                        self.worked += (took := now() - began)
+                        if took > self.longest_step:
                             self.longest_step = took
         return True
 
