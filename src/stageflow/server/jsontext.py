@@ -1,19 +1,16 @@
 """The one JSON encoding of everything that the server stores or sends."""
 
-import json
 from collections.abc import Iterable
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
 
-from stageflow.values import to_json
+from stageflow.values import json_writer, to_json
 
 __all__ = ["dump", "join", "quoted"]
 
 # ASCII, because a tenant's text may hold a NUL or half a surrogate pair, which neither Postgres
 # nor UTF-8 can carry.
-_encode = json.JSONEncoder(
-    separators=(",", ":"), allow_nan=False, check_circular=False, default=to_json
-).encode
+_encode = json_writer(allow_nan=False)
 
 
 def dump(value: Any) -> str:

@@ -3,8 +3,6 @@
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -56,10 +54,9 @@ class Backend(ABC):
     def begin_writing(self, connection: sa.Connection) -> None:
         """Start a transaction that may read and then write."""
 
-    @contextmanager
-    def autocommit(self, connection: sa.Connection) -> Iterator[None]:
-        """Around statements that need no transaction. Each sees what is committed by then."""
-        yield
+    @abstractmethod
+    def set_autocommit(self, driver: Any, is_on: bool) -> None:
+        """For statements that need no transaction, and so are spared its BEGIN and COMMIT."""
 
     @abstractmethod
     def adopt(self, connection: sa.Connection) -> None:
@@ -103,6 +100,9 @@ class SQLite(Backend):
         # Going straight to the driver saves a statement's worth of SQLAlchemy on each append.
         driver: Any = connection.connection.driver_connection
         driver.execute("BEGIN IMMEDIATE")
+
+    def set_autocommit(self, driver: Any, is_on: bool) -> None:
+        driver.isolation_level = None if is_on else "IMMEDIATE"
 
     def adopt(self, connection: sa.Connection) -> None:
         tables = sa.inspect(connection).get_table_names()
@@ -180,16 +180,9 @@ class Postgres(Backend):
             f"SET {scope} idle_in_transaction_session_timeout = {idle}"
         )
 
-    @contextmanager
-    def autocommit(self, connection: sa.Connection) -> Iterator[None]:
-        # BEGIN and COMMIT would be two more round trips, and change nothing that a query sees.
-        driver: Any = connection.connection.driver_connection
-        driver.autocommit = True
-        try:
-            yield
-        finally:
-            if not driver.closed:
-                driver.autocommit = False
+    def set_autocommit(self, driver: Any, is_on: bool) -> None:
+        if is_on or not driver.closed:
+            driver.autocommit = is_on
 
     def adopt(self, connection: sa.Connection) -> None:
         """It may be another program's too: the tables are prefixed, and no setting changes."""

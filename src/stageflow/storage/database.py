@@ -67,15 +67,15 @@ class Database:
         if not self._is_open:
             self.open()
         with self._explained():
-            connection = self._thread.connection or self.engine.connect()
-            self._thread.connection = None
+            thread = self._thread
+            connection, thread.connection = thread.connection or self.engine.connect(), None
             try:
                 result = self._transact(connection, work, writes)
             except BaseException:
                 connection.close()
                 raise
-            self._thread.connection = connection
-            if not self._thread.keeps_connection:
+            thread.connection = connection
+            if not thread.keeps_connection:
                 self._release()
             return result
 
@@ -94,19 +94,23 @@ class Database:
             connection.rollback()
             result = self._attempt(connection, work, writes)
         try:
-            connection.commit()
+            connection.commit()  # which costs nothing if SQLAlchemy has begun nothing
         except BaseException:
             connection.invalidate()  # SQLite may have left the transaction open
             raise
         return result
 
     def _attempt(self, connection: sa.Connection, work: Work[T], writes: bool) -> T:
-        connection.begin()
         if writes:
+            connection.begin()
             self.backend.begin_writing(connection)
             return work(connection)
-        with self.backend.autocommit(connection):
+        self.backend.set_autocommit(driver := connection.connection.driver_connection, True)
+        try:
             return work(connection)
+        finally:
+            if not connection.invalidated:
+                self.backend.set_autocommit(driver, False)
 
     def _is_current(self) -> bool:
         with self.engine.connect() as connection:

@@ -71,8 +71,8 @@ class CommitStream:
         self._trimmed_to = self._last_logged = 0
         self._trim_at = 0.0
 
-    def log(self, page: Page, size: int) -> asyncio.Future[None]:
-        return self._submit("", page, size)
+    def log(self, page: Page) -> asyncio.Future[None]:
+        return self._submit("", page, page.size)
 
     def post(self, posting: Posting) -> asyncio.Future[None]:
         return self._submit(posting.row["tenant"], posting, posting.size + _LEAST_BYTES)

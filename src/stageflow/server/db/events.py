@@ -71,10 +71,10 @@ class LogWriter:
             run.state.log_is_full = True
         return False
 
-    def add(self, members: str, moment: float, frame: str | None = None) -> None:
+    def add(self, members: str, frame: str | None = None) -> None:
         """Log an event, given as the inside of a JSON object. `frame` is the items after it."""
         run = self._run
-        line = f'{{"index":{run.events},"timestamp":{moment:.6f},{members}}}'
+        line = f'{{"index":{run.events},"timestamp":{time.time():.6f},{members}}}'
         if frame is not None:
             line = f"[{line},{frame}]"
         self._lines.append(line)
@@ -82,7 +82,7 @@ class LogWriter:
         run.state.log_bytes += len(line)
 
     def add_event(self, event: Mapping[str, Any], *frame: Any) -> None:
-        self.add(dump(event)[1:-1], time.time(), dump(frame)[1:-1] if frame else None)
+        self.add(dump(event)[1:-1], dump(frame)[1:-1] if frame else None)
 
     def cut(self) -> tuple[str, dict[str, str]]:
         """The lines and the long values that were added since the last cut."""
@@ -190,7 +190,9 @@ def hashes_among(slots: Iterable[str]) -> set[str]:
 
 
 def pack(lines: str) -> bytes:
-    return zlib.compress(lines.encode(), 1)
+    # Events repeat their near neighbours, and most of zlib's time would go to clearing its tables.
+    packer = zlib.compressobj(1, wbits=12, memLevel=4)
+    return packer.compress(lines.encode()) + packer.flush()
 
 
 def read_lines(connection: sa.Connection, run_id: str, first: int) -> list[str]:

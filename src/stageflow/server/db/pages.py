@@ -36,11 +36,7 @@ class Page(Struct, array_like=True):
     values: dict[str, str]
     journal: list[JournalEntry]
     entries: list[Entry]
-
-    @property
-    def size(self) -> int:
-        journal = sum([len(entry.data) for entry in self.journal])
-        return len(self.lines) + journal + sum(map(len, self.values.values()))
+    size: int
 
 
 encode: Final = msgspec.msgpack.Encoder().encode
@@ -49,11 +45,11 @@ decode: Final = msgspec.msgpack.Decoder(list[Page]).decode
 
 def cut(run: Run, log: events.LogWriter, journal: list[JournalEntry], entries: list[Entry]) -> Page:
     """A page of these, and of all that `log` has been given since the last."""
-    state = run.state
+    state, (lines, values) = run.state, log.cut()
     run.revision += 1
-    return Page(
-        run.id, run.revision, run.events, state.log_bytes, state.holds, *log.cut(), journal, entries
-    )
+    size = len(lines) + sum([len(entry.data) for entry in journal]) + sum(map(len, values.values()))
+    standing = run.id, run.revision, run.events, state.log_bytes, state.holds
+    return Page(*standing, lines, values, journal, entries, size)
 
 
 def catch_up(run: Run, page: Page) -> None:

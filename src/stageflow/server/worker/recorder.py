@@ -1,7 +1,6 @@
 """Turns what a session and its debugger report into the run's log and its place in the graph."""
 
 from collections.abc import Mapping
-from time import time
 from typing import Any, Final, NamedTuple
 
 from stageflow.server.db.events import LogWriter
@@ -22,7 +21,9 @@ class Recorder:
     def __init__(self, run: Run, log: LogWriter) -> None:
         self._run = run
         self._log = log
-        self._session = quoted(run.id)
+        self._origin: Any = None
+        self._calls: list[str] = []
+        self._where = ""
         self._slots: dict[str, str] | None = None
         """The frame of the last event, once there has been one."""
         self._unlogged: dict[str, Any] = {}
@@ -36,25 +37,27 @@ class Recorder:
         """Set when a charge crosses the month. The stage that settles that meter next did it."""
 
     def engine_event(self, kind: str, origin: Any, payload: Mapping[str, Any]) -> None:
-        node, path = origin.node_id, origin.path
         if kind in _NOTED:
             if kind == "session_suspended":
                 payload = {**payload, "requests": payload["requests"][:_LOGGED_REQUESTS]}
             else:
-                self._failed = _Place(node, path)
+                self._failed = _Place(origin.node_id, origin.path)
         elif self.crossed_meter and kind == "stage_charged" and self.crossed_meter in payload:
-            self._crossing = self._crossing or _Place(node, path)
+            self._crossing = self._crossing or _Place(origin.node_id, origin.path)
         if self._log.has_room():
-            session = self._session
-            if calls := origin.calls:
-                session = quoted(":".join([self._run.id, *calls]))
-                payload = {**payload, "subpipeline_node": calls[-1]}
-            self._log.add(
-                f'"type":{quoted(kind)},"node":{"null" if node is None else quoted(node)},'
-                f'"session":{session},"path":{quoted(path)},'
-                f'"payload":{dump(payload) if payload else "{}"}',
-                time(),
-            )
+            if origin is not self._origin:
+                self._move_to(origin)
+            if self._calls:
+                payload = {**payload, "subpipeline_node": self._calls[-1]}
+            data = dump(payload) if payload else "{}"
+            self._log.add(f'"type":{quoted(kind)},{self._where},"payload":{data}')
+
+    def _move_to(self, origin: Any) -> None:
+        """Most events come from where the one before did."""
+        self._origin, self._calls, node = origin, origin.calls, origin.node_id
+        session = quoted(":".join([self._run.id, *self._calls]))
+        named = "null" if node is None else quoted(node)
+        self._where = f'"node":{named},"session":{session},"path":{quoted(origin.path)}'
 
     def frame_event(self, event: dict[str, Any], is_held: bool) -> None:
         kind, node, path, log = event["type"], event["node"], event["path"], self._log
@@ -71,7 +74,7 @@ class Recorder:
                 frame = dump((slots, dropped))[1:-1]
             node_type = f'"node_type":"{event["node_type"]}",' if "node_type" in event else ""
             members = f'"type":"{kind}","node":{quoted(node)},{node_type}"path":{quoted(path)}'
-            log.add(members, time(), frame)
+            log.add(members, frame)
         else:
             self._unlogged |= changed
         self._paths[node] = path

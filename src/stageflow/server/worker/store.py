@@ -101,12 +101,11 @@ class SegmentStore(Store):
             self._refresh()
             return await self.post()
         page = self._cut()
-        size = page.size
-        self._unposted_bytes += size
+        self._unposted_bytes += page.size
         if self._unposted_bytes > _MOST_UNPOSTED_BYTES:
             self._refresh()
             return await self.post()
-        await self.commits.log(page, size)
+        await self.commits.log(page)
         self._live.add(page)
         self._host.watch.ring_page(page.run_id)
         return None

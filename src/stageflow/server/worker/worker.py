@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from heapq import nsmallest
 from itertools import count
 from typing import Final
 
@@ -26,9 +25,11 @@ GRACE_SECONDS = 10.0
 MOST_SEGMENTS = 2_000
 _THREADS: Final = 128
 _TICK_SECONDS: Final = 0.025
-_TICKS_BETWEEN_CLOCKS: Final = 16
-_POSTED_EACH_TICK: Final = 2
-_POST_SECONDS: Final = 3.0
+_TICK_SECONDS_EACH: Final = 0.0001
+"""A tick looks at every run, so with many of them it comes less often."""
+_CLOCK_SECONDS: Final = 0.3
+_POST_SECONDS_EACH: Final = 0.005
+_POST_SECONDS: Final = 5.0
 """A worker with few runs posts each at every tick. A busy one lets most end first."""
 _LOOKS_BETWEEN_SWEEPS: Final = 12
 _TRIAL_SECONDS: Final = 5.0
@@ -112,16 +113,19 @@ class Worker:
                 segment.follow_tenant()
 
     async def _tick(self) -> None:
-        for tick in count():
-            await asyncio.sleep(_TICK_SECONDS)
-            self._catch_up()
-            if tick % _TICKS_BETWEEN_CLOCKS == 0:
+        clocks_due = 0.0
+        while True:
+            await asyncio.sleep(max(_TICK_SECONDS, len(self._segments) * _TICK_SECONDS_EACH))
+            self._catch_up(now := time.monotonic())
+            if now > clocks_due:
+                clocks_due = now + _CLOCK_SECONDS
                 for segment in self._segments:
                     segment.look_at_clocks()
 
-    def _catch_up(self) -> None:
-        """Commit the events that someone follows, and post the runs that have waited longest."""
-        now, watch, behind = time.monotonic(), self._host.watch, {}
+    def _catch_up(self, now: float) -> None:
+        """Commit the events that someone follows, and post the runs that have waited too long."""
+        watch, behind = self._host.watch, {}
+        patience = min(len(self._segments) * _POST_SECONDS_EACH, _POST_SECONDS)
         for segment in self._segments:
             segment.leave_if_ready()
             has_events = segment.has_unstored_events
@@ -129,16 +133,12 @@ class Worker:
                 continue
             if segment not in self._behind:
                 behind[segment] = now
-            elif segment.live.is_wanted or now - self._behind[segment] > _POST_SECONDS:
+            elif segment.live.is_wanted or now - self._behind[segment] > patience:
                 segment.flush(post=True)
             else:
                 behind[segment] = self._behind[segment]
                 if has_events and watch.is_streamed(segment.run.id):
                     segment.flush(post=False)
-        for segment in nsmallest(_POSTED_EACH_TICK, behind, key=behind.__getitem__):
-            if behind[segment] < now:
-                segment.flush(post=True)
-                del behind[segment]
         self._behind = behind
 
     async def _listen(self) -> None:
