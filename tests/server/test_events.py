@@ -16,7 +16,8 @@ def test_the_log_holds_engine_and_debugger_events_and_closes_with_the_result(cli
     assert entered == ["start", "n1", "n2", "end"]
     (charged,) = (event for event in events if event["type"] == "stage_charged")
     assert charged.keys() == {"index", "type", "node", "session", "path", "payload", "timestamp"}
-    assert (charged["payload"], charged["session"]) == ({"stage": "Spend", "tokens": 2}, run_id)
+    paid = {"stage": "Spend", "tokens": 2, "cost": 0.000004}
+    assert (charged["payload"], charged["session"]) == (paid, run_id)
     closing = {"type": "finished", "status": "finished", "result": {"ok": True}, "vars": {"a": 1}}
     assert events[-1].items() >= {**closing, "artifacts": {"a": 1}}.items()
 
