@@ -20,7 +20,7 @@ from stageflow.stages import registry
 from stageflow.stages.base import BaseStage
 from stageflow.stages.fields import Signature
 from stageflow.stages.functions import class_of
-from stageflow.stages.spec import spec_of
+from stageflow.stages.spec import reserve_of, spec_of
 from stageflow.values import freeze
 
 Stage: TypeAlias = type[BaseStage] | Callable[..., Any]
@@ -205,7 +205,7 @@ def _reserved(
         bound = freeze({**arguments, **spec.defaults, **given})
         declared = {
             meter: held.evaluate({"args": bound}) if isinstance(held, cel.Program) else held
-            for meter, held in spec.reserve.items()
+            for meter, held in reserve_of(cls).items()
         }
         return dict(cls.reservation(declared, bound, session))
     except (Exception, BudgetExceeded):  # the run meets the same error, and reports it

@@ -11,7 +11,7 @@ from stageflow.llm.request import MAX_TOKENS, SCHEMA_INSTRUCTION, TOOL_CHOICES
 from stageflow.stages.base import BaseStage
 from stageflow.stages.models import ModelChoice
 from stageflow.stages.registry import register_stage
-from stageflow.stages.spec import EventSpec, declare, field, spec_of
+from stageflow.stages.spec import EventSpec, declare, field
 
 
 def _unless_null(argument: str, amount: str) -> str:
@@ -75,6 +75,7 @@ _ARGUMENTS = {
 class ChatStage(BaseStage):
     category = "llm"
     timeout = 120
+    _for_estimates = (_TOKENS,)
     model_choice = ModelChoice("model", {end: cel.compile(most) for end, most in _BY_METER.items()})
     allowed_events = (
         EventSpec(
@@ -88,9 +89,7 @@ class ChatStage(BaseStage):
     def reservation(
         cls, declared: Mapping[str, float], arguments: Mapping[str, Any], session: Any
     ) -> Mapping[str, float]:
-        if getattr(spec_of(cls).reserve["tokens"], "source", None) == _TOKENS:
-            declared = {meter: held for meter, held in declared.items() if meter != "tokens"}
-        elif arguments.get("model") is None:
+        if "tokens" in declared and arguments.get("model") is None:
             return declared  # a subclass with a formula of its own sends what it likes
         return {**chat_reservation(session, **_options(arguments)), **declared}
 

@@ -82,6 +82,15 @@ def field(hint: str, en: str, ru: str, **more: Any) -> dict[str, Any]:
     return {"type": hint, "description": description, "optional": "default" in more, **more}
 
 
+def reserve_of(cls: type) -> dict[str, Amount | cel.Program]:
+    """What an attempt works out of its spec's `reserve`.
+
+    A class lists in `_for_estimates` the formulas that its `reservation` has no use for.
+    """
+    unused, declared = getattr(cls, "_for_estimates", ()), spec_of(cls).reserve.items()
+    return {meter: held for meter, held in declared if getattr(held, "source", 0) not in unused}
+
+
 def spec_of(cls: type) -> StageSpec:
     """The spec of a stage class, built on first use; `StageContractError` if it is malformed."""
     spec: StageSpec | None = cls.__dict__.get("_spec")

@@ -14,7 +14,7 @@ from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Run
 from stageflow.stages.base import BaseStage
 from stageflow.stages.registry import find_stage
-from stageflow.stages.spec import spec_of
+from stageflow.stages.spec import reserve_of, spec_of
 from stageflow.values import MISSING, GrownList, freeze, json_size
 
 
@@ -75,9 +75,10 @@ class StageCall:
         }
         self.weighed = from_frame if len(from_frame) > ARGUMENTS_FACTOR else []
         """The arguments to add up. Each fits the limit by itself, so a few need no sum."""
+        self._reserve = reserve_of(cls)
         self._estimates = [
             (meter, amount if isinstance(amount, cel.Program) else cel.compile(repr(amount)))
-            for meter, amount in spec.reserve.items()
+            for meter, amount in self._reserve.items()
             if type(amount) is not int
         ]
         """The amounts that have yet to be worked out or made exact."""
@@ -107,7 +108,7 @@ class StageCall:
                 await road.yield_if_due()
 
     def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Exact]:
-        amounts: dict[str, Any] = self.spec.reserve.copy()
+        amounts: dict[str, Any] = self._reserve.copy()
         budget, allowance = run.usage.budget, run.usage.allowance
         try:
             for meter, program in self._estimates:
