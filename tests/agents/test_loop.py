@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-import httpx
+import httpx2
 import pytest
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from pydantic import TypeAdapter
@@ -134,20 +134,17 @@ def test_calls_with_repeated_or_missing_ids_split_across_chunks_each_get_their_o
     assert all(json.loads(asked[id])["query"].upper() in told[id] for id in asked)
 
 
-def test_the_calls_of_a_turn_run_at_once_within_the_plans_concurrency():
-    async def scenario():
-        model, world = ScriptedModel([call("look_up", query=q) for q in "abcd"], "Done"), World()
-        world.hanging = set("abcd")
-        limits = Limits(gauges={"concurrency": 3})
-        running = asyncio.create_task(session(agent("look_up"), model, world, limits=limits).run())
-        await until(lambda: len(world.started) == 3)
-        world.hanging = {"a"}
-        await until(lambda: len(world.started) == 4)
-        world.hanging = set()
-        assert (await running).meters["peak_concurrency"] == 3
-        assert model.results() == [{"result": letter} for letter in "ABCD"]
-
-    asyncio.run(scenario())
+async def test_the_calls_of_a_turn_run_at_once_within_the_plans_concurrency():
+    model, world = ScriptedModel([call("look_up", query=q) for q in "abcd"], "Done"), World()
+    world.hanging = set("abcd")
+    limits = Limits(gauges={"concurrency": 3})
+    running = asyncio.create_task(session(agent("look_up"), model, world, limits=limits).run())
+    await until(lambda: len(world.started) == 3)
+    world.hanging = {"a"}
+    await until(lambda: len(world.started) == 4)
+    world.hanging = set()
+    assert (await running).meters["peak_concurrency"] == 3
+    assert model.results() == [{"result": letter} for letter in "ABCD"]
 
 
 @pytest.mark.parametrize(("meter", "ran"), [("lookups", 10), ("steps", 8)])
@@ -229,9 +226,15 @@ def test_a_conversation_that_outgrows_the_frame_stops_the_run():
     assert all(len(json.dumps(request["messages"])) < 5000 for request in model.requests)
 
 
+def test_a_long_conversation_costs_no_expression_units():
+    document = agent("look_up", max_turns=20, on_limit="hand_over")
+    result = run(document, ScriptedModel(LOOK), limits=Limits(gauges={"expression_cost": 100}))
+    assert (result.status, result.meters["llm_calls"]) == ("completed", 20)
+
+
 def test_a_conversation_that_outgrows_the_model_says_so():
     refusal = {"error": {"code": "context_length_exceeded", "message": "8,192 tokens at most"}}
-    model = ScriptedModel(LOOK, httpx.Response(400, json=refusal))
+    model = ScriptedModel(LOOK, httpx2.Response(400, json=refusal))
     with pytest.raises(LlmError, match="8,192 tokens at most"):
         run(agent("look_up"), model)
 

@@ -4,14 +4,15 @@ import asyncio
 import os
 import re
 from pathlib import Path
+from typing import Literal
 from urllib.request import urlopen
 
 import pytest
 
-from stageflow import Context, Pipeline, Session
+from stageflow import Context, Pipeline, Session, stage
 from stageflow.config import load_config
 from stageflow.llm import ChatStage, Model, NamedModels
-from stageflow.testing import run_stage
+from stageflow.testing import isolated_stages, run_stage
 
 pytestmark = pytest.mark.real_model
 
@@ -59,16 +60,10 @@ def test_the_reservation_binds_in_any_script(server, prompt):
     assert result.reserved["tokens"] >= result.meters["tokens"] == counted(server) - before
 
 
-def test_a_tool_loop_is_billed_as_the_server_counts_it(server):
-    city = {
-        "type": "object",
-        "properties": {"city": {"enum": ["Oslo", "Rome"]}},
-        "required": ["city"],
-    }
-    tools = [{"type": "function", "function": {"name": "weather", "parameters": city}}]
-    named = {"models": NamedModels({"local": services(server)["model"]})}
+def examples():
+    """Earlier calls of a tool, which a tiny model needs."""
     messages = []
-    for n, name in enumerate(["Oslo", "Rome", "Oslo"]):  # examples, which a tiny model needs
+    for n, name in enumerate(["Oslo", "Rome", "Oslo"]):
         function = {"name": "weather", "arguments": f'{{"city": "{name}"}}'}
         call = {"id": f"example{n}", "type": "function", "function": function}
         messages += [
@@ -77,7 +72,18 @@ def test_a_tool_loop_is_billed_as_the_server_counts_it(server):
             {"role": "tool", "tool_call_id": call["id"], "content": "Rain"},
             {"role": "assistant", "content": "It rains."},
         ]
-    messages.append({"role": "user", "content": "What is the weather in Rome?"})
+    return messages
+
+
+def test_a_tool_loop_is_billed_as_the_server_counts_it(server):
+    city = {
+        "type": "object",
+        "properties": {"city": {"enum": ["Oslo", "Rome"]}},
+        "required": ["city"],
+    }
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": city}}]
+    named = {"models": NamedModels({"local": services(server)["model"]})}
+    messages = [*examples(), {"role": "user", "content": "What is the weather in Rome?"}]
 
     def turn(tool_choice):
         before = counted(server)
@@ -96,3 +102,27 @@ def test_a_tool_loop_is_billed_as_the_server_counts_it(server):
     assert calls[0]["name"] == "weather" and calls[0]["arguments"]["city"] in ("Oslo", "Rome")
     messages.extend({"role": "tool", "tool_call_id": c["id"], "content": "Sunny"} for c in calls)
     assert turn("none")["text"]
+
+
+def test_an_agents_bill_is_the_servers_count(server):
+    asked = []
+
+    async def weather(city: Literal["Oslo", "Rome"]) -> str:
+        asked.append(city)
+        return "Sunny"
+
+    agent = {"id": "help", "type": "agent", "model": "local", "tools": ["weather"]}
+    agent |= {"messages.$": "vars.examples", "prompt": "What is the weather in Rome?"}
+    agent |= {"max_turns": 3, "max_tokens": 60, "outputs": {"text": "answer"}}
+    end = {"id": "end", "type": "terminal", "artifacts": ["answer"]}
+    nodes = [agent | {"on_limit": "end", "next": "end"}, end]
+    named = {"models": NamedModels({"local": services(server)["model"]})}
+    before, context = counted(server), Context(vars={"examples": examples()})
+    with isolated_stages():
+        stage(weather)
+        pipeline = Pipeline.from_dict({"entry": "help", "nodes": nodes})
+        result = asyncio.run(Session("r", pipeline, context, services=named).run())
+    meters, count = result.meters, counted(server) - before
+    print(f"{meters}, counted {count}, asked {asked}, answered {result.artifacts}")
+    assert asked and meters["llm_calls"] > 1
+    assert meters["tokens"] - meters.get("local_cached_tokens", 0) == count

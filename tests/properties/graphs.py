@@ -3,6 +3,8 @@
 from itertools import count
 from typing import NamedTuple
 
+from tests.properties.agents import agent_fields
+
 AMOUNTS = (1, 2, 5, 0, 0.1, 0.2, 0.3, 2.5, 1 / 3)
 TEXTS = ("x", "", 'é"\\\n', "привет 🌍", "y" * 40, "z" * 2_100)
 LITERALS = (0, None, True, -2.5, 1e21, [], {}, {"к": [1, {"\t": None}]}, *TEXTS)
@@ -25,7 +27,7 @@ KINDS = (
     *["stage"] * 9,
     *["builtin"] * 2,
     *["parallel", "map", "guard"] * 3,
-    *["condition", "wait", "subpipeline"] * 2,
+    *["condition", "wait", "subpipeline", "agent"] * 2,
     *("switch", "loop", "terminal", "sleep"),
 )
 
@@ -302,6 +304,10 @@ class Builder:
         if self.tape.chance(self.thrifty):
             fields["budget"] = self.tape.pick(*BUDGETS)
         return self.add(at, "try", id, **fields)
+
+    def agent(self, at, next):
+        budget = self.tape.pick(*BUDGETS) if self.tape.chance(self.thrifty) else {}
+        return self.add(at, "agent", budget=budget, **agent_fields(self, at, next))
 
     def subpipeline(self, at, next):
         if at.routine and self.tape.chance(50):

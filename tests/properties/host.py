@@ -18,6 +18,7 @@ from stageflow import (
 )
 from stageflow.metering.share import Share
 from tests.properties import internals, stages  # noqa: F401 - registers the stages
+from tests.properties.agents import is_step
 from tests.properties.tape import dice
 from tests.properties.trace import Ending, Trace, Write, host_meters
 from tests.properties.witness import Witness
@@ -26,6 +27,7 @@ from tests.support.virtual_time import Deadlock, run_virtual
 RUN = "run"
 EPOCH = 1_800_000_000
 QUESTIONS = {"waiting_started": "input", "waiting_for_input": "type"}
+ANSWERED = ("answered", "approval")
 HORIZON = 10_000
 """No generated run takes this many seconds. A store's heartbeat would hide a plain deadlock."""
 
@@ -167,7 +169,7 @@ class Stretch:
     async def catch_up(self):
         """Move a waiting run on by one answer, or by one deadline. The rest may come later."""
         pending = sorted(self.session.pending, key=lambda r: self.witness.luck("order", r["path"]))
-        answerable = [request for request in pending if request["input"] == "answered"]
+        answerable = [request for request in pending if request["input"] in ANSWERED]
         for request in answerable[1:]:
             self.answer_later(request["path"], request["id"])
         if answerable:
@@ -255,7 +257,7 @@ class Stretch:
             for meter, billed in host_meters(self.session.meters).items():
                 if float(billed) != float(spent[meter]):  # if not, the witness has more digits
                     spent[meter] = billed
-        elif event.type in QUESTIONS and event.payload[QUESTIONS[event.type]] == "answered":
+        elif event.type in QUESTIONS and event.payload[QUESTIONS[event.type]] in ANSWERED:
             self.answer_later(event.path, event.payload["request_id"])
         for action, number, delay in self.setting.meddling:
             if number == len(trace.events) and delay is None:
@@ -274,6 +276,8 @@ class Stretch:
             self.later(self.witness.luck("step", event["path"]) / 10, self.debugger.step)
             return
         self.trace.entered += event["type"] == "node_enter"
+        if is_step(event):
+            return
         size = len(json.dumps(event["vars"], ensure_ascii=False, separators=(",", ":")).encode())
         self.trace.frames.append(size)
         if (tracked := internals.tracked_size(self.debugger)) not in (None, size):
@@ -286,7 +290,10 @@ class Stretch:
 
     async def answer(self, path, request_id):
         with suppress(LookupError, CheckpointError):  # withdrawn, or the run has left
-            await self.session.input("answered", {"value": dice(path) % 7}, request_id)
+            if path.endswith(".approval"):
+                await self.session.input("approval", {"approved": dice(path) < 70}, request_id)
+            else:
+                await self.session.input("answered", {"value": dice(path) % 7}, request_id)
 
     def answer_early(self):
         self.later(0, self.answer, "", None)

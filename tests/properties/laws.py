@@ -4,6 +4,7 @@ from collections import Counter
 from math import inf, isclose
 
 from stageflow import Limits, Policy
+from tests.properties.agents import agents_keep_to_their_graphs
 from tests.properties.trace import HOST_METERS, exact, host_meters, total
 
 ROUNDING = exact(1e-12)
@@ -34,11 +35,11 @@ def overshoot_is_what_was_in_flight(trace):
 
 
 def block_budgets_are_hard(trace):
-    """Each entry into a `try` keeps to its own budget, with all the blocks inside it."""
+    """Each entry into a `try` or an agent keeps to its budget, with all the blocks inside it."""
     document, bills = trace.pipeline.to_dict(), trace.bills
     routines = (document, *document.get("subpipelines", {}).values())
     budgets = {node["id"]: node.get("budget", {}) for each in routines for node in each["nodes"]}
-    for entry in trace.of_type("try_entered") if trace.honest else ():
+    for entry in trace.of_type("try_entered", "agent_started") if trace.honest else ():
         inside = (path for path in bills if path.startswith(f"{entry.path}/"))
         spent = total(bill for path in inside for bill in bills[path])
         for meter, limit in budgets[entry.node_id].items():
@@ -134,7 +135,8 @@ def frames_are_sized_exactly(trace):
     peak = trace.meters.get("peak_frame_bytes")
     if peak is not None and trace.frames:
         assert max(trace.frames) <= peak
-        if trace.ending.status == "completed" and trace.calm:
+        # A conversation is weighed as a frame, and the debugger does not show it as one.
+        if trace.ending.status == "completed" and trace.calm and not trace.of_type("agent_started"):
             assert max(trace.frames) == peak
 
 
@@ -169,6 +171,7 @@ ONE_RUN = (
     overshoot_is_what_was_in_flight,
     block_budgets_are_hard,
     no_sleep_ends_early,
+    agents_keep_to_their_graphs,
     gauges_are_hard,
     retries_are_capped,
     stages_keep_to_their_specs,

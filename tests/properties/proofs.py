@@ -196,6 +196,7 @@ def crashes_do_not_lift_the_ceiling(trial):
 AFTER_ANYTHING = (
     laws.block_budgets_are_hard,
     laws.no_sleep_ends_early,
+    laws.agents_keep_to_their_graphs,
     laws.nothing_starts_after_a_stop,
     laws.nothing_outlives_the_run,
 )

@@ -34,6 +34,8 @@ def _ending(trace):
 
 def _of_events(trace):
     states = {_BY_EVENT[event.type] for event in trace.of_type(*_BY_EVENT)}
+    states |= {f"a tool call {e.payload['status']}" for e in trace.of_type("tool_call_completed")}
+    states |= {f"an agent's limit: {e.payload['limit']}" for e in trace.of_type("agent_completed")}
     paths = [event.path.replace("%2F", "") for event in trace.of_type(*ENDS_OF_STAGE)]
     errors = str([trace.ending, *(e.payload for e in trace.of_type("stage_failed", "try_caught"))])
     facts = {

@@ -11,12 +11,14 @@ COMMON = (
     *("stages side by side", "siblings cancelled", "a stage timed out", "a stage asked"),
     *("a cancellation swallowed", "a wait timed out", "a pause", "an argument refused"),
     *("a sleep", "a block's budget met"),
+    *("a tool call completed", "a tool call failed"),
 )
 RARE = (
     *("stopped", "cancelled", "refused by the policy", "a stage outlives the run"),
     *(f"ran out of {meter}" for meter in ("depth", "frame_bytes", "iterations", "expression_cost")),
     *("a ceiling overshot", "overshot with others in flight", "suspended at a wait"),
-    "an output refused",
+    *("an output refused", "a tool call declined"),
+    *(f"an agent's limit: {limit}" for limit in (None, "max_turns", "budget")),
 )
 
 

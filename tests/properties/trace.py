@@ -9,7 +9,7 @@ from stageflow import Limits
 
 HOST_METERS = ("tokens", "calls", "pages")
 ENDS_OF_STAGE = ("stage_completed", "stage_failed", "stage_timeout")
-CANCELLATIONS = ("parallel_cancelled", "map_cancelled")
+CANCELLATIONS = ("parallel_cancelled", "map_cancelled", "tool_calls_cancelled")
 
 
 def exact(amount):
@@ -151,6 +151,7 @@ class Trace:
         fans = self.of_type("parallel_started") + [
             event for event in self.of_type("map_started") if event.payload["mode"] == "parallel"
         ]
+        fans += [event for event in self.of_type("tool_call_started") if "[1]/" in event.path]
         is_cut = self.setting.top_ups or "taken over" in self.seen
         return not (fans or is_cut or any(attempt.lingered for attempt in self.attempts))
 

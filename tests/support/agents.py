@@ -2,7 +2,7 @@
 
 import json
 
-import httpx
+import httpx2
 from openai import AsyncOpenAI
 
 from stageflow.llm import Model, NamedModels
@@ -28,7 +28,7 @@ class ScriptedModel:
 
     def __init__(self, *scripts):
         self.scripts, self.requests = scripts, []
-        http = httpx.AsyncClient(transport=httpx.MockTransport(self._respond), trust_env=False)
+        http = httpx2.AsyncClient(transport=httpx2.MockTransport(self._respond), trust_env=False)
         client = AsyncOpenAI(base_url="http://model.test/v1", api_key="none", http_client=http)
         model = Model(client, "scripted")
         self.services = {"model": model, "models": NamedModels({"fast": model, "dear": model})}
@@ -38,15 +38,15 @@ class ScriptedModel:
         turn = sum(message["role"] == "assistant" for message in body["messages"])
         script = self.scripts[min(turn, len(self.scripts) - 1)]
         script = script(body) if callable(script) else script
-        if isinstance(script, httpx.Response):
+        if isinstance(script, httpx2.Response):
             return script
         if isinstance(script, int):
-            return httpx.Response(script, json={"error": {"message": "no"}})
+            return httpx2.Response(script, json={"error": {"message": "no"}})
         if isinstance(script, str):
             script = answer(script)
         elif isinstance(script[0], dict):
             script = asking(*script)
-        return httpx.Response(200, content=b"".join(script))
+        return httpx2.Response(200, content=b"".join(script))
 
     def results(self):
         """Those of all the calls, as the last request had them."""

@@ -19,7 +19,7 @@ from stageflow.document import (
     SubpipelineNode,
     TerminalNode,
 )
-from stageflow.document.agent import OUTPUTS, ToolStage
+from stageflow.document.agent import OUTPUTS
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.known import Known
 from stageflow.graph.graph import Graph
@@ -184,7 +184,7 @@ class Failures:
                     variable = variables[key] if isinstance(variables, dict) else key
                     self._read(node, path, name, fields[name].admits, variable)
                 given.add(name)
-        if not spec.required <= given and not isinstance(node, ToolStage):
+        if not spec.required <= given and not node.leaves_open(spec.required - given):
             for name in sorted(spec.required - given):
                 text = Phrase("missing_argument", stage=node.stage, argument=name)
                 self._refuse(node, ("arguments",), text)

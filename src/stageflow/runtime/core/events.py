@@ -25,7 +25,7 @@ RESERVED_TYPES: Final = frozenset(
     parallel_completed parallel_cancelled map_started map_completed map_cancelled map_item_started
     map_item_completed map_item_failed subpipeline_completed waiting_for_input input_timeout
     user_input waiting_started wait_completed wait_timed_out sleep_started sleep_completed
-    agent_started agent_completed tool_call_started tool_call_completed
+    agent_started agent_completed tool_call_started tool_call_completed tool_calls_cancelled
     node_enter node_exit paused var_set var_dropped var_rejected
     finished failed waiting events_truncated
     """.split()  # noqa: SIM905

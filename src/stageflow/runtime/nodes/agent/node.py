@@ -1,7 +1,7 @@
 """The loop of turns and calls."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Final
 
 from stageflow import document
@@ -142,14 +142,8 @@ class _Loop:
                 await self._take_turn()
             if not conversation.calls:
                 return True
-            count = len(conversation.calls)
-            fanout = Fanout(self._road, self._turn(), count, self._run_calls, True, lambda _: None)
-            await fanout.run("as_slots_free")
-            conversation.close_turn(conversation.results())
+            await self._call_tools()
         return False
-
-    def _turn(self) -> Visit:
-        return Visit(self._scope, self._node.turn, self.conversation.turns)
 
     async def _take_turn(self) -> None:
         # Not weighed again: the conversation and the graph hold all of it.
@@ -159,8 +153,21 @@ class _Loop:
         await walk(self._road, frame, self._scope, self._node.turn)
         self.conversation.hear(frame[OUTPUT])
 
-    async def _run_calls(self, lane: Road, indexes: Iterator[int]) -> None:
-        turn, calls = self._turn(), self.conversation.calls
+    async def _call_tools(self) -> None:
+        road, conversation = self._road, self.conversation
+        turn = Visit(self._scope, self._node.turn, conversation.turns)
+
+        def on_cancel(in_flight: list[int]) -> None:
+            road.report("tool_calls_cancelled", turn, {"calls": in_flight})
+
+        work = partial(self._run_calls, turn)
+        await Fanout(road, turn, len(conversation.calls), work, True, on_cancel).run(
+            "as_slots_free"
+        )
+        conversation.close_turn(conversation.results())
+
+    async def _run_calls(self, turn: Visit, lane: Road, indexes: Iterator[int]) -> None:
+        calls = self.conversation.calls
         for index in indexes:
             call, outer = calls[index], self._scope
             scope = Scope(turn, index, OPEN, outer.level, outer.depth, outer.ledgers)
@@ -169,10 +176,10 @@ class _Loop:
             visit, told = Visit(scope, site), {"tool": call["name"], "call_id": call["id"]}
             lane.report("tool_call_started", visit, {**told, "arguments": call["arguments"]})
             lane.cursor.count_progress()
+            await lane.yield_if_due()
             status, result = await self._call(lane, visit, call)
             text = self.conversation.set_result(index, result)
             lane.report("tool_call_completed", visit, {**told, "status": status, "result": text})
-            await lane.yield_if_due()
 
     async def _call(self, lane: Road, visit: Visit, call: Mapping[str, Any]) -> tuple[str, Any]:
         """How the call ended, and what the model is to be told."""
