@@ -9,6 +9,7 @@ from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, p
 from benchmarks.server import KINDS, database
 from benchmarks.timing import Prepared
 from stageflow.server.db import ledger, pipelines, runs
+from stageflow.server.db.billing import Bill
 from stageflow.storage.statements import insert
 from tests.server.deployment import Deployment
 from tests.server.graphs import chain, spend
@@ -23,7 +24,9 @@ _serials = count()
 def bill(records, tenant: str, rows: int) -> None:
     entry = partial(ledger.Entry, tenant, "run", None)
     entries = [entry(f"n{n}", "Spend", f"meter{n % 3}", 7, True, time.time()) for n in range(rows)]
-    records.database.write(lambda connection: insert(connection, ledger.additions(entries)))
+    summed = Bill()
+    summed.add(entries)
+    records.database.write(lambda c: insert(c, {**ledger.additions(entries), **summed.new_sums(c)}))
 
 
 class Tenant:

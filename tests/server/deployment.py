@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
@@ -19,11 +20,14 @@ import httpx
 import sqlalchemy as sa
 
 from stageflow.server.db import tenants, tokens
+from stageflow.server.db.changes import Changes
 from stageflow.server.db.database import Records
+from stageflow.server.db.ledger import Entry
 from tests.server.forking import Fork
 
 CANARY = "canary-7f3a9c1e5b"
 PATIENCE = 90
+JANUARY_2020 = 1_578_000_000
 _PLAIN = {"trust_env": False, "verify": False}  # loading certificates takes 20 ms for each client
 
 
@@ -171,6 +175,18 @@ class Deployment:
     def change(self, statement):
         self.records.database.write(lambda connection: connection.execute(sa.text(statement)))
 
+    def bill(self, tenant, moment, meter, amount, price=None, pipeline=None):
+        """Add a row to the ledger, as a run at another time would have."""
+        cost = price and str(Decimal(price) * amount)
+        entry = Entry(tenant, "run", pipeline, None, None, meter, amount, True, moment, price, cost)
+
+        def work(connection):
+            changes = Changes(connection, [tenant])
+            changes.bill.add([entry])
+            changes.write()
+
+        self.records.database.write(work)
+
     def is_at_rest(self):
         """Whether no run is counted as at work, and nothing is held or left to post."""
         busy = "working > 0 OR queued > 0 OR leases != '{}' OR held != '{}'"
@@ -306,4 +322,5 @@ def strict_json(text):
 
 
 def counters(state):
-    return {name: n for name, n in state["meters"].items() if n and not name.startswith("peak_")}
+    """Those that the ledger has rows of."""
+    return {m: n for m, n in state["meters"].items() if n and not m.startswith(("peak_", "cost"))}

@@ -56,6 +56,8 @@ ROLES = {
     "GET /api/admin/tenants/{id}/tokens": OPERATOR,
     "POST /api/admin/tenants/{id}/tokens": OPERATOR,
     "DELETE /api/admin/tenants/{id}/tokens/{token}": OPERATOR,
+    "POST /api/admin/tenants/{id}/credits": OPERATOR,
+    "GET /api/admin/ledger": OPERATOR,
     "GET /api/admin/plans": OPERATOR,
     "GET /api/admin/runs": OPERATOR,
     "GET /api/admin/audit": OPERATOR,
@@ -74,6 +76,7 @@ BODIES = {
     "POST /api/run/{id}/control": {"action": "stop"},
     "POST /api/run/{id}/vars": {"set": {"a": 1}},
     "POST /api/run/{id}/input": {"type": "approval", "payload": {"ok": True}},
+    "POST /api/admin/tenants/{id}/credits": {"amount": "1"},
 }
 """A body of the right shape, which the least of the route's roles may send. `{}` if left out."""
 

@@ -3,7 +3,7 @@
 import csv
 
 from stageflow.config import load_config
-from tests.server.deployment import Client, Deployment, at_once
+from tests.server.deployment import JANUARY_2020, Client, Deployment, at_once
 from tests.server.graphs import chain, spend, wait
 
 
@@ -33,10 +33,10 @@ def test_usage_is_priced_and_no_cell_starts_a_formula(server):
 
 
 def test_usage_lines_up_whatever_the_names_are(deployment):
-    rows = "('2020-01', '東京', 'tokens', 1500000), ('2020-01', 'acme', 'a\x1bb', 0.5)"
-    deployment.change(f"INSERT INTO stageflow_totals VALUES {rows}")
+    deployment.bill("東京", JANUARY_2020, "tokens", 1_500_000, "0.000002")
+    deployment.bill("acme", JANUARY_2020, "a\x1bb", 0.5)
     assert deployment.command("usage", "--month", "2020-01").stdout.splitlines() == [
-        "Usage in 2020-01",
+        "Usage in 2020-01, in USD. The month turns on 2020-02-01, UTC.",
         "  tenant  meter      amount     price  cost",
         r"  acme    a\x1bb        0.5",
         "  acme    total                        0.00",

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.server.deployment import at_once, counters, eventually
+from tests.server.deployment import JANUARY_2020, at_once, counters, eventually
 from tests.server.graphs import chain, each, loop, put, spend, wait
 
 
@@ -106,8 +106,7 @@ def test_a_built_in_counter_can_have_a_quota(server):
 
 def test_another_months_spend_does_not_count(server):
     client = server.client("monthly")
-    row = f"INSERT INTO stageflow_totals VALUES ('2020-01', '{client.tenant}', 'tokens', 700)"
-    server.change(row)
+    server.bill(client.tenant, JANUARY_2020, "tokens", 700, "0.000002")
     assert client.run(chain(spend(reserve=700)))["outcome"] == "completed"
     assert client.ok("GET", "/api/usage", params={"month": "2020-01"})["total"] == "0.0014"
 

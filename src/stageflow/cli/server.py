@@ -1,27 +1,23 @@
-"""`stageflow serve`, `worker` and `usage`. Each imports the server only when it runs."""
+"""`stageflow serve` and `worker`. Each imports the server only when it runs."""
 
 from __future__ import annotations
 
-import csv
-import re
-import sys
-from collections.abc import Iterable
-from functools import partial
 from typing import Annotated
 
 import typer
 
-from stageflow.cli import tenants
-from stageflow.cli.errors import Misuse
+from stageflow.cli import money, tenants
 from stageflow.cli.options import ConfigOption
-from stageflow.cli.serving import print_columns, require_server, transact
-from stageflow.cli.terminal import amount, printable, say
+from stageflow.cli.serving import require_server
+from stageflow.cli.terminal import say
 from stageflow.config import load_config
 
 
 def register(app: typer.Typer) -> None:
-    for command in (serve, worker, usage):
+    for command in (serve, worker, money.usage):
         app.command(rich_help_panel="Server")(command)
+    negative_amounts = {"ignore_unknown_options": True}
+    app.command(rich_help_panel="Server", context_settings=negative_amounts)(money.credit)
     app.add_typer(tenants.tenant_commands, name="tenant", rich_help_panel="Server")
     app.add_typer(tenants.token_commands, name="token", rich_help_panel="Server")
 
@@ -45,54 +41,3 @@ def worker(config: ConfigOption = None) -> None:
     from stageflow.server import process
 
     process.work(load_config(config), say)
-
-
-def usage(
-    month: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM", help="A UTC month, if not this one.")
-    ] = None,
-    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant.")] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
-    config: ConfigOption = None,
-) -> None:
-    """Show what each tenant used in a month, and what it costs."""
-    require_server()
-    from stageflow.server.db import ledger
-    from stageflow.server.usage import money, priced, total
-
-    settings, month = load_config(config), month or ledger.month_of()
-    if not re.fullmatch(ledger.MONTH_PATTERN, month):
-        raise Misuse(f"--month: expected a month such as {ledger.month_of()}, got {month!r}")
-    spend = transact(settings, partial(ledger.spend_by_tenant, month=month))
-    bills = {n: priced(spend[n], settings.prices) for n in sorted(spend) if tenant in (None, n)}
-    if as_csv:
-        _print_csv(
-            (month, name, line.meter, line.spent, money(line.price), money(line.cost))
-            for name, lines in bills.items()
-            for line in lines
-        )
-        return
-    say(f"Usage in {month}" if bills else f"No usage in {month}")
-    rows = []
-    for name, lines in bills.items():
-        for line in lines:
-            rows.append(
-                (name, line.meter, amount(line.spent), money(line.price, 2), money(line.cost, 2))
-            )
-        rows.append((name, "total", "", "", money(total(lines), 2)))
-    if rows:
-        print_columns(("tenant", "meter", "amount", "price", "cost"), rows, numbers_from=2)
-
-
-def _print_csv(rows: Iterable[Iterable[object]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(("month", "tenant", "meter", "amount", "price", "cost"))
-    writer.writerows(map(_inert, row) for row in rows)
-
-
-def _inert(cell: object) -> object:
-    """A cell that no spreadsheet takes for a formula."""
-    if not isinstance(cell, str):
-        return cell
-    text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

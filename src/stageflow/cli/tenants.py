@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_ACTOR: Final = "command line"
+ACTOR: Final = "command line"
 
 tenant_commands = typer.Typer(no_args_is_help=True, help="Create, change and delete tenants.")
 token_commands = typer.Typer(no_args_is_help=True, help="Create, list and revoke tokens.")
@@ -105,7 +105,7 @@ def rekey(config: ConfigOption = None) -> None:
     settings = _settings(config)
     from stageflow.server.service.secrets import TenantSecrets
 
-    done = transact(settings, partial(TenantSecrets(settings).encrypt_again, actor=_ACTOR))
+    done = transact(settings, partial(TenantSecrets(settings).encrypt_again, actor=ACTOR))
     say(f"Encrypted {count(done, 'secret')} under the first key.", to=err())
 
 
@@ -191,7 +191,7 @@ def _operate(settings: Config, action: Callable[[Tenants], Awaitable[T]]) -> T:
 
     async def act() -> T:
         with Records(settings.database) as records:
-            return await action(Tenants(settings, records, _ACTOR))
+            return await action(Tenants(settings, records, ACTOR))
 
     return asyncio.run(act())
 

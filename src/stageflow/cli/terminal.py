@@ -93,12 +93,14 @@ def amount(number: float) -> str:
     return f"{number:,}" if isinstance(number, int) else f"{number:,.6f}".rstrip("0").rstrip(".")
 
 
-def meter_amount(meter: str, number: float) -> str:
-    """Money keeps all of its digits, and has two decimals at least."""
-    if meter != "cost":
-        return amount(number)
+def money(number: float | str) -> str:
+    """With all of its digits, and two decimals at least."""
     whole, _, decimals = f"{Decimal(str(number)):,f}".partition(".")
     return f"{whole}.{decimals:0<2}"
+
+
+def meter_amount(meter: str, number: float) -> str:
+    return money(number) if meter == "cost" else amount(number)
 
 
 def count(number: int, noun: str) -> str:

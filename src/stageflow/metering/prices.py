@@ -15,7 +15,8 @@ from stageflow.metering.meters import COST, Amount, Exact, exact, plain_number
 _PLACES: Final = 18
 _WHOLE_DIGITS: Final = 15
 _SCALE: Final[int] = 10**_PLACES
-_EXACT: Final = Context(prec=MAX_PREC)
+EXACTLY: Final = Context(prec=MAX_PREC)
+"""For sums of decimals, which the thread's own context would round."""
 _INPUT, _CACHED = "_input_tokens", "_cached_tokens"
 
 
@@ -34,7 +35,7 @@ def read_money(place: str, value: Any, *, signed: bool = False) -> Decimal:
         raise ValueError(f"{place}: must not be negative, got {got}")
     if amount and amount.adjusted() >= _WHOLE_DIGITS:
         raise ValueError(f"{place}: at most {_WHOLE_DIGITS} digits before the point, got {got}")
-    if amount != _EXACT.quantize(amount, Decimal(f"1e-{_PLACES}")):
+    if amount != EXACTLY.quantize(amount, Decimal(f"1e-{_PLACES}")):
         raise ValueError(f"{place}: at most {_PLACES} decimal places, got {got}")
     return Decimal(money_text(amount))
 
@@ -49,7 +50,7 @@ def read_ceiling(place: str, value: Any) -> Amount:
 
 def money_text(amount: Decimal) -> str:
     """With no exponent and no trailing zeros."""
-    return f"{amount.normalize(_EXACT):f}" if amount else "0"
+    return f"{amount.normalize(EXACTLY):f}" if amount else "0"
 
 
 def scaled(money: Amount | Decimal | Fraction | str) -> Exact:
@@ -67,7 +68,7 @@ def scaled_text(count: Exact) -> str:
     # The denominator is made of twos and fives, so it divides this power of ten.
     more = count.denominator.bit_length() - 1
     digits = count.numerator * 10**more // count.denominator
-    return money_text(Decimal(digits).scaleb(-_PLACES - more, _EXACT))
+    return money_text(Decimal(digits).scaleb(-_PLACES - more, EXACTLY))
 
 
 def counted(meter: str, amount: Any) -> Exact:

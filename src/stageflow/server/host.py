@@ -21,6 +21,7 @@ from stageflow.server.queue import Queue
 from stageflow.server.service.accounts import Accounts
 from stageflow.server.service.directory import Directory, TenantRecord
 from stageflow.server.service.links import Links
+from stageflow.server.service.old_rows import price_old_rows
 from stageflow.server.service.pipelines import SavedPipelines
 from stageflow.server.service.secrets import TenantSecrets
 from stageflow.server.supervision import Heartbeat, Loops
@@ -99,6 +100,7 @@ class Host:
         self.records.database.open()
         self.records.database.read(self.tenant_secrets.check_keys)
         self.records.database.read(self.links.load_key)
+        price_old_rows(self.config, self.directory, self.records)
         self.queue.migrate()
 
     @asynccontextmanager

@@ -22,7 +22,7 @@ def finish(
     if met_limit:
         state.stop = dict(result)
         if result.get("scope") == "month":
-            run.deadline = ledger.month_ends(time.time()) + _WEEK
+            run.deadline = ledger.month_ends(ledger.month_of()) + _WEEK
     event = {**_event("finished", run), "outcome": outcome, "status": run.status}
     more = {"result": state.result, "artifacts": state.artifacts}
     log.add_event(event, state.frame or {}, None, more)

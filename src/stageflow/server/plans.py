@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any, Final
 
 from stageflow.config import Config, ConfigError, Plan
+from stageflow.metering.meters import BUILTIN_COUNTERS, COST, Exact
+from stageflow.metering.prices import read_counts
 from stageflow.policy import Policy
 
 DEFAULT_COUNTERS: Final = {"seconds": 300, "steps": 100_000}
@@ -15,6 +17,22 @@ STORED_BYTES: Final = "stored_bytes"
 
 OPEN_TENANT: Final = "(open)"
 """Whoever calls an open server without a token. No token can be made for this name."""
+
+
+class Ceilings:
+    """What bounds all of a tenant's runs together. Amounts are as `prices.counted` gives them."""
+
+    def __init__(self, monthly: Mapping[str, float], prepaid: bool) -> None:
+        self.quotas = read_counts(monthly)
+        self.prepaid = prepaid
+        self.meters = frozenset({*monthly, COST} if prepaid else monthly)
+
+    def left(self, meter: str, spent: Exact, credit: Exact) -> Exact:
+        """Of one of `meters`, after what the month has `spent` of it."""
+        if meter not in self.quotas:
+            return credit
+        left = self.quotas[meter] - spent
+        return min(left, credit) if self.prepaid and meter == COST else left
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +60,15 @@ class ServedPlan:
         """The limits under the names that a run's meters have."""
         limits = self.policy.limits
         return {**limits.counters, **{f"peak_{name}": n for name, n in limits.gauges.items()}}
+
+    @cached_property
+    def ceilings(self) -> Ceilings:
+        return Ceilings(self.monthly, self.prepaid)
+
+    @cached_property
+    def built_in_prices(self) -> dict[str, str]:
+        prices = self.policy.limits.price_list.texts
+        return {meter: prices[meter] for meter in BUILTIN_COUNTERS & prices.keys()}
 
     def to_dict(self) -> dict[str, Any]:
         """In the keys of the configuration."""

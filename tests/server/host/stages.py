@@ -26,6 +26,7 @@ class Spend(BaseStage):
       seconds: {type: number, default: 0}
       gate: {type: str, optional: true, description: "A file to wait for"}
       fail: {type: bool, default: false}
+      cost: {type: str, optional: true, description: "What a provider reported"}
       mended: {type: str, optional: true, description: "A file that keeps it from failing"}
     reserve:
       tokens: "args.reserve"
@@ -37,6 +38,8 @@ class Spend(BaseStage):
         trace(self, "start")
         if self.arguments.get("charge") is not None:
             self.charge(tokens=self.arguments["charge"])
+        if self.arguments.get("cost"):
+            self.charge(cost=self.arguments["cost"])
         await asyncio.sleep(self.arguments["seconds"])
         while self.arguments.get("gate") and not (HERE / self.arguments["gate"]).exists():
             await asyncio.sleep(0.02)

@@ -100,6 +100,8 @@ RULES: Final[Mapping[str, Rule]] = {
     "GET /api/admin/tenants/{id}/tokens": _INSPECT,
     "POST /api/admin/tenants/{id}/tokens": _OPERATE,
     "DELETE /api/admin/tenants/{id}/tokens/{token}": _OPERATE,
+    "POST /api/admin/tenants/{id}/credits": _OPERATE,
+    "GET /api/admin/ledger": _INSPECT,
     "GET /api/admin/plans": _INSPECT,
     "GET /api/admin/runs": _INSPECT,
     "GET /api/admin/audit": _INSPECT,

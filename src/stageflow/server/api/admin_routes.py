@@ -33,6 +33,7 @@ class TenantInfo(TypedDict):
     month: str
     spent: Meters
     total: str
+    credit: usage.Balance | None
 
 
 class TenantPage(TypedDict):
@@ -145,12 +146,13 @@ def _known(tenant: str) -> str:
 
 def _shown(host: Host, row: TenantRow, connection: sa.Connection) -> dict[str, Any]:
     plan, month = host.directory.plan_in_force(row), ledger.month_of()
-    spent = ledger.balance(connection, row.id, month).spent
+    used = usage.Month(connection, row.id, month)
     own = ("id", "plan", "overrides", "metadata", "status", "created", "updated")
     return {
         **{key: getattr(row, key) for key in own},
         "limits": plan.to_dict() if plan.is_offered else None,
         "month": month,
-        "spent": spent,
-        "total": usage.money(usage.total(usage.priced(spent, host.config.prices))),
+        "spent": used.spent,
+        "total": used.total,
+        "credit": used.credit(plan),
     }

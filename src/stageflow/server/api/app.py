@@ -15,6 +15,7 @@ from stageflow.server.api import (
     admin_routes,
     caller_routes,
     editor,
+    money_routes,
     monitoring_routes,
     openapi,
     pipeline_routes,
@@ -39,6 +40,7 @@ ROUTES: Final = (
     *secret_routes.routes,
     *caller_routes.routes,
     *admin_routes.routes,
+    *money_routes.routes,
     *monitoring_routes.routes,
     *mcp_route.routes,
 )

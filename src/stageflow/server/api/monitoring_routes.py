@@ -10,10 +10,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
+from stageflow.metering.prices import shown
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Call, answer
 from stageflow.server.api.routing import Routes
-from stageflow.server.db import ledger, runs
+from stageflow.server.db import ledger, runs, sums
 from stageflow.server.host import Host
 
 routes = Routes()
@@ -51,8 +52,8 @@ def _of_installation(connection: sa.Connection) -> Iterator[Metric]:
     age = 0 if oldest is None else max(time.time() - oldest, 0)
     yield GaugeMetricFamily("stageflow_queue_age_seconds", "The longest of their waits", age)
     spent = Counter[str]()
-    for meters in ledger.spend_by_tenant(connection, ledger.month_of()).values():
-        spent.update(meters)
+    for lines in sums.by_tenant(connection, ledger.month_of()).values():
+        spent.update({meter: shown(meter, n) for meter, n in sums.counts_of(lines).items()})
     yield _gauge("month_spent", "What all tenants have spent in this UTC month", "meter", spent)
 
 

@@ -1,8 +1,7 @@
-"""What a plan allows, whether a graph fits it, and what the month has cost."""
+"""What a plan allows, and whether a graph fits it."""
 
 import re
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,11 +11,10 @@ from starlette.responses import Response
 from stageflow import Pipeline, capabilities, get_stages, pipeline_schema
 from stageflow.exceptions import StageFlowError
 from stageflow.graph.files import read_json
-from stageflow.server import graphs, usage
+from stageflow.server import graphs
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import Call, answer
 from stageflow.server.api.routing import Header, Routes
-from stageflow.server.db import ledger
 from stageflow.server.db.database import logger
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import OPEN_TENANT, ServedPlan
@@ -45,6 +43,9 @@ async def get_meta(call: Call, plan: Preview = None) -> Response:
             "max_triggers": shown.max_triggers,
             "min_trigger_seconds": shown.min_trigger_seconds,
             "monthly": dict(shown.monthly),
+            "currency": call.host.config.currency,
+            "prices": shown.policy.limits.price_list.texts,
+            "prepaid": shown.prepaid,
         }
     )
 
@@ -115,28 +116,3 @@ def _validation(document: Any, plan: ServedPlan, unset: list[str], locale: str) 
         "estimate": estimate,
         "limits": plan.flat_limits,
     }
-
-
-@routes.get("/usage", shapes.Usage)
-async def get_usage(
-    call: Call, month: Annotated[str | None, Meta(pattern=ledger.MONTH_PATTERN)] = None
-) -> Response:
-    tenant, plan, month = call.tenant.id, call.tenant.plan, month or ledger.month_of()
-    spent, held = await call.query(partial(ledger.balance, tenant=tenant, month=month))
-    held = held if month == ledger.month_of() else {}
-    lines = usage.priced({**dict.fromkeys(plan.monthly, 0), **spent}, call.host.config.prices)
-    meters = [
-        shapes.MeterUsage(
-            meter=line.meter,
-            spent=line.spent,
-            held=held.get(line.meter, 0),
-            quota=plan.monthly.get(line.meter),
-            price=usage.money(line.price),
-            cost=usage.money(line.cost),
-        )
-        for line in lines
-    ]
-    total = usage.money(usage.total(lines))
-    return answer(
-        {"tenant": tenant, "plan": plan.name, "month": month, "meters": meters, "total": total}
-    )

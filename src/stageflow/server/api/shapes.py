@@ -96,6 +96,9 @@ class PlanInfo(TypedDict):
     max_triggers: int
     min_trigger_seconds: int
     monthly: Meters
+    currency: str
+    prices: dict[str, str]
+    prepaid: bool
 
 
 class Stages(TypedDict):
@@ -142,6 +145,7 @@ class RunBrief(TypedDict):
     error: str | None
     node: str | None
     meters: Meters
+    cost: str
     waiting: bool
     questions: int
     can_retry: bool
@@ -191,23 +195,6 @@ class TenantsRun(RunBrief):
 class TenantsRuns(TypedDict):
     runs: list[TenantsRun]
     next: str | None
-
-
-class MeterUsage(TypedDict):
-    meter: str
-    spent: float
-    held: float
-    quota: float | None
-    price: str | None
-    cost: str | None
-
-
-class Usage(TypedDict):
-    tenant: str
-    plan: str
-    month: str
-    meters: list[MeterUsage]
-    total: str
 
 
 class Version(TypedDict):

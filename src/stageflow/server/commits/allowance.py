@@ -1,20 +1,26 @@
-"""Monthly quotas that are hard across workers, and cost a stage no query.
+"""Monthly quotas and credit that are hard across workers, and cost a stage no query.
 
 A worker leases a part of each quota, and holds reservations against that in memory. What is spent
 and all the leases never pass the quota. Near its end a lease is no more than a stage asks for.
+Credit is a second bound on the same lease of `cost`. Amounts are as `prices.counted` gives them.
 """
 
 import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from typing import Final, NamedTuple
 
 from stageflow.exceptions import BudgetExceeded
-from stageflow.server.db.ledger import month_of, tidy
-from stageflow.server.db.loads import Amounts, Load
+from stageflow.metering.meters import COST, Exact
+from stageflow.metering.prices import scaled, shown, written
+from stageflow.server.db.ledger import month_of
+from stageflow.server.db.loads import Load, total_of
+from stageflow.server.plans import Ceilings
 
-_DUST: Final = 1e-9
+Counts = dict[str, Exact]
+
 _SPARE_PART: Final = 16
 """A lease comes with this fraction of what is free, for the stages that follow."""
 _SPARE_SECONDS: Final = 1.0
@@ -24,111 +30,137 @@ _FRESH_SECONDS: Final = 0.25
 class Bid(NamedTuple):
     """What a process tells the database of its lease, as a transaction begins."""
 
-    quotas: Mapping[str, float]
-    lease: Amounts
-    in_use: Amounts
-    held: Amounts
-    asks: list[Mapping[str, float]]
+    ceilings: Ceilings
+    lease: Counts
+    in_use: Counts
+    held: Counts
+    asks: list[Mapping[str, Exact]]
     wants_spent: bool
 
 
 class Renewal(NamedTuple):
-    lease: Amounts
-    posted: Amounts
-    adopted: Amounts
+    lease: Counts
+    posted: Counts
+    adopted: Counts
     """What the runs that it took over from a dead worker hold."""
-    spent: Amounts | None
+    spent: Counts | None
     has_spare: bool
     stored_bytes: int
+    credit: Exact
+    cost_leased_to_others: Exact
 
 
 def renew(
-    load: Load, worker: str, bid: Bid, posted: Amounts, adopted: Amounts, spent: Amounts | None
+    load: Load, worker: str, bid: Bid, posted: Counts, adopted: Counts, spent: Counts | None
 ) -> Renewal:
-    """Change a worker's lease in `load`, which is locked. `spent` includes `posted`."""
-    lease, in_use = (_plus(_plus(a, posted, -1), adopted) for a in (bid.lease, bid.in_use))
-    has_spare = False
+    """Change a worker's lease in `load`, which is locked. It and `spent` include `posted`."""
+    lease, in_use = (plus(plus(a, posted, -1), adopted) for a in (bid.lease, bid.in_use))
+    has_spare, ceilings = False, bid.ceilings
+    credit = scaled(load.credit) if ceilings.prepaid else 0
+    others = {holder: amounts for holder, amounts in load.leases.items() if holder != worker}
     if bid.asks and spent is not None:
-        room = {meter: quota - spent.get(meter, 0) for meter, quota in bid.quotas.items()}
-        for holder, amounts in load.leases.items():
-            for meter in room.keys() & amounts.keys() if holder != worker else ():
-                room[meter] -= amounts[meter]
-        granted: Amounts = {}
+        room = {
+            meter: ceilings.left(meter, spent.get(meter, 0), credit) - total_of(others, meter)
+            for meter in ceilings.meters
+        }
+        granted: Counts = {}
         # Whole asks only: two workers that each had half of one would wait for ever.
         for ask in bid.asks:
-            if all(in_use.get(m, 0) + n <= room[m] + _DUST for m, n in ask.items() if m in room):
-                in_use = _plus(in_use, ask)
+            if all(in_use.get(m, 0) + n <= room[m] for m, n in ask.items() if m in room):
+                in_use = plus(in_use, ask)
                 granted.update(ask)
         for meter in granted.keys() & room.keys():
-            spare = (room[meter] - in_use.get(meter, 0)) / _SPARE_PART
+            free = room[meter] - in_use.get(meter, 0)
+            spare = free // _SPARE_PART or Fraction(free, _SPARE_PART)
             is_useful = spare >= granted[meter]
             has_spare |= is_useful
-            lease[meter] = max(lease.get(meter, 0), in_use.get(meter, 0) + is_useful * spare)
-    load.set_aside(worker, lease, _plus(bid.held, adopted))
-    return Renewal(lease, posted, adopted, spent, has_spare, load.size)
+            lease[meter] = max(lease.get(meter, 0), in_use.get(meter, 0) + (is_useful and spare))
+    load.set_aside(worker, written(lease), written(plus(bid.held, adopted)))
+    elsewhere = total_of(others, COST)
+    return Renewal(lease, posted, adopted, spent, has_spare, load.size, credit, elsewhere)
 
 
-def _plus(first: Mapping[str, float], second: Mapping[str, float], sign: int = 1) -> Amounts:
-    sums = {m: round(first.get(m, 0) + sign * second.get(m, 0), 9) for m in {**first, **second}}
+def plus(first: Mapping[str, Exact], second: Mapping[str, Exact], sign: int = 1) -> Counts:
+    """The sums that are above zero."""
+    sums = dict(first)
+    for meter, amount in second.items():
+        sums[meter] = sums.get(meter, 0) + sign * amount
     return {meter: amount for meter, amount in sums.items() if amount > 0}
 
 
+class _Waiter(NamedTuple):
+    amounts: Mapping[str, Exact]
+    future: asyncio.Future[None]
+    bids_before: int
+
+
 class Allowance:
-    """One process's view of one tenant's month. `ask` has the lease renewed soon."""
+    """One process's view of one tenant's month and credit. `ask` has the lease renewed soon."""
 
     def __init__(self, ask: Callable[[], object]) -> None:
-        self.quotas: Mapping[str, float] = {}
+        self.ceilings = Ceilings({}, False)
         self.stored_bytes = 0
         self.runs = 0
         self._ask = ask
         self._month = month_of()
-        self._spent: Amounts = {}
-        self._unposted = defaultdict[str, float](float)
-        self._held = defaultdict[str, float](float)
-        self._lease: Amounts = {}
-        self._told_held: Amounts = {}
-        self._waiters: list[tuple[Mapping[str, float], asyncio.Future[None]]] = []
+        self._spent: Counts = {}
+        self._credit: Exact = 0
+        self._cost_leased_to_others: Exact = 0
+        self._unposted = defaultdict[str, Exact](int)
+        self._held = defaultdict[str, Exact](int)
+        self._lease: Counts = {}
+        self._told_held: Counts = {}
+        self._waiters: list[_Waiter] = []
+        self._bids = 0
         self._spare_until = self._fresh_until = 0.0
 
-    def spent(self, meter: str) -> float:
-        """As far as this process knows."""
-        return self._spent.get(meter, 0) + self._unposted[meter]
+    def _left(self, meter: str) -> Exact:
+        """Of a limited meter, whatever is held, and as far as this process knows."""
+        spent = self._spent.get(meter, 0)
+        return self.ceilings.left(meter, spent, self._credit) - self._unposted[meter]
 
-    def passed(self, meter: str, more: float) -> BudgetExceeded | None:
-        """The stop, if the month has no room for `more`, whatever others hold."""
-        quota = self.quotas.get(meter)
-        if quota is None or (total := self.spent(meter) + more) <= quota + _DUST:
-            return None
-        return BudgetExceeded(meter, quota, tidy(total), "month")
+    def passed(self, meter: str, more: Exact) -> BudgetExceeded | None:
+        """The stop, if there is no room for `more`, whatever others hold."""
+        is_passed = meter in self.ceilings.meters and more > self._left(meter)
+        return self.stop(meter, more) if is_passed else None
 
     def used_up(self, meter: str) -> BudgetExceeded | None:
-        quota = self.quotas.get(meter)
-        if quota is None or self.spent(meter) < quota - _DUST:
-            return None
-        return BudgetExceeded(meter, quota, tidy(self.spent(meter)), "month")
+        is_used_up = meter in self.ceilings.meters and self._left(meter) <= 0
+        return self.stop(meter, 0) if is_used_up else None
 
-    def at_hand(self, meter: str) -> float:
-        """How much can be held at once."""
+    def overdrawn(self) -> BudgetExceeded | None:
+        """The stop, if money that nobody held has eaten into what stages in flight count on."""
+        promised = self._held[COST] + self._cost_leased_to_others
+        return self.passed(COST, promised) or self.used_up(COST)
+
+    def stop(self, meter: str, more: Exact) -> BudgetExceeded:
+        """For want of `more`, at the nearer of the month and the credit."""
+        quota, left = self.ceilings.quotas.get(meter), self._left(meter)
+        spent = self._spent.get(meter, 0) + self._unposted[meter]
+        if meter == COST and self.ceilings.prepaid and (quota is None or left < quota - spent):
+            return BudgetExceeded(meter, shown(meter, left), shown(meter, more), "credit")
+        return BudgetExceeded(meter, shown(meter, quota or 0), shown(meter, spent + more), "month")
+
+    def at_hand(self, meter: str) -> Exact:
+        """How much of a limited meter can be held at once."""
         leased = self._lease.get(meter, 0) - self._unposted[meter]
-        left = self.quotas[meter] - self.spent(meter) if meter in self.quotas else leased
-        return min(leased, left) - self._held[meter] + _DUST
+        return min(leased, self._left(meter)) - self._held[meter]
 
-    def try_to_hold(self, amounts: Mapping[str, float]) -> bool:
+    def fits(self, amounts: Mapping[str, Exact]) -> bool:
         for meter, amount in amounts.items():
-            if meter in self.quotas and amount > self.at_hand(meter):
+            if meter in self.ceilings.meters and amount > self.at_hand(meter):
                 return False
-        self.keep(amounts)
         return True
 
-    def keep(self, amounts: Mapping[str, float]) -> None:
+    def keep(self, amounts: Mapping[str, Exact]) -> None:
         """Hold what is known to fit."""
         for meter, amount in amounts.items():
             self._held[meter] += amount
 
-    async def hold(self, amounts: Mapping[str, float]) -> None:
+    async def hold(self, amounts: Mapping[str, Exact]) -> None:
         """Wait while only other holds are in the way, as they may shrink. Else `BudgetExceeded`."""
         future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiters.append((amounts, future))
+        self._waiters.append(_Waiter(amounts, future, self._bids))
         self._ask()
         try:
             await future
@@ -137,13 +169,13 @@ class Allowance:
                 self.release(amounts)
             raise
 
-    def release(self, amounts: Mapping[str, float]) -> None:
+    def release(self, amounts: Mapping[str, Exact]) -> None:
         for meter, amount in amounts.items():
             self._held[meter] -= amount
         if self._waiters:
             asyncio.get_running_loop().call_soon(self._serve)  # once its cost is counted too
 
-    def spend(self, meter: str, amount: float) -> None:
+    def spend(self, meter: str, amount: Exact) -> None:
         self._unposted[meter] += amount
 
     @property
@@ -154,48 +186,52 @@ class Allowance:
         """Whether the database should hear of it, though no run has anything to post."""
         if self._waiters:
             return True
-        has_excess = any(
-            n > self._held[m] + self._unposted[m] + _DUST for m, n in self._lease.items()
-        )
+        has_excess = any(n > self._held[m] + self._unposted[m] for m, n in self._lease.items())
         return (has_excess and time.monotonic() > self._spare_until) or (
             not self.runs and bool(self._told_held)
         )
 
     def bid(self, wants_spent: bool) -> Bid:
-        now, held = time.monotonic(), _plus(self._held, {})
-        in_use = _plus(held, {meter: self._unposted[meter] for meter in self.quotas})
+        now, held, ceilings = time.monotonic(), plus(self._held, {}), self.ceilings
+        in_use = plus(held, {meter: self._unposted[meter] for meter in ceilings.meters})
         kept = self._lease if now < self._spare_until else {}
         self._lease = {m: max(kept.get(m, 0), in_use.get(m, 0)) for m in {**kept, **in_use}}
         self._told_held = held
-        asks = [amounts for amounts, future in self._waiters if not future.done()]
-        wants_spent = bool(asks or (self.quotas and (wants_spent or now > self._fresh_until)))
-        return Bid(self.quotas, dict(self._lease), in_use, held, asks, wants_spent)
+        self._bids += 1
+        asks = [waiter.amounts for waiter in self._waiters if not waiter.future.done()]
+        wants_spent = bool(asks or (ceilings.meters and (wants_spent or now > self._fresh_until)))
+        return Bid(ceilings, dict(self._lease), in_use, held, asks, wants_spent)
 
     def accept(self, renewal: Renewal) -> None:
         now = time.monotonic()
         self._lease, self.stored_bytes = renewal.lease, renewal.stored_bytes
+        self._credit, self._cost_leased_to_others = renewal.credit, renewal.cost_leased_to_others
         for meter, amount in renewal.posted.items():
-            self._unposted[meter] = round(self._unposted[meter] - amount, 9)
+            self._unposted[meter] -= amount
             self._spent[meter] = self._spent.get(meter, 0) + amount
         self.keep(renewal.adopted)
         if renewal.spent is not None:
             self._spent, self._fresh_until = renewal.spent, now + _FRESH_SECONDS
         if renewal.has_spare:
             self._spare_until = now + _SPARE_SECONDS
-        self._serve()
+        self._serve(self._bids)
 
     def follow_the_calendar(self, month: str) -> None:
         if month != self._month:
             self._month, self._spent, self._fresh_until = month, {}, 0
 
-    def _serve(self) -> None:
+    def _serve(self, bid: int = 0) -> None:
+        """Only the answer to a `bid` made since it came refuses a waiter: a top-up may be news."""
         waiters, self._waiters = self._waiters, []
-        for amounts, future in waiters:
+        for waiter in waiters:
+            amounts, future, bids_before = waiter
             if future.done():
                 continue
-            if self.try_to_hold(amounts):
+            stops = filter(None, map(self.passed, amounts, amounts.values()))
+            if self.fits(amounts):
+                self.keep(amounts)
                 future.set_result(None)
-            elif stop := next(filter(None, map(self.passed, amounts, amounts.values())), None):
+            elif bid > bids_before and (stop := next(stops, None)):
                 future.set_exception(stop)
             else:
-                self._waiters.append((amounts, future))
+                self._waiters.append(waiter)

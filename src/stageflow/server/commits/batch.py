@@ -7,10 +7,11 @@ from typing import Final, NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow.server.commits.allowance import Bid, Renewal, renew
-from stageflow.server.db import commands, events, ledger, pages, runs, workers
+from stageflow.metering.prices import read_counts, scaled
+from stageflow.server.commits.allowance import Bid, Counts, Renewal, plus, renew
+from stageflow.server.db import commands, events, ledger, pages, runs, sums, workers
 from stageflow.server.db.changes import Changes
-from stageflow.server.db.loads import Amounts, Load
+from stageflow.server.db.loads import Load
 from stageflow.server.db.pages import Page, Posting
 from stageflow.server.db.runs import Idempotency, Run, Source
 from stageflow.server.errors import RETRY_SOON, Refusal
@@ -109,9 +110,7 @@ class Batch:
         for posting in self.postings:
             changes.post(posting)
         changes.surprises = self.surprises
-        posted = defaultdict[str, Amounts](lambda: defaultdict(float))
-        for entry in changes.entries:
-            posted[entry.tenant][entry.meter] += entry.amount
+        posted = defaultdict[str, Counts](dict, changes.bill.counts())
         for tenant, part in self.tenants.items():
             load = changes.loads[tenant]
             adopted = self._take_from_line(changes, load, part)
@@ -121,7 +120,8 @@ class Batch:
                     changes, load, part, applicant, keyed
                 )
             self._call_a_worker(changes.connection, load, part)
-            spent = self._spent(changes.connection, tenant, part.bid, posted[tenant])
+            spent = self._spent(changes.connection, load, part.bid, posted[tenant])
+            changes.bill.quotas[tenant] = part.bid.ceilings.quotas
             renewal = renew(load, self.worker, part.bid, posted[tenant], adopted, spent)
             self.result.renewals[tenant] = renewal
         changes.write()
@@ -130,9 +130,9 @@ class Batch:
         room = self.room - len(self.result.claims)
         return min(part.plan.max_running - load.working, room) if part.may_run else 0
 
-    def _take_from_line(self, changes: Changes, load: Load, part: TenantPart) -> Amounts:
+    def _take_from_line(self, changes: Changes, load: Load, part: TenantPart) -> Counts:
         """Returns what the runs that were taken hold."""
-        connection, adopted = changes.connection, defaultdict[str, float](float)
+        connection, adopted = changes.connection, Counts()
         count = min(self._free_places(load, part), load.queued, _TAKEN_AT_ONCE)
         taken = runs.queued(connection, load.tenant, count) if count > 0 else []
         taken = [run for run in taken if run.state.tenant_revision <= part.revision]
@@ -141,8 +141,7 @@ class Batch:
             sent = commands.open_for_run(connection, run.id) if run.stretch else []
             accepted = [command for command in sent if not command.is_awaited]
             stored_values = events.stored_hashes(connection, run)
-            for meter, amount in run.state.holds.items():
-                adopted[meter] += amount
+            adopted = plus(adopted, read_counts(run.state.holds))
             self._take(run, part.plan)
             changes.save(run)
             self.result.claims.append(Claim(run, sources.get(run.id), accepted, stored_values))
@@ -196,14 +195,13 @@ class Batch:
             self.result.called.add(part.plan.name)
 
     def _spent(
-        self, connection: sa.Connection, tenant: str, bid: Bid, posted: Amounts
-    ) -> Amounts | None:
+        self, connection: sa.Connection, load: Load, bid: Bid, posted: Counts
+    ) -> Counts | None:
         if not bid.wants_spent:
             return None
-        spent = ledger.spent(connection, tenant)
-        for meter, amount in posted.items():
-            spent[meter] = spent.get(meter, 0) + amount
-        if any(spent.get(meter, 0) >= quota for meter, quota in bid.quotas.items()):
+        spent, ceilings = plus(sums.spent(connection, load.tenant), posted), bid.ceilings
+        credit = scaled(load.credit)
+        if any(ceilings.left(m, spent.get(m, 0), credit) <= 0 for m in ceilings.meters):
             self.result.unreserved = ledger.charged_unreserved(connection)
         return spent
 

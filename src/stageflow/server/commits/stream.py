@@ -178,7 +178,7 @@ class CommitStream:
             if tenant not in batch.tenants:
                 terms = self._taker.terms(tenant)
                 allowance = self.allowance(tenant)
-                allowance.quotas = terms.plan.monthly
+                allowance.ceilings = terms.plan.ceilings
                 # Runs that come from a queue may follow on any other worker's.
                 bid = allowance.bid(wants_spent=isinstance(what, _Visit))
                 batch.tenants[tenant] = TenantPart(*terms, bid)

@@ -6,7 +6,8 @@ from typing import Any, Final
 
 import sqlalchemy as sa
 
-from stageflow.server.db import answers, commands, effects, ledger, loads, runs, tables
+from stageflow.server.db import answers, commands, effects, ledger, loads, runs, tables, thresholds
+from stageflow.server.db.billing import Bill
 from stageflow.server.db.pages import Page, Posting
 from stageflow.server.db.runs import Footprint, Idempotency, Run, Source
 from stageflow.storage import log as journal
@@ -27,8 +28,9 @@ class Changes:
     def __init__(self, connection: sa.Connection, tenants: Collection[str]) -> None:
         self.connection = connection
         self.loads = loads.lock(connection, tenants)
-        self.entries: list[ledger.Entry] = []
+        self.bill = Bill()
         """For the ledger, and not yet in it."""
+        self._credit = {tenant: load.credit for tenant, load in self.loads.items()}
         self.surprises: Collection[tuple[str, str]] = ()
         self._stored: dict[str, Footprint] = {}
         self._postings: list[Posting] = []
@@ -70,7 +72,7 @@ class Changes:
         if posting.holds or posting.row["id"] in load.leases:
             load.set_aside(posting.row["id"], posting.holds, posting.holds)
         self._postings.append(posting)
-        self.entries += posting.entries
+        self.bill.add(posting.entries, load)
 
     def delete(self, doomed: Sequence[Run]) -> None:
         """Forget runs that have no worker, all but their rows in the ledger."""
@@ -92,9 +94,13 @@ class Changes:
             journal.ADD_ENTRIES: [journal.entry_row(c) for p in postings for c in p.journal],
             _PUT_LOADS: [load.to_row() for load in self.loads.values()],
             **self._added,
-            **ledger.additions(self.entries, self.surprises),
+            **ledger.additions(self.bill.entries, self.surprises),
+            **self.bill.new_sums(connection),
         }
         insert(connection, rows)
+        for tenant, load in self.loads.items():
+            thresholds.check_credit(connection, load, self._credit[tenant])
+            self._credit[tenant] = load.credit
         effects.write(connection, postings)
         for posting in postings:
             run_id = posting.row["id"]
@@ -106,7 +112,7 @@ class Changes:
             if posting.withdraws_commands:
                 is_queued = posting.footprint.phase == "queued"
                 commands.withdraw_open(connection, [run_id], keep_accepted=is_queued)
-        self._postings, self.entries = [], []
+        self._postings, self.bill = [], Bill()
         self._added.clear()
 
 

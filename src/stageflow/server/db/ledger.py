@@ -1,7 +1,7 @@
-"""The ledger: what tenants have spent."""
+"""The ledger: a row for all that a tenant has spent, at the price of its day."""
 
 import time
-from collections import Counter, defaultdict
+from calendar import monthrange
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final, NamedTuple
@@ -11,15 +11,14 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from stageflow.metering.meters import plain_number
-from stageflow.server.db import loads
-from stageflow.server.db.tables import ledger, totals, unreserved
+from stageflow.server.db.tables import ledger, unreserved
 from stageflow.storage.statements import Additions, Insert, Statement
 
-MONTH_PATTERN: Final = r"^[0-9]{4}-(0[1-9]|1[0-2])$"
+MONTH_PATTERN: Final = r"^[1-9][0-9]{3}-(0[1-9]|1[0-2])$"
 
 
 class Entry(Struct, array_like=True, gc=False):
-    """One row of the ledger. A built-in counter's has no path and no stage."""
+    """One row. A built-in counter's has no path and no stage, and an adjustment's no run."""
 
     tenant: str
     run_id: str
@@ -32,38 +31,36 @@ class Entry(Struct, array_like=True, gc=False):
     time: float
     price: str | None = None
     cost: str | None = None
+    prepaid: bool = False
+    """Whether the cost came out of the tenant's credit."""
+    note: str | None = None
 
 
-class Balance(NamedTuple):
-    spent: dict[str, float]
-    held: dict[str, float]
+class Horizon(NamedTuple):
+    """No row up to `last_id` can still appear, once the transactions in `writers` have ended."""
+
+    last_id: int
+    writers: frozenset[str]
 
 
 _ADD_ENTRIES = Insert(ledger)
-_ADD_TO_TOTALS = Insert(
-    totals,
-    "ON CONFLICT (month, tenant, meter)"
-    " DO UPDATE SET amount = stageflow_totals.amount + excluded.amount",
-)
 _ADD_UNRESERVED = Insert(unreserved, "ON CONFLICT DO NOTHING")
-_SPENT = Statement(
-    "SELECT meter, amount FROM stageflow_totals WHERE month = :month AND tenant = :tenant"
-)
 _UNRESERVED = Statement(unreserved.select())
+_WRITERS = Statement(
+    "SELECT virtualtransaction FROM pg_locks"
+    " WHERE relation = to_regclass('stageflow_ledger') AND mode = 'RowExclusiveLock'"
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
 
 
 def month_of(moment: float | None = None) -> str:
     return time.strftime("%Y-%m", time.gmtime(moment))
 
 
-def month_ends(moment: float) -> float:
-    first = datetime.strptime(month_of(moment), "%Y-%m").replace(tzinfo=UTC)
-    return (first + timedelta(days=31)).replace(day=1).timestamp()
-
-
-def tidy(amount: float) -> float:
-    """A sum without the dust that adding floats leaves: three times 0.1 fits a quota of 0.3."""
-    return plain_number(round(amount, 9))
+def month_ends(month: str) -> float:
+    first = datetime.strptime(month, "%Y-%m").replace(tzinfo=UTC)
+    days = monthrange(first.year, first.month)[1]
+    return first.timestamp() + timedelta(days).total_seconds()
 
 
 def storable(text: str) -> str:
@@ -73,40 +70,10 @@ def storable(text: str) -> str:
 
 def additions(entries: Iterable[Entry], surprises: Iterable[tuple[str, str]] = ()) -> Additions:
     """The rows that record entries, and the stages that charged a meter without reserving it."""
-    rows, by_day = [], defaultdict[tuple[float, str, str], float](float)
-    for entry in entries:
-        rows.append(msgspec.structs.asdict(entry))
-        by_day[entry.time // 86_400, entry.tenant, entry.meter] += entry.amount
-    sums = defaultdict[tuple[str, str, str], float](float)
-    for (day, tenant, meter), amount in by_day.items():
-        sums[month_of(day * 86_400), tenant, meter] += amount
     return {
-        _ADD_ENTRIES: rows,
-        _ADD_TO_TOTALS: [
-            {"month": month, "tenant": tenant, "meter": meter, "amount": amount}
-            for (month, tenant, meter), amount in sums.items()
-        ],
+        _ADD_ENTRIES: list(map(msgspec.structs.asdict, entries)),
         _ADD_UNRESERVED: [{"stage": stage, "meter": meter} for stage, meter in sorted(surprises)],
     }
-
-
-def spent(connection: sa.Connection, tenant: str, month: str | None = None) -> dict[str, float]:
-    rows = _SPENT.execute(connection, month=month or month_of(), tenant=tenant).fetchall()
-    return {meter: tidy(amount) for meter, amount in rows}
-
-
-def balance(connection: sa.Connection, tenant: str, month: str | None = None) -> Balance:
-    held: Counter[str] = Counter()
-    for amounts in loads.read(connection, tenant).held.values():
-        held.update(amounts)
-    return Balance(spent(connection, tenant, month), {m: tidy(n) for m, n in held.items()})
-
-
-def spend_by_tenant(connection: sa.Connection, month: str) -> dict[str, dict[str, float]]:
-    found: dict[str, dict[str, float]] = {}
-    for row in connection.execute(totals.select().where(totals.c.month == month)):
-        found.setdefault(row.tenant, {})[row.meter] = tidy(row.amount)
-    return found
 
 
 def charged_unreserved(connection: sa.Connection) -> list[tuple[str, str]]:
@@ -114,17 +81,23 @@ def charged_unreserved(connection: sa.Connection) -> list[tuple[str, str]]:
     return [(stage, meter) for stage, meter in _UNRESERVED.execute(connection).fetchall()]
 
 
-def last_id(connection: sa.Connection) -> int:
-    """An id up to which no more rows can appear. It needs a write transaction, and a brief one."""
-    # Postgres numbers a row before it commits. This waits for every transaction that has some.
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("LOCK TABLE stageflow_ledger IN SHARE MODE")
-    return connection.scalar(sa.select(sa.func.max(ledger.c.id))) or 0
+def horizon(connection: sa.Connection) -> Horizon:
+    last_id = connection.scalar(sa.select(sa.func.max(ledger.c.id))) or 0
+    return Horizon(last_id, writers(connection))
+
+
+def writers(connection: sa.Connection) -> frozenset[str]:
+    """The open transactions that have added rows. Postgres numbers a row before it commits."""
+    if connection.dialect.name != "postgresql":
+        return frozenset()
+    return frozenset(name for (name,) in _WRITERS.execute(connection).fetchall())
 
 
 def rows_between(
     connection: sa.Connection, after: int, last: int, limit: int
 ) -> list[dict[str, Any]]:
-    """For following the ledger: with `last` from `last_id`, no row is ever passed over."""
     query = ledger.select().where(ledger.c.id > after, ledger.c.id <= last).order_by(ledger.c.id)
-    return [row._asdict() for row in connection.execute(query.limit(limit))]
+    return [
+        row._asdict() | {"run_id": row.run_id or None, "amount": plain_number(row.amount)}
+        for row in connection.execute(query.limit(limit))
+    ]

@@ -4,19 +4,22 @@ The row is also the tenant's lock: whoever changes a run, the ledger or a hold t
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
+from stageflow.metering.meters import Exact
+from stageflow.metering.prices import counted
 from stageflow.server.db.runs import Footprint
 from stageflow.server.db.tables import loads
 from stageflow.server.jsontext import dump
 from stageflow.storage.statements import Insert, Statement, among_ids, insert
 
-Amounts = dict[str, float]
+Amounts = dict[str, int | float | str]
+"""As `prices.written` gives them."""
 
 
 class Load(Struct):
@@ -27,8 +30,11 @@ class Load(Struct):
     size: int = 0
     called: float | None = None
     """When a worker was last asked to come for the tenant's queued runs, if none has since."""
+    credit: str = "0"
+    """The balance: all top-ups, less the cost of the ledger's prepaid rows."""
+    last_top_up: str = "0"
     leases: dict[str, Amounts] = {}
-    """The parts of the month's quotas that are set aside, for a worker or for a crashed run."""
+    """The parts of the quotas and the credit that are set aside, for a worker or a crashed run."""
     held: dict[str, Amounts] = {}
     """How much of each lease the stages in flight have reserved."""
 
@@ -45,6 +51,11 @@ class Load(Struct):
 
     def to_row(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self) | {"leases": dump(self.leases), "held": dump(self.held)}
+
+
+def total_of(table: Mapping[str, Amounts], meter: str) -> Exact:
+    """Over all the holders of `leases` or `held`."""
+    return sum(counted(meter, amounts[meter]) for amounts in table.values() if meter in amounts)
 
 
 _ADD = Insert(loads, "ON CONFLICT DO NOTHING")

@@ -11,6 +11,7 @@ from typing import Any, Final, cast
 import msgspec
 from msgspec import Struct
 
+from stageflow.metering.meters import exact, plain_number
 from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary
 from stageflow.server.db import events
 from stageflow.server.db.commands import Reply
@@ -30,7 +31,7 @@ class Page(Struct, array_like=True):
     revision: int
     events: int
     log_bytes: int
-    holds: dict[str, float]
+    holds: dict[str, int | float | str]
     """With the three before it, as the run stands after this page."""
     lines: str
     values: dict[str, str]
@@ -60,7 +61,8 @@ def catch_up(run: Run, page: Page) -> None:
     state.journal_bytes += sum(len(entry.data) for entry in page.journal)
     for entry in page.entries:
         if entry.stage is None:
-            state.billed[entry.meter] = state.billed.get(entry.meter, 0) + entry.amount
+            billed = exact(state.billed.get(entry.meter, 0)) + exact(entry.amount)
+            state.billed[entry.meter] = plain_number(billed)
 
 
 class Posting:

@@ -29,6 +29,7 @@ class Brief(Struct):
     error: str | None = None
     node: str | None = None
     meters: dict[str, int | float] = {}
+    cost: str = "0"
     trigger: str | None = None
     waiting: bool = False
     questions: int = 0
@@ -72,8 +73,13 @@ class State(Struct, omit_defaults=True):
     """The limit that the run met, and what it `needs` of a quota to go on."""
     billed: dict[str, int | float] = {}
     """How much of each built-in counter the ledger has."""
-    holds: dict[str, int | float] = {}
-    """What its stages in flight hold of the month."""
+    prices: dict[str, str] = {}
+    prepaid: bool = False
+    """With the prices of the built-in counters, the terms of what the ledger does not have yet."""
+    earlier_cost: str = "0"
+    """What it spent before its journal held prices."""
+    holds: dict[str, int | float | str] = {}
+    """What its stages in flight hold of the month and the credit."""
     log_bytes: int = 0
     log_is_full: bool = False
     journal_bytes: int = 0

@@ -66,6 +66,8 @@ loads = sa.Table(
     _required("waiting", sa.Integer),
     _required("size", sa.BigInteger),
     sa.Column("called", sa.Double),
+    sa.Column("credit", sa.Text, nullable=False, server_default="0"),
+    sa.Column("last_top_up", sa.Text, nullable=False, server_default="0"),
     _required("leases"),
     _required("held"),
     _partial("stageflow_loads_with_a_line", "queued > 0", "tenant"),
@@ -128,18 +130,35 @@ ledger = sa.Table(
     # Decimals as text, which both databases keep exactly.
     sa.Column("price", sa.Text),
     sa.Column("cost", sa.Text),
+    sa.Column("prepaid", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("note", sa.Text),
     sa.Index("stageflow_ledger_by_tenant", "tenant", "time"),
 )
 
-# The ledger's sums, written with it, so that a quota is checked in constant time.
-totals = sa.Table(
-    "stageflow_totals",
+# A row for a tenant's month, and one for each day and each pipeline of it.
+sums = sa.Table(
+    "stageflow_sums",
     metadata,
-    _key("month"),
-    _key("tenant"),
-    _key("meter"),
-    _required("amount", sa.Double),
+    _key("id"),
+    *map(_required, ("month", "tenant", "kind", "name", "data")),
+    sa.Index("stageflow_sums_by_month", "month", "kind", "tenant", "name"),
 )
+
+credits = sa.Table(
+    "stageflow_credits",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    *map(_required, ("tenant", "key", "amount")),
+    sa.Column("note", sa.Text),
+    _required("time", sa.Double),
+    sa.Column("balance", sa.Text),
+    sa.Column("month", sa.Text),
+    sa.Index("stageflow_credits_by_key", "tenant", "key", unique=True),
+    sa.Index("stageflow_credits_by_month", "month", "tenant"),
+)
+
+# The ledger's rows up to this one were written before it held prices, and have yet to get them.
+unpriced = sa.Table("stageflow_unpriced", metadata, _required("last_id", sa.BigInteger))
 
 # A stage in here needs the meter, though it reserves none of it.
 unreserved = sa.Table("stageflow_unreserved", metadata, _key("stage"), _key("meter"))

@@ -101,6 +101,11 @@ class Directory:
             logger.error("tenant %r cannot be served: %s", row.id, error)
             return withdrawn_plan(row.plan)
 
+    def stored_plan(self, connection: sa.Connection, tenant: str) -> ServedPlan:
+        """From the database, for a tenant that may be deleted, or the open one."""
+        row = tenants.read(connection, tenant)
+        return self.plan_in_force(row or TenantRow(tenant, self._config.open_plan or ""))
+
     async def follow(self) -> None:
         """Keep up with other processes' changes, until cancelled."""
         while True:

@@ -9,8 +9,9 @@ from typing import Final, Protocol, TypeVar
 import sqlalchemy as sa
 
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError
+from stageflow.metering.prices import counted, scaled
 from stageflow.server import graphs
-from stageflow.server.db import events, ledger, loads, runs
+from stageflow.server.db import events, loads, runs, sums
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.runs import OpenRequest, Run
 from stageflow.server.errors import Refusal, not_found
@@ -127,6 +128,7 @@ def state_json(
         "node": brief.node,
         "path": state.path,
         "meters": brief.meters,
+        "cost": brief.cost,
         "limits": state.limits,
         "mode": state.mode,
         "delay": state.delay,
@@ -199,11 +201,15 @@ def has_room(connection: sa.Connection, plan: ServedPlan, run: Run) -> bool:
     if (stop := run.state.stop) is None:
         return False
     meter, scope = stop["meter"], stop.get("scope")
-    if scope == "month":
-        if (quota := plan.monthly.get(meter)) is None:
+    prices = plan.policy.limits.price_list.texts
+    if stop.get("prices", prices) != prices:  # what was refused may cost less now
+        return True
+    if scope in ("month", "credit"):
+        if meter not in plan.ceilings.meters:
             return True
-        spent = ledger.spent(connection, run.tenant).get(meter, 0)
-        return spent < quota and ledger.tidy(spent + stop.get("needs", 0)) <= quota
+        spent = sums.spent(connection, run.tenant).get(meter, 0)
+        left = plan.ceilings.left(meter, spent, scaled(loads.read(connection, run.tenant).credit))
+        return left > 0 and counted(meter, stop.get("needs", 0)) <= left
     if meter == STORED_BYTES and scope:
         return loads.read(connection, run.tenant).size < plan.max_stored_bytes
     if scope:  # the tenant's other runs were in its way

@@ -58,6 +58,7 @@ async def start(call: ForTenant, body: RunBody, key: str | None = None) -> tuple
             raise run_id
     else:
         state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
+        state.prices, state.prepaid = plan.built_in_prices, plan.prepaid
         run = Run(runs.new_id(), tenant, plan.name, state)
         source = await _source(call, body, run)
         signs = '"type":"wait"', '"type":"sleep"', '"approval":true'

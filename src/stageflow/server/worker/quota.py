@@ -1,4 +1,4 @@
-"""One run's share of its tenant's account and month, and what it owes the ledger."""
+"""One run's share of its tenant's account, month and credit, and what it owes the ledger."""
 
 import asyncio
 import time
@@ -6,14 +6,22 @@ from collections import defaultdict
 from collections.abc import Awaitable, Mapping
 from typing import Any, Final
 
+from stageflow import Session
 from stageflow.exceptions import BudgetExceeded
-from stageflow.metering.meters import BUILTIN_COUNTERS, Exact
-from stageflow.metering.prices import shown
+from stageflow.metering.meters import BUILTIN_COUNTERS, COST, Exact, exact, plain_number
+from stageflow.metering.prices import (
+    money_text,
+    read_counts,
+    scaled,
+    scaled_text,
+    written,
+)
 from stageflow.metering.share import Share
 from stageflow.runtime.replay.store import Commit
 from stageflow.server.commits.stream import CommitStream
-from stageflow.server.db.ledger import Entry, storable, tidy
+from stageflow.server.db.ledger import Entry, storable
 from stageflow.server.db.runs import Run
+from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import Account
 
 _COUNTED_AT_ONCE: Final = 256
@@ -21,26 +29,32 @@ _COUNTED_AT_ONCE: Final = 256
 _COUNT_PATIENCE_SECONDS: Final = 2.0
 """Runs hold steps that they have yet to take, so two could wait for each other's for ever."""
 _CRASHED: Final = "(crashed)"
-_NOTHING: Final[Mapping[str, float]] = {}
+_NOTHING: Final[Mapping[str, Exact]] = {}
 
 
 class RunShare(Share):
     shortest_sleep = Account.shortest_sleep
     bills_waiting = False
 
-    def __init__(self, run: Run, account: Account, commits: CommitStream) -> None:
+    def __init__(self, run: Run, plan: ServedPlan, account: Account, commits: CommitStream) -> None:
         self.allowance = commits.allowance(run.tenant)
-        self.needs = 0.0
-        """How much of a quota was refused, if one was."""
-        self.in_flight: dict[str, Mapping[str, float]] = {}
+        self.needs: Mapping[str, Exact] = _NOTHING
+        """What was refused for want of a quota or of credit, if anything was."""
+        self.in_flight: dict[str, Mapping[str, Exact]] = {}
         """What each attempt that has not settled reserved, by its path."""
         self._run = run
+        self._plan = plan
+        self._prices = plan.policy.limits.price_list
         self._account = account
         self._commits = commits
-        self._holds: dict[str, Mapping[str, float]] = {}
+        self._session: Session
+        self._holds: dict[str, Mapping[str, Exact]] = {}
         if run.state.holds:
-            self._holds[_CRASHED] = run.state.holds
-        self._settled = defaultdict[str, float](float)
+            self._holds[_CRASHED] = read_counts(run.state.holds)
+        self._was_prepaid = run.state.prepaid
+        self._granted: dict[str, int] = {}
+        self._entered = defaultdict[str, Exact](int)
+        """How much of the run's meters the ledger has, or has coming."""
         self._entries: list[Entry] = []
 
     async def give_way(self) -> None:
@@ -58,123 +72,212 @@ class RunShare(Share):
     def release_thread(self) -> None:
         self._account.release_thread()
 
-    def reserve(self, path: str, stage: str, counts: Mapping[str, Exact]) -> Awaitable[None] | None:
-        allowance, amounts = self.allowance, {m: shown(m, n) for m, n in counts.items()}
+    def begin(self, session: Session) -> bool:
+        """Follow a session that has yet to run. Says whether the run's terms have changed."""
+        self._session, state = session, self._run.state
+        if state.journal_bytes:
+            meters = session.meters
+            # What a crash left unbilled was spent on the old terms.
+            self._bill_built_ins(meters)
+            self._entered.update(read_counts(meters) | {COST: scaled(session.cost)})
+        before = state.prices, state.prepaid
+        state.prices, state.prepaid = self._plan.built_in_prices, self._plan.prepaid
+        return before != (state.prices, state.prepaid)
+
+    # Stages.
+
+    def reserve(
+        self, path: str, stage: str, amounts: Mapping[str, Exact]
+    ) -> Awaitable[None] | None:
+        allowance = self.allowance
         self.in_flight[path] = amounts
         self._release(_CRASHED)
-        if not allowance.quotas:
+        if not allowance.ceilings.meters:
             return None
         for meter in self._commits.needs.get(stage, ()):
-            if not amounts.get(meter) and (stop := allowance.used_up(meter)):
-                raise stop
-        wanted = {meter: n for meter, n in amounts.items() if n and meter in allowance.quotas}
-        if not allowance.try_to_hold(wanted):
-            return self._wait_for(path, wanted)
+            for needed in _NOTHING if amounts.get(meter) else self._prices.with_cost({meter: 1}):
+                if stop := allowance.used_up(needed):
+                    raise stop
+        wanted = self._limited(amounts)
+        if not allowance.fits(wanted):
+            return self._wait_to_reserve(path, wanted)
+        allowance.keep(wanted)
         self._holds[path] = wanted
         return None
 
-    async def _wait_for(self, holder: str, amounts: Mapping[str, float]) -> None:
-        try:
-            await self.allowance.hold(amounts)
-        except BudgetExceeded as stop:
-            self.needs = amounts[stop.meter]
-            raise
-        self._holds[holder] = amounts
-
-    def allow(self, meter: str, total: int) -> float | Awaitable[float]:
-        if meter not in self.allowance.quotas:
-            return total + _COUNTED_AT_ONCE
-        self._release(_CRASHED)
-        self._release(f"({meter})")
-        if self.allowance.at_hand(meter) < self._unbilled(meter, total):
-            self._bill(meter, total - 1)
-            return self._wait_to_count(meter, total)
-        return self._count_up_to(meter, total)
-
-    async def _wait_to_count(self, meter: str, total: int) -> float:
-        try:
-            async with asyncio.timeout(_COUNT_PATIENCE_SECONDS):
-                await self._wait_for(f"({meter})", {meter: 1})
-        except TimeoutError:
-            self.needs, quota = 1, self.allowance.quotas.get(meter, 0)
-            raise BudgetExceeded(meter, quota, tidy(quota + 1), "month") from None
-        self._release(f"({meter})")
-        return self._count_up_to(meter, total)
-
-    def _count_up_to(self, meter: str, total: int) -> float:
-        needed = self._unbilled(meter, total)
-        more = max(int(min((self.allowance.at_hand(meter) - needed) // 4, _COUNTED_AT_ONCE)), 0)
-        self._holds[f"({meter})"] = amounts = {meter: needed + more}
-        self.allowance.keep(amounts)
-        return total + more
-
-    def resume_from(self, meters: Mapping[str, float]) -> None:
-        """Note what a restored run has spent, all of which the ledger has."""
-        self._settled.update(meters)
+    async def _wait_to_reserve(self, path: str, amounts: Mapping[str, Exact]) -> None:
+        await self._wait_for(amounts)
+        self._holds[path] = amounts
 
     def settle(self, commit: Commit) -> None:
-        for path, stage, meter, amount, charged, _, _ in commit.settlements:
-            self._settled[meter] += amount
-            self._enter(storable(path), stage, meter, amount, charged)
-            if charged and not self.in_flight.get(path, _NOTHING).get(meter):
-                self._commits.note_unreserved(stage, storable(meter))
+        for path, stage, meter, amount, charged, price, cost in commit.settlements:
+            reserved = self.in_flight.get(path)
+            entry = self._enter(meter, amount, 0 if cost is None else scaled(cost))
+            entry.path, entry.stage, entry.charged = storable(path), stage, charged
+            if cost is not None:
+                entry.price, entry.cost = (
+                    None if price is None else money_text(price),
+                    money_text(cost),
+                )
+            if reserved is None and not charged:  # a crash cut it off
+                entry.prepaid &= self._was_prepaid
+            if charged and not (reserved or _NOTHING).get(meter):
+                self._commits.note_unreserved(stage, entry.meter)
         if commit.settlements:
             self._release(_CRASHED)
         for path in commit.released:
             self.in_flight.pop(path, None)
             self._release(path)
 
-    def crossed(self, meters: Mapping[str, float]) -> BudgetExceeded | None:
-        """The stop, if what the run's stages have charged and not yet settled passes a quota."""
-        for meter in self.allowance.quotas:
-            unsettled = meters.get(meter, 0) - self._settled[meter]
-            is_charged = unsettled > 1e-9 and meter not in BUILTIN_COUNTERS and meter != "cost"
-            if is_charged and (stop := self.allowance.passed(meter, unsettled)):
-                return stop
+    def crossed(self) -> BudgetExceeded | None:
+        """The stop, if what the run's stages have charged and not yet settled does not fit."""
+        limited = self.allowance.ceilings.meters
+        meters = self._session.meters if limited else {}
+        for meter in limited:
+            if meter in meters and meter not in BUILTIN_COUNTERS:
+                total = scaled(self._session.cost) if meter == COST else exact(meters[meter])
+                unsettled = total - self._entered[meter]
+                if unsettled > 0 and (stop := self.allowance.passed(meter, unsettled)):
+                    return stop
         return None
 
-    def bill_seconds(self, meters: Mapping[str, float]) -> BudgetExceeded | None:
-        """They cannot be reserved, so they are billed as they pass."""
-        self._bill("seconds", meters.get("seconds", 0))
-        return self.allowance.used_up("seconds")
+    # The engine's own counters.
+
+    def allow(self, meter: str, total: int) -> float | Awaitable[float]:
+        if not self._taken_by(meter, 1):
+            return total + _COUNTED_AT_ONCE
+        self._release(_CRASHED)
+        self._release(f"({meter})")
+        if self.allowance.fits(self._taken_by(meter, total - self._billed(meter))):
+            return self._count_up_to(meter, total)
+        self._bill(meter, self._session.meters.get(meter, 0))
+        return self._wait_to_count(meter, total)
+
+    async def _wait_to_count(self, meter: str, total: int) -> float:
+        allowance, wanted = self.allowance, self._taken_by(meter, total - self._billed(meter))
+        try:
+            async with asyncio.timeout(_COUNT_PATIENCE_SECONDS if meter in wanted else None):
+                await self._wait_for(wanted)
+        except TimeoutError:
+            self.needs, quota = wanted, plain_number(allowance.ceilings.quotas.get(meter, 0))
+            raise BudgetExceeded(meter, quota, quota + 1, "month") from None
+        allowance.release(wanted)
+        self._release(f"({meter})")
+        # Another road of the run may have gone further meanwhile.
+        return self._count_up_to(meter, max(total, self._granted.get(meter, 0)))
+
+    def _count_up_to(self, meter: str, total: int) -> int:
+        # Money is never held for steps that may not come: a stage could wait for it for ever.
+        if COST not in self._taken_by(meter, 1):
+            spare = self.allowance.at_hand(meter) - (total - self._billed(meter))
+            total += max(min(spare // 4, _COUNTED_AT_ONCE), 0)
+        self._granted[meter] = total
+        self._hold_granted(meter)
+        return total
+
+    def _hold_granted(self, meter: str) -> None:
+        amounts = self._taken_by(meter, self._granted[meter] - self._billed(meter))
+        self._holds[f"({meter})"] = amounts
+        self.allowance.keep(amounts)
+
+    def _taken_by(self, meter: str, count: Exact) -> dict[str, Exact]:
+        """What so many units take of the quotas and the credit."""
+        return self._limited(self._prices.with_cost({meter: count}))
+
+    def catch_up(self) -> tuple[bool, BudgetExceeded | None]:
+        """Bill the built-in counters that others may be waiting on. Gives whether the ledger has
+        more coming, and the stop if the seconds, which cannot be held, have used up too much."""
+        seconds = self._taken_by("seconds", 1)
+        paid_for = [meter for meter in self._granted if COST in self._taken_by(meter, 1)]
+        if not (seconds or paid_for):
+            return False, None
+        meters = self._session.meters
+        for meter in paid_for:
+            if f"({meter})" in self._holds:
+                self._release(f"({meter})")
+                self._bill(meter, meters.get(meter, 0))
+                self._hold_granted(meter)
+        has_worked = bool(seconds) and self._bill("seconds", meters["seconds"])
+        stop = self.allowance.used_up("seconds")
+        if has_worked and COST in seconds:
+            stop = stop or self.allowance.overdrawn()
+        return bool(self._entries), stop
+
+    def note_needs(self, stop: dict[str, Any]) -> None:
+        """Add what `has_room` must know to the stop that ended the run."""
+        stop["needs"] = written(self.needs).get(stop["meter"], 0)
+        if stop["meter"] == COST:
+            stop["prices"] = self._prices.texts
+
+    def out_of_time(self) -> BudgetExceeded | None:
+        """The stop, if nothing is left to pay for a first moment with."""
+        return next(filter(None, map(self.allowance.used_up, self._taken_by("seconds", 1))), None)
+
+    def _billed(self, meter: str) -> Exact:
+        return exact(self._run.state.billed.get(meter, 0))
+
+    def _bill_built_ins(self, meters: Mapping[str, float]) -> None:
+        for meter in sorted(BUILTIN_COUNTERS & meters.keys()):
+            self._bill(meter, meters[meter])
+
+    def _bill(self, meter: str, total: float) -> bool:
+        state = self._run.state
+        if not (count := exact(total) - self._billed(meter)):
+            return False
+        state.billed[meter], price = total, state.prices.get(meter)
+        cost = 0 if price is None else count * scaled(price)
+        entry = self._enter(meter, plain_number(count), cost)
+        entry.prepaid &= state.prepaid
+        if price is not None:
+            entry.price, entry.cost = price, scaled_text(cost)
+        return True
+
+    # The ledger and the holds.
 
     def close(self, meters: Mapping[str, float], keeps_crashed: bool) -> None:
         """Bill the built-in counters, and give back all that is held."""
-        for meter in sorted(BUILTIN_COUNTERS & meters.keys()):
-            self._bill(meter, meters[meter])
+        self._bill_built_ins(meters)
         crashed = self._holds.get(_CRASHED, _NOTHING)
         for holder in list(self._holds):
             self._release(holder)
-        self._run.state.holds = dict(crashed) if keeps_crashed else {}
+        self._run.state.holds = written(crashed) if keeps_crashed else {}
 
     def cut(self) -> list[Entry]:
         """The ledger's rows since the last cut. The run's record gets what is held."""
         if self._run.worker:
-            holds: dict[str, Any] = {}
+            holds: dict[str, Exact] = {}
             for amounts in self._holds.values():
                 for meter, amount in amounts.items():
                     holds[meter] = holds.get(meter, 0) + amount
-            self._run.state.holds = holds
+            self._run.state.holds = written(holds)
         entries, self._entries = self._entries, []
         return entries
 
-    def _unbilled(self, meter: str, total: float) -> float:
-        return total - self._run.state.billed.get(meter, 0)
+    def _limited(self, amounts: Mapping[str, Exact]) -> dict[str, Exact]:
+        limited = self.allowance.ceilings.meters
+        return {meter: n for meter, n in amounts.items() if n > 0 and meter in limited}
+
+    async def _wait_for(self, amounts: Mapping[str, Exact]) -> None:
+        try:
+            await self.allowance.hold(amounts)
+        except BudgetExceeded:
+            self.needs = amounts
+            raise
 
     def _release(self, holder: str) -> None:
         if amounts := self._holds.pop(holder, None):
             self.allowance.release(amounts)
 
-    def _bill(self, meter: str, total: float) -> None:
-        if amount := round(self._unbilled(meter, total), 9):
-            self._run.state.billed[meter] = total
-            self._enter(None, None, meter, amount, True)
-
-    def _enter(
-        self, path: str | None, stage: str | None, meter: str, amount: float, charged: bool
-    ) -> None:
-        run, meter, amount = self._run, storable(meter), float(amount)
-        self.allowance.spend(meter, amount)
-        self._entries.append(
-            Entry(run.tenant, run.id, run.name, path, stage, meter, amount, charged, time.time())
-        )
+    def _enter(self, meter: str, amount: float, cost: Exact) -> Entry:
+        run, allowance, name = self._run, self.allowance, storable(meter)
+        amount = amount if amount < 2**53 else float(amount)  # as the ledger has it
+        if meter != COST:
+            allowance.spend(name, count := exact(amount))
+            self._entered[meter] += count
+        if cost:
+            allowance.spend(COST, cost)
+            self._entered[COST] += cost
+        entry = Entry(run.tenant, run.id, run.name, None, None, name, amount, True, time.time())
+        entry.prepaid = allowance.ceilings.prepaid and self._plan.prepaid
+        self._entries.append(entry)
+        return entry

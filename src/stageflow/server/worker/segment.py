@@ -16,6 +16,8 @@ from stageflow.exceptions import (
     PolicyViolationError,
     RegistryError,
 )
+from stageflow.metering.meters import COST
+from stageflow.metering.prices import scaled, scaled_text
 from stageflow.server import graphs, lifecycle
 from stageflow.server.commits.batch import Claim, Superseded
 from stageflow.server.db import events, runs
@@ -55,7 +57,7 @@ class Segment:
         self._account = host.accounts.of(run.tenant)
         self._log = events.LogWriter(run, claim.stored_values)
         self._recorder = Recorder(run, self._log)
-        self._share = RunShare(run, self._account, host.commits)
+        self._share = RunShare(run, self._plan, self._account, host.commits)
         self.store = SegmentStore(
             host, self.live, self._log, self._share, self._refresh, self._check_month
         )
@@ -130,7 +132,7 @@ class Segment:
             if self._is_open:
                 self._session.stop()
             return
-        self._share.allowance.quotas = now.plan.monthly
+        self._share.allowance.ceilings = now.plan.ceilings
         if before is None or not now.is_active or _terms(before) != _terms(now):
             self.hand_over(inf)
 
@@ -148,9 +150,10 @@ class Segment:
             self._session.stop()
         if self._controls.early:
             self._attend()
-        if "seconds" in self._share.allowance.quotas and not self._debugger.waiting:
-            if stop := self._share.bill_seconds(self._session.meters):
-                self._session.exceed(stop)
+        has_billed, stop = self._share.catch_up()
+        if stop and not self._debugger.waiting:
+            self._session.exceed(stop)
+        if has_billed:
             self.flush(post=True)
 
     # The segment itself.
@@ -203,10 +206,10 @@ class Segment:
         if state.journal_bytes:
             async with account.holding(state.journal_bytes, may_refuse=False):
                 session = await Session.restore(takeover=True, retry=True, **options)
-            self._share.resume_from(session.meters)
         else:
             context = await account.compute(partial(_context, source.vars), len(source.vars))
             session = Session(context=context, **options)
+        self.store.must_post |= self._share.begin(session)
         self._session, self._requests = session, Requests(session, self._log, state.requests)
         self._controls = Controls(state, session, self._debugger, self._requests, self.store)
         self._is_open = True
@@ -215,7 +218,7 @@ class Segment:
             session.stop()
         elif self._leave_by is not None:
             session.pause()
-        elif not state.crashes and (stop := self._share.allowance.used_up("seconds")):
+        elif not state.crashes and (stop := self._share.out_of_time()):
             session.exceed(stop)
 
     def _conclude(self, ending: SessionResult | BaseException) -> None:
@@ -238,7 +241,7 @@ class Segment:
             result = {"result": "stopped", "reason": "idle"}
         lifecycle.finish(run, self._log, ending.status, result, ending.artifacts)
         if run.state.stop:
-            run.state.stop["needs"] = self._share.needs
+            self._share.note_needs(run.state.stop)
         return None
 
     def _fail(self, error: BaseException) -> None:
@@ -317,7 +320,7 @@ class Segment:
             self.flush(post=True)
 
     def _check_month(self) -> None:
-        if self._share.allowance.quotas and (stop := self._share.crossed(self._session.meters)):
+        if stop := self._share.crossed():
             self._recorder.crossed_meter = stop.meter
             self._session.exceed(stop)
 
@@ -329,6 +332,10 @@ class Segment:
         state.mode, state.delay, state.held = debugger.mode, debugger.delay, debugger.waiting
         state.requests = self._requests.listed()
         self.run.brief.meters = dict(self._session.meters)
+        if COST in self.run.brief.meters:
+            self.run.brief.cost = scaled_text(
+                scaled(self._session.cost) + scaled(state.earlier_cost)
+            )
         self._recorder.keep_frame()
         if (stored := self._share.allowance.stored_bytes) > (most := self._plan.max_stored_bytes):
             self._session.exceed(BudgetExceeded(STORED_BYTES, most, stored, "tenant"))
@@ -345,7 +352,7 @@ def _terms(tenant: TenantRecord) -> tuple[Any, ...]:
     """All that a session keeps of its tenant."""
     plan = tenant.plan
     sizes = plan.max_journal_bytes, plan.max_stored_bytes
-    return plan.name, plan.policy, sizes, tenant.metadata, tenant.encrypted_secrets
+    return plan.name, plan.policy, plan.prepaid, sizes, tenant.metadata, tenant.encrypted_secrets
 
 
 def _lacks_stage(error: BaseException) -> bool:
