@@ -41,6 +41,20 @@ async def test_every_pass_that_failed_is_tried_again(host):
     assert sorted(host.world.started) == [1, 3]
 
 
+async def test_later_passes_stay_done_while_a_retried_one_waits(host):
+    block = {**each("[0, 1, 2]", "work", "work"), "mode": "sequential", "cancel_on_error": False}
+    first = {"id": "first", "type": "condition", "condition": "vars.item == 0", "then": "ask"}
+    document = graph(
+        block, job("work", "first", value="vars.item"), first, wait("ask"), end("work")
+    )
+    await fail(host, document, 0)
+    assert (await host.resume(retry=True)).status == "waiting"
+    session = await host.restore()
+    await session.input("reply", {"text": ""})
+    assert (await session.run()).artifacts == {"work": [0, 1, 2]}
+    assert host.world.started == [0]
+
+
 async def test_the_node_gets_fresh_attempts_each_time(host):
     await fail(host, graph(job("a", "b"), job("b", "end", retry=TWICE), end("b")), "b")
     host.world.failing = {"b"}

@@ -5,10 +5,7 @@ from math import inf, isclose
 
 from stageflow import Limits, Policy
 from tests.properties.agents import agents_keep_to_their_graphs
-from tests.properties.trace import HOST_METERS, exact, host_meters, total
-
-ROUNDING = exact(1e-12)
-"""Meters are reported as floats, which cannot hold every sum of thirds."""
+from tests.properties.trace import HOST_METERS, ROUNDING, exact, host_meters, total
 
 
 def same_amounts(left, right):

@@ -16,6 +16,10 @@ def exact(amount):
     return Decimal(repr(amount))
 
 
+ROUNDING = exact(1e-12)
+"""Meters are reported as floats, which cannot hold every sum of thirds."""
+
+
 def total(bills):
     """Some tables of amounts, added up."""
     sums = Counter()

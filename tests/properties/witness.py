@@ -6,7 +6,7 @@ from math import inf
 from stageflow import StageContractError
 from tests.properties import internals
 from tests.properties.tape import dice
-from tests.properties.trace import Attempt, exact, host_meters, total
+from tests.properties.trace import ROUNDING, Attempt, exact, host_meters, total
 
 
 class Witness:
@@ -45,7 +45,7 @@ class Witness:
         if len(self.in_flight) > 1:
             self.trace.squeezes.append(self._claimed("tokens"))
         for meter, ceiling in self.ceilings.items():
-            if attempt.reserved.get(meter) and self._claimed(meter) > ceiling:
+            if attempt.reserved.get(meter) and self._claimed(meter) > ceiling + ROUNDING:
                 self.fault("oversold", f"{attempt.path} started without room in {meter}")
         return attempt
 

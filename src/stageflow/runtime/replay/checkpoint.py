@@ -22,6 +22,8 @@ class Checkpoint:
         self.states: dict[tuple[str, str], Mapping[Any, Any]] = {}
         """By path and part."""
         self.positions: dict[str, int] = {}
+        self.is_whole = True
+        """False if the log holds finished work that no road has got back to."""
         self._frames: dict[int, Frame] = {}
 
     def mark(self, cursor: ReplayCursor, entered_at: int, frame: Frame, visit: Visit) -> None:
@@ -36,6 +38,8 @@ class Checkpoint:
 
     def encode(self, start: Mapping[str, Any], room: float) -> dict[str, Any] | None:
         """`None` if it would take more than `room` bytes. A value that is shared is stored once."""
+        if not self.is_whole:
+            return None
         table = [MISSING, *start.values()]
         places = {id(value): place for place, value in enumerate(table)}
         known, states = len(table), []

@@ -67,4 +67,7 @@ class StoredPassLog(PassLog):
 
     def keep(self, state: Mapping[str, Any]) -> None:
         self._journal.keep(self._visit, "passes", {**state, "position": self._parent.position})
-        self._journal.checkpoint.positions[self._begun.key] = state["started"]
+        checkpoint = self._journal.checkpoint
+        checkpoint.positions[self._begun.key] = state["started"]
+        if state["started"] < self._begun.past:  # a retried pass waits, and later ones are done
+            checkpoint.is_whole = False
