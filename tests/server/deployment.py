@@ -98,6 +98,8 @@ class Deployment:
         lines += ["from stageflow.server.worker import liveness, segment, timers"]
         lines += ["from stageflow.server.worker import worker"]
         lines += ["from stageflow.server.api import bodies, connections"]
+        if "[notify]" in plans:
+            lines += ["from stageflow.server.worker import notifier"]
         lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]
         (folder / "tuning.py").write_text("\n".join(lines))
         self.records = Records(database)

@@ -48,6 +48,19 @@ ROLES = {
     "POST /api/run/{id}/vars": AUTHOR,
     "POST /api/run/{id}/input": {"approver", *RUNNERS},
     "POST /mcp": {"approver", *READERS},
+    "GET /api/questions": {"approver", *READERS},
+    "GET /answer/{token}": PUBLIC,
+    "POST /answer/{token}": PUBLIC,
+    "GET /api/automations": READERS,
+    "GET /api/schedule": READERS,
+    "GET /api/triggers": READERS,
+    "GET /api/triggers/{name}": READERS,
+    "GET /api/triggers/{name}/firings": READERS,
+    "PUT /api/triggers/{name}": AUTHOR,
+    "DELETE /api/triggers/{name}": AUTHOR,
+    "GET /api/events": READERS,
+    "POST /api/events": RUNNERS,
+    "POST /hooks/{token}": PUBLIC,
     "GET /metrics": OPERATOR,
     "GET /api/admin/tenants": OPERATOR,
     "GET /api/admin/tenants/{id}": OPERATOR,
@@ -72,6 +85,8 @@ BODIES = {
     "POST /api/validate": {"pipeline": chain()},
     "PUT /api/secrets/{name}": {"value": "a secret"},
     "PUT /api/pipelines/{name}": {"pipeline": chain()},
+    "PUT /api/triggers/{name}": {"pipeline": MINE, "on": {"webhook": {}}},
+    "POST /api/events": {"type": "ticket.created"},
     "POST /api/run": {"name": MINE},
     "POST /api/run/{id}/control": {"action": "stop"},
     "POST /api/run/{id}/vars": {"set": {"a": 1}},
@@ -88,8 +103,10 @@ def furnish(author):
     """Give a tenant one of each thing that a path can name. Returns the value of each path's
     first parameter, by the path up to there."""
     author.ok("PUT", f"/api/pipelines/{MINE}", 201, json={"pipeline": chain(wait())})
+    author.ok("PUT", f"/api/triggers/{MINE}", 201, json=BODIES["PUT /api/triggers/{name}"])
     return {
         "/api/pipelines/{name}": MINE,
+        "/api/triggers/{name}": MINE,
         "/api/run/{id}": author.run(None, name=MINE)["id"],
         "/api/secrets/{name}": "CRM_TOKEN",
     }

@@ -24,6 +24,7 @@ from stageflow.server.service.links import Links
 from stageflow.server.service.old_rows import price_old_rows
 from stageflow.server.service.pipelines import SavedPipelines
 from stageflow.server.service.secrets import TenantSecrets
+from stageflow.server.signing import notice_signer
 from stageflow.server.supervision import Heartbeat, Loops
 from stageflow.server.watch import Watch
 
@@ -51,6 +52,7 @@ class Host:
         self.services = config.services()
         self.records = Records(config.database)
         notices.subscribe(self.records, config)
+        self.notice_signer = config.notify and notice_signer(config.notify)
         self.links = Links()
         self.queue = Queue(self.records.database, self.plans)
         self.watch = Watch(self.records)

@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from stageflow.server.callers import Role
 from stageflow.server.errors import Refusal
+from stageflow.server.service import links
 
 _AUTHOR: Final = frozenset[Role]({"author"})
 _RUNNER: Final = frozenset[Role]({"author", "runner"})
@@ -25,6 +26,8 @@ class Rule:
     blind: frozenset[Role] = frozenset()
     """Roles that are told that it was done, and nothing else."""
     is_public: bool = False
+    link: links.Kind | None = None
+    """For a route whose path has a token, which stands for the tenant in place of a sign-in."""
 
     @property
     def is_for_operators(self) -> bool:
@@ -92,6 +95,19 @@ RULES: Final[Mapping[str, Rule]] = {
     "POST /api/run/{id}/vars": _WRITE,
     "POST /api/run/{id}/input": Rule(_RUNNER | _APPROVER, True, blind=_APPROVER),
     "POST /mcp": Rule(_VIEWER | _APPROVER),  # each tool is held to the rules of its routes
+    "GET /api/questions": Rule(_VIEWER | _APPROVER),
+    "GET /answer/{token}": Rule(_APPROVER, link="answer"),
+    "POST /answer/{token}": Rule(_APPROVER, True, link="answer"),
+    "GET /api/automations": _READ,
+    "GET /api/schedule": _READ,
+    "GET /api/triggers": _READ,
+    "GET /api/triggers/{name}": _READ,
+    "GET /api/triggers/{name}/firings": _READ,
+    "PUT /api/triggers/{name}": _WRITE,
+    "DELETE /api/triggers/{name}": _WRITE,
+    "GET /api/events": _READ,
+    "POST /api/events": Rule(_RUNNER, True),
+    "POST /hooks/{token}": Rule(_RUNNER, True, link="hooks"),
     "GET /metrics": _INSPECT,
     "GET /api/admin/tenants": _INSPECT,
     "GET /api/admin/tenants/{id}": _INSPECT,

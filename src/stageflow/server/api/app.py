@@ -20,8 +20,10 @@ from stageflow.server.api import (
     openapi,
     pipeline_routes,
     plan_routes,
+    question_routes,
     run_routes,
     secret_routes,
+    trigger_routes,
 )
 from stageflow.server.api.dispatch import Dispatcher
 from stageflow.server.api.exchange import answer
@@ -37,6 +39,8 @@ ROUTES: Final = (
     *run_routes.routes,
     *plan_routes.routes,
     *pipeline_routes.routes,
+    *trigger_routes.routes,
+    *question_routes.routes,
     *secret_routes.routes,
     *caller_routes.routes,
     *admin_routes.routes,

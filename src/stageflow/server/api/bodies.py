@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Any, Final, TypeVar
+from typing import Any, Final, NamedTuple, TypeVar, cast
 
 import msgspec
 from starlette.responses import Response
@@ -30,6 +30,12 @@ _COPIES: Final = 4
 """Of a body while it is read: its bytes, its text, its values, and their JSON for storing."""
 _VALUE_BYTES: Final = {b"[": 64, b"{": 160, b",": 32}
 """What Python needs for the value that each of these announces."""
+
+
+class Raw(NamedTuple):
+    """The shape of a body that its route reads for itself. Room for its values is kept."""
+
+    content: bytes
 
 
 def too_large(what: str) -> Refusal:
@@ -84,6 +90,8 @@ async def read_body(call: Call, exchange: Exchange, shape: type[T]) -> T:
     # One character beyond Latin-1 can make Python keep a whole text at four bytes for each.
     reading = size + size * (4 if is_wide else 1)
     await request.reserve(2 * reading + values)
+    if shape is Raw:
+        return cast(T, Raw(bytes(raw)))
     body = await call.compute(partial(_decode, raw, shape))
     request.hold(-reading)
     return body

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from stageflow.exceptions import CheckpointError, PipelineDefinitionError, PipelineValidationError
 from stageflow.server.api import access, bodies
 from stageflow.server.api.access import Rule
+from stageflow.server.api.approval.page import Page
 from stageflow.server.api.exchange import Call, Exchange, answer
 from stageflow.server.api.routing import Route, Router
 from stageflow.server.api.sign_in import SignIn
@@ -49,14 +50,14 @@ class Dispatcher:
         self._pages = pages
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
+        exchange, found = Exchange(scope, receive, send), None
         try:
             if found := self._router.find(scope):
                 await self._admit(exchange, *found)
             else:
                 await self._serve_anyone(exchange, self._pages)
         except EXPECTED as error:
-            response = self._refusal(error)
+            response = self._refusal(error, exchange.locale, found[0] if found else None)
             strangers = self._host.accounts.of(STRANGERS)
             strangers.time.spend(_SIGN_IN_SECONDS)
             await bodies.pace(strangers, exchange, response)
@@ -88,7 +89,11 @@ class Dispatcher:
 
             await self._serve_anyone(exchange, respond)
             return
-        caller, tenant = await sign_in.caller(exchange), None
+        tenant = None
+        if rule.link:
+            caller = await sign_in.holder(rule.link, in_path["token"])
+        else:
+            caller = await sign_in.caller(exchange)
         is_operator = caller.role == "operator"
         if not rule.is_for_operators:
             caller = sign_in.acting(caller, exchange)
@@ -96,7 +101,7 @@ class Dispatcher:
             tenant = await sign_in.tenant(caller, is_operator)
         account = host.accounts.of(tenant.id if tenant else OPERATORS)
         with RequestHandle(account, route) as request:
-            call = Call(host, caller, request, tenant, is_operator, exchange.locale)
+            call = Call(host, caller, request, tenant, is_operator, exchange.locale, exchange.scope)
             await account.metered(self._serve(call, exchange, route, in_path), route)
 
     async def _serve(
@@ -107,7 +112,7 @@ class Dispatcher:
             call.request.release()
             call.request.admit(len(getattr(response, "body", b"")))
         except EXPECTED as error:
-            response = self._refusal(error, call.locale)
+            response = self._refusal(error, call.locale, route)
             call.request.release()
             call.request.hold(len(response.body))
         await bodies.pace(call.account, exchange, response, call.body_size)
@@ -146,8 +151,10 @@ class Dispatcher:
         await bodies.make_room(call.request, bodies.announced(exchange))
         return await call_route(call, route, in_path, read_arguments)
 
-    def _refusal(self, error: Exception, locale: str = "en") -> Response:
+    def _refusal(self, error: Exception, locale: str, route: Route | None) -> Response:
         refusal, body = word_refusal(self._host, error, locale)
+        if route and route.media_type == "text/html":
+            return Page(self._host.config.editor, locale).refusal(refusal)
         return answer(body, refusal.status, refusal.headers)
 
 

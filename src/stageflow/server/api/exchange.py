@@ -1,7 +1,7 @@
 """A request as a route sees it, and the answers that routes give."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -77,6 +77,7 @@ class Call:
     record: TenantRecord | None
     is_operator: bool
     locale: str = "en"
+    scope: Scope = field(default_factory=dict)
     body_size: int = 0
 
     @property

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from stageflow.server.api import access, shapes
+from stageflow.server.api import access, bodies, shapes
 from stageflow.server.api.routing import Route, RouteParameter
 from stageflow.version import __version__
 
@@ -28,6 +28,7 @@ _TENANT_HEADER = {
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
     used = (shape for route in routes for shape in (route.takes, route.returns) if shape)
+    used = (shape for shape in used if shape is not bodies.Raw)
     named = list(dict.fromkeys([shapes.Error, *used]))
     references, schemas = msgspec.json.schema_components(named, ref_template=_REFERENCE)
     schema_of: dict[type, Any] = dict(zip(named, references, strict=True))
@@ -74,9 +75,12 @@ def _operation(route: Route, schema_of: dict[type, Any]) -> dict[str, Any]:
             "default": {"description": "Refused", **content(schema_of[shapes.Error])},
         },
     }
-    if route.takes:
+    if route.takes is bodies.Raw:
+        forms = {"application/json": {}, "application/x-www-form-urlencoded": {"type": "object"}}
+        operation["requestBody"] = {"content": {kind: {"schema": s} for kind, s in forms.items()}}
+    elif route.takes:
         operation["requestBody"] = {"required": True, **content(schema_of[route.takes])}
-    if not rule.is_public:
+    if not (rule.is_public or rule.link):
         operation["security"] = [{"token": []}]
         operation["description"] = f"Roles: {', '.join(sorted(rule.roles))}."
         if not rule.is_for_operators:

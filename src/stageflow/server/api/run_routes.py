@@ -1,8 +1,7 @@
 """Starting runs, watching them and steering them."""
 
-import time
 from functools import partial
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from starlette.responses import Response
@@ -17,11 +16,9 @@ from stageflow.server.db.runs import Filters, Outcome, Status, listing
 from stageflow.server.jsontext import dump
 from stageflow.server.service import runs, starting
 from stageflow.server.service.starting import LARGEST_INT
-from stageflow.server.service.steering import steer
+from stageflow.server.service.steering import give_answer, steer
 
 routes = Routes("/api")
-
-_LONGEST_NAME: Final = 500
 
 Cursor = Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")]
 Moment = Annotated[float | None, Meta(ge=0, le=10**10)]
@@ -140,12 +137,8 @@ async def edit_variables(call: Call, id: str, body: shapes.VarsBody) -> Response
 
 @routes.post("/run/{id}/input", shapes.RunState)
 async def answer_request(call: Call, id: str, body: shapes.InputBody) -> Response:
-    # In a list, since its event holds it one level down.
-    payload = (await call.compute(partial(_as_json, {"payload": [body.payload]})))["payload"][1:-1]
-    given = {"type": body.type, "payload": payload, "request_id": body.request_id}
-    return await _steered(
-        call, id, "input", {**given, "at": time.time(), "by": call.actor[:_LONGEST_NAME]}
-    )
+    given = body.type, body.payload, body.request_id
+    return answer(await give_answer(call, id, *given, by=call.actor))
 
 
 def _as_json(values: dict[str, Any]) -> dict[str, str]:

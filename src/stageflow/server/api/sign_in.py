@@ -13,6 +13,7 @@ from stageflow.server.db import tokens
 from stageflow.server.errors import Refusal, not_found, unauthorized
 from stageflow.server.host import Host
 from stageflow.server.plans import OPEN_TENANT
+from stageflow.server.service import links
 from stageflow.server.service.directory import TenantRecord
 from stageflow.server.service.jwts import Jwts
 from stageflow.server.service.tenants import Tenants, is_tenant_id
@@ -59,6 +60,15 @@ class SignIn:
         if caller is None:
             raise unauthorized("the token is unknown or revoked")
         return caller
+
+    async def holder(self, kind: links.Kind, token: str) -> Caller:
+        """Whoever has a link."""
+        tenant = self._host.links.read(kind, token).tenant
+        if self._directory.is_stale or self._directory.get(tenant) is None:
+            await self._directory.refresh()
+        if self._directory.get(tenant) is None:
+            raise not_found("link")
+        return Caller(tenant, "runner" if kind == "hooks" else "approver", "link")
 
     def acting(self, caller: Caller, exchange: Exchange) -> Caller:
         """The caller on a tenant's route, where an operator is the tenant that it names."""

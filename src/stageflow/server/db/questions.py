@@ -30,7 +30,11 @@ class Question(NamedTuple):
     brief: str
     """A JSON object of its short keys, as they are listed."""
     detail: str
-    """The slot of an object with the others."""
+    """The slot of an object with the others. What is read from here has the object itself."""
+
+    @property
+    def json(self) -> str:
+        return f'{self.brief[:-1]},"opened":{self.opened},{self.detail[1:]}'
 
 
 def new(tenant: str, run_id: str, request: OpenRequest, brief: str) -> Question:
@@ -52,7 +56,7 @@ def read(connection: sa.Connection, tenant: str, key: str) -> Question | None:
 def listing(
     connection: sa.Connection, tenant: str, after: str, limit: int, most_bytes: int
 ) -> tuple[list[Question], bool]:
-    """A page, oldest first and with each `detail` as JSON, and whether more follow."""
+    """A page, oldest first, and whether more follow."""
     query = _open(tenant).where(questions.c.key > after).order_by(questions.c.key)
     found, is_cut = _with_details(connection, query.limit(limit + 1), most_bytes)
     return found[:limit], is_cut or len(found) > limit

@@ -16,6 +16,8 @@ from stageflow.server.errors import Refusal
 from stageflow.server.jsontext import dump
 from stageflow.storage.statements import Insert, Statement, among_ids, replacing
 
+Status = Literal["started", "skipped", "refused"]
+
 MAX_FAILURES: Final = 20
 KEPT_FIRINGS: Final = 1_000
 PUT: Final = replacing(triggers)
@@ -65,7 +67,7 @@ class Firing(NamedTuple):
     trigger: str
     number: int
     time: float
-    status: Literal["started", "skipped", "refused"]
+    status: Status
     run_id: str | None = None
     reason: str | None = None
 
@@ -142,9 +144,10 @@ def first_past(connection: sa.Connection, tenant: str, count: int) -> float:
     return inf if row is None else float(row[0])
 
 
-def is_active(connection: sa.Connection, tenant: str) -> bool:
-    row = _STATUS.first(connection, tenant=tenant)
-    return row is None or row[0] == "active"
+def require_active(connection: sa.Connection, tenant: str) -> None:
+    """As the database has it, which may be a moment ahead of this process."""
+    if (row := _STATUS.first(connection, tenant=tenant)) and row[0] != "active":
+        raise Refusal(403, f"this tenant is {row[0]}")
 
 
 def working(connection: sa.Connection, run_ids: Sequence[str]) -> set[str]:

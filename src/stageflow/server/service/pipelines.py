@@ -21,10 +21,10 @@ _ENTRY_SIZE: Final = 1_000
 _Key = tuple[str, str]
 
 
-def check_name(name: str, what: str = "name") -> None:
+def check_name(name: str, what: str = "name", of: str = "pipeline") -> None:
     if not _NAME.fullmatch(name):
         rule = "1 to 100 letters, digits, spaces, '_', '-' and '.', starting with a letter or digit"
-        raise Refusal(400, f"{what}: a pipeline's name is {rule}")
+        raise Refusal(400, f"{what}: a {of}'s name is {rule}")
 
 
 class SavedPipelines:

@@ -57,18 +57,24 @@ async def start(call: ForTenant, body: RunBody, key: str | None = None) -> tuple
         if isinstance(run_id := same_run(once, *earlier), Refusal):
             raise run_id
     else:
-        state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
-        state.prices, state.prepaid = plan.built_in_prices, plan.prepaid
-        run = Run(runs.new_id(), tenant, plan.name, state)
-        source = await _source(call, body, run)
-        signs = '"type":"wait"', '"type":"sleep"', '"approval":true'
-        may_wait = any(sign in source.pipeline for sign in signs)
-        run_id = await call.host.commits.start(Applicant(run, source, once, may_wait))
+        run, source, *_ = asking = await applicant(call, body, once)
+        run_id = await call.host.commits.start(asking)
         if run_id == run.id and not body.wait:
             return run_id, state_json(run, variables=source.vars)
     if body.wait:
         return run_id, await state_within(call, run_id, body.wait)
     return run_id, await current_state(call, run_id)
+
+
+async def applicant(call: ForTenant, body: RunBody, once: Idempotency | None = None) -> Applicant:
+    """A new run that the tenant's plan allows, not yet stored."""
+    plan = call.tenant.plan
+    state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
+    state.prices, state.prepaid = plan.built_in_prices, plan.prepaid
+    run = Run(runs.new_id(), call.tenant.id, plan.name, state)
+    source = await _source(call, body, run)
+    signs = '"type":"wait"', '"type":"sleep"', '"approval":true'
+    return Applicant(run, source, once, any(sign in source.pipeline for sign in signs))
 
 
 def check_variables(values: dict[str, Any]) -> Context:

@@ -17,6 +17,7 @@ from stageflow.server.db.commands import Reply
 from stageflow.server.db.database import is_outage
 from stageflow.server.db.runs import NO_SUCH_REQUEST, Run
 from stageflow.server.errors import RETRY_SOON, Refusal, describe
+from stageflow.server.jsontext import dump
 from stageflow.server.service.runs import (
     ForTenant,
     check_graph,
@@ -25,10 +26,12 @@ from stageflow.server.service.runs import (
     own_run,
     own_source,
 )
+from stageflow.server.service.starting import check_variables
 from stageflow.server.watch import heard
 
 MAX_EDITS: Final = 1000
 """The most variables that may change before one node: they are applied without a pause."""
+_LONGEST_NAME: Final = 500
 _MAX_EDIT_BYTES: Final = 10_000_000
 _SETTINGS: Final = ("breakpoints", "delay")
 """An ended run that can go on keeps these for then."""
@@ -59,6 +62,18 @@ async def steer(call: ForTenant, run_id: str, command: dict[str, Any]) -> str:
             await _name_the_winner(call, run_id, command, refusal)
         raise
     return await current_state(call, run_id)
+
+
+async def give_answer(
+    call: ForTenant, run_id: str, type: str, payload: Any, request_id: str | None, by: str
+) -> str:
+    def as_json() -> str:
+        check_variables({"payload": [payload]})  # since its event holds it one level down
+        return dump(payload)
+
+    given = {"type": type, "payload": await call.compute(as_json), "request_id": request_id}
+    said = {"at": time.time(), "by": by[:_LONGEST_NAME]}
+    return await steer(call, run_id, {"action": "input", **given, **said})
 
 
 async def _name_the_winner(

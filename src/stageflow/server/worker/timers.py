@@ -8,9 +8,9 @@ from typing import Final
 import sqlalchemy as sa
 
 from stageflow.server import lifecycle
-from stageflow.server.db import offers, runs
+from stageflow.server.db import notices, offers, runs
 from stageflow.server.db.changes import Changes
-from stageflow.server.db.database import retry_on_outage
+from stageflow.server.db.database import logger, retry_on_outage
 from stageflow.server.host import Host
 from stageflow.server.worker.silence import Silence
 
@@ -19,6 +19,7 @@ ABSENCE_SECONDS = 60.0
 """How long a plan may be offered by nobody: enough for a restart, or to undo a slip."""
 _DUE_SECONDS: Final = 0.25
 _BATCH: Final = 100
+_NOTICE_SECONDS: Final = 3 * 86_400
 
 
 async def wake_due_runs(host: Host) -> None:
@@ -71,3 +72,12 @@ def _delete(connection: sa.Connection, old: list[tuple[str, str]], before: float
     found = (changes.read(run_id) for _, run_id in old)
     changes.delete([run for run in found if run and run.has_ended and run.updated < before])
     changes.write()
+
+
+async def give_up_notices(host: Host) -> None:
+    while True:
+        delete = partial(notices.give_up, before=time.time() - _NOTICE_SECONDS, limit=10 * _BATCH)
+        while count := await retry_on_outage(host.records.write, delete):
+            logger.error("gave up %d notices that were not taken in three days", count)
+            await asyncio.sleep(0.05)
+        await asyncio.sleep(SWEEP_SECONDS)

@@ -16,8 +16,9 @@ from stageflow.server.commits.batch import Claim, Superseded, is_awaited
 from stageflow.server.db import commands, loads
 from stageflow.server.db.database import logger, retry_on_outage
 from stageflow.server.host import Host
+from stageflow.server.supervision import Loop
 from stageflow.server.watch import POLL_SECONDS, heard
-from stageflow.server.worker import liveness, timers
+from stageflow.server.worker import liveness, scheduler, timers
 from stageflow.server.worker.segment import Segment
 
 GRACE_SECONDS = 10.0
@@ -62,6 +63,9 @@ class Worker:
                     partial(timers.wake_due_runs, host),
                     partial(timers.find_removed_plans, host),
                     partial(timers.delete_old_runs, host),
+                    partial(timers.give_up_notices, host),
+                    partial(scheduler.fire_schedules, host),
+                    *_notifiers(host),
                 ):
                     yield
             finally:
@@ -197,3 +201,11 @@ class Worker:
             await asyncio.sleep(_TICK_SECONDS)
         for task in self._segments.values():
             task.cancel()
+
+
+def _notifiers(host: Host) -> list[Loop]:
+    if host.config.notify is None:
+        return []
+    from stageflow.server.worker.notifier import Notifier  # here, for its HTTP client's memory
+
+    return [Notifier(host).keep_sending]
