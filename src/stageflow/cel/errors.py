@@ -11,6 +11,7 @@ from stageflow.wording import misspelt, shorten
 
 _ECHO: Final = 40
 _EXCERPT: Final = 36
+NO_STACK: Final = Phrase("cel.no_stack")
 
 
 class CompileError(ExpressionError):

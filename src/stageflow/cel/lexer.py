@@ -1,6 +1,7 @@
 """Source text to tokens."""
 
 import re
+from functools import cache
 from typing import Any, Final
 
 from stageflow.cel.datatypes import UINT_MAX, UInt
@@ -8,17 +9,25 @@ from stageflow.cel.errors import CompileError
 from stageflow.phrases import Phrase
 
 Token = tuple[str, Any, int, int]
-"""Kind, value, start and end. The kind is `name`, `quoted`, `literal`, `end` or the symbol."""
+"""Kind, value, start and end. The kind is `name`, `quoted`, `literal`, `end` or the symbol.
+
+The value of a `name` is a list: the name, and the fields that plainly follow it.
+"""
 
 _TOKEN: Final = re.compile(
     r"""
-      (?P<space>[ \t\r\n\f]+|\A\ufeff|//[^\n]*)
-    | (?P<string>(?:[bB][rR]?|[rR])?(?:'{3}|"{3}|'|"))
-    | (?P<name>[A-Za-z_]\w*)
-    | (?P<double>\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+)
-    | (?P<integer>(?:0[xX][\da-fA-F]+|\d+)[uU]?)
-    | (?P<symbol>&&|\|\||[=!<>]=|[-+*/%!<>?:.,()\[\]{}])
-    | (?P<quoted>`[\w./ -]+`)
+    [ \t\r\n\f]*+
+    (?: (?P<symbol>[-+*%?:,()\[\]{}]|&&|\|\||[!<>]=?|==|\.(?!\d)|/(?!/)|in\b)
+      | (?P<keyword>(?:true|false|null)\b)
+      | (?P<name>(?!(?:[bB][rR]?|[rR])['"])[A-Za-z_]\w*+
+          (?:\.(?!(?:true|false|null|in)\b)[A-Za-z_]\w*+(?!\s*+(?:\(|//)))*+)
+      | (?P<double>\d*+\.\d+(?:[eE][+-]?\d+)?|\d++[eE][+-]?\d+)
+      | (?P<integer>(?:0[xX][\da-fA-F]+|\d+)[uU]?)
+      | (?P<string>(?:[bB][rR]?|[rR])?(?:'{3}|"{3}|'|"))
+      | (?P<quoted>`[\w./ -]+`)
+      | (?P<comment>\A\ufeff|//[^\n]*|\Z)
+      | (?P<stray>.)
+    )
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -30,26 +39,29 @@ _MEANT: Final = {"=": "==", "&": "&&", "|": "||"}
 
 def tokenize(source: str) -> list[Token]:
     tokens: list[Token] = []
-    start = 0
-    while start < len(source):
-        match = _TOKEN.match(source, start)
-        if match is None:
-            raise _stray(source, start)
-        kind, text, end = match.lastgroup, match[0], match.end()
-        if kind == "symbol" or text == "in":
+    end, length = 0, len(source)
+    while end < length:
+        match: Any = _TOKEN.match(source, end)
+        kind = match.lastgroup
+        text, (start, end) = match[kind], match.span(kind)
+        if kind == "symbol":
             tokens.append((text, None, start, end))
-        elif text in _KEYWORDS:
-            tokens.append(("literal", _KEYWORDS[text], start, end))
-        elif kind == "name" or kind == "quoted":
-            tokens.append((kind, text.strip("`"), start, end))
+        elif kind == "name":
+            tokens.append((kind, text.split("."), start, end))
+        elif kind == "integer":
+            tokens.append(("literal", _integer(source, start, text), start, end))
         elif kind == "string":
             value, end = _string(source, start, text)
             tokens.append(("literal", value, start, end))
-        elif kind != "space":
-            read = _double if kind == "double" else _integer
-            tokens.append(("literal", read(source, start, text), start, end))
-        start = end
-    tokens.append(("end", None, start, start))
+        elif kind == "keyword":
+            tokens.append(("literal", _KEYWORDS[text], start, end))
+        elif kind == "double":
+            tokens.append(("literal", _double(source, start, text), start, end))
+        elif kind == "quoted":
+            tokens.append((kind, [text.strip("`")], start, end))
+        elif kind == "stray":
+            raise _stray(source, start)
+    tokens.append(("end", None, end, end))
     return tokens
 
 
@@ -72,6 +84,8 @@ def _double(source: str, start: int, text: str) -> float:
 
 def _integer(source: str, start: int, text: str) -> int:
     """The parser checks the range of a signed integer, once it knows the sign."""
+    if len(text) < 20 and text.isdigit():
+        return int(text)
     digits = text.rstrip("uU").lower()
     base = 16 if digits.startswith("0x") else 10
     digits = digits.removeprefix("0x").lstrip("0") or "0"
@@ -81,10 +95,9 @@ def _integer(source: str, start: int, text: str) -> int:
 
 
 def _string(source: str, start: int, opening: str) -> tuple[str | bytes, int]:
-    quote = opening.lstrip("bBrR")
-    prefix = opening.removesuffix(quote).lower()
+    prefix, pattern = _style(opening)
     first = start + len(opening)
-    body = _body_pattern(quote, raw="r" in prefix).match(source, first)
+    body = pattern.match(source, first)
     if body is None:
         raise CompileError(Phrase("cel.open_string"), source, start)
     text = body[1]
@@ -96,11 +109,15 @@ def _string(source: str, start: int, opening: str) -> tuple[str | bytes, int]:
     return text.encode("latin-1") if "b" in prefix else text, body.end()
 
 
-def _body_pattern(quote: str, raw: bool) -> re.Pattern[str]:
-    barred = ("" if raw else r"\\") + ("" if len(quote) == 3 else r"\r\n")
+@cache
+def _style(opening: str) -> tuple[str, re.Pattern[str]]:
+    """The prefix of a string that opens so, and the pattern of the rest."""
+    quote = opening.lstrip("bBrR")
+    prefix = opening.removesuffix(quote).lower()
+    barred = ("" if "r" in prefix else r"\\") + ("" if len(quote) == 3 else r"\r\n")
     character = f"[^{barred}]" if barred else "."
-    escape = "" if raw else r"|\\."
-    return re.compile(f"((?:{character}{escape})*?){quote}", re.DOTALL)
+    escape = "" if "r" in prefix else r"|\\."
+    return prefix, re.compile(f"((?:{character}{escape})*?){quote}", re.DOTALL)
 
 
 def _unescape(text: str, in_bytes: bool, source: str, first: int) -> str:

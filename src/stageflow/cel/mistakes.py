@@ -3,7 +3,7 @@
 CEL lets `true || nope()` be true, so a mistake is certain only where nothing can pass it by.
 """
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from stageflow.cel import syntax
@@ -11,17 +11,18 @@ from stageflow.cel.containers import LOOPS
 from stageflow.cel.errors import Mistake
 
 Span = tuple[int, int]
+Suspect = tuple[syntax.Node, Mistake | None]
+"""A node and its mistake. With none, it is a free variable, which is wrong unless it is bound."""
 
 
-def find_mistakes(
-    tree: syntax.Node, suspects: Mapping[Span, Mistake], bound: Set[str]
-) -> list[Mistake]:
-    """The `suspects` that the compiler noted, less the names that are `bound`."""
-    mistakes = {
-        span: mistake
-        for span, mistake in suspects.items()
-        if mistake.kind != "name" or mistake.text not in bound
-    }
+def find_mistakes(tree: syntax.Node, suspects: Iterable[Suspect], bound: Set[str]) -> list[Mistake]:
+    """The `suspects` that the checker noted, less the names that are `bound`."""
+    mistakes: dict[Span, Mistake] = {}
+    for node, mistake in suspects:
+        if isinstance(node, syntax.Name) and node.path[0] not in bound:
+            mistake = Mistake("name", node.path[0])
+        if mistake is not None:
+            mistakes[node.start, node.end] = mistake
     certain = _Search(mistakes).failures(tree, {})
     return [m._replace(certain=m in certain) for m in dict.fromkeys(mistakes.values())]
 
@@ -39,7 +40,7 @@ class _Search:
         own = self.mistakes.get((node.start, node.end))
         found = {own} if own else set()
         if isinstance(node, syntax.Name) and not node.rooted:
-            found |= bound.get(node.name, _NONE)
+            found |= bound.get(node.path[0], _NONE)
         elif isinstance(node, syntax.Call) and (chosen := self.choice(node, bound)) is not None:
             return chosen | found
         for part in _always_evaluated(node):
@@ -62,9 +63,9 @@ class _Search:
             if _is(operands[0], True) or _is(operands[0], False):
                 return then if _is(operands[0], True) else otherwise
             return then | otherwise if then and otherwise else _NONE
-        if node.name == "bind" and len(operands) == 3 and isinstance(operands[0], syntax.Name):
+        if node.name == "cel.bind" and isinstance(operands[0], syntax.Name):
             value = self.failures(operands[1], bound)
-            return self.failures(operands[2], {**bound, operands[0].name: value})
+            return self.failures(operands[2], {**bound, operands[0].path[0]: value})
         return None
 
 

@@ -6,7 +6,7 @@ A level of the expression takes at most two Python frames, so that the deepest o
 from collections.abc import Iterable, Iterator
 from typing import Final
 
-from stageflow.cel.datatypes import INT_MAX, INT_MIN
+from stageflow.cel.datatypes import INT_MAX, INT_MIN, KINDS
 from stageflow.cel.errors import CompileError, excerpt
 from stageflow.cel.lexer import Token, tokenize
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
@@ -31,7 +31,6 @@ _RESERVED: Final = frozenset(
     | {"let", "loop", "namespace", "package", "return", "var", "void", "while"}
 )
 _MEANT: Final = {"and": "&&", "or": "||"}
-_A_NAME: Final = Phrase("cel.name")
 _A_FIELD: Final = Phrase("cel.field")
 
 
@@ -41,19 +40,20 @@ def parse(source: str) -> tuple[Node, int]:
         reason = Phrase("cel.long", limit=MAX_LENGTH)
         raise CompileError(reason, source, MAX_LENGTH)
     parser = _Parser(source)
-    tokens = len(parser.tokens)
     tree = parser.expression(0, 0)
     if parser.kind != "end":
         raise parser.unexpected(Phrase("cel.operator"))
-    return tree, tokens
+    return tree, parser.count
 
 
 class _Parser:
-    __slots__ = ("end", "kind", "parentheses", "source", "token", "tokens")
+    __slots__ = ("count", "end", "kind", "parentheses", "source", "token", "tokens")
 
     def __init__(self, source: str) -> None:
         self.source = source
         self.tokens = tokenize(source)[::-1]
+        self.count = len(self.tokens) - 1
+        """Of its tokens, where each field of a name is two."""
         self.token = self.tokens.pop()
         self.kind = self.token[0]
         self.end = 0
@@ -65,7 +65,8 @@ class _Parser:
         if level > MAX_LEVELS or self.parentheses > MAX_LEVELS:
             raise self.too_deep()
         start = self.token[2]
-        if self.accept("("):
+        if self.kind == "(":
+            self.take()
             self.parentheses += 1
             left = self.expression(0, level)
             self.parentheses -= 1
@@ -90,7 +91,7 @@ class _Parser:
             value, start = -value, minus[2]
         if type(value) is int and not INT_MIN <= value <= INT_MAX:
             raise CompileError(Phrase("cel.large_integer"), self.source, start)
-        return Literal(start, end, 0, value)
+        return Literal(start, end, 0, KINDS[type(value)], value)
 
     def unary(self, level: int) -> Node:
         operator = self.take()
@@ -98,18 +99,27 @@ class _Parser:
             return self.literal(level, operator)
         return self.operation(operator, operator[2], [self.expression(_UNARY, level)])
 
-    def name(self, level: int) -> Node:
-        start = self.token[2]
-        rooted = self.accept(".")
-        _, name, offset, end = self.expect("name", _A_NAME)
+    def rooted_name(self, level: int) -> Node:
+        dot = self.take()
+        if self.kind != "name":
+            raise self.unexpected(Phrase("cel.name"))
+        return self.name(level, dot)
+
+    def name(self, level: int, dot: Token | None = None) -> Node:
+        _, path, offset, end = self.take()
+        start, name = dot[2] if dot else offset, path[0]
         if name in _RESERVED:
             raise CompileError(Phrase("cel.reserved", word=name), self.source, offset)
-        if not self.accept("("):
-            return Name(start, end, 0, name, rooted)
+        if self.kind != "(":
+            if (depth := len(path) - 1) > MAX_LEVELS:
+                raise self.too_deep()
+            self.count += 2 * depth
+            return Name(start, end, depth, None, path, dot is not None)
+        self.take()
         arguments = []
         for _ in self.separated(")"):
             arguments.append(self.expression(0, level))
-        return Call(start, self.end, self.above(arguments), name, None, arguments, offset)
+        return Call(start, self.end, self.above(arguments), None, name, None, arguments, offset)
 
     def container(self, level: int) -> Node:
         opening, _, start, _ = self.take()
@@ -121,27 +131,42 @@ class _Parser:
                 self.expect(":")
             children.append(self.expression(0, level))
             entries.append(Entry(key, children[-1], optional))
-        return (ListOf if opening == "[" else MapOf)(start, self.end, self.above(children), entries)
+        if opening == "[":
+            return ListOf(start, self.end, self.above(children), "list", entries)
+        return MapOf(start, self.end, self.above(children), "map", entries)
 
     def member(self, target: Node, start: int, level: int) -> Node:
         self.take()
         optional = self.accept("?")
         quoted = self.kind == "quoted"
-        _, name, offset, end = self.take() if quoted else self.expect("name", _A_FIELD)
+        _, path, offset, _ = self.take() if quoted else self.expect("name", _A_FIELD)
         if optional or quoted or not self.accept("("):
-            return Select(start, end, self.above([target]), target, name, optional)
+            return self.selection(target, start, path, optional)
         arguments = []
         for _ in self.separated(")"):
             arguments.append(self.expression(0, level))
         depth = self.above([target, *arguments])
-        return Call(start, self.end, depth, name, target, arguments, offset)
+        return Call(start, self.end, depth, None, path[0], target, arguments, offset)
+
+    def selection(self, target: Node, start: int, fields: list[str], optional: bool) -> Node:
+        """`optional` is of the first field."""
+        end = self.end - len(".".join(fields)) - 1
+        self.count += 2 * len(fields) - 2
+        for field in fields:
+            depth, end = self.above([target]), end + len(field) + 1
+            if type(target) is Name and not optional:
+                target = Name(start, end, depth, None, [*target.path, field], target.rooted)
+            else:
+                target = Select(start, end, depth, None, target, field, optional)
+            optional = False
+        return target
 
     def index(self, target: Node, start: int, level: int) -> Node:
         self.take()
         optional = self.accept("?")
         key = self.expression(0, level)
         self.expect("]")
-        return Index(start, self.end, self.above([target, key]), target, key, optional)
+        return Index(start, self.end, self.above([target, key]), None, target, key, optional)
 
     def conditional(self, condition: Node, start: int, level: int) -> Node:
         operator = self.take()
@@ -151,7 +176,7 @@ class _Parser:
 
     def operation(self, operator: Token, start: int, operands: list[Node]) -> Node:
         symbol, _, offset, _ = operator
-        return Call(start, self.end, self.above(operands), symbol, None, operands, offset)
+        return Call(start, self.end, self.above(operands), None, symbol, None, operands, offset)
 
     def separated(self, closing: str) -> Iterator[None]:
         """Yields once for each item between commas. Brackets, but not calls, may end with one."""
@@ -211,7 +236,7 @@ class _Parser:
 _OPERANDS: Final = {
     "literal": _Parser.literal,
     "name": _Parser.name,
-    ".": _Parser.name,
+    ".": _Parser.rooted_name,
     "-": _Parser.unary,
     "!": _Parser.unary,
     "[": _Parser.container,

@@ -1,17 +1,15 @@
-"""A compiled expression."""
+"""An expression that has been checked, and can be evaluated."""
 
 from collections.abc import Collection, Mapping, Set
 from functools import lru_cache
-from typing import Any, Final
+from typing import Any, Final, Self, cast
 
 from stageflow.cel.cost import Allowance, Code, Evaluation
-from stageflow.cel.errors import CompileError, Failure, Mistake
+from stageflow.cel.errors import NO_STACK, CompileError, Failure, Mistake
 from stageflow.cel.results import export
 from stageflow.exceptions import ExpressionError
-from stageflow.phrases import Phrase
 from stageflow.values import FROZEN
 
-_NO_STACK: Final = Phrase("cel.no_stack")
 _DEFAULT: Final = Allowance()
 
 
@@ -23,9 +21,9 @@ class Program:
         "_cost",
         "_has_bad_operand",
         "_reads",
+        "_tree",
         "depth",
         "names",
-        "paths",
         "reads_time",
         "source",
         "tokens",
@@ -34,30 +32,42 @@ class Program:
 
     def __init__(self, source: str) -> None:
         # Here, so that a program with no expression never builds the table of functions.
-        from stageflow.cel.compiler import Compiler
-        from stageflow.cel.parser import parse
+        import stageflow.cel.checker
 
-        compiler = Compiler(source)
-        try:
-            tree, tokens = parse(source)
-            code = compiler.compile(tree)
-        except RecursionError:
-            raise CompileError(_NO_STACK, source, 0) from None
-        self._code = _with_locals(code, compiler.slots) if compiler.slots else code
-        self._cost = compiler.cost
-        self._reads = compiler.reads
-        self._has_bad_operand = compiler.has_bad_operand
+        checker = stageflow.cel.checker.Checker(source)
+        self._tree: Any = checker.tree
+        """Until it is compiled."""
+        self._reads = checker.reads
+        self._has_bad_operand = checker.has_bad_operand
         self.source: Final = source
-        self.tokens: Final = tokens
-        self.depth: Final = tree.depth
-        self.paths: Final = tuple(compiler.paths)
-        """Each `name.field.field` that it reads, as a tuple of those parts."""
-        self.names: Final = frozenset(compiler.reads)
+        self.tokens: Final = checker.tokens
+        self.depth: Final = checker.tree.depth
+        self.names: Final = frozenset([path[0] for path, _ in checker.reads])
         """The variables that the expression expects among its bindings."""
-        self.unknown_functions: Final = frozenset(compiler.unknown_functions)
+        self.unknown_functions: Final = frozenset(checker.unknown_functions)
         """The functions that it calls and that do not exist. Each fails when it is reached."""
-        self.reads_time: Final = compiler.reads_time
+        self.reads_time: Final = checker.reads_time
         """Whether it calls `now()`, which gives the `datetime` bound to the key `NOW`."""
+
+    def compiled(self) -> Self:
+        """Build its closures now, which the first evaluation would otherwise."""
+        if (tree := self._tree) is not None:
+            import stageflow.cel.compiler
+
+            compiler = stageflow.cel.compiler.Compiler(self.source)
+            try:
+                code = compiler.compile(tree)
+            except RecursionError:
+                raise CompileError(NO_STACK, self.source, 0) from None
+            self._code = _with_locals(code, compiler.slots) if compiler.slots else code
+            self._cost = compiler.cost
+            self._tree = None  # last, for another thread
+        return self
+
+    @property
+    def paths(self) -> list[tuple[str, ...]]:
+        """Each `name.field.field` that it reads, as a tuple of those parts."""
+        return list(dict.fromkeys(tuple(path) for path, _ in self._reads if len(path) > 1))
 
     def __repr__(self) -> str:
         return f"cel.compile({self.source!r})"
@@ -67,8 +77,8 @@ class Program:
 
     def fields(self, name: str) -> frozenset[str] | None:
         """The keys read from a binding, or `None` if it is used whole or by a computed key."""
-        keys = self._reads.get(name, ())
-        return None if None in keys else frozenset(key for key in keys if key is not None)
+        keys = [path[1] if path[1:] else key for path, key in self._reads if path[0] == name]
+        return None if None in keys else frozenset(cast(list[str], keys))
 
     def is_sound(self, bound: Set[str]) -> bool:
         """Whether it has no `mistakes`. Those take longer to find than it took to compile."""
@@ -78,16 +88,13 @@ class Program:
         """What is wrong whatever the values, if those of `bound` are the only bindings."""
         if self.is_sound(bound):
             return []
-        from stageflow.cel.compiler import Compiler
+        from stageflow.cel.checker import Checker
         from stageflow.cel.mistakes import find_mistakes
-        from stageflow.cel.parser import parse
 
-        # Again, since a sound program has no use for its tree, and does not keep it.
-        compiler, (tree, _) = Compiler(self.source), parse(self.source)
         try:
-            compiler.compile(tree)
-            return find_mistakes(tree, compiler.suspects, bound)
-        except RecursionError:
+            checker = Checker(self.source)  # again, since a sound program has no use for suspects
+            return find_mistakes(checker.tree, checker.suspects, bound)
+        except (CompileError, RecursionError):
             return []
 
     def evaluate(
@@ -100,6 +107,8 @@ class Program:
         """
         if allowance is None:
             allowance = _DEFAULT
+        if self._tree is not None:
+            self.compiled()
         run = Evaluation()
         run.bindings = bindings
         run.allowance = allowance
@@ -115,7 +124,7 @@ class Program:
         except Failure as failure:
             raise ExpressionError(failure.describe()) from None
         except RecursionError:
-            raise ExpressionError(str(_NO_STACK)) from None
+            raise ExpressionError(str(NO_STACK)) from None
         finally:
             spent = run.spent
             allowance.total += spent
@@ -138,12 +147,17 @@ _cached: Final = lru_cache(maxsize=1024)(Program)
 
 def compile(source: str) -> Program:
     """Parse and compile an expression, or raise `CompileError`, an `ExpressionError`."""
+    return check(source).compiled()
+
+
+def check(source: str) -> Program:
+    """`compile` at half the cost, for an expression that may never be evaluated."""
     if not isinstance(source, str):
         raise ExpressionError(f"an expression must be a string, not {type(source).__name__}")
     return _cached(source) if len(source) <= _CACHED_LENGTH else Program(source)
 
 
 def function_names() -> Collection[str]:
-    from stageflow.cel.compiler import NAMES
+    from stageflow.cel.checker import NAMES
 
     return NAMES

@@ -10,6 +10,8 @@ class Node(Struct, gc=False):
     end: int
     depth: int
     """The levels below this node."""
+    kind: str | None
+    """The type of a literal; `None` for what only an evaluation can tell."""
 
 
 class Literal(Node):
@@ -17,9 +19,18 @@ class Literal(Node):
 
 
 class Name(Node):
-    name: str
+    """A variable, with all the fields that are then plainly read: `vars.order.total`."""
+
+    path: list[str]
     rooted: bool = False
     """Written `.name`, which no macro's variable can hide."""
+
+    def as_selection(self) -> "Select":
+        """The same, as a selection of its last field."""
+        *rest, field = self.path
+        end = self.end - len(field) - 1
+        target = Name(self.start, end, self.depth - 1, None, rest, self.rooted)
+        return Select(self.start, self.end, self.depth, None, target, field, optional=False)
 
 
 class Select(Node):

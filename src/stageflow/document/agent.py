@@ -159,7 +159,7 @@ class AgentNode(BaseNode, frozen=True, kw_only=True, tag="agent"):
             if text is not None:
                 uses.refuse(text, "tools", index)
             names.add(tool.called)
-            tool.declare(uses, "tools", index)
+            tool.declare(uses, ("tools", index))
 
 
 class AgentParts:

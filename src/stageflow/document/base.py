@@ -38,11 +38,11 @@ class Wanted(NamedTuple):
 class Uses(Protocol):
     """What validation hears from one node. Each path leads from that node."""
 
-    def reads(self, name: str, *path: str | int) -> None: ...
+    def reads(self, name: str, path: Path) -> None: ...
 
-    def writes(self, name: str | None, *path: str | int) -> None: ...
+    def writes(self, name: str | None, path: Path) -> None: ...
 
-    def names(self, name: str, *path: str | int) -> None:
+    def names(self, name: str, path: Path) -> None:
         """A variable of another graph."""
 
     def evaluates(
@@ -102,23 +102,23 @@ class BaseNode(Part, frozen=True, kw_only=True, tag_field="type"):
 
 def declare_reads(uses: Uses, names: list[str], *path: str | int) -> None:
     for index, name in enumerate(names):
-        uses.reads(name, *path, index)
+        uses.reads(name, (*path, index))
 
 
 def declare_copies(uses: Uses, copies: Mapping[str, str], field: str) -> None:
     for source, destination in copies.items():
-        uses.reads(source, field, source)
+        uses.reads(source, (field, source))
         if destination != source:
-            uses.writes(destination, field, source)
+            uses.writes(destination, (field, source))
 
 
 def declare_outputs(uses: Uses, outputs: Mapping[str, str]) -> None:
     for key, value in outputs.items():
         if key.endswith(EXPRESSION):
-            uses.writes(key.removesuffix(EXPRESSION), "outputs", key)
+            uses.writes(key.removesuffix(EXPRESSION), ("outputs", key))
             uses.evaluates(value, "outputs", key, output=True)
         else:
-            uses.writes(value, "outputs", key)
+            uses.writes(value, ("outputs", key))
 
 
 def declare_computed(uses: Uses, values: Mapping[str, Any], key: str, *path: str | int) -> None:

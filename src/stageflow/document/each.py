@@ -45,8 +45,8 @@ class MapNode(BaseNode, frozen=True, kw_only=True, tag="map"):
 
     def declare(self, uses: Uses) -> None:
         uses.evaluates(self.items, "items", wanted=_LIST)
-        uses.writes(self.item_var, "item_var")
-        uses.writes(self.index_var, "index_var")
+        uses.writes(self.item_var, ("item_var",))
+        uses.writes(self.index_var, ("index_var",))
         if self.index_var == self.item_var:
             uses.refuse(Phrase("name_clash.item", name=self.item_var), "index_var")
         if isinstance(self.collect, list):

@@ -26,7 +26,7 @@ class EntryNode(BaseNode, frozen=True, kw_only=True, tag="entry"):
 
     def declare(self, uses: Uses) -> None:
         for key, value in self.variables.items():
-            uses.writes(key.removesuffix(EXPRESSION), "variables", key)
+            uses.writes(key.removesuffix(EXPRESSION), ("variables", key))
             if key.endswith(EXPRESSION):
                 declare_computed(uses, self.variables, key, "variables")
             else:

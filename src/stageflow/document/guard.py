@@ -55,4 +55,4 @@ class TryNode(BaseNode, frozen=True, kw_only=True, tag="try"):
             uses.bounds(meter, "budget", meter)
         for index, handler in enumerate(self.except_):
             uses.catches(handler.error_equals, "except", index, "error_equals")
-            uses.writes(handler.result_var, "except", index, "result_var")
+            uses.writes(handler.result_var, ("except", index, "result_var"))

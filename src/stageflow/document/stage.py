@@ -11,6 +11,7 @@ from stageflow.document.base import (
     Link,
     Name,
     Part,
+    Path,
     Retrier,
     Uses,
     declare_computed,
@@ -43,7 +44,7 @@ class Arguments(Part, frozen=True):
                 (plain if name == key else expressions)[name] = value
         return constants, variables, expressions
 
-    def declare(self, uses: Uses, *path: str | int) -> None:
+    def declare(self, uses: Uses, path: Path) -> None:
         constants, variables = self.const, self.vars
         for key, value in constants.items():
             if key.endswith(EXPRESSION):
@@ -55,7 +56,7 @@ class Arguments(Part, frozen=True):
                 if key.endswith(EXPRESSION):
                     declare_computed(uses, variables, key, *path, "vars")
                 else:
-                    uses.reads(name, *path, "vars", key)
+                    uses.reads(name, (*path, "vars", key))
         else:
             declare_reads(uses, variables, *path, "vars")
 
@@ -88,7 +89,7 @@ class StageNode(BaseNode, frozen=True, kw_only=True, tag="stage"):
         return [k.removesuffix(EXPRESSION) if k.endswith(EXPRESSION) else v for k, v in outputs]
 
     def declare(self, uses: Uses) -> None:
-        self.arguments.declare(uses, "arguments")
+        self.arguments.declare(uses, ("arguments",))
         if self.consume:
             declare_reads(uses, self.consume, "consume")
         declare_outputs(uses, self.outputs)

@@ -19,9 +19,9 @@ class SubpipelineNode(BaseNode, frozen=True, kw_only=True, tag="subpipeline"):
 
     def declare(self, uses: Uses) -> None:
         for inner, outer in self.inputs.items():
-            uses.names(inner, "inputs", inner)
-            uses.reads(outer, "inputs", inner)
+            uses.names(inner, ("inputs", inner))
+            uses.reads(outer, ("inputs", inner))
         for outer, inner in self.artifact_outputs.items():
-            uses.names(inner, "artifact_outputs", outer)
-            uses.writes(outer, "artifact_outputs", outer)
-        uses.writes(self.result_output, "result_output")
+            uses.names(inner, ("artifact_outputs", outer))
+            uses.writes(outer, ("artifact_outputs", outer))
+        uses.writes(self.result_output, ("result_output",))

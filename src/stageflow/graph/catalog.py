@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from stageflow.document import EXPRESSION
 from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.policy import Policy
 from stageflow.stages.models import ModelChoice
@@ -16,6 +17,8 @@ class Listing:
 
     missing: bool = False
     spec: StageSpec | None = None
+    argument_keys: frozenset[str] | None = None
+    """Each argument's name, with and without `.$`; None if any is allowed."""
     outputs: frozenset[str] | None = None
     """None if any is allowed."""
     skipable: bool = False
@@ -54,4 +57,7 @@ class Catalog(dict[str, Listing]):
         spec = spec_of(stage)
         outputs = None if spec.outputs is None or "*" in spec.outputs else frozenset(spec.outputs)
         choice = getattr(stage, "model_choice", None)
-        return Listing(spec=spec, outputs=outputs, skipable=stage.skipable, model_choice=choice)
+        keys = None
+        if spec.arguments is not None and "*" not in spec.arguments:
+            keys = frozenset(name + end for name in spec.arguments for end in ("", EXPRESSION))
+        return Listing(False, spec, keys, outputs, stage.skipable, choice)

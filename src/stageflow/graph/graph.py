@@ -83,9 +83,13 @@ class Graph:
 
     def program(self, source: str) -> cel.Program:
         """An expression of this document, compiled once."""
+        return self.checked(source).compiled()
+
+    def checked(self, source: str) -> cel.Program:
+        """The same, not compiled unless it is evaluated."""
         program = self._programs.get(source)
         if program is None:
-            program = self._programs[source] = cel.compile(source)
+            program = self._programs[source] = cel.check(source)
         return program
 
     def locate(self, node: BaseNode, *path: str | int) -> Place:
@@ -129,9 +133,14 @@ class Graph:
         order = self.walk.order
         return set(order[: order.index(self.start) + 1]) if self.start in self.nodes else set()
 
-    @property
+    @cached_property
     def cyclic(self) -> bool:
-        return bool(self.walk.cycles)
+        earlier = set()
+        for name, targets in self.successors.items():
+            earlier.add(name)
+            if not earlier.isdisjoint(targets):  # a cycle needs a link that leads up the list
+                return bool(self.walk.cycles)
+        return False
 
     def region(self, block_id: str, start_id: str) -> set[str]:
         """What `start_id` reaches and the block's `next` does not, neither through the block."""
@@ -171,7 +180,7 @@ class Graph:
         open_ended = set()
         for key, source in entry.variables.items():
             computed = key.endswith(EXPRESSION) and isinstance(source, str)
-            read = self.program(source).fields("vars") if computed else frozenset()
+            read = self.checked(source).fields("vars") if computed else frozenset()
             if read is None:
                 open_ended.add(key)
             needs[key] = [keys[name] for name in sorted(read or ()) if name in keys]

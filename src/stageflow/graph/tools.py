@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Final
 from weakref import WeakKeyDictionary
 
-from stageflow.document import EXPRESSION, EntryNode
+from stageflow.document import EXPRESSION, EntryNode, Path
 from stageflow.document.base import Wanted
 from stageflow.graph.graph import Graph
 from stageflow.stages.fields import Field
@@ -65,7 +65,7 @@ class _Writes:
     def __init__(self) -> None:
         self.written: set[str | None] = set()
 
-    def writes(self, name: str | None, *path: str | int) -> None:
+    def writes(self, name: str | None, path: Path) -> None:
         self.written.add(name)
 
     def _ignore(self, *_: object, wanted: Wanted | None = None, output: bool = False) -> None: ...

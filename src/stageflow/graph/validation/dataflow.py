@@ -42,6 +42,8 @@ class Dataflow:
         self.bounded: list[tuple[Node, Path, str]] = []
         self.caught: list[tuple[Node, Path, list[str]]] = []
         self._compiles = True
+        self._repeats = 0
+        """Uses of names that are known, which are paid for together."""
 
     def check(self) -> None:
         for node in self.graph.document.nodes:
@@ -54,19 +56,22 @@ class Dataflow:
             node.declare(self)
             if type(node) is EntryNode and self._compiles:
                 self._check_order(node)
+        self._work.spend(PER_ENTRY * self._repeats)
 
-    def reads(self, name: str, *path: str | int) -> None:
-        self._work.spend(PER_ENTRY)
-        if name not in self.read and self._is_name(name, path):
+    def reads(self, name: str, path: Path) -> None:
+        if name in self.read:
+            self._repeats += 1
+        elif self._is_name(name, path):
             self.read[name] = self._node, path
 
-    def writes(self, name: str | None, *path: str | int) -> None:
-        self._work.spend(PER_ENTRY)
-        if name is not None and (name in self.written or self._is_name(name, path)):
-            self.written[name] = self.written.get(name, 0) + 1
+    def writes(self, name: str | None, path: Path) -> None:
+        if name in self.written:
+            self._repeats += 1
+            self.written[name] += 1
+        elif name is not None and self._is_name(name, path):
+            self.written[name] = 1
 
-    def names(self, name: str, *path: str | int) -> None:
-        self._work.spend(PER_ENTRY)
+    def names(self, name: str, path: Path) -> None:
         self._is_name(name, path)
 
     def evaluates(
@@ -76,7 +81,7 @@ class Dataflow:
         self._work.spend(PER_ENTRY)
         try:
             if isinstance(source, str):
-                program = self.graph.program(source)
+                program = self.graph.checked(source)
                 self.expressions.append(Expression(node, path, program, wanted, output))
                 self._work.spend_on(program)
                 return
@@ -107,6 +112,7 @@ class Dataflow:
         self.report.add(self.graph.locate(self._node, *path), text)
 
     def _is_name(self, name: str, path: Path) -> bool:
+        self._work.spend(PER_ENTRY)
         if len(name) <= MAX_NAME and name.isidentifier():
             return True
         text, hint = Phrase("invalid_name", name=name), Phrase("hint.name", limit=MAX_NAME)

@@ -6,7 +6,7 @@ A run would pay for every stage before such a node, so each is an error.
 from collections.abc import Set
 from heapq import nlargest
 from operator import attrgetter
-from typing import Any
+from typing import Any, Final
 
 from stageflow import cel
 from stageflow.document import (
@@ -31,6 +31,9 @@ from stageflow.stages.spec import StageSpec
 from stageflow.typesystem import BUILT_IN, Type
 from stageflow.values import MISSING, type_name
 from stageflow.wording import dotted
+
+_VARS: Final = frozenset({"vars"})
+_WITH_OUTPUT: Final = _VARS | {"output"}
 
 
 class Failures:
@@ -74,10 +77,11 @@ class Failures:
     def report_mistakes(self, graph: Graph, expression: Expression, *, certain: bool) -> None:
         """An expression's certain mistakes as errors, or the others as warnings."""
         node, path, program, _, sees_output = expression
+        bound = _WITH_OUTPUT if sees_output else _VARS
+        if program.is_sound(bound):
+            return
         if (program.source, sees_output) not in self._mistakes:
-            bound = {"vars", "output"} if sees_output else {"vars"}
-            if not program.is_sound(bound):
-                self._work.spend(2 * compiling(program))
+            self._work.spend(2 * compiling(program))
             found = program.mistakes(bound)
             # The gravest few are enough, and a long expression may have thousands.
             self._mistakes[program.source, sees_output] = nlargest(3, found, attrgetter("certain"))
@@ -91,7 +95,7 @@ class Failures:
 
     def explains(self, expression: Expression) -> bool:
         """Whether `report_mistakes` has found any in it."""
-        return bool(self._mistakes[expression.program.source, expression.sees_output])
+        return bool(self._mistakes.get((expression.program.source, expression.sees_output)))
 
     def _describe(self, mistake: cel.Mistake) -> tuple[Phrase, Phrase | None]:
         kind, name, _ = mistake
@@ -127,23 +131,66 @@ class Failures:
 
     def _stage(self, node: StageNode) -> None:
         listed = self.catalog[node.stage]
-        if listed.missing:
-            hint = self.report.suggest(node.stage, self.catalog.names)
-            text = Phrase("unknown_stage", stage=node.stage)
-            self._refuse(node, ("stage",), text, hint)
         if (spec := listed.spec) is None:
+            if listed.missing:
+                hint = self.report.suggest(node.stage, self.catalog.names)
+                self._refuse(node, ("stage",), Phrase("unknown_stage", stage=node.stage), hint)
             return
-        if spec.arguments is not None:
-            self._arguments(node, spec)
-        for key, name in node.outputs.items():
-            if listed.outputs is not None and key not in listed.outputs:
-                if not key.endswith(EXPRESSION):
-                    text = Phrase("unknown_output", stage=node.stage, output=key)
+        constants, variables, keys = node.arguments.const, node.arguments.vars, listed.argument_keys
+        if keys is not None and not (keys.issuperset(variables) and keys.issuperset(constants)):
+            self._unknown_arguments(node, spec, keys)
+        for key in constants:
+            if not key.endswith(EXPRESSION):
+                self._pass(node, ("arguments", "const", key), spec, key, constants[key])
+        for name in spec.required:
+            if name not in variables and name not in constants:
+                self._missing_arguments(node, spec)
+                break
+        if listed.outputs is not None and not listed.outputs.issuperset(node.outputs):
+            self._unknown_outputs(node, listed.outputs)
+        if self._types:
+            self._typed_variables(node, spec)
+
+    def _unknown_arguments(self, node: StageNode, spec: StageSpec, known: Set[str]) -> None:
+        for section, keys in (("vars", node.arguments.vars), ("const", node.arguments.const)):
+            for index, key in enumerate(keys):
+                if key not in known and not self.report.full:
+                    name = key.removesuffix(EXPRESSION)
+                    path = ("arguments", section, key if isinstance(keys, dict) else index)
+                    text = Phrase("unknown_argument", stage=node.stage, argument=name)
                     hint = self.report.suggest_among(
-                        key, listed.outputs, lambda names: Phrase("hint.outputs", choices=names)
+                        name,
+                        spec.takes.fields,
+                        lambda names: Phrase("hint.arguments", choices=names),
                     )
-                    self._refuse(node, ("outputs", key), text, hint)
-            elif field := spec.gives.fields.get(key):
+                    self._refuse(node, path, text, hint)
+
+    def _missing_arguments(self, node: StageNode, spec: StageSpec) -> None:
+        keys = (*node.arguments.vars, *node.arguments.const)
+        missing = spec.required.difference([key.removesuffix(EXPRESSION) for key in keys])
+        for name in sorted(missing) if missing and not node.leaves_open(missing) else ():
+            text = Phrase("missing_argument", stage=node.stage, argument=name)
+            self._refuse(node, ("arguments",), text)
+
+    def _unknown_outputs(self, node: StageNode, known: frozenset[str]) -> None:
+        for key in node.outputs:
+            if key not in known and not key.endswith(EXPRESSION) and not self.report.full:
+                text = Phrase("unknown_output", stage=node.stage, output=key)
+                hint = self.report.suggest_among(
+                    key, known, lambda names: Phrase("hint.outputs", choices=names)
+                )
+                self._refuse(node, ("outputs", key), text, hint)
+
+    def _typed_variables(self, node: StageNode, spec: StageSpec) -> None:
+        variables = node.arguments.vars
+        for index, key in enumerate(variables):
+            if field := spec.takes.fields.get(key):
+                step, variable = (
+                    (key, variables[key]) if isinstance(variables, dict) else (index, key)
+                )
+                self._read(node, ("arguments", "vars", step), key, field.admits, variable)
+        for key, name in node.outputs.items():
+            if field := spec.gives.fields.get(key):
                 self._output(node, key, name, field.admits)
 
     def _output(self, node: Node, key: str, name: str, given: Type) -> None:
@@ -164,30 +211,6 @@ class Failures:
         for key, name in agent.outputs.items():
             if key in OUTPUTS:
                 self._output(agent, key, name, BUILT_IN[OUTPUTS[key]])
-
-    def _arguments(self, node: StageNode, spec: StageSpec) -> None:
-        fields, given = spec.takes.fields, set()
-        constants, variables = node.arguments.const, node.arguments.vars
-        for section, keys in (("vars", variables), ("const", constants)):
-            for index, key in enumerate(keys):
-                name = key.removesuffix(EXPRESSION)
-                path = ("arguments", section, key if isinstance(keys, dict) else index)
-                if name not in fields and "*" not in fields:
-                    text = Phrase("unknown_argument", stage=node.stage, argument=name)
-                    hint = self.report.suggest_among(
-                        name, fields, lambda names: Phrase("hint.arguments", choices=names)
-                    )
-                    self._refuse(node, path, text, hint)
-                elif name == key and section == "const":
-                    self._pass(node, path, spec, name, constants[key])
-                elif name == key and self._types and name in fields:
-                    variable = variables[key] if isinstance(variables, dict) else key
-                    self._read(node, path, name, fields[name].admits, variable)
-                given.add(name)
-        if not spec.required <= given and not node.leaves_open(spec.required - given):
-            for name in sorted(spec.required - given):
-                text = Phrase("missing_argument", stage=node.stage, argument=name)
-                self._refuse(node, ("arguments",), text)
 
     def _read(self, node: Node, path: Path, name: str, expected: Type, variable: str) -> None:
         """A variable for an argument."""

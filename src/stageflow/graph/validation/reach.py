@@ -14,6 +14,7 @@ from stageflow.phrases import Phrase
 from stageflow.policy import Limits
 
 BLOCKS: Final = (AgentNode, MapNode, ParallelNode, SubpipelineNode, TryNode)
+_MOST_STEPS: Final = 2**64
 _STEP: Final = Span(1, 0)
 
 
@@ -40,12 +41,11 @@ def check_reach(root: Graph, limits: Limits, report: Report) -> None:
     """For a graph whose links and blocks are sound."""
     calls = Calls(root)
     _check_depth(calls, limits, report)
-    blocks = sum(len(graph.of_type(kind)) for graph in calls.graphs for kind in BLOCKS)
     allowed = limits.counters.get("steps")
-    # Without blocks, the shortest way passes no node twice.
-    steps_in_doubt = allowed is not None and (blocks or len(root.nodes) > allowed)
-    if blocks <= MAX_NESTING and not steps_in_doubt:
-        return
+    if not (
+        _may_nest_too_deep(calls) or (allowed is not None and _generous_steps(calls) > allowed)
+    ):
+        return  # following every road would double the cost of checking
     try:
         run = Roads(root, _FewestSteps()).finished_run()
     except TooDeep as deep:
@@ -57,6 +57,33 @@ def check_reach(root: Graph, limits: Limits, report: Report) -> None:
             report.add(
                 root.place.at("nodes"), Phrase("steps_exceeded", steps=run.least, limit=allowed)
             )
+
+
+def _may_nest_too_deep(calls: Calls) -> bool:
+    """Of the blocks that are open at once, each but the innermost holds another."""
+    holders = 0
+    for graph in calls.graphs:
+        blocks = {node.id for kind in BLOCKS for node in graph.of_type(kind)}
+        holders += len(graph.of_type(ParallelNode)) + len(graph.of_type(SubpipelineNode))
+        holders += sum(
+            not blocks.isdisjoint(graph.region(n.id, n.body)) for n in graph.of_type(MapNode)
+        )
+        for node in graph.of_type(TryNode):
+            starts = [node.body, *(handler.next for handler in node.except_ if handler.next)]
+            holders += any(not blocks.isdisjoint(graph.region(node.id, at)) for at in starts)
+    return holders >= MAX_NESTING
+
+
+def _generous_steps(calls: Calls) -> int:
+    """More than the shortest way takes, unless nested blocks share nodes. A miss is safe."""
+    steps: dict[Graph, int] = {}
+    for graph in calls.graphs:
+        called = (graph.find_subpipeline(n.subpipeline_id) for n in graph.of_type(SubpipelineNode))
+        once = len(graph.nodes) + sum(steps.get(callee, 0) for callee in called if callee)
+        branches = sum(len(fan.branches) for fan in graph.of_type(ParallelNode))
+        # Each branch may pass every node, and so may a body and then its handler.
+        steps[graph] = min(2 * once * (1 + branches), _MOST_STEPS)
+    return steps[calls.root]
 
 
 def _check_depth(calls: Calls, limits: Limits, report: Report) -> None:

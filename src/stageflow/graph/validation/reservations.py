@@ -17,7 +17,7 @@ def check_reservations(
     in_doubt: set[str] = set()
     reported: set[str] = set()
     for graph in root.family() if limits else ():
-        if graph.of_type(MapNode):
+        if any(known.length(graph, node) for node in graph.of_type(MapNode)):
             in_doubt |= {"cost"} & limits.keys() if known.catalog.policy.limits.prices else set()
             in_doubt |= {"steps", "iterations"} & limits.keys()
         for node in graph.of_type(StageNode):

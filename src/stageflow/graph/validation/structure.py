@@ -25,7 +25,7 @@ def check_structure(graph: Graph, report: Report) -> None:
 
 
 def check_cycles(graph: Graph, report: Report) -> None:
-    for cycle in graph.walk.cycles:
+    for cycle in graph.walk.cycles if graph.cyclic else ():
         last = graph.nodes[cycle.last]
         path = next(path for path, target in last.links() if target == cycle.head[0])
         text = Phrase("cycle_not_allowed", cycle=cycle.spell(map(clip, cycle.head)))
