@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import sys
 from pathlib import Path
 
 from stageflow import BaseStage, InputSpec, register_stage
@@ -74,6 +75,27 @@ class Odd(BaseStage):
         self.charge(**{"odd\0\ud800": 3})
         self.emit("odd", {"ratio": float("inf")})
         self.set_outputs({"value": [float("nan"), b"\0\xff", "nul \0 half \ud800"]})
+
+
+@register_stage("Exit")
+class Exit(BaseStage):
+    async def run(self):
+        async def leave():
+            sys.exit(3)
+
+        await asyncio.create_task(leave())
+
+
+if not (HERE / "older").exists():
+
+    @register_stage("Newer")
+    class Newer(BaseStage):
+        """
+        reserve: {tokens: 5}
+        """
+
+        async def run(self):
+            trace(self, "start")
 
 
 @register_stage("Crash")

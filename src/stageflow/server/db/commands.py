@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -58,7 +59,15 @@ def send(connection: sa.Connection, run: Run, body: dict[str, Any]) -> str:
 
 def open_for_run(connection: sa.Connection, run_id: str) -> list[Command]:
     rows = _OPEN_FOR_RUN.execute(connection, run=run_id).fetchall()
-    return [Command(run, id, json.loads(body), to is not None) for run, id, body, to in rows]
+    return [Command(run, id, _body(body), to is not None) for run, id, body, to in rows]
+
+
+def _body(text: str) -> dict[str, Any]:
+    """One that cannot be read must not keep the rest of its tenant's line from being taken."""
+    with suppress(ValueError):
+        if isinstance(body := json.loads(text), dict) and "action" in body:
+            return body
+    return {"action": "unreadable"}
 
 
 def open_for_worker(connection: sa.Connection, worker: str) -> list[tuple[str, str]]:

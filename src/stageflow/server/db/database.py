@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from stageflow.exceptions import CheckpointError
 from stageflow.storage import Schema, SQLStore
+from stageflow.storage.backends import Unusable
 from stageflow.storage.database import T, Work
 from stageflow.storage.log import Damaged
 from stageflow.storage.statements import Statement
@@ -19,6 +20,7 @@ Given = TypeVar("Given")
 logger = logging.getLogger("stageflow.server")
 
 _SCHEMA = Schema("stageflow_server_version", Path(__file__).with_name("migrations"))
+_DATABASE_ERRORS = ("Error", sa.exc.SQLAlchemyError.__name__, Unusable.__name__)
 _FAULTS_OF_DATA = ("IntegrityError", "DataError", Damaged.__name__)
 _LOCK_TENANT = Statement("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, 0))")
 
@@ -38,7 +40,8 @@ class Records(SQLStore):
 def is_outage(error: BaseException) -> bool:
     """Whether waiting can help, as it cannot when the fault is in what was read or written."""
     kinds = {kind.__name__ for kind in type(error.__cause__).__mro__}  # the same in both drivers
-    return isinstance(error, CheckpointError) and kinds.isdisjoint(_FAULTS_OF_DATA)
+    is_the_databases = isinstance(error, CheckpointError) and not kinds.isdisjoint(_DATABASE_ERRORS)
+    return is_the_databases and kinds.isdisjoint(_FAULTS_OF_DATA)
 
 
 async def retry_on_outage(attempt: Callable[[Given], Awaitable[T]], work: Given) -> T:

@@ -97,8 +97,8 @@ class State(Struct, omit_defaults=True):
     strikes: int = 0
     """Workers that died while it was on trial."""
     can_retry: bool = False
-    ends_in_failure: bool = False
-    """Whether its journal does, so that going on is retrying."""
+    journal_status: str = "running"
+    """How its journal ends."""
     stuck_since: float | None = None
     """Since when no worker has had the stages that it needs."""
     tenant_revision: int = 0

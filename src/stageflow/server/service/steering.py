@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 import sqlalchemy as sa
 
 from stageflow import Session
-from stageflow.exceptions import CheckpointError, PayloadValidationError
+from stageflow.exceptions import CheckpointConflict, CheckpointError, PayloadValidationError
 from stageflow.server import graphs, lifecycle
 from stageflow.server.commits.batch import no_room
 from stageflow.server.db import answers, commands, events, pages, runs
@@ -190,23 +190,23 @@ async def _fits(call: ForTenant, run: Run, request_id: str, answer: dict[str, An
                 await copy.input(answer["type"], payload, request_id, at=answer["at"])
                 return True
         # No journal keeps a stage's question.
-        problem: Exception = Refusal(503, "the stage that asked waits for a worker", (), RETRY_SOON)
+        problem: Refusal | None
+        problem = Refusal(503, "the stage that asked waits for a worker", (), RETRY_SOON)
+    except CheckpointConflict:  # a worker has it, or died with it
+        problem = Refusal(503, "the run waits for a worker", (), RETRY_SOON)
     except PayloadValidationError as error:
         raise Refusal(400, describe(error)) from None
     except LookupError:
         raise Refusal(409, NO_SUCH_REQUEST) from None
     except CheckpointError as error:
-        if error.__cause__ and not (is_outage(error) and _is_the_databases(error)):
-            return True  # its journal is damaged: a worker will fail it, and say so
-        problem = error
+        if is_outage(error):
+            raise
+        problem = None  # its journal is damaged: a worker will fail it, and say so
     now = await call.query(partial(runs.revisions, run_ids=[run.id]))
-    if now.get(run.id) == run.revision:
+    is_unchanged = now.get(run.id) == run.revision
+    if is_unchanged and problem:
         raise problem
-    return False
-
-
-def _is_the_databases(error: CheckpointError) -> bool:
-    return not isinstance(error.__cause__, ValueError | LookupError | TypeError | AttributeError)
+    return is_unchanged
 
 
 def _stop(changes: Changes, run: Run) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from math import inf
 from typing import Any, Final
 
-from stageflow import Context, Session, SessionResult, StepDebugger
+from stageflow import Context, Pipeline, Session, SessionResult, StepDebugger
 from stageflow.exceptions import (
     BudgetExceeded,
     CheckpointError,
@@ -38,9 +38,9 @@ IDLE_SECONDS = 600.0
 """How long the debugger may hold a run that nobody steers."""
 MISSING_STAGE_SECONDS = 3600.0
 """How long a run waits for a worker that has its stages."""
+LOOK_AGAIN_SECONDS = 3.0
 MAX_STRIKES = 3
 _MAX_CRASHES: Final = 8
-_LOOK_AGAIN_SECONDS: Final = 3.0
 _ASKING: Final = frozenset(("waiting_for_input", "input_timeout"))
 
 
@@ -204,6 +204,7 @@ class Segment:
             "store": self.store,
         }
         if state.journal_bytes:
+            self._require_stages(options["pipeline"])
             async with account.holding(state.journal_bytes, may_refuse=False):
                 session = await Session.restore(takeover=True, retry=True, **options)
         else:
@@ -220,6 +221,24 @@ class Segment:
             session.pause()
         elif not state.crashes and (stop := self._share.out_of_time()):
             session.exceed(stop)
+
+    def _require_stages(self, pipeline: Pipeline) -> None:
+        """Only of a run that waits is it known which stages lie behind it.
+
+        Any other would pay its way to the missing one, on every worker that lacks it.
+        """
+        state, policy = self.run.state, self._plan.policy
+        if state.journal_status == "waiting" or self._doom or self._is_stuck_for_good():
+            return
+        try:
+            pipeline.require_runnable(policy)
+        except PipelineValidationError as error:
+            if _lacks_stage(error):
+                raise
+
+    def _is_stuck_for_good(self) -> bool:
+        since = self.run.state.stuck_since
+        return since is not None and time.time() - since >= MISSING_STAGE_SECONDS
 
     def _conclude(self, ending: SessionResult | BaseException) -> None:
         self._is_walking = False
@@ -248,10 +267,11 @@ class Segment:
         state = self.run.state
         if lacks_stage := _lacks_stage(error):
             state.stuck_since = state.stuck_since or time.time()
-            if time.time() - state.stuck_since < MISSING_STAGE_SECONDS:
-                return lifecycle.requeue(self.run, _LOOK_AGAIN_SECONDS)
+            if not self._is_stuck_for_good():
+                return lifecycle.requeue(self.run, LOOK_AGAIN_SECONDS)
         text = self._session.mask(describe(error)) if self._is_open else describe(error)
-        can_retry = lacks_stage or (self._is_open and state.ends_in_failure and not self._doom)
+        has_failed = self._is_open and state.journal_status == "failed"
+        can_retry = lacks_stage or (has_failed and not self._doom)
         return lifecycle.fail(self.run, self._log, text, can_retry=can_retry)
 
     async def _close(self) -> None:

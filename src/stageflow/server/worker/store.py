@@ -86,11 +86,10 @@ class SegmentStore(Store):
         # would leave a run that can neither go on nor say how it ended. So does any that a late
         # `flush` adds, or two writes would be on their way at once.
         if commit.summary and commit.summary.status != "running":
-            self._is_closing, state.ends_in_failure = True, commit.summary.status == "failed"
+            self._is_closing, state.journal_status = True, commit.summary.status
         if self._is_closing:
             return
-        if state.ends_in_failure:
-            state.ends_in_failure, self.must_post = False, True
+        state.journal_status = "running"
         try:
             await self._store()
         except Superseded:

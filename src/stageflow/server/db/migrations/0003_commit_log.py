@@ -174,6 +174,7 @@ def _convert_state(run_id: str, state: dict[str, Any], outcome: str | None) -> N
             k: slot for k, slot in (json.loads(base) | state["frame"]).items() if slot
         }
     state["edits"] = {k: _dump(value) for k, value in state["edits"].items()} | state.pop("drops")
+    state["journal_status"] = outcome or "running"
     state["stop"] = state["result"] if outcome == "budget_exceeded" else None
     state["result"], state["artifacts"] = _dump(state["result"]), _dump(state["artifacts"])
     for request in state["requests"]:

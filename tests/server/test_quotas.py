@@ -1,0 +1,67 @@
+"""Monthly quotas on what the engine itself counts, and what a used-up month still lets through."""
+
+import time
+
+import pytest
+
+from stageflow.server.db import ledger, runs
+from tests.server.deployment import counters, eventually
+from tests.server.graphs import chain, each, put, spend, wait
+
+
+def eight_at_once(server, client, graph):
+    gate, open_gate = server.gate()
+    graph["nodes"][0]["next"] = "gate"
+    graph["nodes"].append({"id": "gate", **spend(gate=gate), "next": "n1"})
+    ids = [client.start(graph, vars={"items": [0] * 400}) for _ in range(8)]
+    eventually(lambda: len(server.starts(*ids)) == 8)
+    open_gate()
+    return [client.settled(run_id) for run_id in ids]
+
+
+@pytest.mark.parametrize("meter", ["steps", "iterations"])
+def test_runs_at_once_never_pass_a_quota_on_a_count(server, meter):
+    client = server.client(monthly={meter: 1000})
+    states = eight_at_once(server, client, each("vars.items", put("a", "1"), mode="sequential"))
+    assert 400 <= client.usage()[meter]["spent"] <= 1000
+    assert client.usage()[meter]["spent"] == sum(s["meters"].get(meter, 0) for s in states)
+    stops = [state["result"] for state in states if state["outcome"] != "completed"]
+    assert {(stop["meter"], stop["scope"]) for stop in stops} == {(meter, "month")}
+
+
+def test_a_quota_on_seconds_is_passed_by_at_most_a_second_for_each_run(server):
+    client = server.client(monthly={"seconds": 2})
+    ids = [client.start(chain(spend(seconds=60))) for _ in range(8)]
+    states = [client.settled(run_id) for run_id in ids]
+    assert {state["result"]["scope"] for state in states} == {"month"}
+    assert 2 <= client.usage()["seconds"]["spent"] <= 2 + 8
+    for state in states:
+        assert server.billed(state["id"]) == pytest.approx(counters(state))
+
+
+def test_a_used_up_quota_stops_only_work_that_needs_it(server):
+    client = server.client(monthly={"tokens": 10})
+    paid = client.run(chain(spend(reserve=10), wait()))["id"]
+    assert client.answer(paid, "approval", {"ok": True}).status_code == 200
+    assert client.settled(paid)["outcome"] == "completed"
+    assert client.run(chain(put("free", "1")))["outcome"] == "completed"
+
+    stopped = client.run(chain(spend(reserve=1)))
+    usage = client.usage()
+    assert (stopped["outcome"], stopped["can_continue"]) == ("budget_exceeded", False)
+    client.ok("POST", f"/api/run/{stopped['id']}/control", 409, json={"action": "continue"})
+    assert (client.state(stopped["id"]), client.usage()) == (stopped, usage)
+
+
+def test_a_run_that_the_month_stopped_is_kept_until_a_week_after_it_turns(server, monkeypatch):
+    client = server.client(monthly={"tokens": 10})
+    done, stopped = (client.run(chain(spend(reserve=10)))["id"] for _ in range(2))
+    turn = ledger.month_ends(time.time())
+
+    def expired(days):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda: turn + days * 86_400)
+            found = server.records.database.read(lambda c: runs.expired(c, turn, 100_000))
+        return {run_id for tenant, run_id in found if tenant == client.tenant}
+
+    assert (expired(6.9), expired(7.1)) == ({done}, {done, stopped})
