@@ -16,8 +16,11 @@ class Environment(NamedTuple):
 
     def run(self, module: str, *arguments: object, stdin: str = "") -> str:
         """What `python -m benchmarks.MODULE` prints here."""
-        command = [self._python(), "-m", f"benchmarks.{module}", *map(str, arguments)]
+        command = self.command(module, *arguments)
         return subprocess.check_output(command, cwd=ROOT, input=stdin, text=True)
+
+    def command(self, module: str, *arguments: object) -> list[str]:
+        return [self._python(), "-m", f"benchmarks.{module}", *map(str, arguments)]
 
     def _python(self) -> str:
         if not self.requirements:
@@ -40,4 +43,5 @@ BURR = Environment(("apache-burr[tracking]==0.43.0",))
 PYDANTIC_GRAPH = Environment(("pydantic-graph==2.85.0",))
 PYDANTIC_AI = Environment(("pydantic-ai-slim[openai]==2.85.0",))
 OPENAI_AGENTS = Environment(("openai-agents==0.30.0",))
+RESTATE_SDK = Environment(("restate-sdk==1.5.5", "hypercorn>=0.17,<1"))
 MATPLOTLIB = Environment(("matplotlib>=3.10,<4",))

@@ -23,7 +23,7 @@ from benchmarks import routes
 from benchmarks.environments import ROOT
 from benchmarks.graphs import chain
 from benchmarks.orders import NODES, PAID, PLAN, PLAN_TOML, approval, order, pricing
-from benchmarks.server import KINDS, database
+from benchmarks.server_harness import KINDS, database
 from benchmarks.timing import Prepared, best_of, figure, print_table
 from stageflow import Context, Pipeline, Session, SQLiteStore, SQLStore, check
 from stageflow.runtime.replay.store import Commit, RunSummary

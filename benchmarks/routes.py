@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 
 from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, pricing
-from benchmarks.server import KINDS, database
+from benchmarks.server_harness import KINDS, database
 from benchmarks.timing import Prepared
 from stageflow.server.db import ledger, pipelines, runs
 from stageflow.server.db.billing import Bill

@@ -32,12 +32,6 @@ max_stored_bytes = 100_000_000_000
 limits.counters = { tokens = 10_000 }
 monthly = { tokens = 1_000_000_000_000 }
 
-[plans.shared]
-allow_cycles = true
-limits.counters = { steps = 1_000_000_000, seconds = 240 }
-max_running = 4
-max_queued = 2_000
-
 [prices]
 tokens = "0.000002"
 """
@@ -136,14 +130,14 @@ class Server:
         self.port = int(deployment.server.url.rpartition(":")[2])
         self.pids = [process.child.pid for process in deployment.processes]
 
-    def tenant(self, plan: str = "wide") -> str:
+    def tenant(self) -> str:
         """The token of a new one."""
-        client = self.deployment.client(plan)
+        client = self.deployment.client("wide")
         client.ok("PUT", "/api/pipelines/job", 201, json={"pipeline": GRAPH})
         return client.token
 
-    def job(self, seconds=0.0, tenants=1, is_watched=False, plan="wide", **variables) -> Job:
-        tokens = [self.tenant(plan) for _ in range(tenants)]
+    def job(self, seconds=0.0, tenants=1, is_watched=False, **variables) -> Job:
+        tokens = [self.tenant() for _ in range(tenants)]
         asked = {"name": "job", "vars": {"count": 0, "seconds": seconds, **variables}}
         body = json.dumps(asked | {"wait": 0 if is_watched else 60}).encode()
 
@@ -160,9 +154,6 @@ class Server:
 
     def measure(self, job: Job, clients: int, runs: int | None = None) -> Figures:
         return measure(job, self.port, self.pids, clients, runs)
-
-    def megabytes(self) -> float:
-        return sum(psutil.Process(pid).memory_info().rss for pid in self.pids) / 1e6
 
 
 @contextmanager
