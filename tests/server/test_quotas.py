@@ -56,7 +56,7 @@ def test_a_used_up_quota_stops_only_work_that_needs_it(server):
 def test_a_run_that_the_month_stopped_is_kept_until_a_week_after_it_turns(server, monkeypatch):
     client = server.client(monthly={"tokens": 10})
     done, stopped = (client.run(chain(spend(reserve=10)))["id"] for _ in range(2))
-    turn = ledger.month_ends(time.time())
+    turn = ledger.month_ends(ledger.month_of())
 
     def expired(days):
         with monkeypatch.context() as patch:
