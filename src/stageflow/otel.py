@@ -17,7 +17,9 @@ from stageflow.version import __version__
 require("otel", "opentelemetry")
 
 from opentelemetry import context, metrics, trace  # noqa: E402
+from opentelemetry.trace.propagation import tracecontext  # noqa: E402
 
+_W3C: Final = tracecontext.TraceContextTextMapPropagator()
 _OWN_SPAN: Final = context.create_key("stageflow-span")
 _ENDINGS: Final = frozenset({"completed", "stopped", "budget_exceeded", "failed"})
 
@@ -78,6 +80,21 @@ class _Tracer:
                 raise
             finally:
                 span.set_attributes(attributes)
+
+    def traceparent(self, given: str | None) -> str | None:
+        found: dict[str, str] = {}
+        _W3C.inject(found)
+        if not found and given:
+            _W3C.inject(found, _W3C.extract({"traceparent": given}))
+        return found.get("traceparent")
+
+    @contextmanager
+    def under(self, traceparent: str) -> Iterator[None]:
+        token = context.attach(_W3C.extract({"traceparent": traceparent}))
+        try:
+            yield
+        finally:
+            context.detach(token)
 
     def settled(self, stage: str, amounts: Mapping[str, float]) -> None:
         for meter, amount in amounts.items():

@@ -6,7 +6,7 @@ import pytest
 
 from stageflow.server.db import runs
 from stageflow.server.db.changes import Changes
-from tests.server.deployment import Deployment, eventually
+from tests.server.deployment import eventually
 from tests.server.graphs import chain, each, put, spend, stage, wait
 
 
@@ -69,15 +69,48 @@ def test_a_suspension_logs_only_the_oldest_requests(client):
     assert (len(state["requests"]), event["payload"]["requests"]) == (30, state["requests"][:10])
 
 
-def test_saved_pipelines_have_a_total(tmp_path, database_url):
-    with Deployment(tmp_path, database_url, pipelines__MAX_BYTES=10_000) as deployment:
-        deployment.serve()
-        client, body = deployment.client(), {"pipeline": chain(put("a", repr("x" * 3000)))}
-        codes = [client.put("/api/pipelines/p", json=body).status_code for _ in range(3)]
-        assert codes == [201, 200, 413]
-        deployment.client().ok("PUT", "/api/pipelines/p", 201, json=body)
-        assert client.delete("/api/pipelines/p").status_code == 204
-        client.ok("PUT", "/api/pipelines/q", 201, json=body)
+def test_saved_pipelines_count_as_stored_bytes(server):
+    client = server.client(max_stored_bytes=10_000)
+    body = {"pipeline": chain(put("a", repr("x" * 3000)))}
+    assert [client.put("/api/pipelines/p", json=body).status_code for _ in range(2)] == [201, 200]
+    for method, url in (("PUT", "/api/pipelines/p"), ("POST", "/api/run")):
+        assert "max_stored_bytes is 10,000" in client.ok(method, url, 413, json=body)["error"]
+    server.client().ok("PUT", "/api/pipelines/p", 201, json=body)
+    assert client.delete("/api/pipelines/p").status_code == 204
+    client.ok("PUT", "/api/pipelines/q", 201, json=body)
+
+
+def test_so_does_what_deleted_pipelines_leave_behind(one_process):
+    client = one_process.client(max_stored_bytes=5_500)
+    for name in "abcde":
+        client.ok("PUT", f"/api/pipelines/{name}", 201, json={"pipeline": chain()})
+        client.delete(f"/api/pipelines/{name}").raise_for_status()
+    client.ok("PUT", "/api/pipelines/f", 413, json={"pipeline": chain()})
+
+
+def large(name, *nodes, lists=10_000):
+    """A graph that takes 160 bytes of memory for each of its `lists`."""
+    return {**chain(*nodes), "metadata": {"name": name, "pad": [[]] * lists}}
+
+
+def test_a_graph_too_large_for_the_tenants_memory_is_refused_on_every_road(one_process):
+    client = one_process.client(max_memory_bytes=3_000_000)
+    for route in ("POST /api/validate", "POST /api/run", "PUT /api/pipelines/p"):
+        refused = client.ok(*route.split(), 413, json={"pipeline": large("a")})
+        assert "this graph would take" in refused["error"]
+    prose = {**chain(), "metadata": {"text": "Words with no marks " * 10_000}}
+    assert client.run(prose)["outcome"] == "completed"
+
+
+def test_runs_share_a_large_graph_and_take_turns_with_another(one_process):
+    client, (gate, open_gate) = one_process.client(max_memory_bytes=8_000_000), one_process.gate()
+    same = [client.start(large("a", spend(gate=gate))) for _ in range(2)]
+    eventually(lambda: one_process.starts(*same).total() == 2)
+    other = client.start(large("b", spend()))
+    client.until(other, queued=True)
+    assert client.run(chain())["outcome"] == "completed" and not one_process.starts(other)
+    open_gate()
+    client.until(other, outcome="completed")
 
 
 def test_tenants_take_turns_at_timing_out(deployment):

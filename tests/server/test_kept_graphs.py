@@ -20,9 +20,9 @@ def empty_cache(monkeypatch):
     monkeypatch.setattr(graphs, "_cache", graphs._GraphCache())
 
 
-def ready(tenant, name, size=0):
+def ready(tenant, name, size=0, pad="x"):
     async def main():
-        document = json.dumps({**chain(), "metadata": {"name": name, "pad": "x" * size}})
+        document = json.dumps({**chain(), "metadata": {"name": name, "pad": pad * size}})
         return await graphs.compiled(Account(tenant, PLAN, None, FairShare()), document, PLAN)
 
     return asyncio.run(main())
@@ -38,6 +38,10 @@ def test_large_graphs_are_kept_until_the_tenants_newer_ones_need_the_room():
 
 def test_a_tenants_newest_graph_is_kept_however_large():
     assert ready("a", "huge", 14_000_000) is ready("a", "huge", 14_000_000)
+
+
+def test_so_is_one_whose_text_is_full_of_marks():
+    assert ready("a", "prose", 500_000, "a, b. ") is ready("a", "prose", 500_000, "a, b. ")
 
 
 def test_large_graphs_do_not_push_out_a_neighbours():

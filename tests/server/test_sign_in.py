@@ -21,11 +21,14 @@ from stageflow.config import Auth, Config, ConfigError, Plan
 from stageflow.server import Caller, create_app
 from stageflow.server.db import tenants, tokens
 from stageflow.server.service import jwts
-from tests.server.deployment import Client, Deployment, at_once, eventually
+from tests.server.deployment import Client, Deployment, at_once
 from tests.server.graphs import chain
 
 SECRET = "s" * 64
 RSA = rsa.generate_private_key(65537, 2048)
+PEM = RSA.public_key().public_bytes(
+    serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+)
 CURVE = ec.generate_private_key(ec.SECP256R1())
 
 
@@ -36,6 +39,7 @@ def claims(**changes):
 
 
 def signed(key=SECRET, algorithm="HS256", kid=None, **changes):
+    key = key and jwt.Key.load(key, algorithm)
     return jwt.encode(claims(**changes), key, algorithm, {"kid": kid} if kid else None)
 
 
@@ -50,7 +54,12 @@ def meta(client, token):
 @contextmanager
 def served(folder, authenticate=None, **auth):
     settings = Auth("app", "stageflow", **auth) if auth else None
-    config = Config(root=folder, plans={"free": Plan(Policy())}, auth=settings)
+    config = Config(
+        root=folder,
+        plans={"free": Plan(Policy())},
+        auth=settings,
+        allow_origins=("https://app.test",),
+    )
     app = create_app(config, worker=False, authenticate=authenticate)
 
     def enrol(connection):
@@ -67,6 +76,8 @@ def served(folder, authenticate=None, **auth):
 @pytest.fixture(autouse=True)
 def secret(monkeypatch):
     monkeypatch.setenv("JWT_SECRET", SECRET)
+    monkeypatch.setenv("PEM", PEM.decode())
+    monkeypatch.setattr(jwts, "BETWEEN_FETCHES_SECONDS", 0.01)
 
 
 class Login(ThreadingHTTPServer):
@@ -158,11 +169,8 @@ def test_a_default_plan_creates_a_tenant_once_and_not_after_it_is_deleted(tmp_pa
 def test_the_key_decides_the_algorithm(tmp_path, login):
     shared = {"kty": "oct", "kid": "shared", "k": base64url_encode(SECRET.encode()).decode()}
     login.keys += [public("two", CURVE), shared]
-    pem = RSA.public_key().public_bytes(
-        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-    )
     unsigned = signed(kid="one").rpartition(".")[0].encode()
-    by_public_key = unsigned + b"." + base64url_encode(hmac.digest(pem, unsigned, hashlib.sha256))
+    by_public_key = unsigned + b"." + base64url_encode(hmac.digest(PEM, unsigned, hashlib.sha256))
     with served(tmp_path, jwks_url=login.url) as client:
         for token, status in [
             (signed(RSA, "RS256", "one"), 200),
@@ -184,7 +192,27 @@ def test_a_new_key_works_at_once_and_a_withdrawn_one_stops_working(tmp_path, log
         assert (meta(client, new).status_code, meta(client, old).status_code) == (200, 401)
         login.keys = [public("one", RSA)]
         monkeypatch.setattr(jwts, "KEYS_FRESH_SECONDS", 0)
-        eventually(lambda: meta(client, new).status_code == 401)
+        assert meta(client, new).status_code == 401  # even the first request after a quiet time
+        assert meta(client, old).status_code == 200
+        login.keys = []
+        assert meta(client, old).status_code == 401
+
+
+def test_unknown_keys_do_not_flood_the_key_server(tmp_path, login, monkeypatch):
+    monkeypatch.setattr(jwts, "BETWEEN_FETCHES_SECONDS", 0.3)
+    tokens = [signed(CURVE, "ES256", f"unknown {number}") for number in range(30)]
+    with served(tmp_path, jwks_url=login.url) as client:
+        began = time.monotonic()
+        assert set(at_once(30, lambda number: meta(client, tokens[number]).status_code)) == {401}
+        assert login.fetches <= 1 + (time.monotonic() - began) / 0.3
+
+
+def test_a_key_server_that_was_never_up_is_an_outage_and_not_a_bad_token(tmp_path, login):
+    login.broken, token = (503, ""), signed(RSA, "RS256", "one")
+    with served(tmp_path, jwks_url=login.url) as client:
+        assert meta(client, token).status_code == 503
+        login.broken = None
+        assert meta(client, token).status_code == 200
 
 
 @pytest.mark.parametrize("broken", [(500, ""), (200, "<html>"), (200, '{"keys": [5]}')])
@@ -211,7 +239,11 @@ def test_a_stream_ends_when_its_jwt_does(tmp_path, sqlite_url):
 
 @pytest.mark.parametrize(
     ("auth", "cause"),
-    [({"secret": "UNSET"}, "UNSET must hold"), ({"jwks_url": "http://login.test/"}, "https://")],
+    [
+        ({"secret": "UNSET"}, "UNSET must hold"),
+        ({"secret": "PEM"}, "give jwks_url"),
+        ({"jwks_url": "http://login.test/"}, "https://"),
+    ],
 )
 def test_an_unsafe_setting_is_refused_at_start_up(tmp_path, auth, cause):
     with pytest.raises(ConfigError, match=cause):
@@ -233,3 +265,21 @@ def test_the_hosts_function_decides_who_calls_and_tokens_still_work(tmp_path):
             options = {"json": {"pipeline": chain()}, "headers": {"Cookie": f"session={session}"}}
             assert client.put("/api/pipelines/p", **options).status_code == status
         assert client.get("/api/admin/tenants", headers=client.operator).status_code == 200
+
+
+def test_another_sites_page_cannot_use_the_hosts_cookie_to_change_anything(tmp_path):
+    async def authenticate(request):
+        return Caller("acme", "author")
+
+    with served(tmp_path, authenticate) as client:
+        for headers, status in [
+            ({"Sec-Fetch-Site": "cross-site", "Origin": "https://other.test"}, 403),
+            ({"Sec-Fetch-Site": "same-site", "Origin": "https://blog.testserver"}, 403),
+            ({"Origin": "http://other.test"}, 403),
+            ({"Origin": "null"}, 403),
+            ({"Sec-Fetch-Site": "same-origin", "Origin": "https://behind-a-proxy.test"}, 201),
+            ({"Origin": "http://testserver"}, 201),
+            ({"Sec-Fetch-Site": "cross-site", "Origin": "https://app.test"}, 201),
+        ]:
+            response = client.post("/api/run", json={"pipeline": chain()}, headers=headers)
+            assert response.status_code == status, headers

@@ -1,16 +1,34 @@
 """The secrets that each tenant supplies for itself."""
 
+import json
 from hashlib import sha256
 
 import pytest
 
-from tests.server.deployment import Deployment
-from tests.server.graphs import chain, stage
+from tests.server.deployment import CANARY, Deployment, eventually
+from tests.server.graphs import chain, stage, wait
 
 OLD_KEY, NEW_KEY = "o" * 32, "n" * 32
 VALUE = "crm-5e1f/ключ"
 STAGES = '''
 from hashlib import sha256
+
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+
+import stageflow.otel
+
+provider = TracerProvider()
+spans = ConsoleSpanExporter(
+    out=(HERE / "spans").open("a"), formatter=lambda span: span.to_json(indent=None) + "\\n"
+)
+provider.add_span_processor(SimpleSpanProcessor(spans))
+stageflow.otel.instrument(provider)
+
+@register_stage("Whose")
+class Whose(BaseStage):
+    async def run(self):
+        self.set_outputs({"tenant": [self.tenant.id, self.tenant.plan, self.tenant.metadata]})
 
 @register_stage("Crm")
 class Crm(BaseStage):
@@ -30,7 +48,8 @@ URL = "/api/secrets/CRM_TOKEN"
 
 
 @pytest.fixture
-def deployment(tmp_path, database_url, monkeypatch):
+def deployment(request, tmp_path, monkeypatch):
+    database_url = request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_url")
     monkeypatch.setenv("STAGEFLOW_SECRET_KEY", OLD_KEY)
     monkeypatch.setenv("CRM_TOKEN", "the host's")
     with Deployment(tmp_path, database_url, 'tenant_secrets = ["CRM_TOKEN"]') as deployment:
@@ -49,6 +68,7 @@ def warnings(client):
     return [(warning["code"], warning["node"]) for warning in found]
 
 
+@pytest.mark.parametrize("deployment", ["sqlite", "postgres"], indirect=True)
 def test_a_stage_reads_its_own_tenants_secret_and_nobody_else_sees_it(deployment):
     deployment.split(workers=1)
     client, other = deployment.client(), deployment.client()
@@ -64,6 +84,11 @@ def test_a_stage_reads_its_own_tenants_secret_and_nobody_else_sees_it(deployment
     operator = deployment.operator()
     seen = [client.events(failed["id"]), deployment.every_row(), client.get(URL).text]
     seen += [operator.get(f"/api/admin/{what}").text for what in ("tenants", "audit")]
+    seen += [client.get(f"/api/run/{failed['id']}{part}").text for part in ("", "/pipeline")]
+    seen += [client.put(URL, content=f'{{"value": "{VALUE}", oops}}').text]
+    # The processes' logs, their spans, and SQLite's files.
+    assert "ConnectionError" in (deployment.folder / "spans").read_text()
+    assert any("refused ***" in process.output for process in deployment.processes)
     seen += [file.read_bytes() for file in deployment.folder.iterdir() if file.is_file()]
     assert "crm-5e1f" not in str(seen)
 
@@ -89,6 +114,53 @@ def test_keys_rotate_and_a_wrong_one_stops_the_server_from_starting(deployment, 
     monkeypatch.setenv("STAGEFLOW_SECRET_KEY", NEW_KEY)
     deployment.serve()
     assert reads(client, VALUE)
+
+    deployment.server.kill()
+    monkeypatch.setenv("STAGEFLOW_SECRET_KEY", OLD_KEY)
+    assert "--drop-unreadable" in deployment.command("tenant", "rekey").stderr
+    assert "dropped 1" in deployment.command("tenant", "rekey", "--drop-unreadable").stderr
+    deployment.serve()
+    assert client.ok("GET", "/api/secrets")["missing"] == ["CRM_TOKEN"]
+
+
+def test_a_tenant_cannot_choose_a_secret_that_uncovers_the_hosts(deployment):
+    deployment.serve()
+    client = deployment.client()
+    for guess in ("Z", CANARY[0], CANARY[:5]):
+        client.put(URL, json={"value": f"refused the key {guess}"}).raise_for_status()
+        assert client.run(chain(stage("Leak")))["error"] == "ConnectionError: refused the key ***"
+
+
+def test_setting_a_secret_again_and_again_cannot_fill_the_audit_log(deployment):
+    deployment.serve("--no-worker")
+    client = deployment.client(max_stored_bytes=1_200)
+    assert [client.put(URL, json={"value": VALUE}).status_code for _ in range(3)] == [204, 204, 413]
+    assert client.delete(URL).status_code == 204
+
+
+def test_stages_logs_and_spans_know_the_tenant_and_a_trace_crosses_the_queue(deployment):
+    (worker,), client = deployment.split(workers=1), deployment.client()
+    url, metadata = f"/api/admin/tenants/{client.tenant}", {"region": "eu"}
+    deployment.operator().ok("PUT", url, json={"metadata": metadata})
+    trace, parent = "ab" * 16, "cd" * 8
+    client.headers["traceparent"] = f"00-{trace}-{parent}-01"
+    graph = chain(wait(), stage("Whose", {"tenant": "whose"}), stage("Crm"))
+    run_id = client.run(graph, vars={"tenant": "another"})["id"]
+    client.answer(run_id, "approval", {"ok": True})
+    assert client.until(run_id, outcome="failed")["vars"]["whose"] == [
+        client.tenant,
+        "pro",
+        metadata,
+    ]
+    eventually(lambda: f"of tenant '{client.tenant}' failed" in worker.output)
+    spans = list(map(json.loads, (deployment.folder / "spans").read_text().splitlines()))
+    assert {span["context"]["trace_id"] for span in spans} == {f"0x{trace}"}
+    segments = [span for span in spans if span["name"] == "stageflow.run"]
+    assert [(s["parent_id"], s["attributes"]["stageflow.tenant.id"]) for s in segments] == [
+        (f"0x{parent}", client.tenant)
+    ] * 2
+    client.headers["traceparent"] = "nonsense"
+    assert client.run(chain())["outcome"] == "completed"
 
 
 def test_a_secret_copied_into_another_tenants_row_is_useless(deployment):

@@ -5,11 +5,12 @@ import time
 from collections.abc import Mapping
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from stageflow import CheckpointConflict, Session, Store
+from stageflow.cli import served_runs
 from stageflow.cli.check import refusing_invalid
 from stageflow.cli.errors import Misuse
 from stageflow.cli.execution import Execution
@@ -26,9 +27,6 @@ from stageflow.cli.stores import DEFAULT_STORE, open_store
 from stageflow.cli.terminal import meter_amount, plain, print_json, say, show, table
 from stageflow.config import Config, load_config
 from stageflow.runtime.replay.store import RunStatus, RunSummary
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
 
 StoreOption = Annotated[
     str, typer.Option("--store", metavar="FILE|URL", help="An SQLite file or a Postgres URL.")
@@ -51,7 +49,11 @@ def runs(
     """List the stored runs, last updated first."""
     shown = limit or 50
     with open_store(store) as opened:
-        found = asyncio.run(opened.runs(status, limit if json else shown + 1))
+        most = limit if json else shown + 1
+        found = asyncio.run(opened.runs(status, most))
+        others = partial(served_runs.without_journal, status=status, limit=most)
+        found += opened.database.read(others)
+    found = sorted(found, key=lambda run: run.updated, reverse=True)[:most]
     if json:
         print_json([summary._asdict() for summary in found])
     elif found:
@@ -111,7 +113,7 @@ def resume(
 ) -> None:
     """Answer a stored run, retry it, take it over after a crash, or go on under a larger plan."""
     with open_store(store) as opened:
-        if asyncio.run(opened.query(partial(_is_the_servers, run_id=run_id))):
+        if asyncio.run(opened.query(partial(served_runs.has, run_id=run_id))):
             raise Misuse(f"run {run_id!r} is the server's: continue it there, so that it is billed")
         if plan is None and not no_plan:
             plan = _last_plan(opened, run_id, load_config(config))
@@ -135,14 +137,6 @@ def _last_plan(store: Store, run_id: str, config: Config) -> str | None:
     known = "names no plan" if name is None else f"was under plan {name!r}, which is not configured"
     plans = f"--plan (one of {', '.join(config.plans)})" if config.plans else "--config"
     raise Misuse(f"run {run_id!r} {known}: give {plans}, or --no-plan to go on with no limits")
-
-
-def _is_the_servers(connection: "Connection", run_id: str) -> bool:
-    import sqlalchemy as sa
-
-    served = sa.table("stageflow_tenant_runs", sa.column("id"))
-    lookup = sa.select(served).where(served.c.id == run_id)
-    return sa.inspect(connection).has_table(served.name) and bool(connection.scalar(lookup))
 
 
 async def _restore(store: Store, run_id: str, takeover: bool, options: dict[str, Any]) -> Session:

@@ -100,13 +100,20 @@ def delete(tenant: TenantArgument, config: ConfigOption = None) -> None:
 
 
 @tenant_commands.command()
-def rekey(config: ConfigOption = None) -> None:
+def rekey(
+    drop_unreadable: Annotated[
+        bool, typer.Option("--drop-unreadable", help="Remove the secrets whose key is lost.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
     """Encrypt all tenants' secrets under the first key in STAGEFLOW_SECRET_KEY."""
     settings = _settings(config)
     from stageflow.server.service.secrets import TenantSecrets
 
-    done = transact(settings, partial(TenantSecrets(settings).encrypt_again, actor=ACTOR))
-    say(f"Encrypted {count(done, 'secret')} under the first key.", to=err())
+    secrets = TenantSecrets(settings)
+    done, dropped = transact(settings, lambda c: secrets.encrypt_again(c, ACTOR, drop_unreadable))
+    also = f", and dropped {dropped:,}" if dropped else ""
+    say(f"Encrypted {count(done, 'secret')} under the first key{also}.", to=err())
 
 
 @token_commands.command("create")

@@ -1,8 +1,10 @@
 """Pipelines ready to run. Most runs repeat a graph, so each tenant's latest ones are kept."""
 
 import json
+import re
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, Final, TypeVar
 from weakref import WeakSet
 
@@ -22,15 +24,30 @@ _ROOM: Final = 100_000_000
 """For all the graphs that are kept, in bytes."""
 _TENANT_ROOM: Final = 25_000_000
 _LEAST_WEIGHT: Final = 50_000
+_SMALL_DOCUMENT: Final = 8_000
+_STRING: Final = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_MOST_CODE_BYTES: Final = 65_000_000
+"""For nodes and expressions: the bound on the work of checking a graph allows no more."""
+
+
+class NoRoomYet(Exception):
+    """The large graphs of a tenant's other runs fill their part of its memory."""
+
+
+def _weight(document: str) -> int:
+    """About how many bytes a graph takes once it is compiled. The factors are measured."""
+    structure = _STRING.sub("", document)
+    values = sum(map(structure.count, "[{,"))
+    marks = sum(map(document.count, ",.(+-*<>=&|?")) - structure.count(",")
+    code = min(300 * marks + 2_500 * document.count('"type":'), _MOST_CODE_BYTES)
+    return max(2 * len(document) + 80 * values + code, _LEAST_WEIGHT)
 
 
 class _KeptGraph:
     def __init__(self, document: str) -> None:
         self.pipeline = Pipeline.from_dict(json.loads(document))
         self.valid_on: WeakSet[ServedPlan] = WeakSet()
-        # Measured: each member of a list, an object or an expression becomes several objects.
-        members = sum(map(document.count, ",.(+-*<>=&|?"))
-        self.weight = max(2 * len(document) + 300 * members, _LEAST_WEIGHT)
+        self.weight = _weight(document)
 
 
 class _GraphCache:
@@ -87,6 +104,17 @@ async def valid(account: Account, document: str, plan: ServedPlan) -> Pipeline:
     return await _compute(account, document, validate, may_refuse=True)
 
 
+async def take_room(account: Account, document: str) -> Callable[[], None]:
+    """Count a run's graph on the account, until the result is called. Raises `NoRoomYet`."""
+    if len(document) < _SMALL_DOCUMENT:
+        return lambda: None
+    kept = _cache.get(document)
+    size = kept.weight if kept else await account.compute(partial(_weight, document), len(document))
+    if not account.take_graph(key := hash(document), size):
+        raise NoRoomYet
+    return partial(account.release_graph, key, size)
+
+
 async def compiled(account: Account, document: str, plan: ServedPlan) -> Pipeline:
     """The pipeline of a run that was admitted, so far along that making its session is quick."""
     kept = _cache.get(document)
@@ -119,6 +147,12 @@ def problems(document: Any, plan: ServedPlan, unset: Collection[str]) -> list[Pr
     return check(document, plan.policy) + report.problems
 
 
+def check_size(account: Account, document: str) -> None:
+    """Refuse a graph that is too large for the tenant's memory, before any of it is built."""
+    if len(document) >= _SMALL_DOCUMENT:
+        account.check_graph(_weight(document))
+
+
 def check_types(pipeline: Pipeline, variables: dict[str, Any]) -> None:
     """Raise `TypeCheckError` if a starting variable is not of its declared type."""
     if variables:
@@ -138,6 +172,8 @@ async def _compute(
     kept = _cache.get(document)
 
     def read_and_work() -> tuple[_KeptGraph, T]:
+        if may_refuse:
+            check_size(account, document)
         graph = kept or _KeptGraph(document)
         return graph, work(graph)
 

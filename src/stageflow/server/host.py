@@ -99,6 +99,7 @@ class Host:
 
     def prepare(self) -> None:
         """Create or migrate the tables. Blocks."""
+        self.records.check_fit()
         self.records.database.open()
         self.records.database.read(self.tenant_secrets.check_keys)
         self.records.database.read(self.links.load_key)

@@ -6,7 +6,9 @@ place on, from run to run, for as long as the tenant has any.
 """
 
 import secrets
-from collections.abc import Awaitable, Callable, Collection
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from threading import Lock
 from typing import Any, Final
@@ -23,6 +25,7 @@ _WORKFLOW: Final = "stageflow.call"
 _VERSION: Final = "1"
 # Only a fallback for `wake`, since each poll of each plan costs DBOS about a millisecond.
 _POLL_SECONDS: Final = 1.0
+_TRY_LOCK: Final = "SELECT pg_try_advisory_xact_lock(hashtextextended('stageflow queue', 1))"
 _MAY_CREATE: Final = sa.text(
     "SELECT has_database_privilege(current_database(), 'CREATE')"
     " OR EXISTS (SELECT FROM pg_namespace WHERE nspname = :schema)"
@@ -42,13 +45,25 @@ class Queue:
     def migrate(self) -> None:
         if self._is_migrated:
             return
-        url = self._database.engine.url
-        if not self._database.backend.has_one_writer:
-            if not url.database:
-                raise ConfigError("the database's URL names none; end it with /NAME")
+        url = self._database.engine.url.render_as_string(hide_password=False)
+        if self._database.backend.has_one_writer:
+            DBOS.migrate(url, schema=self._schema)
+        else:
             self._schema = self._database.read(self._choose_schema)
-        DBOS.migrate(url.render_as_string(hide_password=False), schema=self._schema)
+            with self._alone():
+                DBOS.migrate(url, schema=self._schema)
         self._is_migrated = True
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """DBOS keeps other processes out with a session's lock, which a pooler does not keep."""
+        with self._database.engine.begin() as connection:
+            # Polled and unprepared, so that no snapshot is held: an index build would wait for it.
+            driver: Any = connection.connection.driver_connection
+            driver.execute("SET LOCAL idle_in_transaction_session_timeout = 0", prepare=False)
+            while not driver.execute(_TRY_LOCK, prepare=False).fetchone()[0]:
+                time.sleep(0.05)
+            yield
 
     def _choose_schema(self, connection: sa.Connection) -> str:
         """Installations that share a database by `search_path` each have a queue of their own."""

@@ -15,13 +15,15 @@ MASK: Final = "***"
 class Secrets:
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self._values = dict(secrets)
-        spellings: set[str] = set()
+        # In the order given, or a tenant could choose a secret that overlaps one of the host's,
+        # and read what is left of that. But before any that it contains, so that none of it stays.
+        self._spellings: list[str] = []
         for name, value in secrets.items():
             if not isinstance(value, str):
                 raise TypeError(f"secret '{name}' must be a string")
-            spellings |= _spellings(value)
-        # Longest first, so that a secret that contains another leaves nothing behind.
-        self._spellings = sorted(spellings - {""}, key=len, reverse=True)
+            for spelling in sorted(_spellings(value) - {"", *self._spellings}):
+                inside = (n for n, other in enumerate(self._spellings) if other in spelling)
+                self._spellings.insert(next(inside, len(self._spellings)), spelling)
         self.has_any = bool(self._spellings)
 
     def get(self, name: str) -> str:

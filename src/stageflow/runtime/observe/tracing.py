@@ -29,6 +29,12 @@ class Tracer(Protocol):
     def start_call(self, name: str, attributes: dict[str, Any]) -> AbstractContextManager[None]:
         """A span for a call to another service. `attributes` may grow until it ends."""
 
+    def traceparent(self, given: str | None) -> str | None:
+        """The W3C name of the current span, or else `given` if that is one."""
+
+    def under(self, traceparent: str) -> AbstractContextManager[None]:
+        """Spans that start inside belong to that trace."""
+
     def settled(self, stage: str, amounts: Mapping[str, float]) -> None:
         """An attempt cost `amounts`. Its node's span is current, unless the attempt outlived it."""
 

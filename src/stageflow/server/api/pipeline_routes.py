@@ -62,8 +62,9 @@ async def save_pipeline(
     document = await call.account.compute(partial(dump, body.pipeline), call.body_size, True)
     unset = call.host.tenant_secrets.names_unset_by(tenant)
     warnings = await graphs.warnings(call.account, document, tenant.plan, unset)
+    room = tenant.plan.max_stored_bytes
     saved, is_new = await call.write(
-        lambda connection: pipelines.save(connection, tenant.id, name, document, expected)
+        lambda connection: pipelines.save(connection, tenant.id, name, document, expected, room)
     )
     shown = {**saved, "warnings": [warning.to_dict(call.locale) for warning in warnings]}
     return answer(shown, 201 if is_new else 200, _tag(saved["version"]))

@@ -96,9 +96,12 @@ async def validate_pipeline(
     call: Call, body: shapes.PipelineBody, plan: Preview = None
 ) -> Response:
     shown, unset = call.plan(plan), call.host.tenant_secrets.names_unset_by(call.tenant)
-    return answer(
-        await call.compute(lambda: dump(_validation(body.pipeline, shown, unset, call.locale)))
-    )
+
+    def validate() -> str:
+        graphs.check_size(call.account, dump(body.pipeline))
+        return dump(_validation(body.pipeline, shown, unset, call.locale))
+
+    return answer(await call.compute(validate))
 
 
 def _validation(document: Any, plan: ServedPlan, unset: list[str], locale: str) -> dict[str, Any]:

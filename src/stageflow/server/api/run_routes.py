@@ -29,8 +29,9 @@ async def start_run(
     call: Call,
     body: starting.RunBody,
     idempotency_key: Annotated[str | None, Header(), Meta(min_length=1, max_length=200)] = None,
+    traceparent: Annotated[str | None, Header()] = None,
 ) -> Response:
-    run_id, state = await starting.start(call, body, idempotency_key)
+    run_id, state = await starting.start(call, body, idempotency_key, traceparent)
     return answer(f'{{"id":"{run_id}","state":{state}}}', 201)
 
 

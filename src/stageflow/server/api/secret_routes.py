@@ -45,8 +45,8 @@ async def delete_secret(call: Call, name: str) -> Response:
 
 
 async def _change(call: Call, name: str, value: str | None) -> Response:
-    host, tenant = call.host, call.tenant.id
-    if tenant == OPEN_TENANT:
+    host, tenant = call.host, call.tenant
+    if tenant.id == OPEN_TENANT:
         raise Refusal(403, "a secret belongs to a tenant, so this needs a token")
     await call.write(lambda c: host.tenant_secrets.change(c, call.actor, tenant, name, value))
     await host.directory.refresh()

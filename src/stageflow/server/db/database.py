@@ -3,11 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import sqlalchemy as sa
 
+from stageflow.config import ConfigError
 from stageflow.exceptions import CheckpointError
 from stageflow.storage import Schema, SQLStore
 from stageflow.storage.backends import Unusable
@@ -27,6 +29,21 @@ _LOCK_TENANT = Statement("SELECT pg_advisory_xact_lock(hashtextextended(:tenant,
 
 class Records(SQLStore):
     schemas = (*SQLStore.schemas, _SCHEMA)
+
+    def check_fit(self) -> None:
+        """Refuse a Postgres that a plain store could use and a server cannot. Changes nothing."""
+        if self.database.backend.has_one_writer:
+            return
+        if not self.database.engine.url.database:
+            raise ConfigError("the database's URL names none; end it with /NAME")
+        # If it cannot be reached, opening it says so.
+        with suppress(sa.exc.DBAPIError), self.database.engine.connect() as connection:
+            encoding = connection.scalar(sa.select(sa.func.current_setting("server_encoding")))
+            if encoding != "UTF8":
+                raise ConfigError(
+                    f"the database's encoding is {encoding}, which cannot hold tenants' text; "
+                    "create it with ENCODING 'UTF8'"
+                )
 
     async def write(self, work: Work[T]) -> T:
         """Run `work` in a transaction. After a rollback it may be called again."""

@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow.server.db import triggers
+from stageflow.server.db import stored_bytes, triggers
 from stageflow.server.db.database import lock_tenant
 from stageflow.server.db.tables import pipelines
 from stageflow.server.errors import Refusal, not_found
 from stageflow.storage.statements import Statement
 
 ANY_VERSION = -1
-MAX_BYTES = 100_000_000
-"""For all the versions that a tenant keeps."""
 _ROW_BYTES = 1_000
 
 _IS_KEPT = pipelines.c.document != ""
@@ -60,13 +58,13 @@ def read(connection: sa.Connection, tenant: str, name: str, version: int | None)
 
 
 def save(
-    connection: sa.Connection, tenant: str, name: str, document: str, expected: Expected
+    connection: sa.Connection, tenant: str, name: str, document: str, expected: Expected, room: int
 ) -> tuple[dict[str, Any], bool]:
-    """Returns the new version, and whether the name was free."""
+    """Returns the new version, and whether the name was free. `room` is for all that is stored."""
     lock_tenant(connection, tenant)
     latest = _latest(connection, _named(tenant, name))
     _require(latest, expected)
-    _require_room(connection, tenant, len(document))
+    stored_bytes.add(connection, tenant, len(document) + _ROW_BYTES, room)
     version = (latest or _latest(connection, _ever_named(tenant, name))) + 1
     saved = {"name": name, "version": version, "updated": time.time()}
     connection.execute(pipelines.insert(), {**saved, "tenant": tenant, "document": document})
@@ -80,6 +78,9 @@ def delete(connection: sa.Connection, tenant: str, name: str, expected: Expected
         raise not_found("pipeline")
     _require(latest, expected)
     triggers.require_unused(connection, tenant, name)
+    weight = sa.func.sum(sa.func.length(pipelines.c.document) + _ROW_BYTES)
+    freed = connection.execute(sa.select(weight).where(rows)).scalar_one() - _ROW_BYTES
+    stored_bytes.add(connection, tenant, -freed)
     connection.execute(pipelines.delete().where(rows, pipelines.c.version < latest))
     connection.execute(pipelines.update().where(rows).values(document=""))
 
@@ -120,14 +121,6 @@ def _named(tenant: str, name: str) -> sa.ColumnElement[bool]:
 
 def _latest(connection: sa.Connection, rows: sa.ColumnElement[bool]) -> int:
     return connection.scalar(sa.select(sa.func.max(pipelines.c.version)).where(rows)) or 0
-
-
-def _require_room(connection: sa.Connection, tenant: str, size: int) -> None:
-    weight = sa.func.sum(sa.func.length(pipelines.c.document) + _ROW_BYTES)
-    kept = connection.scalar(sa.select(weight).where(pipelines.c.tenant == tenant, _IS_KEPT)) or 0
-    if kept + size > MAX_BYTES:
-        room = f"{MAX_BYTES / 1e6:g} MB"
-        raise Refusal(413, f"the saved pipelines and their versions would pass {room}; delete some")
 
 
 def _require(latest: int, expected: Expected) -> None:

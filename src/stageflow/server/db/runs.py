@@ -103,6 +103,8 @@ class State(Struct, omit_defaults=True):
     """Since when no worker has had the stages that it needs."""
     tenant_revision: int = 0
     """A worker that knows only of an older record of the tenant leaves the run in its line."""
+    traceparent: str | None = None
+    """The span that started it."""
     damage: str | None = None
     """Why its stored state could not be read."""
 

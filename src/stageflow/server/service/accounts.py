@@ -5,6 +5,7 @@ or refused. The dispatcher opens a `RequestHandle` on the account before any rou
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Final, Protocol, TypeVar
@@ -60,6 +61,8 @@ class Account(Share):
         self.open_requests = 0
         self._records = records
         self._run_bytes = 0
+        self._graph_bytes = 0
+        self._graph_users = Counter[Hashable]()
         self._threads = Limiter(0)
         self._computing = asyncio.Lock()
         self._reads = asyncio.Semaphore(_QUERIES_AT_ONCE)
@@ -110,6 +113,32 @@ class Account(Share):
         finally:
             self.time.count_runs(-1)
 
+    def check_graph(self, size: int) -> None:
+        """Refuse a graph that would leave its run no room for values."""
+        if size > self.memory.capacity // 2:
+            needs = f"about {size // 10**6:,} MB in memory"
+            raise Refusal(413, f"this graph would take {needs}; it may have half, {self._bound}")
+
+    def take_graph(self, key: Hashable, size: int) -> bool:
+        """Runs share a graph. False if others' graphs leave it no room in a third of the memory."""
+        if not self._graph_users[key]:
+            if self._graph_bytes and self._graph_bytes + size > self.memory.capacity // 3:
+                return False
+            self._count_graph(size)
+        self._graph_users[key] += 1
+        return True
+
+    def release_graph(self, key: Hashable, size: int) -> None:
+        self._graph_users[key] -= 1
+        if not self._graph_users[key]:
+            del self._graph_users[key]
+            self._count_graph(-size)
+
+    def _count_graph(self, change: int) -> None:
+        self._graph_bytes += change
+        self._run_bytes += change
+        self.memory.adjust(change)
+
     async def metered(self, work: Coroutine[Any, Any, T], kind: Hashable = None) -> T:
         """Await `work`, and count the time for which it has the event loop."""
         return await self.time.metered(work, kind)
@@ -123,6 +152,8 @@ class Account(Share):
             if size >= _TRIVIAL_BYTES:
                 await self.wait_to_stall(may_refuse)
             return self.time.timed(work, kind)
+        if may_refuse and self.memory.used > self.memory.capacity:
+            raise self.out_of_memory()
         self.memory.adjust(size)
         try:
             # Shielded, because the thread goes on whether or not anyone waits for it.

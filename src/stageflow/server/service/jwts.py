@@ -19,7 +19,7 @@ from stageflow.server.service.coalesced import Coalesced
 from stageflow.server.service.tenants import is_tenant_id
 
 KEYS_FRESH_SECONDS = 300.0
-_BETWEEN_FETCHES_SECONDS: Final = 1.0
+BETWEEN_FETCHES_SECONDS = 1.0
 _FETCH_SECONDS: Final = 5
 _CLOCK_SKEW_SECONDS: Final = 30
 """How far ahead the login's clock may be. `exp` gets no such grace."""
@@ -38,6 +38,8 @@ class Jwts:
 
     async def caller(self, token: str) -> Caller:
         """Raises a `Refusal` that says what is wrong with the token."""
+        if self._key_set:
+            await self._key_set.renew_if_old()
         caller, key = self._verified.get(token) or (None, None)
         if caller is None or (self._key_set and not self._key_set.has(key)):
             try:
@@ -57,9 +59,11 @@ class Jwts:
         auth, key = self._auth, None
         if self._key_set:
             key = await self._key_set.key(jwt.get_unverified_header(token).get("kid"))
+        trusted = key or self._secret
+        assert trusted, "the configuration has one or the other"
         claims = jwt.decode(
             token,
-            key or self._secret or "",
+            trusted,
             [key.algorithm_name if key else "HS256"],
             {"require": ["exp", "iss", "aud", "sub", auth.tenant_claim]},
             audience=auth.audience,
@@ -99,15 +103,21 @@ class _KeySet:
         self._renewal: asyncio.Task[None] | None = None
 
     def has(self, key: jwt.PyJWK | None) -> bool:
-        """Old keys are renewed meanwhile, so that no request waits for that."""
-        is_old = time.monotonic() - self._fetched > KEYS_FRESH_SECONDS
-        if is_old and (self._renewal is None or self._renewal.done()):
-            self._renewal = asyncio.create_task(self._fetch())
         return key in self._keys
+
+    async def renew_if_old(self) -> None:
+        """A busy server does so early and meanwhile. After a quiet time the request waits, or a
+        key that was withdrawn long ago would work once more."""
+        age = time.monotonic() - self._fetched
+        if age > KEYS_FRESH_SECONDS / 2 and self._keys:
+            if self._renewal is None or self._renewal.done():
+                self._renewal = asyncio.create_task(self._fetch())
+            if age > KEYS_FRESH_SECONDS and not self._is_down:
+                await asyncio.shield(self._renewal)
 
     async def key(self, key_id: str | None) -> jwt.PyJWK:
         key = self._find(key_id)
-        if key is None or not self.has(key):
+        if key is None:
             await self._fetch()  # the login may have a new key
             key = self._find(key_id)
         if key is not None:
@@ -122,9 +132,11 @@ class _KeySet:
 
     async def _fetch_now(self) -> None:
         # Anyone can name an unknown key, and must not flood the login through us.
-        await asyncio.sleep(max(self._tried + _BETWEEN_FETCHES_SECONDS - time.monotonic(), 0))
+        await asyncio.sleep(max(self._tried + BETWEEN_FETCHES_SECONDS - time.monotonic(), 0))
         try:
-            keys = (await asyncio.to_thread(self._client.get_jwk_set)).keys
+            found = await asyncio.to_thread(self._client.fetch_data)
+            # PyJWT takes an empty set for a broken one, but it withdraws every key.
+            keys = [] if found.get("keys") == [] else jwt.PyJWKSet.from_dict(found).keys
         except (jwt.PyJWTError, OSError, HTTPException, ValueError) as error:
             logger.warning("cannot read the keys at auth.jwks_url: %s", error)
             self._is_down = True
@@ -139,11 +151,16 @@ def _signs(key: jwt.PyJWK) -> bool:
     return key.key_type in _PUBLIC_KEY_TYPES and key.public_key_use in ("sig", None)
 
 
-def _secret(variable: str) -> bytes:
+def _secret(variable: str) -> jwt.Key:
     secret = os.fsencode(os.environ.get(variable, ""))
     if len(secret) < _SHORTEST_SECRET:
         raise ConfigError(
             f"auth.secret: the environment variable {variable} must hold the login's HS256 key, "
             f"of {_SHORTEST_SECRET} bytes or more"
         )
-    return secret
+    try:
+        return jwt.Key.load(secret, "HS256")
+    except jwt.InvalidKeyError:
+        raise ConfigError(
+            f"auth.secret: {variable} holds a public or private key; for those, give jwks_url"
+        ) from None

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from stageflow.config import Config, ConfigError
-from stageflow.server.db import audit, tenants
+from stageflow.server.db import audit, stored_bytes, tenants
 from stageflow.server.errors import Refusal, not_found
 from stageflow.server.jsontext import dump
 from stageflow.server.service.directory import TenantRecord
@@ -18,6 +18,8 @@ from stageflow.server.service.tenants import existing
 
 KEY_VARIABLE: Final = "STAGEFLOW_SECRET_KEY"
 _SHORTEST_KEY: Final = 32
+_AUDIT_BYTES: Final = 500
+"""What setting a secret, and removing it again, add to the audit log for good."""
 
 
 class TenantSecrets:
@@ -47,36 +49,54 @@ class TenantSecrets:
                 self._decrypt(row.id, name, row.secrets[name])
 
     def change(
-        self, connection: sa.Connection, actor: str, tenant: str, name: str, value: str | None
+        self,
+        connection: sa.Connection,
+        actor: str,
+        tenant: TenantRecord,
+        name: str,
+        value: str | None,
     ) -> None:
         """Store a secret, or with `None` remove it."""
         if name not in self.names:
             known = ", ".join(self.names) or "none"
             raise Refusal(404, f"no such secret (those that a tenant supplies: {known})")
         tenants.next_revision(connection)
-        row = existing(connection, tenant)
+        row = existing(connection, tenant.id)
         if value is not None:
-            row.secrets[name] = self._encrypt(tenant, name, value)
+            stored_bytes.add(connection, row.id, _AUDIT_BYTES, tenant.plan.max_stored_bytes)
+            row.secrets[name] = self._encrypt(row.id, name, value)
         elif row.secrets.pop(name, None) is None:
             raise not_found("secret")
         tenants.store(connection, row)
         action = "secret.removed" if value is None else "secret.set"
-        audit.record(connection, actor, action, tenant, name=name)
+        audit.record(connection, actor, action, row.id, name=name)
 
-    def encrypt_again(self, connection: sa.Connection, actor: str) -> int:
-        """Put every secret under the first key, so that the others can go. Returns how many."""
+    def encrypt_again(
+        self, connection: sa.Connection, actor: str, drop_unreadable: bool
+    ) -> tuple[int, int]:
+        """Put every secret under the first key, so that the others can go. Returns how many it
+        did, and how many it dropped."""
+        if not self.names:
+            raise ConfigError("the configuration has no tenant_secrets")
         tenants.next_revision(connection)
-        count = 0
-        for row in tenants.listing(connection, None, None):
-            names = [name for name in self.names if name in row.secrets]
-            for name in names:
-                value = self._decrypt(row.id, name, row.secrets[name])
-                row.secrets[name] = self._encrypt(row.id, name, value)
-            if names:
-                tenants.store(connection, row)
-                count += len(names)
+        count = dropped = 0
+        for row in (row for row in tenants.listing(connection, None, None) if row.secrets):
+            # Also those whose names are not configured now, and may be again.
+            for name, encrypted in list(row.secrets.items()):
+                try:
+                    value = self._decrypt(row.id, name, encrypted)
+                except ConfigError:
+                    if not drop_unreadable:
+                        raise
+                    del row.secrets[name]
+                    audit.record(connection, actor, "secret.removed", row.id, name=name)
+                    dropped += 1
+                else:
+                    row.secrets[name] = self._encrypt(row.id, name, value)
+                    count += 1
+            tenants.store(connection, row)
         audit.record(connection, actor, "secrets.rekeyed", None, count=count)
-        return count
+        return count, dropped
 
     def _encrypt(self, tenant: str, name: str, value: str) -> str:
         assert self._keys
@@ -92,7 +112,8 @@ class TenantSecrets:
         if place != [tenant, name]:
             raise ConfigError(
                 f"no key in {KEY_VARIABLE} decrypts the secret {name} of tenant {tenant!r}; "
-                "add the key that it was stored under, after a comma"
+                "add the key that it was stored under after a comma, or if that is lost run "
+                "`stageflow tenant rekey --drop-unreadable`"
             )
         return str(value)
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from stageflow import Context, Pipeline, TypeCheckError
+from stageflow.runtime.observe import tracing
 from stageflow.server import graphs
 from stageflow.server.commits.batch import Applicant, same_run
 from stageflow.server.db import runs
@@ -47,7 +48,9 @@ class RunBody(Struct):
     wait: Annotated[float, Meta(ge=0, le=60)] | None = None
 
 
-async def start(call: ForTenant, body: RunBody, key: str | None = None) -> tuple[str, str]:
+async def start(
+    call: ForTenant, body: RunBody, key: str | None = None, traceparent: str | None = None
+) -> tuple[str, str]:
     """The id and state of the new run, or of the one that was started under `key` before."""
     tenant, plan = call.tenant.id, call.tenant.plan
     _check(body, plan.name)
@@ -58,9 +61,14 @@ async def start(call: ForTenant, body: RunBody, key: str | None = None) -> tuple
             raise run_id
     else:
         run, source, *_ = asking = await applicant(call, body, once)
-        run_id = await call.host.commits.start(asking)
+        if tracing.current:
+            run.state.traceparent = tracing.current.traceparent(traceparent)
+        # A saved graph is not in the body, and so is not on the account yet.
+        async with call.account.holding(2 * len(source.pipeline) if run.version else 0):
+            run_id = await call.host.commits.start(asking)
         if run_id == run.id and not body.wait:
             return run_id, state_json(run, variables=source.vars)
+        del source, asking  # the wait can be long
     if body.wait:
         return run_id, await state_within(call, run_id, body.wait)
     return run_id, await current_state(call, run_id)

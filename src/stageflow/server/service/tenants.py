@@ -11,7 +11,16 @@ from msgspec import UNSET, Struct, UnsetType
 from stageflow.config import Config, ConfigError
 from stageflow.config.errors import no_such_plan
 from stageflow.server.callers import Role
-from stageflow.server.db import audit, changes, notices, pipelines, tenants, tokens, triggers
+from stageflow.server.db import (
+    audit,
+    changes,
+    notices,
+    pipelines,
+    stored_bytes,
+    tenants,
+    tokens,
+    triggers,
+)
 from stageflow.server.db.database import Records
 from stageflow.server.db.tenants import Status, TenantRow
 from stageflow.server.errors import Refusal, not_found
@@ -180,4 +189,5 @@ def _finish_deleting(tenant: str, connection: sa.Connection) -> None:
         triggers.erase_tenant(connection, tenant)
         notices.erase_tenant(connection, tenant)
         pipelines.erase_tenant(connection, tenant)
+        stored_bytes.erase_tenant(connection, tenant)
         tenants.store(connection, TenantRow(tenant, row.plan, "deleted"))

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from math import inf
 from typing import Any, Final
@@ -18,6 +18,7 @@ from stageflow.exceptions import (
 )
 from stageflow.metering.meters import COST
 from stageflow.metering.prices import scaled, scaled_text
+from stageflow.runtime.observe import tracing
 from stageflow.server import graphs, lifecycle
 from stageflow.server.commits.batch import Claim, Superseded
 from stageflow.server.db import events, runs
@@ -74,19 +75,22 @@ class Segment:
         self._wants_flush = False
         self._leave_by: float | None = None
         self._doom = self._why_doomed()
+        self._held = ExitStack()
         self._share.allowance.runs += 1
 
     # What the worker asks.
 
     async def perform(self) -> None:
         try:
-            with self._account.running():
+            with self._account.running(), self._held:
+                if tracing.current and (parent := self.run.state.traceparent):
+                    self._held.enter_context(tracing.current.under(parent))
                 if self.turn:
                     await self._await_turn(self.turn)
                 await self._account.metered(self._work())
             await self._close()
         except Superseded:
-            logger.warning("run %s was taken over by another worker", self.run.id)
+            logger.warning("run %s of tenant %r was taken over", self.run.id, self.run.tenant)
         finally:
             self._share.allowance.runs -= 1
 
@@ -171,6 +175,8 @@ class Segment:
             await self._open()
         except Superseded:
             raise
+        except graphs.NoRoomYet:
+            return lifecycle.requeue(self.run, _LOOK_AGAIN_SECONDS)
         except Exception as error:
             return self._fail(self._doom or error)
         self._is_walking = True
@@ -191,6 +197,7 @@ class Segment:
         read = partial(runs.read_sources, run_ids=[run.id])
         source = self._source or (await retry_on_outage(account.query, read))[run.id]
         self._source = None
+        self._held.callback(await graphs.take_room(account, source.pipeline))
         options: dict[str, Any] = {
             "id": run.id,
             "pipeline": await graphs.compiled(account, source.pipeline, self._plan),

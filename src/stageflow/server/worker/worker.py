@@ -98,7 +98,7 @@ class Worker:
         try:
             await segment.perform()
         except Exception:
-            logger.exception("run %s could not be stored", run.id)
+            logger.exception("run %s of tenant %r could not be stored", run.id, run.tenant)
         finally:
             del self._segments[segment]
             segment.live.is_gone = True

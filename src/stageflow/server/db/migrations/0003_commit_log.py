@@ -142,6 +142,12 @@ def _convert_runs() -> None:
         " count(*) FILTER (WHERE status = 'waiting'), sum(size), '{}', '{}'"
         f" FROM {_RUNS} GROUP BY tenant"
     )
+    _execute(
+        "INSERT INTO stageflow_loads (tenant, working, queued, waiting, size, leases, held)"
+        " SELECT tenant, 0, 0, 0, sum(length(document) + 1000), '{}', '{}'"
+        " FROM stageflow_pipelines WHERE true GROUP BY tenant"
+        " ON CONFLICT (tenant) DO UPDATE SET size = stageflow_loads.size + excluded.size"
+    )
 
 
 def _convert_run(run_id: str) -> None:
