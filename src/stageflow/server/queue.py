@@ -7,14 +7,15 @@ place on, from run to run, for as long as the tenant has any.
 
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Collection
 from datetime import UTC, datetime, timedelta
 from threading import Lock
 from typing import Any, Final
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+from dbos._migration import ensure_dbos_schema, run_dbos_migrations, should_migrate
+from dbos._sys_db_postgres import MIGRATION_LOCK_ID
 
 from stageflow.config import ConfigError
 from stageflow.storage.database import Database
@@ -25,7 +26,7 @@ _WORKFLOW: Final = "stageflow.call"
 _VERSION: Final = "1"
 # Only a fallback for `wake`, since each poll of each plan costs DBOS about a millisecond.
 _POLL_SECONDS: Final = 1.0
-_TRY_LOCK: Final = "SELECT pg_try_advisory_xact_lock(hashtextextended('stageflow queue', 1))"
+_TRY_LOCK: Final = f"SELECT pg_try_advisory_xact_lock({MIGRATION_LOCK_ID})"
 _MAY_CREATE: Final = sa.text(
     "SELECT has_database_privilege(current_database(), 'CREATE')"
     " OR EXISTS (SELECT FROM pg_namespace WHERE nspname = :schema)"
@@ -45,25 +46,13 @@ class Queue:
     def migrate(self) -> None:
         if self._is_migrated:
             return
-        url = self._database.engine.url.render_as_string(hide_password=False)
+        engine = self._database.engine
         if self._database.backend.has_one_writer:
-            DBOS.migrate(url, schema=self._schema)
+            DBOS.migrate(engine.url.render_as_string(hide_password=False))
         else:
             self._schema = self._database.read(self._choose_schema)
-            with self._alone():
-                DBOS.migrate(url, schema=self._schema)
+            _migrate_postgres(engine, self._schema)
         self._is_migrated = True
-
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """DBOS keeps other processes out with a session's lock, which a pooler does not keep."""
-        with self._database.engine.begin() as connection:
-            # Polled and unprepared, so that no snapshot is held: an index build would wait for it.
-            driver: Any = connection.connection.driver_connection
-            driver.execute("SET LOCAL idle_in_transaction_session_timeout = 0", prepare=False)
-            while not driver.execute(_TRY_LOCK, prepare=False).fetchone()[0]:
-                time.sleep(0.05)
-            yield
 
     def _choose_schema(self, connection: sa.Connection) -> str:
         """Installations that share a database by `search_path` each have a queue of their own."""
@@ -167,6 +156,21 @@ class Queue:
         if old:
             self._client.delete_workflows([workflow.workflow_id for workflow in old])
         return len(old)
+
+
+def _migrate_postgres(engine: sa.Engine, schema: str) -> None:
+    """The steps of `DBOS.migrate`, which itself cannot pass a pooler: it prepares statements,
+    and locks for a session."""
+    if not should_migrate(engine, schema, use_listen_notify=True):
+        return
+    with engine.begin() as connection:
+        # Polled and unprepared, so that no snapshot is held: an index build would wait for it.
+        driver: Any = connection.connection.driver_connection
+        driver.execute("SET LOCAL idle_in_transaction_session_timeout = 0", prepare=False)
+        while not driver.execute(_TRY_LOCK, prepare=False).fetchone()[0]:
+            time.sleep(0.05)
+        ensure_dbos_schema(engine, schema)
+        run_dbos_migrations(engine, schema, use_listen_notify=True)
 
 
 def _as_given(
