@@ -176,7 +176,7 @@ class Segment:
         except Superseded:
             raise
         except graphs.NoRoomYet:
-            return lifecycle.requeue(self.run, _LOOK_AGAIN_SECONDS)
+            return lifecycle.requeue(self.run, LOOK_AGAIN_SECONDS)
         except Exception as error:
             return self._fail(self._doom or error)
         self._is_walking = True
