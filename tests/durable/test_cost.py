@@ -4,9 +4,14 @@ from decimal import Decimal
 
 import pytest
 
-from stageflow import Limits, Policy
-from tests.durable.kit import each, end, job, wait
+from stageflow import Limits, Policy, register_stage
+from tests.durable.kit import Free, each, end, job, wait
 from tests.support.graphs import graph
+
+
+@register_stage("DurableModel")
+class Model(Free):
+    """reserve: {fast_input_tokens: 10, fast_cached_tokens: 10}"""
 
 
 def priced(**prices):
@@ -37,3 +42,11 @@ async def test_an_attempt_that_a_crash_cut_off_costs_what_was_held_for_it(host):
     result = await host.resume(priced(tokens="5"), takeover=True)
     assert result.cost == 1 + 35
     assert [event.payload["cost"] for event in host.seen("stage_charged")][-2:] == [1, 35]
+
+
+async def test_a_call_to_a_model_that_a_crash_cut_off_pays_for_its_input_once(host):
+    await host.crash(graph(job("a", stage="DurableModel")), ["a"], priced(fast_input_tokens="1"))
+    session = await host.restore(takeover=True)
+    session.stop()
+    result = await session.run()
+    assert (result.cost, "fast_cached_tokens" in result.meters) == (10, False)

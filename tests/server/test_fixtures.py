@@ -1,8 +1,11 @@
 """A server's database from any release is served, and its runs go on."""
 
+from decimal import Decimal
+
 import pytest
 
-from tests.server.deployment import Deployment, counters
+from stageflow.server.db.ledger import month_of
+from tests.server.deployment import Deployment, counters, eventually
 from tests.server.make_fixture import FIXTURES, GATE, SAVED, TENANT, TEXT, load, start_done
 
 
@@ -51,6 +54,21 @@ def test_an_unfinished_run_finishes(old, client, name, stages, tokens):
         client.control(run_id, "continue")
     state = client.settled(run_id)
     assert (state["outcome"], state["meters"]["tokens"]) == ("completed", tokens)
+    assert Decimal(state["cost"]) == tokens * Decimal("0.000002")
     assert old.starts(run_id).total() == stages
     assert old.billed(run_id) == pytest.approx(counters(state))
     assert [event["index"] for event in client.events(run_id)] == list(range(state["events"]))
+
+
+def test_old_rows_take_the_prices_in_force_when_they_are_migrated(old, client):
+    run_id = run_named(old, "done")
+    query = "SELECT meter, price, cost FROM stageflow_ledger WHERE run_id = :id"
+    rows = {meter: (price, cost) for meter, price, cost in old.rows(query, id=run_id)}
+    assert (rows["tokens"], rows["steps"]) == (("0.000002", "0.000014"), (None, None))
+    assert client.state(run_id)["cost"] == "0.000014"
+
+    eventually(old.is_at_rest)
+    stored = old.rows("SELECT time, cost FROM stageflow_ledger WHERE tenant = :id", id=TENANT)
+    months = {month_of(row.time) for row in stored}
+    totals = [client.ok("GET", "/api/usage", params={"month": m})["total"] for m in months]
+    assert sum(map(Decimal, totals)) == sum(Decimal(row.cost or 0) for row in stored)

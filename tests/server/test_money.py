@@ -11,7 +11,7 @@ import pytest
 from stageflow.server.db import ledger
 from stageflow.server.usage import Month
 from stageflow.storage.statements import insert
-from tests.server.deployment import JANUARY_2020, at_once, eventually
+from tests.server.deployment import JANUARY_2020, Deployment, at_once, eventually
 from tests.server.graphs import chain, each, loop, put, spend, wait
 
 CENT_A_TOKEN = {"tokens": "0.01"}
@@ -260,3 +260,18 @@ def test_a_follower_is_not_led_past_a_row_that_commits_late(split_on_postgres):
     assert [row["meter"] for row in page()["rows"]] == ["late", "prompt"]
     for bad in ("x", "-1", "9" * 18):
         operator.ok("GET", "/api/admin/ledger", 400, params={"cursor": bad})
+
+
+def test_what_a_crash_left_unbilled_is_billed_on_the_old_terms(tmp_path):
+    with Deployment(tmp_path, f"sqlite:///{tmp_path}/db", liveness__SILENCE_SECONDS=1) as server:
+        first, (gate, open_gate) = server.serve(), server.gate()
+        client = server.client(prices={"tokens": "0.01", "steps": "0.1"})
+        run_id = client.start(chain(spend(reserve=50, gate=gate)))
+        eventually(lambda: server.starts(run_id))
+        first.kill()
+        server.client("pro", client.tenant, prepaid=True, prices={"tokens": "1", "steps": "5"})
+        open_gate()
+        server.serve()
+        state = client.settled(run_id)
+        assert (state["result"]["scope"], state["cost"]) == ("credit", "0.7")
+        assert (usage(client)["total"], usage(client)["credit"]["balance"]) == ("0.7", "0")

@@ -93,6 +93,16 @@ def read_counts(amounts: Mapping[str, Any]) -> dict[str, Exact]:
     return {meter: counted(meter, amount) for meter, amount in amounts.items()}
 
 
+def uncached(reserved: Mapping[str, Exact]) -> dict[str, Exact]:
+    """A model's input is reserved on two meters, and can be spent on only one."""
+    return {
+        meter: count
+        for meter, count in reserved.items()
+        if not meter.endswith(_CACHED)
+        or count != reserved.get(meter.removesuffix(_CACHED) + _INPUT)
+    }
+
+
 class PriceList(dict[str, Exact]):
     """What one unit of each meter costs, as money is counted."""
 

@@ -76,6 +76,8 @@ class StoredJournal(Journal):
     async def settle_lost(self) -> None:
         run, lost = self._run, self._stored.unsettled
         for visit, stage, reserved, blocks, prices in lost.values():
+            if self._stored.format1 is not None:  # which held no prices
+                prices = prices or run.usage.budget.prices
             run.usage.budget.record_lost(bill := prices.with_cost(reserved))
             run.billed(visit, stage, bill)
             self._reserved[visit.path] = True

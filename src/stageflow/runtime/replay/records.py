@@ -20,7 +20,7 @@ from typing import Any, Final, NamedTuple, Self
 
 from stageflow.exceptions import CheckpointError
 from stageflow.metering.meters import Amount, Exact
-from stageflow.metering.prices import NO_PRICES, PriceList, read_counts
+from stageflow.metering.prices import NO_PRICES, PriceList, read_counts, uncached
 from stageflow.runtime.core.questions import TIMED_OUT, Answer, request_id
 from stageflow.runtime.core.visits import StoredVisit
 from stageflow.runtime.replay import patches
@@ -139,7 +139,7 @@ class StoredRun:
     def _on_begun(
         self, visit: list[Any], stage: str, reserved: dict[str, Amount], *blocks: str
     ) -> None:
-        begun = Begun(StoredVisit(*visit), stage, read_counts(reserved), blocks)
+        begun = Begun(StoredVisit(*visit), stage, uncached(read_counts(reserved)), blocks)
         self.unsettled[begun.visit.path] = begun
         self.starts[begun.visit.path] += 1
 
