@@ -60,7 +60,30 @@ def busy_runs(client):
     return 8, lambda _: ("POST", "/api/run", body)
 
 
-ATTACKS = (flood, large_bodies, many_values, slow_validations, large_frame, busy_runs)
+def no_token(client):
+    client.token = "sf_unknown"
+    return 200, lambda _: ("GET", "/api/runs", b"")
+
+
+def large_graphs(client):
+    def request(number):
+        graph = {**chain(stage("SleepStage", seconds=5)), "metadata": {"n": number}}
+        graph["metadata"]["pad"] = [[]] * 500_000
+        return "POST", "/api/run", json.dumps({"pipeline": graph}).encode()
+
+    return 2, request
+
+
+ATTACKS = (
+    flood,
+    no_token,
+    large_graphs,
+    large_bodies,
+    many_values,
+    slow_validations,
+    large_frame,
+    busy_runs,
+)
 
 
 class Connection:
@@ -133,11 +156,6 @@ def quiet(client):
     return median(times), sorted(times)[int(len(times) * 0.99)], billed.result()
 
 
-def megabytes(deployment, key):
-    status = Path(f"/proc/{deployment.server.child.pid}/status").read_text()
-    return int(re.search(rf"{key}:\s*(\d+)", status)[1]) / 1000
-
-
 def measure(prepare):
     with (
         TemporaryDirectory() as folder,
@@ -145,11 +163,11 @@ def measure(prepare):
     ):
         served.serve()
         client, hostile = served.client(), served.client()
-        alone, before = quiet(client), megabytes(served, "VmRSS")
+        alone, before = quiet(client), served.server.reset_peak()
         with ProcessPoolExecutor(1) as other:
             attacking = other.submit(attack, prepare, served.server.url, hostile.token, SECONDS)
             beside = quiet(client)
-        grown = megabytes(served, "VmHWM") - before
+        grown = served.server.megabytes("VmHWM") - before
     figures = zip(("median", "p99", "bill"), alone, beside, strict=True)
     shown = "  ".join(f"{name} {a:.3g} -> {b:.3g} ({b / a:.1f}x)" for name, a, b in figures)
     print(f"{prepare.__name__:17}{shown}  +{grown:.0f} MB  {attacking.result()}", flush=True)

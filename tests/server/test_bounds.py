@@ -128,3 +128,32 @@ def test_tenants_take_turns_at_timing_out(deployment):
     deployment.records.database.write(store)
     first = deployment.records.database.read(runs.due)[:2]
     assert set(first) == {("busy", backlog[0].id), ("small", late.id)}
+
+
+def test_waiting_runs_have_a_number(server):
+    client, body = server.client(max_waiting=2), {"pipeline": chain(wait())}
+    first, _ = (client.run(chain(wait()))["id"] for _ in range(2))
+    assert "max_waiting is 2" in client.ok("POST", "/api/run", 429, json=body)["error"]
+    assert client.run(chain())["outcome"] == "completed"
+    client.control(first, "stop")
+    client.ok("POST", "/api/run", 201, json=body)
+
+
+def test_runs_that_cost_nothing_cannot_fill_the_disk_and_deleting_one_makes_room(server):
+    client = server.client(max_stored_bytes=250_000, monthly={"steps": 0})
+    body = {"pipeline": chain(), "vars": {"a": "x" * 100_000}, "wait": 60}
+    run_id = client.ok("POST", "/api/run", 201, json=body)["id"]
+    statuses = [client.post("/api/run", json=body).status_code for _ in range(3)]
+    assert statuses in ([413] * 3, [201, 413, 413])
+    assert client.delete(f"/api/run/{run_id}").status_code == 204
+    client.ok("GET", f"/api/run/{run_id}", 404)
+    client.ok("POST", "/api/run", 201, json=body)
+
+
+def test_a_run_that_fills_its_tenants_storage_is_stopped(one_process):
+    client = one_process.client(max_stored_bytes=500_000)
+    graph = each(str(list(range(200))), put("b", "vars.a + string(vars.item)"), mode="sequential")
+    state = client.run(graph, vars={"a": "x" * 50_000})
+    assert state["result"]["meter"] == "stored_bytes"
+    query = "SELECT size FROM stageflow_loads WHERE tenant = :tenant"
+    assert one_process.rows(query, tenant=client.tenant)[0][0] < 700_000

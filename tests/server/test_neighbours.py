@@ -6,16 +6,18 @@ These check what is refused and what is held. `benchmarks.neighbours` measures t
 import json
 import re
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 
-from tests.server.deployment import Deployment, at_once, eventually
+from tests.server.deployment import Client, Deployment, at_once, eventually
 from tests.server.graphs import chain, each, put, stage, wait
 from tests.server.routes import (
     BODIES,
     MINE,
     OF_TENANTS,
     OPERATIONS,
+    ROLES,
     SIGNED_IN,
     address,
     call,
@@ -95,7 +97,7 @@ def test_open_requests_are_counted_on_every_route(server, quiet):
 
 def test_bodies_are_counted_on_every_route(server, quiet):
     hostile = server.client(max_memory_bytes=2_000_000)
-    swelling = b'{"pipeline":[%s[]]}' % (b"[]," * 30_000)
+    swelling = b'{"pipeline":[%s[]]}' % (b"[0]," * 10_000)
     for route in TAKE_A_BODY:
         method, url = route.split()[0], address(route)
         assert "max_memory_bytes" in hostile.ok(method, url, 413, content=swelling)["error"]
@@ -111,6 +113,20 @@ def test_bodies_are_counted_on_every_route(server, quiet):
     for route in OF_TENANTS:  # also those that take none
         with hostile.unread(route.split()[0], address(route), size=10_000_001) as connection:
             assert statuses([connection]) == {413}, route
+
+
+def test_a_body_sent_to_a_tenants_webhook_is_on_its_account(server, quiet):
+    hostile = server.client(max_memory_bytes=2_000_000)
+    furnish(hostile)
+    hook = urlsplit(hostile.ok("GET", f"/api/triggers/{MINE}")["url"]).path
+    # A new route that takes a body and no token needs its place here.
+    assert {route for route in ROLES if not ROLES[route] and not route.startswith("GET")} == {
+        "POST /hooks/{token}",
+        "POST /answer/{token}",
+    }
+    with Client(server.server.url) as nobody, nobody.unread("POST", hook, size=90_000):
+        eventually(lambda: held(server, hostile) == 360_000)
+        quiet()
 
 
 def test_many_of_the_largest_bodies_at_once_fit_the_default_plan(server, quiet):

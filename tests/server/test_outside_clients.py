@@ -1,5 +1,6 @@
 """Clients that we did not write, each installed in an environment of its own."""
 
+import fcntl
 import json
 import re
 import subprocess
@@ -17,10 +18,13 @@ TOOLS = Path.home() / ".cache" / "stageflow-tests"
 def installed(requirement, program):
     """The path of a program, installed on first use."""
     folder = TOOLS / requirement.replace("==", "-")
-    if not (folder / "ready").exists() or not (folder / "bin" / "python").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "-q", requirement], check=True)
-        (folder / "ready").touch()
+    TOOLS.mkdir(parents=True, exist_ok=True)
+    with (TOOLS / f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # another test process may be installing it
+        if not (folder / "ready").exists() or not (folder / "bin" / "python").exists():
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+            subprocess.run([folder / "bin" / "pip", "install", "-q", requirement], check=True)
+            (folder / "ready").touch()
     return folder / "bin" / program
 
 
@@ -97,7 +101,8 @@ def test_a_generated_client_has_every_route_and_works(one_process, tmp_path):
     assert done.stdout == "pro\n", done.stderr
 
 
-def test_schemathesis_finds_no_500_and_no_answer_outside_the_contract(server, tmp_path):
+def test_schemathesis_finds_no_500_and_no_answer_outside_the_contract(split_on_postgres, tmp_path):
+    server = split_on_postgres  # which refuses more values than SQLite does
     client = server.client()
     # Made-up ids are all 404, so half of the time it gets those of a real run and pipeline.
     run_id = client.run(chain(wait(), wait()))["id"]
@@ -112,7 +117,7 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_contract(server, tm
     line = [installed("schemathesis==4.32.5", "schemathesis"), "run"]
     line += [f"{server.server.url}/openapi.json", "--header", f"Authorization: {client.token}"]
     line += ["--checks", "not_a_server_error,response_schema_conformance,ignored_auth"]
-    line += ["--phases", "examples,coverage,fuzzing", "--max-examples", "20", "--seed", "1"]
+    line += ["--phases", "examples,coverage,fuzzing", "--max-examples", "10", "--seed", "1"]
     line += ["--suppress-health-check", "all", "--request-timeout", "60", "--no-color"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -139,6 +139,8 @@ class _Freezer:
             if type(value) is GrownList:
                 return value.whole()
             return bytes(value) if isinstance(value, (bytearray, memoryview)) else value
+        if not value and level <= MAX_DEPTH:
+            return _EMPTY_DICT if isinstance(value, dict) else _EMPTY_LIST
         frozen: Any = self.done.get(id(value))
         if frozen is not None:
             return frozen
@@ -179,6 +181,10 @@ def assemble(members: list[Any] | dict[Any, Any], depth: int, size: int) -> Any:
     frozen = FrozenDict(members) if isinstance(members, dict) else FrozenList(members)
     frozen.depth, frozen.size, frozen.footprint = depth, size, 0
     return frozen
+
+
+_EMPTY_DICT: Final = assemble({}, 1, 0)
+_EMPTY_LIST: Final = assemble([], 1, 0)
 
 
 def thaw(value: Any) -> Any:

@@ -28,8 +28,9 @@ _DROPPED_BYTES_PER_SECOND: Final = 100_000_000
 _BETWEEN_REFUSALS_SECONDS: Final = 0.01
 _COPIES: Final = 4
 """Of a body while it is read: its bytes, its text, its values, and their JSON for storing."""
-_VALUE_BYTES: Final = {b"[": 64, b"{": 160, b",": 32}
-"""What Python needs for the value that each of these announces."""
+_VALUE_BYTES: Final = {b"[": 270, b"[]": -206, b"{": 500, b"{}": -436, b",": 32}
+"""What Python needs for the value that each of these announces, and for its frozen copy.
+Empty ones share a copy."""
 
 
 class Raw(NamedTuple):

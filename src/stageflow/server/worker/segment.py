@@ -76,6 +76,7 @@ class Segment:
         self._leave_by: float | None = None
         self._doom = self._why_doomed()
         self._held = ExitStack()
+        self._posted_log_bytes = run.state.log_bytes
         self._share.allowance.runs += 1
 
     # What the worker asks.
@@ -343,8 +344,16 @@ class Segment:
             self.store.must_post = True
             return
         self._recorder.frame_event(event, self._debugger.waiting)
+        self._check_storage()
         if event["type"] == "paused":
             self.flush(post=True)
+
+    def _check_storage(self) -> None:
+        """With what is not posted yet, since a quick run can write its whole log before then."""
+        unposted = self.run.state.log_bytes - self._posted_log_bytes
+        stored, most = self._share.allowance.stored_bytes + unposted, self._plan.max_stored_bytes
+        if stored > most:
+            self._session.exceed(BudgetExceeded(STORED_BYTES, most, stored, "tenant"))
 
     def _check_month(self) -> None:
         if stop := self._share.crossed():
@@ -364,8 +373,8 @@ class Segment:
                 scaled(self._session.cost) + scaled(state.earlier_cost)
             )
         self._recorder.keep_frame()
-        if (stored := self._share.allowance.stored_bytes) > (most := self._plan.max_stored_bytes):
-            self._session.exceed(BudgetExceeded(STORED_BYTES, most, stored, "tenant"))
+        self._check_storage()
+        self._posted_log_bytes = state.log_bytes
         # Going on from a wait reads all of it into memory.
         if state.journal_bytes > (most := self._plan.max_journal_bytes):
             self._session.exceed(BudgetExceeded(JOURNAL_BYTES, most, state.journal_bytes))
