@@ -263,7 +263,7 @@ def test_a_follower_is_not_led_past_a_row_that_commits_late(split_on_postgres):
 
 
 def test_what_a_crash_left_unbilled_is_billed_on_the_old_terms(tmp_path):
-    with Deployment(tmp_path, f"sqlite:///{tmp_path}/db", liveness__SILENCE_SECONDS=1) as server:
+    with Deployment(tmp_path, f"sqlite:///{tmp_path}/db", liveness__SILENCE_SECONDS=2) as server:
         first, (gate, open_gate) = server.serve(), server.gate()
         client = server.client(prices={"tokens": "0.01", "steps": "0.1"})
         run_id = client.start(chain(spend(reserve=50, gate=gate)))
