@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+import time
 import traceback
 
 import openai
@@ -338,3 +339,22 @@ stageflow.llm.Model.from_config({"base_url": "http://127.0.0.1", "name": "m"}, {
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "this needs stageflow[llm]" in done.stderr.splitlines()[-1]
+
+
+def test_making_the_client_is_not_billed_as_the_runs_seconds():
+    async def scenario(server):
+        client, seconds = await server.services["model"].client(), []
+
+        def make_client():
+            for _ in range(2):
+                time.sleep(0.01)
+                seconds.append(session.meters["seconds"])
+            return client
+
+        session = chat_session({"model": Model(make_client, "small")})
+        await session.run()
+        return seconds
+
+    with model_server(answer("Hi")) as server:
+        first, second = asyncio.run(scenario(server))
+    assert first == second

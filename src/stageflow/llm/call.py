@@ -59,7 +59,9 @@ async def chat(
         nothing = offer.cost(Usage())
         request = Request(offer.model, stage.session, prompt, **options)
         checker = await asyncio.to_thread(_read_schema, request.schema) if request.schema else None
-        call = _Call(stage, offer, request, await offer.model.client())
+        with stage._attempt.off_the_clock():  # the first in a process imports `openai`
+            client = await offer.model.client()
+        call = _Call(stage, offer, request, client)
     except BaseException:
         stage.charge(llm_calls=0, **nothing)
         raise

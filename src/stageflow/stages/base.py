@@ -9,6 +9,8 @@ from stageflow.tenant import Tenant
 from stageflow.values import thaw
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from stageflow import cel
 
 
@@ -22,6 +24,9 @@ class Attempt(Protocol):
     def emit(self, type: str, payload: Any) -> None: ...
     def ask(self, type: str) -> Any: ...
     async def answer(self, question: Any, timeout: float | None) -> dict[str, Any] | None: ...
+
+    def off_the_clock(self) -> "AbstractContextManager[object]":
+        """For the host's own preparations, which are no part of a run's `seconds`."""
 
     def presume(self, meter: str, most: int) -> None:
         """Work of unknown cost went out. It costs `most`, unless the reservation stands for it."""

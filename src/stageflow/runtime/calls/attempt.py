@@ -18,7 +18,7 @@ from stageflow.exceptions import (
     StageContractError,
 )
 from stageflow.metering.budget import NOTHING, BlockLimitMet, Hold, Obstacle
-from stageflow.metering.clock import Activity
+from stageflow.metering.clock import Activity, Pause
 from stageflow.metering.memory import Pin
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.dialogue import Dialogue
@@ -337,6 +337,9 @@ class Attempt(Struct, eq=False):
         if isinstance(earlier, BudgetExceeded):
             raise BudgetExceeded(*earlier.args)
         return None
+
+    def off_the_clock(self) -> Pause:
+        return Pause(self.activity)
 
     def presume(self, meter: str, most: int) -> None:
         hold = self.hold
