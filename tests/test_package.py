@@ -17,7 +17,7 @@ def loaded_by(statement):
 
 
 def test_importing_loads_no_heavy_library():
-    assert loaded_by("import stageflow") & {*HEAVY, "msgspec", "pydantic"} == set()
+    assert loaded_by("import stageflow") & {*HEAVY, "msgspec", "pydantic", "inspect"} == set()
     assert loaded_by("from stageflow import *") & HEAVY == {"asyncio"}
 
 

@@ -29,7 +29,6 @@ from stageflow.exceptions import (
     TypeCheckError,
     TypeDeclarationError,
 )
-from stageflow.policy import Limits, Policy
 from stageflow.stages.base import BaseStage, StageContext
 from stageflow.stages.registry import get_stage, get_stages, get_stages_by_category, register_stage
 from stageflow.stages.spec import EventSpec, InputSpec
@@ -38,6 +37,7 @@ from stageflow.version import __version__
 
 if TYPE_CHECKING:
     from stageflow.graph import Pipeline, check, pipeline_schema
+    from stageflow.policy import Limits, Policy
     from stageflow.runtime.core.context import Context
     from stageflow.runtime.core.events import Event
     from stageflow.runtime.observe.debugger import StepDebugger
@@ -104,8 +104,10 @@ _LATE = {
     "Context": "runtime.core.context",
     "Described": "stages.functions",
     "Event": "runtime.core.events",
+    "Limits": "policy",
     "MemoryStore": "runtime.replay.store",
     "Pipeline": "graph",
+    "Policy": "policy",
     "SQLStore": "storage",
     "SQLiteStore": "storage",
     "Session": "runtime.session",
