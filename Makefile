@@ -7,8 +7,10 @@ BUNDLE := src/stageflow/server/static/index.html
 
 .PHONY: demo test serve lint dev
 
+# The plan stops the run, which is exit code 3 and the point of the demo.
 demo: $(VENV)/.installed
-	@$(BIN)/stageflow run $(EXAMPLE)/pipelines/support-bot.json --config $(EXAMPLE)/stageflow.toml $(ARGS)
+	@$(BIN)/stageflow run $(EXAMPLE)/pipelines/answer-inbox.json --plan trial \
+		--config $(EXAMPLE)/stageflow.toml $(ARGS) || test $$? = 3
 
 serve: $(VENV)/.installed-server $(BUNDLE)
 	@$(BIN)/stageflow serve --config $(EXAMPLE)/stageflow.toml $(ARGS)

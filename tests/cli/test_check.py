@@ -16,7 +16,7 @@ def test_problems_in_russian(bot):
 
 def test_the_example_has_no_problems_under_its_default_plan(bot):
     verdicts = bot.json("check", *sorted(bot.folder.glob("pipelines/*.json")))
-    assert [(verdict["valid"], verdict["problems"]) for verdict in verdicts] == [(True, [])] * 4
+    assert [(verdict["valid"], verdict["problems"]) for verdict in verdicts] == [(True, [])] * 6
 
 
 def test_the_estimate_stands_beside_the_limits(host):

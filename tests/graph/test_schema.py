@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
+import stageflow.llm  # noqa: F401 - an agent needs ChatStage
 from stageflow import Limits, Policy, pipeline_schema
 from tests.graph.builders import each, end, retry, stage, wait
 from tests.support.graphs import graph
@@ -54,5 +55,6 @@ def test_it_describes_what_the_policy_allows_and_nothing_else():
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.json")), ids=lambda path: path.stem)
 def test_the_examples_fit_it_but_for_their_own_stages(path):
     schema = pipeline_schema()
-    schema["$defs"]["StageNode"]["properties"]["stage"] = {}
+    for name in ("StageNode", "Tool"):
+        schema["$defs"][name]["properties"]["stage"] = {}
     Draft202012Validator(schema).validate(json.loads(path.read_text("utf-8")))

@@ -27,9 +27,11 @@ def model(*replies):
 
     def respond(request):
         body = json.loads(request.content)
-        read = "".join(m["content"] for m in body["messages"])
+        read = "".join(m["content"] or "" for m in body["messages"])
+        delta = waiting.pop(0)
+        delta = {"content": delta} if isinstance(delta, str) else {"tool_calls": [delta]}
         chunks = [
-            {"choices": [{"delta": {"content": waiting.pop(0)}, "finish_reason": "stop"}]},
+            {"choices": [{"delta": delta, "finish_reason": "stop"}]},
             {
                 "choices": [],
                 "usage": {"total_tokens": len(read.encode()) + 512 + body["max_tokens"]},
@@ -82,3 +84,22 @@ def test_the_bot_uses_the_model_when_there_is_one():
     )
     result = asyncio.run(session.run())
     assert (result.artifacts["reply"], result.meters["llm_calls"]) == ("We have refunded it.", 2)
+
+
+def test_the_assistant_sends_only_what_a_person_approves():
+    def call(name, **arguments):
+        return {"function": {"name": name, "arguments": json.dumps(arguments)}}
+
+    async def review(session):
+        running = asyncio.create_task(session.run())
+        while not (session.pending or running.done()):
+            await asyncio.sleep(0.001)
+        assert session.pending[0]["shown"] == {"reply": "Refunded", "ticket_id": "T-1001"}
+        await session.input("approval", {"approved": True})
+        return await running
+
+    turns = call("search", query="charged twice"), call("send_reply", reply="Refunded"), "Sent"
+    pipeline = Pipeline.from_file(CONFIG.pipelines / "assistant.json")
+    session = Session("test", pipeline, policy=CONFIG.plan("pro").policy, services=model(*turns))
+    result = asyncio.run(review(session))
+    assert (result.artifacts, result.meters["replies_sent"]) == ({"summary": "Sent"}, 1)

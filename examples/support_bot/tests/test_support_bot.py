@@ -109,6 +109,12 @@ def test_what_the_model_finds_urgent_goes_to_a_person():
     assert (result.meters["escalations"], result.meters.get("replies_sent")) == (1, None)
 
 
+def test_the_trial_plan_stops_before_the_reply_that_it_cannot_pay_for():
+    result = run("answer-inbox.json", "trial")
+    assert (result.status, result.result["meter"]) == ("budget_exceeded", "cost")
+    assert (result.meters["replies_sent"], str(result.cost)) == (3, "0.065")
+
+
 def test_the_batch_picks_out_the_urgent_tickets():
     result = run("batch-triage.json")
     assert result.artifacts["urgent"] == ["T-1004", "T-1008"]
