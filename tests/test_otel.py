@@ -11,6 +11,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from stageflow import BaseStage, Context, Limits, MemoryStore, Pipeline, Policy, Session, otel
 from stageflow.llm import LlmError
 from stageflow.testing import isolated_stages
+from tests.agents import kit
+from tests.support.agents import ScriptedModel, call
 from tests.support.model_server import answer, ask
 
 
@@ -178,3 +180,9 @@ def test_a_call_is_the_same_under_the_clients_own_instrumentation():
     finally:
         instrumentor.uninstrument()
     assert (result.outputs["text"], result.meters["tokens"]) == ("Hi", 7)
+
+
+def test_an_agents_turns_and_calls_are_spans_inside_its_own(telemetry):
+    kit.run(kit.agent("look_up"), ScriptedModel([call("look_up", query="a")], "Done"))
+    inside = [line for line in ancestries(telemetry.spans()) if line.startswith("help >")]
+    assert inside == ["help > look_up", *["help > turn"] * 2, *["help > turn > chat scripted"] * 2]

@@ -5,6 +5,8 @@ import pytest
 
 import stageflow.llm  # noqa: F401
 from stageflow import Limits, Pipeline, Policy, check, pipeline_schema
+from stageflow.stages.registry import unregister_stage
+from stageflow.testing import isolated_stages
 from tests.agents.kit import MAIL, agent, refund
 
 REFUND = {"subpipeline": "refund"}
@@ -111,3 +113,16 @@ def test_the_estimate_counts_max_turns_and_heeds_the_budget():
     assert meters(WHOLE)["llm_calls"][1] == 4 * 2
     bounded = meters(agent("look_up", budget={"tokens": 9000, "lookups": 5}))
     assert (bounded["tokens"], bounded["lookups"]) == ((0, 9000), (0, 5))
+
+
+def test_an_agent_that_is_its_own_tool_has_no_upper_bound():
+    again = {"subpipeline": "again"}
+    estimate = Pipeline.from_dict(agent(again, subpipelines={"again": agent(again)})).estimate()
+    assert estimate.meters["llm_calls"][:2] == (1, None)
+
+
+def test_a_host_with_no_model_says_so():
+    with isolated_stages():
+        unregister_stage("ChatStage")
+        [problem] = check(agent(on_limit="hand_over"))
+    assert (problem.code, "offers no model" in problem.hint) == ("unknown_stage", True)

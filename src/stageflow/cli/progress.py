@@ -32,7 +32,10 @@ _STEPS: dict[str, Callable[[Mapping[str, Any]], _Step]] = {
     "switch_evaluated": lambda p: ("◇", f"→ {p['next'] or 'end'}"),
     "map_started": lambda p: ("◇", f"{count(p['items'], 'item')}, {p['mode']}"),
     "sleep_started": lambda p: ("◇", f"sleeps until {moment(p['deadline'])}"),
-    "wait_completed": lambda p: ("✓", f"got {p['input']}"),
+    "wait_completed": lambda p: (
+        "✓",
+        f"got {'a no' if p.get('approved') is False else p['input']}",
+    ),
     "wait_timed_out": lambda p: ("↪", f"no {p['input']} came in time"),
     "input_timeout": lambda p: ("↪", f"no {p['type']} came in time"),
 }

@@ -19,7 +19,7 @@ from stageflow.document import (
     SubpipelineNode,
     TerminalNode,
 )
-from stageflow.document.agent import OUTPUTS
+from stageflow.document.agent import CHAT_STAGE, OUTPUTS
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.known import Known
 from stageflow.graph.graph import Graph
@@ -134,6 +134,7 @@ class Failures:
         if (spec := listed.spec) is None:
             if listed.missing:
                 hint = self.report.suggest(node.stage, self.catalog.names)
+                hint = Phrase("hint.no_model") if node.stage == CHAT_STAGE else hint
                 self._refuse(node, ("stage",), Phrase("unknown_stage", stage=node.stage), hint)
             return
         constants, variables, keys = node.arguments.const, node.arguments.vars, listed.argument_keys

@@ -20,7 +20,7 @@ class Observer:
             await debugger.before(road, frame, visit, node)
         road.enter(visit)
         if self._tracer is not None and is_new:
-            span = self._tracer.start_node(visit.node_id, node.type, node.kind[1], visit.path)
+            span = self._tracer.start_node(node.id, node.type, node.kind[1], visit.path)
         outcome, error = "completed", None
         try:
             return await node.run(road, frame, visit)

@@ -24,7 +24,9 @@ class Described:
         self.texts = texts
 
     def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> Any:
-        return {**handler(core), self.KEYWORD: self.texts}
+        # Whoever reads a nested field's schema, such as a model, knows only `description`.
+        first = next(iter(self.texts.values()), "")
+        return {**handler(core), "description": first, self.KEYWORD: self.texts}
 
 
 class Options(TypedDict, total=False):
