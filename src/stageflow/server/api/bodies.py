@@ -17,7 +17,7 @@ from stageflow.server.service.request_handle import RequestHandle
 T = TypeVar("T")
 
 MAX_BODY_BYTES: Final = 10_000_000
-MOST_DROPPED_BYTES: Final = 100_000_000
+MOST_DROPPED_BYTES: Final = 50_000_000
 """A refused body is read and dropped so far, since many clients read no answer until then."""
 UPLOAD_SECONDS = 60.0
 

@@ -23,11 +23,14 @@ _MOST_PIPELINED: Final = 32
 _SLICE_BYTES: Final = 16_000
 _SPARE_CHUNKS: Final = 1_000
 _BYTES_FOR_EACH_CHUNK: Final = 256
+_DROPPED_BYTES_PER_SECOND: Final = 30_000_000
+"""For the whole process: reading what nobody wants must leave it the time for the rest."""
 
 
 class BoundedConnection(HttpToolsProtocol):
     _unfinished: ClassVar[dict["BoundedConnection", None]] = {}
     """Those that hold part of a head, oldest first."""
+    _dropping_until: ClassVar[float] = 0
 
     _head_bytes = _body_bytes = _chunks = _progress = 0
     _served: RequestResponseCycle | None = None
@@ -55,6 +58,8 @@ class BoundedConnection(HttpToolsProtocol):
                 self._refuse(*excess)
                 return
         self._note_unfinished_head()
+        if len(data) > _SLICE_BYTES and not (self._is_serving or self._head_bytes):
+            self._pause_dropping(len(data))
 
     def on_headers_complete(self) -> None:
         self._head_bytes = self._body_bytes = self._chunks = 0
@@ -91,6 +96,16 @@ class BoundedConnection(HttpToolsProtocol):
         if self._body_bytes > MOST_DROPPED_BYTES:
             return 413, "the body is too large"
         return None
+
+    def _pause_dropping(self, size: int) -> None:
+        until = max(self._dropping_until, self.loop.time()) + size / _DROPPED_BYTES_PER_SECOND
+        BoundedConnection._dropping_until = until
+        self.flow.pause_reading()
+        self.loop.call_at(until, self._resume_dropping)
+
+    def _resume_dropping(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def _note_unfinished_head(self) -> None:
         unfinished = self._unfinished
