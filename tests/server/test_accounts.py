@@ -10,7 +10,7 @@ from stageflow import Limits, Policy
 from stageflow.exceptions import BudgetExceeded
 from stageflow.server.errors import Refusal
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.fair_share import FairShare
 from stageflow.server.service.limiter import Limiter
 from stageflow.server.service.request_handle import RequestHandle
@@ -22,7 +22,7 @@ def with_two_accounts(test):
     def run():
         async def main():
             shared = FairShare()
-            await test(*(Account(name, PLAN, None, shared) for name in ("busy", "quiet")))
+            await test(*(TenantAccount(name, PLAN, None, shared) for name in ("busy", "quiet")))
 
         asyncio.run(main())
 

@@ -8,7 +8,7 @@ import pytest
 from stageflow import Policy
 from stageflow.server import graphs
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.fair_share import FairShare
 from tests.server.graphs import chain
 
@@ -23,7 +23,7 @@ def empty_cache(monkeypatch):
 def ready(tenant, name, size=0, pad="x"):
     async def main():
         document = json.dumps({**chain(), "metadata": {"name": name, "pad": pad * size}})
-        return await graphs.compiled(Account(tenant, PLAN, None, FairShare()), document, PLAN)
+        return await graphs.compiled(TenantAccount(tenant, PLAN, None, FairShare()), document, PLAN)
 
     return asyncio.run(main())
 

@@ -16,7 +16,7 @@ from stageflow.graph.problems import Report
 from stageflow.phrases import Phrase
 from stageflow.runtime.nodes import compiler
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ class _GraphCache:
 _cache = _GraphCache()
 
 
-async def valid(account: Account, document: str, plan: ServedPlan) -> Pipeline:
+async def valid(account: TenantAccount, document: str, plan: ServedPlan) -> Pipeline:
     """The compiled pipeline of a JSON `document`. Raises unless it is valid on `plan`."""
     kept = _cache.get(document)
     if kept and plan in kept.valid_on:
@@ -104,7 +104,7 @@ async def valid(account: Account, document: str, plan: ServedPlan) -> Pipeline:
     return await _compute(account, document, validate, may_refuse=True)
 
 
-async def take_room(account: Account, document: str) -> Callable[[], None]:
+async def take_room(account: TenantAccount, document: str) -> Callable[[], None]:
     """Count a run's graph on the account, until the result is called. Raises `NoRoomYet`."""
     if len(document) < _SMALL_DOCUMENT:
         return lambda: None
@@ -115,7 +115,7 @@ async def take_room(account: Account, document: str) -> Callable[[], None]:
     return partial(account.release_graph, key, size)
 
 
-async def compiled(account: Account, document: str, plan: ServedPlan) -> Pipeline:
+async def compiled(account: TenantAccount, document: str, plan: ServedPlan) -> Pipeline:
     """The pipeline of a run that was admitted, so far along that making its session is quick."""
     kept = _cache.get(document)
     if kept and kept.pipeline.compiled is not None:
@@ -124,7 +124,7 @@ async def compiled(account: Account, document: str, plan: ServedPlan) -> Pipelin
 
 
 async def warnings(
-    account: Account, document: str, plan: ServedPlan, unset: Collection[str]
+    account: TenantAccount, document: str, plan: ServedPlan, unset: Collection[str]
 ) -> list[Problem]:
     """The warnings of a document. Raises as `valid` does."""
     found = await _compute(
@@ -147,7 +147,7 @@ def problems(document: Any, plan: ServedPlan, unset: Collection[str]) -> list[Pr
     return check(document, plan.policy) + report.problems
 
 
-def check_size(account: Account, document: str) -> None:
+def check_size(account: TenantAccount, document: str) -> None:
     """Refuse a graph that is too large for the tenant's memory, before any of it is built."""
     if len(document) >= _SMALL_DOCUMENT:
         account.check_graph(_weight(document))
@@ -167,7 +167,7 @@ def _compile(graph: _KeptGraph, plan: ServedPlan) -> Pipeline:
 
 
 async def _compute(
-    account: Account, document: str, work: Callable[[_KeptGraph], T], may_refuse: bool
+    account: TenantAccount, document: str, work: Callable[[_KeptGraph], T], may_refuse: bool
 ) -> T:
     kept = _cache.get(document)
 

@@ -16,7 +16,7 @@ _OPERATOR: Final = frozenset[Role]({"operator"})
 
 
 @dataclass(frozen=True)
-class Rule:
+class AccessRule:
     roles: frozenset[Role] = frozenset()
     """An operator that names a tenant is that tenant's author."""
     changes: bool = False
@@ -58,16 +58,16 @@ def _stops(body: Any) -> bool:
     return bool(body.action == "stop")
 
 
-NOBODY: Final = Rule()
-_PUBLIC: Final = Rule(is_public=True)
-_READ: Final = Rule(_VIEWER)
-_WRITE: Final = Rule(_AUTHOR, changes=True)
-_INSPECT: Final = Rule(_OPERATOR)
-_OPERATE: Final = Rule(_OPERATOR, changes=True)
+NOBODY: Final = AccessRule()
+_PUBLIC: Final = AccessRule(is_public=True)
+_READ: Final = AccessRule(_VIEWER)
+_WRITE: Final = AccessRule(_AUTHOR, changes=True)
+_INSPECT: Final = AccessRule(_OPERATOR)
+_OPERATE: Final = AccessRule(_OPERATOR, changes=True)
 
-RULES: Final[Mapping[str, Rule]] = {
+RULES: Final[Mapping[str, AccessRule]] = {
     "GET /healthz": _PUBLIC,
-    "GET /api/caller": Rule(_VIEWER | _APPROVER | _OPERATOR),
+    "GET /api/caller": AccessRule(_VIEWER | _APPROVER | _OPERATOR),
     "GET /api/meta": _READ,
     "GET /api/stages": _READ,
     "GET /api/schema": _READ,
@@ -82,7 +82,7 @@ RULES: Final[Mapping[str, Rule]] = {
     "GET /api/pipelines/{name}/versions": _READ,
     "PUT /api/pipelines/{name}": _WRITE,
     "DELETE /api/pipelines/{name}": _WRITE,
-    "POST /api/run": Rule(
+    "POST /api/run": AccessRule(
         _RUNNER, True, {"runner": ("start saved pipelines, with no debugger", _starts_saved)}
     ),
     "GET /api/runs": _READ,
@@ -91,13 +91,13 @@ RULES: Final[Mapping[str, Rule]] = {
     "GET /api/run/{id}/answers": _READ,
     "GET /api/run/{id}/events": _READ,
     "DELETE /api/run/{id}": _WRITE,
-    "POST /api/run/{id}/control": Rule(_RUNNER, True, {"runner": ("stop a run", _stops)}),
+    "POST /api/run/{id}/control": AccessRule(_RUNNER, True, {"runner": ("stop a run", _stops)}),
     "POST /api/run/{id}/vars": _WRITE,
-    "POST /api/run/{id}/input": Rule(_RUNNER | _APPROVER, True, blind=_APPROVER),
-    "POST /mcp": Rule(_VIEWER | _APPROVER),  # each tool is held to the rules of its routes
-    "GET /api/questions": Rule(_VIEWER | _APPROVER),
-    "GET /answer/{token}": Rule(_APPROVER, link="answer"),
-    "POST /answer/{token}": Rule(_APPROVER, True, link="answer"),
+    "POST /api/run/{id}/input": AccessRule(_RUNNER | _APPROVER, True, blind=_APPROVER),
+    "POST /mcp": AccessRule(_VIEWER | _APPROVER),  # each tool is held to the rules of its routes
+    "GET /api/questions": AccessRule(_VIEWER | _APPROVER),
+    "GET /answer/{token}": AccessRule(_APPROVER, link="answer"),
+    "POST /answer/{token}": AccessRule(_APPROVER, True, link="answer"),
     "GET /api/automations": _READ,
     "GET /api/schedule": _READ,
     "GET /api/triggers": _READ,
@@ -106,8 +106,8 @@ RULES: Final[Mapping[str, Rule]] = {
     "PUT /api/triggers/{name}": _WRITE,
     "DELETE /api/triggers/{name}": _WRITE,
     "GET /api/events": _READ,
-    "POST /api/events": Rule(_RUNNER, True),
-    "POST /hooks/{token}": Rule(_RUNNER, True, link="hooks"),
+    "POST /api/events": AccessRule(_RUNNER, True),
+    "POST /hooks/{token}": AccessRule(_RUNNER, True, link="hooks"),
     "GET /metrics": _INSPECT,
     "GET /api/admin/tenants": _INSPECT,
     "GET /api/admin/tenants/{id}": _INSPECT,

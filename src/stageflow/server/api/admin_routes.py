@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from stageflow.server import usage
-from stageflow.server.api.exchange import Call, PageSize, answer, page
+from stageflow.server.api.exchange import ApiCall, PageSize, answer, page
 from stageflow.server.api.routing import Routes
 from stageflow.server.api.shapes import Meters, Object
 from stageflow.server.callers import TenantRole
@@ -76,7 +76,7 @@ class AuditPage(TypedDict):
 
 
 @routes.get("/tenants", TenantPage)
-async def list_tenants(call: Call, limit: PageSize = 50, cursor: str | None = None) -> Response:
+async def list_tenants(call: ApiCall, limit: PageSize = 50, cursor: str | None = None) -> Response:
     def read(connection: sa.Connection) -> list[dict[str, Any]]:
         rows = tenants.listing(connection, cursor, limit + 1)
         return [_shown(call.host, row, connection) for row in rows]
@@ -85,39 +85,39 @@ async def list_tenants(call: Call, limit: PageSize = 50, cursor: str | None = No
 
 
 @routes.get("/tenants/{id}", TenantInfo)
-async def get_tenant(call: Call, id: str) -> Response:
+async def get_tenant(call: ApiCall, id: str) -> Response:
     return answer(await call.query(lambda c: _shown(call.host, existing(c, _known(id)), c)))
 
 
 @routes.put("/tenants/{id}", TenantInfo, (200, 201))
-async def put_tenant(call: Call, id: str, body: TenantChange) -> Response:
+async def put_tenant(call: ApiCall, id: str, body: TenantChange) -> Response:
     row, is_new = await _tenants(call).put(id, body)
     await call.host.directory.refresh()
     return answer(await call.query(partial(_shown, call.host, row)), 201 if is_new else 200)
 
 
 @routes.delete("/tenants/{id}")
-async def delete_tenant(call: Call, id: str) -> Response:
+async def delete_tenant(call: ApiCall, id: str) -> Response:
     await _tenants(call).delete(_known(id))
     return Response(status_code=204)
 
 
 @routes.get("/tenants/{id}/tokens", Tokens)
-async def list_tokens(call: Call, id: str) -> Response:
+async def list_tokens(call: ApiCall, id: str) -> Response:
     found = await call.query(lambda c: tokens.listing(c, existing(c, _known(id)).id))
     shown = [{key: getattr(token, key) for key in TokenInfo.__annotations__} for token in found]
     return answer({"tokens": shown})
 
 
 @routes.post("/tenants/{id}/tokens", NewToken, (201,))
-async def create_token(call: Call, id: str, body: TokenBody) -> Response:
+async def create_token(call: ApiCall, id: str, body: TokenBody) -> Response:
     token_id, token = await _tenants(call).create_token(_known(id), body.role)
     return answer({"id": token_id, "token": token}, 201)
 
 
 @routes.delete("/tenants/{id}/tokens/{token}")
 async def revoke_token(
-    call: Call, id: str, token: Annotated[str, Meta(max_length=100)]
+    call: ApiCall, id: str, token: Annotated[str, Meta(max_length=100)]
 ) -> Response:
     await _tenants(call).revoke_token(token, _known(id))
     return Response(status_code=204)
@@ -125,7 +125,7 @@ async def revoke_token(
 
 @routes.get("/audit", AuditPage)
 async def read_audit_log(
-    call: Call,
+    call: ApiCall,
     tenant: str | None = None,
     limit: PageSize = 50,
     cursor: Annotated[int, Meta(ge=1, le=2**53)] | None = None,
@@ -134,7 +134,7 @@ async def read_audit_log(
     return answer(page("entries", rows, limit, "id"))
 
 
-def _tenants(call: Call) -> Tenants:
+def _tenants(call: ApiCall) -> Tenants:
     return Tenants(call.host.config, call.host.records, call.actor)
 
 

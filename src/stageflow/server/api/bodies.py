@@ -9,9 +9,9 @@ from starlette.responses import Response
 from starlette.types import Message, Send
 
 from stageflow.graph.files import parse_json
-from stageflow.server.api.exchange import Call, Exchange
+from stageflow.server.api.exchange import ApiCall, Exchange
 from stageflow.server.errors import Refusal
-from stageflow.server.service.accounts import PATIENCE_SECONDS, Account
+from stageflow.server.service.accounts import PATIENCE_SECONDS, TenantAccount
 from stageflow.server.service.request_handle import RequestHandle
 
 T = TypeVar("T")
@@ -48,7 +48,9 @@ def announced(exchange: Exchange) -> int:
     return _BUFFERED_BYTES if exchange.is_chunked else exchange.declared_size
 
 
-async def pace(account: Account, exchange: Exchange, response: Response, read: int = 0) -> None:
+async def pace(
+    account: TenantAccount, exchange: Exchange, response: Response, read: int = 0
+) -> None:
     """Wait before an answer that invites a retry, or leaves a body to be read and dropped.
     Where the wait would be long, the answer closes the connection instead."""
     is_endless = exchange.is_chunked and not exchange.is_read
@@ -66,7 +68,7 @@ async def make_room(request: RequestHandle, size: int) -> None:
     await request.reserve(size * _COPIES)
 
 
-async def read_body(call: Call, exchange: Exchange, shape: type[T]) -> T:
+async def read_body(call: ApiCall, exchange: Exchange, shape: type[T]) -> T:
     request, raw, values, is_wide = call.request, bytearray(), 0, False
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):

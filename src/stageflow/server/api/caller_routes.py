@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from starlette.responses import Response
 
-from stageflow.server.api.exchange import Call, answer
+from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Routes
 from stageflow.server.callers import Role
 
@@ -26,7 +26,7 @@ class PlanNames(TypedDict):
 
 
 @routes.get("/caller", CallerInfo)
-async def get_caller(call: Call) -> Response:
+async def get_caller(call: ApiCall) -> Response:
     caller, tenant, hidden = call.caller, call.record, call.host.config.editor.hidden_stages
     return answer(
         CallerInfo(
@@ -44,5 +44,5 @@ async def get_caller(call: Call) -> Response:
 
 
 @routes.get("/admin/plans", PlanNames)
-async def list_plans(call: Call) -> Response:
+async def list_plans(call: ApiCall) -> Response:
     return answer({"plans": list(call.host.config.plans)})

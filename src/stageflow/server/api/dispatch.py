@@ -14,9 +14,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stageflow.exceptions import CheckpointError, PipelineDefinitionError, PipelineValidationError
 from stageflow.server.api import access, bodies
-from stageflow.server.api.access import Rule
+from stageflow.server.api.access import AccessRule
 from stageflow.server.api.approval.page import Page
-from stageflow.server.api.exchange import Call, Exchange, answer
+from stageflow.server.api.exchange import ApiCall, Exchange, answer
 from stageflow.server.api.routing import Route, Router
 from stageflow.server.api.sign_in import SignIn
 from stageflow.server.db import audit
@@ -101,11 +101,13 @@ class Dispatcher:
             tenant = await sign_in.tenant(caller, is_operator)
         account = host.accounts.of(tenant.id if tenant else OPERATORS)
         with RequestHandle(account, route) as request:
-            call = Call(host, caller, request, tenant, is_operator, exchange.locale, exchange.scope)
+            call = ApiCall(
+                host, caller, request, tenant, is_operator, exchange.locale, exchange.scope
+            )
             await account.metered(self._serve(call, exchange, route, in_path), route)
 
     async def _serve(
-        self, call: Call, exchange: Exchange, route: Route, in_path: Mapping[str, str]
+        self, call: ApiCall, exchange: Exchange, route: Route, in_path: Mapping[str, str]
     ) -> None:
         try:
             response = await self._call(call, exchange, route, in_path)
@@ -133,7 +135,7 @@ class Dispatcher:
                     watching.cancel()
 
     async def _call(
-        self, call: Call, exchange: Exchange, route: Route, in_path: Mapping[str, str]
+        self, call: ApiCall, exchange: Exchange, route: Route, in_path: Mapping[str, str]
     ) -> Response:
         def check_credential() -> None:
             if self._sign_in.has_ended(call.caller, exchange):
@@ -159,7 +161,7 @@ class Dispatcher:
 
 
 async def call_route(
-    call: Call,
+    call: ApiCall,
     route: Route,
     in_path: Mapping[str, str],
     read_arguments: Callable[[], Awaitable[dict[str, Any]]],
@@ -183,7 +185,7 @@ async def call_route(
     return answer(dict(in_path), response.status_code) if role in rule.blind else response
 
 
-def _check_standing(call: Call, rule: Rule) -> None:
+def _check_standing(call: ApiCall, rule: AccessRule) -> None:
     if call.record:
         call.record = call.host.directory.get(call.record.id) or call.record
         if rule.changes and not call.record.is_active:

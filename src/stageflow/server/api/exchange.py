@@ -17,7 +17,7 @@ from stageflow.server.errors import Refusal
 from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.directory import TenantRecord
 from stageflow.server.service.request_handle import RequestHandle
 from stageflow.storage.database import Work
@@ -68,7 +68,7 @@ class Exchange:
 
 
 @dataclass
-class Call:
+class ApiCall:
     """What a route is given. All that it does through this is on the tenant's account."""
 
     host: Host
@@ -86,7 +86,7 @@ class Call:
         return self.record
 
     @property
-    def account(self) -> Account:
+    def account(self) -> TenantAccount:
         return self.request.account
 
     @property

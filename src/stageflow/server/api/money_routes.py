@@ -9,7 +9,7 @@ from msgspec import Meta
 from starlette.responses import Response
 
 from stageflow.server import usage
-from stageflow.server.api.exchange import Call, answer
+from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db import ledger
 from stageflow.server.errors import Refusal, not_found
@@ -52,7 +52,7 @@ class LedgerPage(TypedDict):
 
 @routes.get("/usage", usage.Usage)
 async def get_usage(
-    call: Call,
+    call: ApiCall,
     month: Annotated[str | None, Meta(pattern=ledger.MONTH_PATTERN)] = None,
     by: usage.By | None = None,
 ) -> Response:
@@ -65,7 +65,7 @@ async def get_usage(
 
 @routes.post("/admin/tenants/{id}/credits", Credited)
 async def give_credit(
-    call: Call,
+    call: ApiCall,
     id: str,
     body: credit.CreditBody,
     idempotency_key: Annotated[str, Header(), Meta(min_length=1, max_length=credit.MAX_KEY)],
@@ -79,7 +79,7 @@ async def give_credit(
 
 @routes.get("/admin/ledger", LedgerPage)
 async def follow_ledger(
-    call: Call,
+    call: ApiCall,
     cursor: Annotated[str, Meta(pattern=r"^[0-9]{0,18}$")] = "",
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000,
 ) -> Response:

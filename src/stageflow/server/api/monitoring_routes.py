@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from stageflow.metering.prices import shown
 from stageflow.server.api import shapes
-from stageflow.server.api.exchange import Call, answer
+from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Routes
 from stageflow.server.db import ledger, runs, sums
 from stageflow.server.host import Host
@@ -28,7 +28,7 @@ async def check_health(host: Host) -> Response:
 
 
 @routes.add("GET", "/metrics", str, media_type="text/plain")
-async def read_metrics(call: Call) -> Response:
+async def read_metrics(call: ApiCall) -> Response:
     stored = await call.query(lambda connection: list(_of_installation(connection)))
     registry = CollectorRegistry()
     registry.register(_Collected([*stored, *_of_process(call.host)]))

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from stageflow.server import graphs
 from stageflow.server.api import shapes
-from stageflow.server.api.exchange import Call, PageSize, answer, page
+from stageflow.server.api.exchange import ApiCall, PageSize, answer, page
 from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db import pipelines
 from stageflow.server.errors import Refusal
@@ -23,7 +23,9 @@ Tag = Annotated[str | None, Header()]
 
 
 @routes.get("", shapes.Pipelines)
-async def list_pipelines(call: Call, limit: PageSize = 50, cursor: str | None = None) -> Response:
+async def list_pipelines(
+    call: ApiCall, limit: PageSize = 50, cursor: str | None = None
+) -> Response:
     if cursor is not None:
         check_name(cursor, "cursor")
     rows = await call.query(lambda c: pipelines.listing(c, call.tenant.id, cursor, limit + 1))
@@ -31,7 +33,7 @@ async def list_pipelines(call: Call, limit: PageSize = 50, cursor: str | None = 
 
 
 @routes.get("/{name}", shapes.SavedPipeline)
-async def get_pipeline(call: Call, name: str, version: Version | None = None) -> Response:
+async def get_pipeline(call: ApiCall, name: str, version: Version | None = None) -> Response:
     check_name(name)
     saved = await call.query(lambda c: pipelines.read(c, call.tenant.id, name, version))
     head = dump({"name": name, "version": saved.version, "updated": saved.updated})
@@ -40,7 +42,7 @@ async def get_pipeline(call: Call, name: str, version: Version | None = None) ->
 
 @routes.get("/{name}/versions", shapes.Versions)
 async def list_versions(
-    call: Call, name: str, limit: PageSize = 50, cursor: Version | None = None
+    call: ApiCall, name: str, limit: PageSize = 50, cursor: Version | None = None
 ) -> Response:
     check_name(name)
     rows = await call.query(
@@ -51,7 +53,7 @@ async def list_versions(
 
 @routes.put("/{name}", shapes.Saved, (200, 201))
 async def save_pipeline(
-    call: Call,
+    call: ApiCall,
     name: str,
     body: shapes.PipelineBody,
     if_match: Tag = None,
@@ -72,7 +74,7 @@ async def save_pipeline(
 
 @routes.delete("/{name}")
 async def delete_pipeline(
-    call: Call, name: str, if_match: Tag = None, if_none_match: Tag = None
+    call: ApiCall, name: str, if_match: Tag = None, if_none_match: Tag = None
 ) -> Response:
     check_name(name)
     expected = _expected(if_match, if_none_match)

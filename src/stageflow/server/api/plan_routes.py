@@ -13,7 +13,7 @@ from stageflow.exceptions import StageFlowError
 from stageflow.graph.files import read_json
 from stageflow.server import graphs
 from stageflow.server.api import shapes
-from stageflow.server.api.exchange import Call, answer
+from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db.database import logger
 from stageflow.server.jsontext import dump
@@ -25,7 +25,7 @@ Preview = Annotated[str | None, Meta(description="Another plan, to preview")]
 
 
 @routes.get("/meta", shapes.PlanInfo)
-async def get_meta(call: Call, plan: Preview = None) -> Response:
+async def get_meta(call: ApiCall, plan: Preview = None) -> Response:
     shown, tenant = call.plan(plan), call.tenant.id
     return answer(
         {
@@ -52,7 +52,7 @@ async def get_meta(call: Call, plan: Preview = None) -> Response:
 
 @routes.get("/stages", shapes.Stages)
 async def list_stages(
-    call: Call,
+    call: ApiCall,
     plan: Preview = None,
     locale: Annotated[str | None, Meta(max_length=35)] = None,
     accept_language: Annotated[str, Header()] = "",
@@ -66,12 +66,12 @@ async def list_stages(
 
 
 @routes.get("/schema", dict)
-async def get_schema(call: Call, plan: Preview = None) -> Response:
+async def get_schema(call: ApiCall, plan: Preview = None) -> Response:
     return answer(pipeline_schema(call.plan(plan).policy))
 
 
 @routes.get("/examples", shapes.Examples)
-async def list_examples(call: Call) -> Response:
+async def list_examples(call: ApiCall) -> Response:
     folder = call.host.config.pipelines
     files = sorted(folder.glob("*.json")) if folder else []
 
@@ -93,7 +93,7 @@ def _example(file: Path) -> shapes.Example | None:
 
 @routes.post("/validate", shapes.Validation)
 async def validate_pipeline(
-    call: Call, body: shapes.PipelineBody, plan: Preview = None
+    call: ApiCall, body: shapes.PipelineBody, plan: Preview = None
 ) -> Response:
     shown, unset = call.plan(plan), call.host.tenant_secrets.names_unset_by(call.tenant)
 

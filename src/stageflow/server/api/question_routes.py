@@ -11,7 +11,7 @@ from stageflow.server.api import contents, shapes
 from stageflow.server.api.approval import form
 from stageflow.server.api.approval.page import Page
 from stageflow.server.api.bodies import Raw
-from stageflow.server.api.exchange import Call, PageSize, answer
+from stageflow.server.api.exchange import ApiCall, PageSize, answer
 from stageflow.server.api.routing import Routes
 from stageflow.server.db import questions
 from stageflow.server.errors import Refusal
@@ -42,7 +42,7 @@ class Questions(TypedDict):
 
 @routes.get("/api/questions", Questions)
 async def list_questions(
-    call: Call,
+    call: ApiCall,
     limit: PageSize = 50,
     cursor: Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")] = None,
 ) -> Response:
@@ -54,14 +54,14 @@ async def list_questions(
 
 
 @routes.add("GET", "/answer/{token}", str, media_type="text/html")
-async def show_question(call: Call, token: str) -> Response:
+async def show_question(call: ApiCall, token: str) -> Response:
     asked, size = await _asked(call, token)
     fields = form.fields_of(asked["payload_schema"])
     return await call.compute(partial(_page(call).question, asked, fields), size)
 
 
 @routes.add("POST", "/answer/{token}", str, media_type="text/html")
-async def answer_question(call: Call, token: str, body: Raw) -> Response:
+async def answer_question(call: ApiCall, token: str, body: Raw) -> Response:
     (asked, size), page, error = await _asked(call, token), _page(call), ""
     fields = form.fields_of(asked["payload_schema"])
     payload = await call.compute(
@@ -81,7 +81,7 @@ async def answer_question(call: Call, token: str, body: Raw) -> Response:
     return await call.compute(partial(page.question, asked, fields, error), size)
 
 
-async def _asked(call: Call, token: str) -> tuple[dict[str, Any], int]:
+async def _asked(call: ApiCall, token: str) -> tuple[dict[str, Any], int]:
     """The question that a link is for, and the length of its JSON."""
     tenant, key = call.host.links.read("answer", token)
     if (question := await call.query(partial(questions.read, tenant=tenant, key=key))) is None:
@@ -91,7 +91,7 @@ async def _asked(call: Call, token: str) -> tuple[dict[str, Any], int]:
     return await call.compute(partial(json.loads, text), len(text)), len(text)
 
 
-def _page(call: Call) -> Page:
+def _page(call: ApiCall) -> Page:
     return Page(call.host.config.editor, call.locale)
 
 

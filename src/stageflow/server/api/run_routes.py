@@ -7,7 +7,7 @@ from msgspec import Meta
 from starlette.responses import Response
 
 from stageflow.server.api import shapes
-from stageflow.server.api.exchange import Call, PageSize, answer, page
+from stageflow.server.api.exchange import ApiCall, PageSize, answer, page
 from stageflow.server.api.routing import Header, Query, Routes
 from stageflow.server.api.stream import EventStream
 from stageflow.server.db import answers
@@ -26,7 +26,7 @@ Moment = Annotated[float | None, Meta(ge=0, le=10**10)]
 
 @routes.post("/run", shapes.Started, (201,))
 async def start_run(
-    call: Call,
+    call: ApiCall,
     body: starting.RunBody,
     idempotency_key: Annotated[str | None, Header(), Meta(min_length=1, max_length=200)] = None,
     traceparent: Annotated[str | None, Header()] = None,
@@ -37,7 +37,7 @@ async def start_run(
 
 @routes.get("/runs", shapes.Runs)
 async def list_runs(
-    call: Call,
+    call: ApiCall,
     status: Status | None = None,
     outcome: Outcome | None = None,
     name: str | None = None,
@@ -57,7 +57,7 @@ async def list_runs(
 
 @routes.get("/admin/runs", shapes.TenantsRuns)
 async def list_all_runs(
-    call: Call,
+    call: ApiCall,
     tenant: str | None = None,
     status: Status | None = None,
     outcome: Outcome | None = None,
@@ -74,25 +74,25 @@ async def list_all_runs(
 
 
 @routes.get("/run/{id}", shapes.RunState)
-async def get_run(call: Call, id: str) -> Response:
+async def get_run(call: ApiCall, id: str) -> Response:
     return answer(await runs.current_state(call, id))
 
 
 @routes.delete("/run/{id}")
-async def delete_run(call: Call, id: str) -> Response:
+async def delete_run(call: ApiCall, id: str) -> Response:
     await runs.delete(call, id)
     return Response(status_code=204)
 
 
 @routes.get("/run/{id}/pipeline", shapes.RunSource)
-async def get_run_pipeline(call: Call, id: str) -> Response:
+async def get_run_pipeline(call: ApiCall, id: str) -> Response:
     source = await call.query(partial(runs.own_source, tenant=call.tenant.id, run_id=id))
     return answer(f'{{"pipeline":{source.pipeline},"vars":{source.vars}}}')
 
 
 @routes.get("/run/{id}/answers", shapes.Answers)
 async def list_answers(
-    call: Call,
+    call: ApiCall,
     id: str,
     limit: PageSize = 50,
     cursor: Annotated[int, Meta(ge=0, le=LARGEST_INT)] = 0,
@@ -104,7 +104,7 @@ async def list_answers(
 
 @routes.stream("/run/{id}/events")
 async def stream_events(
-    call: Call,
+    call: ApiCall,
     id: str,
     first: Annotated[int, Query("from"), Meta(ge=0, le=LARGEST_INT)] = 0,
     frames: Literal["whole", "delta"] = "whole",
@@ -125,19 +125,19 @@ async def stream_events(
 
 
 @routes.post("/run/{id}/control", shapes.RunState)
-async def control_run(call: Call, id: str, body: shapes.ControlBody) -> Response:
+async def control_run(call: ApiCall, id: str, body: shapes.ControlBody) -> Response:
     given = {"count": body.count or 1, "delay": body.delay or 0, "nodes": body.nodes}
     return await _steered(call, id, body.action, given)
 
 
 @routes.post("/run/{id}/vars", shapes.RunState)
-async def edit_variables(call: Call, id: str, body: shapes.VarsBody) -> Response:
+async def edit_variables(call: ApiCall, id: str, body: shapes.VarsBody) -> Response:
     edits = await call.compute(partial(_as_json, body.values or {}))
     return await _steered(call, id, "vars", {"edits": edits | dict.fromkeys(body.drop or ())})
 
 
 @routes.post("/run/{id}/input", shapes.RunState)
-async def answer_request(call: Call, id: str, body: shapes.InputBody) -> Response:
+async def answer_request(call: ApiCall, id: str, body: shapes.InputBody) -> Response:
     given = body.type, body.payload, body.request_id
     return answer(await give_answer(call, id, *given, by=call.actor))
 
@@ -147,5 +147,5 @@ def _as_json(values: dict[str, Any]) -> dict[str, str]:
     return {name: dump(value) for name, value in values.items()}
 
 
-async def _steered(call: Call, run_id: str, action: str, given: dict[str, Any]) -> Response:
+async def _steered(call: ApiCall, run_id: str, action: str, given: dict[str, Any]) -> Response:
     return answer(await steer(call, run_id, {"action": action, **given}))

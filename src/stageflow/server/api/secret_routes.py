@@ -5,7 +5,7 @@ from typing import Annotated, NotRequired, TypedDict
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
-from stageflow.server.api.exchange import Call, answer
+from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Routes
 from stageflow.server.errors import Refusal
 from stageflow.server.plans import OPEN_TENANT
@@ -24,7 +24,7 @@ class Secrets(TypedDict):
 
 
 @routes.get("", Secrets)
-async def list_secrets(call: Call) -> Response:
+async def list_secrets(call: ApiCall) -> Response:
     secrets = call.host.tenant_secrets
     if not secrets.names:
         return answer({"names": [], "source": "env"})
@@ -35,16 +35,16 @@ async def list_secrets(call: Call) -> Response:
 
 
 @routes.put("/{name}", statuses=(204,))
-async def set_secret(call: Call, name: str, body: SecretBody) -> Response:
+async def set_secret(call: ApiCall, name: str, body: SecretBody) -> Response:
     return await _change(call, name, body.value)
 
 
 @routes.delete("/{name}")
-async def delete_secret(call: Call, name: str) -> Response:
+async def delete_secret(call: ApiCall, name: str) -> Response:
     return await _change(call, name, None)
 
 
-async def _change(call: Call, name: str, value: str | None) -> Response:
+async def _change(call: ApiCall, name: str, value: str | None) -> Response:
     host, tenant = call.host, call.tenant
     if tenant.id == OPEN_TENANT:
         raise Refusal(403, "a secret belongs to a tenant, so this needs a token")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from stageflow.server.api.exchange import Call
+from stageflow.server.api.exchange import ApiCall
 from stageflow.server.db import events, runs
 from stageflow.server.db.database import retry_on_outage
 from stageflow.server.db.events import LogReader, Unfilled
@@ -29,7 +29,7 @@ class EventStream(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(self, call: Call, run_id: str, first: int, as_deltas: bool) -> None:
+    def __init__(self, call: ApiCall, run_id: str, first: int, as_deltas: bool) -> None:
         self.status_code, self.background = 200, None
         self.init_headers(_HEADERS)
         self._call = call

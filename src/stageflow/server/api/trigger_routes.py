@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from stageflow.server.api import contents, shapes
 from stageflow.server.api.bodies import Raw
-from stageflow.server.api.exchange import Call, PageSize, answer, page
+from stageflow.server.api.exchange import ApiCall, PageSize, answer, page
 from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db import pipelines, runs
 from stageflow.server.db import triggers as stored
@@ -99,7 +99,7 @@ class RunId(TypedDict):
 
 @routes.get("/api/triggers", Triggers)
 async def list_triggers(
-    call: Call, pipeline: Line | None = None, limit: PageSize = 50, cursor: Line = ""
+    call: ApiCall, pipeline: Line | None = None, limit: PageSize = 50, cursor: Line = ""
 ) -> Response:
     of = None if pipeline is None else [pipeline]
     rows = await _shown(call, lambda c: stored.listing(c, call.tenant.id, of, cursor, limit + 1))
@@ -107,14 +107,14 @@ async def list_triggers(
 
 
 @routes.get("/api/triggers/{name}", Trigger)
-async def get_trigger(call: Call, name: str) -> Response:
+async def get_trigger(call: ApiCall, name: str) -> Response:
     _check_name(name)
     (shown,) = await _shown(call, lambda c: [triggers.existing(c, call.tenant.id, name)])
     return answer(shown)
 
 
 @routes.put("/api/triggers/{name}", Trigger, (200, 201))
-async def put_trigger(call: Call, name: str, body: TriggerBody) -> Response:
+async def put_trigger(call: ApiCall, name: str, body: TriggerBody) -> Response:
     _check_name(name)
     check_name(body.pipeline, "pipeline")
     trigger, is_new = await triggers.put(call, name, body)
@@ -123,7 +123,7 @@ async def put_trigger(call: Call, name: str, body: TriggerBody) -> Response:
 
 
 @routes.delete("/api/triggers/{name}")
-async def delete_trigger(call: Call, name: str) -> Response:
+async def delete_trigger(call: ApiCall, name: str) -> Response:
     _check_name(name)
     await call.write(partial(triggers.delete, tenant=call.tenant.id, name=name))
     return Response(status_code=204)
@@ -131,7 +131,7 @@ async def delete_trigger(call: Call, name: str) -> Response:
 
 @routes.get("/api/triggers/{name}/firings", Firings)
 async def list_firings(
-    call: Call,
+    call: ApiCall,
     name: str,
     limit: PageSize = 50,
     cursor: Annotated[int | None, Meta(ge=1, le=2**53)] = None,
@@ -144,14 +144,14 @@ async def list_firings(
 
 
 @routes.get("/api/schedule", Ticks)
-async def preview_schedule(call: Call, cron: Line, timezone: Line = "UTC") -> Response:
+async def preview_schedule(call: ApiCall, cron: Line, timezone: Line = "UTC") -> Response:
     now = time.time()
     schedules.check(cron, timezone, call.tenant.plan.min_trigger_seconds, now)
     return answer({"next": schedules.coming(cron, timezone, now)})
 
 
 @routes.get("/api/automations", Automations)
-async def list_automations(call: Call, limit: PageSize = 50, cursor: Line = "") -> Response:
+async def list_automations(call: ApiCall, limit: PageSize = 50, cursor: Line = "") -> Response:
     tenant = call.tenant.id
 
     def with_last_runs(connection: sa.Connection) -> list[dict[str, Any]]:
@@ -168,13 +168,13 @@ async def list_automations(call: Call, limit: PageSize = 50, cursor: Line = "") 
 
 
 @routes.get("/api/events", DeclaredEvents)
-async def list_event_types(call: Call) -> Response:
+async def list_event_types(call: ApiCall) -> Response:
     return answer({"events": list(map(asdict, call.host.config.events))})
 
 
 @routes.post("/api/events", RunIds)
 async def post_event(
-    call: Call,
+    call: ApiCall,
     body: EventBody,
     idempotency_key: Annotated[str | None, Header(), Meta(min_length=1, max_length=200)] = None,
 ) -> Response:
@@ -182,7 +182,7 @@ async def post_event(
 
 
 @routes.post("/hooks/{token}", RunId, (202,))
-async def receive_webhook(call: Call, token: str, body: Raw) -> Response:
+async def receive_webhook(call: ApiCall, token: str, body: Raw) -> Response:
     hook, headers = call.host.links.read("hooks", token).key, Request(call.scope).headers
     parse = partial(contents.parse, body.content, headers.get("content-type"))
     return answer({"id": await receiving.webhook(call, hook, headers, body.content, parse)}, 202)
@@ -193,7 +193,7 @@ def _check_name(name: str) -> None:
 
 
 async def _shown(
-    call: Call, find: Callable[[sa.Connection], Sequence[StoredTrigger]]
+    call: ApiCall, find: Callable[[sa.Connection], Sequence[StoredTrigger]]
 ) -> list[dict[str, Any]]:
     def read(connection: sa.Connection) -> list[dict[str, Any]]:
         found = find(connection)
@@ -203,7 +203,7 @@ async def _shown(
     return await call.query(read)
 
 
-def _url(call: Call, trigger: StoredTrigger) -> str | None:
+def _url(call: ApiCall, trigger: StoredTrigger) -> str | None:
     if trigger.hook is None or call.caller.role == "viewer":  # with it one can start runs
         return None
     scope = call.scope

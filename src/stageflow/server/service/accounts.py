@@ -50,7 +50,7 @@ class Waiter(Protocol):
     async def wait_for_turn(self) -> None: ...
 
 
-class Account(Share):
+class TenantAccount(Share):
     shortest_sleep = 1.0
     bills_waiting = False
 
@@ -245,21 +245,21 @@ class Accounts:
         self._directory = directory
         self._records = records
         self.shared = FairShare()
-        self._recent: dict[str, Account] = {}
-        self._in_use: WeakValueDictionary[str, Account] = WeakValueDictionary()
+        self._recent: dict[str, TenantAccount] = {}
+        self._in_use: WeakValueDictionary[str, TenantAccount] = WeakValueDictionary()
         directory.on_change(self._follow_plan)
 
-    def of(self, tenant: str) -> Account:
+    def of(self, tenant: str) -> TenantAccount:
         return self._recent.get(tenant) or self._open(tenant)
 
-    def all(self) -> list[Account]:
+    def all(self) -> list[TenantAccount]:
         return list(self._in_use.values())
 
-    def _open(self, tenant: str) -> Account:
+    def _open(self, tenant: str) -> TenantAccount:
         if len(self._recent) >= _MOST_IDLE_ACCOUNTS:
             self._recent.clear()
         account = self._in_use.get(tenant)
-        account = account or Account(tenant, self._plan(tenant), self._records, self.shared)
+        account = account or TenantAccount(tenant, self._plan(tenant), self._records, self.shared)
         self._recent[tenant] = self._in_use[tenant] = account
         return account
 

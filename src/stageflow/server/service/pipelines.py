@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from stageflow.server.db import pipelines
 from stageflow.server.db.pipelines import SavedVersion
 from stageflow.server.errors import Refusal
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.coalesced import Coalesced
 
 _NAME: Final = re.compile(r"[^\W_][\w .-]{0,99}")
@@ -33,7 +33,9 @@ class SavedPipelines:
         self._size = 0
         self._readers: WeakValueDictionary[_Key, Coalesced[SavedVersion]] = WeakValueDictionary()
 
-    async def read(self, account: Account, name: str, version: int | None = None) -> SavedVersion:
+    async def read(
+        self, account: TenantAccount, name: str, version: int | None = None
+    ) -> SavedVersion:
         """A saved graph as it is now, whichever process saved it."""
         check_name(name)
         tenant = account.tenant
@@ -43,7 +45,7 @@ class SavedPipelines:
             reader = self._readers[tenant, name] = Coalesced(partial(self._latest, account, name))
         return await reader()
 
-    async def _latest(self, account: Account, name: str) -> SavedVersion:
+    async def _latest(self, account: TenantAccount, name: str) -> SavedVersion:
         key = tenant, _ = account.tenant, name
         saved = self._kept.get(key)
         latest = partial(pipelines.latest, tenant=tenant, name=name)

@@ -6,7 +6,7 @@ from typing import Final, Self
 from msgspec import Struct, structs
 
 from stageflow.server.errors import Refusal
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 
 REQUEST_SECONDS: Final = 0.0001
 """What the HTTP server spends on a request before and after it is ours."""
@@ -17,7 +17,7 @@ _ITEM_BYTES: Final = 60
 class RequestHandle:
     """Leaving the block gives back all that the request has taken."""
 
-    def __init__(self, account: Account, kind: Hashable) -> None:
+    def __init__(self, account: TenantAccount, kind: Hashable) -> None:
         self.account = account
         self.kind = kind
         self.may_refuse = True

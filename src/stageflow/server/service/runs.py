@@ -18,7 +18,7 @@ from stageflow.server.errors import Refusal, not_found
 from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import JOURNAL_BYTES, STORED_BYTES, ServedPlan
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.directory import TenantRecord
 from stageflow.server.watch import heard
 from stageflow.storage.database import Work
@@ -29,14 +29,14 @@ _MOST_VERDICTS: Final = 10_000
 
 
 class ForTenant(Protocol):
-    """Whom a service works for, and on whose account. A request's `Call` is one."""
+    """Whom a service works for, and on whose account. A request's `ApiCall` is one."""
 
     @property
     def host(self) -> Host: ...
     @property
     def tenant(self) -> TenantRecord: ...
     @property
-    def account(self) -> Account: ...
+    def account(self) -> TenantAccount: ...
     async def compute(self, work: Callable[[], T], size: int = 0) -> T: ...
     async def query(self, work: Work[T]) -> T: ...
     async def write(self, work: Work[T]) -> T: ...

@@ -22,7 +22,7 @@ from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db.ledger import Entry, storable
 from stageflow.server.db.runs import Run
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 
 _COUNTED_AT_ONCE: Final = 256
 """The most steps or passes that a run is allowed before it asks again."""
@@ -33,10 +33,12 @@ _NOTHING: Final[Mapping[str, Exact]] = {}
 
 
 class RunShare(Share):
-    shortest_sleep = Account.shortest_sleep
+    shortest_sleep = TenantAccount.shortest_sleep
     bills_waiting = False
 
-    def __init__(self, run: Run, plan: ServedPlan, account: Account, commits: CommitStream) -> None:
+    def __init__(
+        self, run: Run, plan: ServedPlan, account: TenantAccount, commits: CommitStream
+    ) -> None:
         self.allowance = commits.allowance(run.tenant)
         self.needs: Mapping[str, Exact] = _NOTHING
         """What was refused for want of a quota or of credit, if anything was."""

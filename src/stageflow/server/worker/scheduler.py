@@ -17,7 +17,7 @@ from stageflow.server.db.database import is_outage, logger, retry_on_outage
 from stageflow.server.errors import Refusal
 from stageflow.server.host import Host
 from stageflow.server.service import firing
-from stageflow.server.service.accounts import Account
+from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.directory import TenantRecord
 from stageflow.storage.database import Work
 
@@ -31,7 +31,7 @@ _TENANTS_AT_ONCE: Final = 64
 class _ForTenant:
     host: Host
     tenant: TenantRecord
-    account: Account
+    account: TenantAccount
 
     async def compute(self, work: Callable[[], T], size: int = 0) -> T:
         return await self.account.compute(work, size)

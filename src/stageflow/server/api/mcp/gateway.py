@@ -8,7 +8,7 @@ import msgspec
 
 from stageflow.server.api import access, pipeline_routes, plan_routes, run_routes
 from stageflow.server.api.dispatch import call_route
-from stageflow.server.api.exchange import Call
+from stageflow.server.api.exchange import ApiCall
 from stageflow.server.errors import Refusal
 
 _ROUTES: Final = {
@@ -17,11 +17,11 @@ _ROUTES: Final = {
 }
 
 
-def may_call(call: Call, name: str) -> bool:
+def may_call(call: ApiCall, name: str) -> bool:
     return call.caller.role in access.RULES[name].roles
 
 
-async def ask(call: Call, name: str, body: Any = None, /, **given: object) -> Any:
+async def ask(call: ApiCall, name: str, body: Any = None, /, **given: object) -> Any:
     """The answer of the route `name`, under its own rule. `given` are its parameters."""
     route = _ROUTES[name]
     texts = {key: str(value) for key, value in given.items() if value is not None}
@@ -37,7 +37,7 @@ async def ask(call: Call, name: str, body: Any = None, /, **given: object) -> An
     return await parse(call, bytes(response.body))
 
 
-async def parse(call: Call, text: str | bytes) -> Any:
+async def parse(call: ApiCall, text: str | bytes) -> Any:
     return await call.compute(partial(json.loads, text), len(text))
 
 

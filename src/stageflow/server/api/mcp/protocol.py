@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.types import Message
 
 from stageflow.server.api.dispatch import EXPECTED, word_refusal
-from stageflow.server.api.exchange import Call
+from stageflow.server.api.exchange import ApiCall
 from stageflow.server.api.mcp import briefs
 from stageflow.server.api.mcp.gateway import convert, may_call
 from stageflow.server.api.mcp.tools import TOOLS, Answer, Tool
@@ -34,7 +34,7 @@ _DESCRIPTIONS: Final = {
 }
 
 
-def make_server(calling: Callable[[], AbstractContextManager[Call]]) -> Server[Any]:
+def make_server(calling: Callable[[], AbstractContextManager[ApiCall]]) -> Server[Any]:
     """`calling` gives each message its caller, and the request that its work is counted on."""
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -60,7 +60,7 @@ def make_server(calling: Callable[[], AbstractContextManager[Call]]) -> Server[A
     )
 
 
-async def _use(call: Call, tool: Tool, arguments: dict[str, Any]) -> types.CallToolResult:
+async def _use(call: ApiCall, tool: Tool, arguments: dict[str, Any]) -> types.CallToolResult:
     answer: Answer
     try:
         answer, is_error = await tool.handler(call, convert(arguments, tool.takes)), False

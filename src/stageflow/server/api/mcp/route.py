@@ -9,7 +9,7 @@ from typing import Annotated, Any, Final
 
 from starlette.responses import Response
 
-from stageflow.server.api.exchange import Call
+from stageflow.server.api.exchange import ApiCall
 from stageflow.server.api.routing import Header, Routes
 from stageflow.server.errors import Refusal
 
@@ -23,7 +23,7 @@ Given = Annotated[str | None, Header()]
 
 @routes.post("/mcp", dict, (200, 202))
 async def exchange_mcp_message(
-    call: Call,
+    call: ApiCall,
     body: dict[str, Any],
     mcp_protocol_version: Given = None,
     mcp_method: Given = None,

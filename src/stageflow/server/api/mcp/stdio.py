@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from mcp.server.stdio import stdio_server
 
-from stageflow.server.api.exchange import Call
+from stageflow.server.api.exchange import ApiCall
 from stageflow.server.api.mcp.protocol import make_server
 from stageflow.server.callers import Caller
 from stageflow.server.host import Host
@@ -18,10 +18,10 @@ async def serve(host: Host) -> None:
     """Serve the open tenant of `host`, as its author, until the input ends."""
 
     @contextmanager
-    def calling() -> Iterator[Call]:
+    def calling() -> Iterator[ApiCall]:
         tenant = host.directory.get(OPEN_TENANT)
         with RequestHandle(host.accounts.of(OPEN_TENANT), serve) as request:
-            yield Call(host, Caller(OPEN_TENANT, "author"), request, tenant, is_operator=False)
+            yield ApiCall(host, Caller(OPEN_TENANT, "author"), request, tenant, is_operator=False)
 
     server = make_server(calling)
     # First, so that whatever a stage prints goes to standard error and not to the client.
