@@ -157,3 +157,19 @@ def test_a_run_that_fills_its_tenants_storage_is_stopped(one_process):
     assert state["result"]["meter"] == "stored_bytes"
     query = "SELECT size FROM stageflow_loads WHERE tenant = :tenant"
     assert one_process.rows(query, tenant=client.tenant)[0][0] < 700_000
+
+
+@pytest.mark.parametrize("last", [spend(), spend(fail=True), spend(reserve=701), wait()])
+def test_a_run_that_is_over_leaves_none_of_its_values_in_memory(one_process, last):
+    client, process = one_process.client("monthly"), one_process.server
+    text = stage("TemplateStage", {"value": "text"}, template="\U0001f600{x:>900000}", x="")
+    graph = chain(text, last)
+
+    def run_some(count):
+        for _ in range(count):
+            client.ok("POST", "/api/run", 201, json={"pipeline": graph, "wait": 60})
+
+    run_some(3)
+    before = process.reset_peak()
+    run_some(15)  # each holds 3.6 MB
+    assert process.megabytes("VmHWM") - before < 30

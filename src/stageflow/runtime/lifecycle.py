@@ -32,11 +32,8 @@ async def execute(
     run: Run, graph: CompiledGraph, context: Context, tracer: Tracer | None
 ) -> SessionResult | BaseException:
     """The run's result, or the error that its host is to see."""
-    span = (
-        None
-        if tracer is None
-        else tracer.start_run(run.id, run.journal.carried, run.session.tenant)
-    )
+    session = run.session()  # kept to the end, whatever becomes of its host's task
+    span = None if tracer is None else tracer.start_run(run.id, run.journal.carried, session.tenant)
     clock = run.usage.clock
     run.road.activity = Activity(clock)
     outcome = await _walk_main_road(run, graph, context)
@@ -171,6 +168,7 @@ class Verdict:
             if path := self.failure.origin.path:
                 with suppress(AttributeError):  # a frozen dataclass takes no note
                     self.failure.error.add_note(f"at {path} in run {run.id!r}")
+            self.failure.__traceback__ = None  # its frames and it would keep each other alive
             return self.failure.error
         if self.status not in ("completed", "stopped", "budget_exceeded", "waiting"):
             return CancelledError()
@@ -179,7 +177,7 @@ class Verdict:
             None if self._result is None else thaw(self._result),
             thaw(self._artifacts),
             run.usage.report(),
-            run.session.context,
+            run.session().context,
             run.events.history(),
             thaw(self._result) if self.status == "waiting" else None,
             run.usage.cost(),

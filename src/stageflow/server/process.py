@@ -8,7 +8,7 @@ import socket
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, Final
 
 import uvicorn
 
@@ -25,6 +25,8 @@ else:
     import resource
 
     from uvloop import new_event_loop
+
+_OBJECTS_IN_A_RUN: Final = 400
 
 
 def serve(
@@ -148,4 +150,9 @@ def _prepare(host: Host) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     host.prepare()  # here, so that a wrong database is one line and not a traceback
     gc.freeze()  # or each full collection would walk every imported module, for tens of ms
-    gc.set_threshold(5_000, 2, 5)  # the default spends its time on runs that are about to end
+
+    def pace_collections(*_: object) -> None:
+        # Runs free themselves. At a fixed pace, collections would only walk those in flight.
+        gc.set_threshold(5_000 + _OBJECTS_IN_A_RUN * len(host.watch.live), 2, 5)
+
+    gc.callbacks.append(pace_collections)

@@ -95,7 +95,7 @@ class Attempt(Struct, eq=False):
                 await storing
             self.started = True
             report(("stage_started", visit, call.payload, began := now()))
-            stage = build(visit.node.id, arguments, run.session)
+            stage = build(visit.node.id, arguments, run.session())
             stage._attempt = self
             steps = (self._in_thread(stage.run) if call.is_threaded else stage.run()).__await__()
             signal = next(steps, DONE)

@@ -115,7 +115,9 @@ class StageCall:
                 amounts[meter] = program.evaluate({"args": arguments}, allowance)
             budget.make_exact(amounts)
             if self._adjusts:
-                amounts = dict(self.cls.reservation(budget.plain(amounts), arguments, run.session))
+                amounts = dict(
+                    self.cls.reservation(budget.plain(amounts), arguments, run.session())
+                )
                 budget.make_exact(amounts)
             return amounts
         except ExpressionError as error:

@@ -4,6 +4,7 @@ from asyncio import AbstractEventLoop, Task
 from collections.abc import Awaitable, Callable, Mapping
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from weakref import ref
 
 from stageflow.metering.meters import Amount, Exact
 from stageflow.metering.share import Share
@@ -58,8 +59,8 @@ class Run:
         listeners: tuple[Callable[[Event], object] | None, Callable[[Record], None] | None],
     ) -> None:
         self.id = id
-        self.session = session
-        """What its stages are given."""
+        self.session: Callable[[], Any] = ref(session, self._dissolve)
+        """Gives what its stages are given, for as long as they or the host have it."""
         self.share = share
         self.secrets = secrets
         self.refusals: Mapping[Kind, str] = {}
@@ -92,9 +93,14 @@ class Run:
         """The first reason to end. Nothing can change or hide it."""
         self.ended_at: Visit | StoredVisit | None = None
 
+    def _dissolve(self, _: object) -> None:
+        """Its parts refer to each other, so its values would wait for the garbage collector."""
+        vars(self).clear()
+        self.thread, self.ending = None, "over"  # a debugger may still be told to go on
+
     def __str__(self) -> str:
         """How the log names it."""
-        tenant = self.session.tenant
+        tenant = self.session().tenant
         return f"run {self.id!r}" + ("" if tenant is None else f" of tenant {tenant.id!r}")
 
     def begin(self, loop: AbstractEventLoop) -> None:

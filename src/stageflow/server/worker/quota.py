@@ -244,6 +244,9 @@ class RunShare(Share):
             self._release(holder)
         self._run.state.holds = written(crashed) if keeps_crashed else {}
 
+    def forget_session(self) -> None:
+        del self._session
+
     def cut(self) -> list[Entry]:
         """The ledger's rows since the last cut. The run's record gets what is held."""
         if self._run.worker:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+import traceback
 from contextlib import ExitStack, suppress
 from functools import partial
 from math import inf
@@ -94,6 +95,7 @@ class Segment:
             logger.warning("run %s of tenant %r was taken over", self.run.id, self.run.tenant)
         finally:
             self._share.allowance.runs -= 1
+            self._let_go()
 
     def receive(self, command: Command) -> None:
         if command.is_awaited and command.id not in self.received:
@@ -142,8 +144,9 @@ class Segment:
             self.hand_over(inf)
 
     def end_trial(self) -> None:
-        self.run.state.is_on_trial = False
-        self.flush(post=True)
+        if not self.live.is_gone:
+            self.run.state.is_on_trial = False
+            self.flush(post=True)
 
     def look_at_clocks(self) -> None:
         if not self._is_walking:
@@ -185,6 +188,7 @@ class Segment:
             result = await self._session.run()
         except (Exception, asyncio.CancelledError) as error:
             self._conclude(error)
+            traceback.clear_frames(error.__traceback__)
         else:
             self._conclude(result)
         return None
@@ -293,6 +297,17 @@ class Segment:
             self.store.discard_journal()
             lifecycle.fail(run, self._log, "CheckpointError: the run could not be stored")
             await self.store.post()
+
+    def _let_go(self) -> None:
+        """These refer back to it, and would keep the run's values until a garbage collection."""
+        self._is_walking = False
+        if self._attending:
+            self._attending.cancel()
+        if self._is_open:
+            self._is_open = False
+            self._share.forget_session()
+            del self._session, self._requests, self._controls
+        del self.store, self._debugger
 
     def _why_doomed(self) -> Exception | None:
         """Why the run cannot go on, if it cannot."""
