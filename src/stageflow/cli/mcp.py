@@ -30,5 +30,7 @@ def mcp(
     if plans and project.plan is None:
         raise Misuse(f"there is no default_plan: give --plan (one of {', '.join(plans)})")
     # Not the server's database, or this process would take its tenants' runs as a worker does.
-    settings = replace(project.config, plans=plans, open_plan=project.plan, database=database)
+    settings = replace(
+        project.config, plans=plans, open_plan=project.plan, database=database, notify=None
+    )
     process.serve_mcp(settings if plans else replace(settings, path=None))

@@ -1,6 +1,7 @@
 """The OpenAPI document, made from the same declarations that requests are checked against."""
 
 from collections.abc import Sequence
+from http import HTTPStatus
 from typing import Any
 
 import msgspec
@@ -69,7 +70,7 @@ def _operation(route: Route, schema_of: dict[type, Any]) -> dict[str, Any]:
         "parameters": [_parameter(parameter) for parameter in route.parameters],
         "responses": {
             **{
-                str(n): {"description": "Done", **({} if n == 204 else done)}
+                str(n): {"description": HTTPStatus(n).phrase, **({} if n == 204 else done)}
                 for n in route.statuses
             },
             "default": {"description": "Refused", **content(schema_of[shapes.Error])},

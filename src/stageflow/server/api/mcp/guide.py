@@ -44,7 +44,7 @@ def _terms(policy: Policy, meta: Mapping[str, Any]) -> Iterator[str]:
     if meta["monthly"]:
         yield f"- A month may spend: {_listed(meta['monthly'])}."
     if prices := limits.get("prices"):
-        yield f"- The meter `cost` is money. One unit of a meter costs: {_listed(prices)}."
+        yield f"- `cost` is money, in {meta['currency']}. A unit costs: {_listed(prices)}."
     yield "- A stage starts only if what it reserves fits. Otherwise the run stops, uncaught."
 
 

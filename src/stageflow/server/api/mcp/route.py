@@ -21,7 +21,8 @@ MAX_MESSAGE_BYTES: Final = 1_000_000
 Given = Annotated[str | None, Header()]
 
 
-@routes.post("/mcp", dict, (200, 202))
+# The SDK's own refusals are JSON-RPC's errors, which have another shape than the API's.
+@routes.post("/mcp", dict, (200, 202, 400, 404))
 async def exchange_mcp_message(
     call: ApiCall,
     body: dict[str, Any],
