@@ -8,6 +8,7 @@ the rule for what it costs.
 from stageflow.cel.cost import DEFAULT_LIMIT, NOW, Allowance
 from stageflow.cel.datatypes import Type, UInt
 from stageflow.cel.errors import CompileError, Mistake
+from stageflow.cel.habits import counterpart
 from stageflow.cel.program import Program, check, compile, function_names
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "UInt",
     "check",
     "compile",
+    "counterpart",
     "function_names",
 ]

@@ -20,6 +20,12 @@ MAX_TRIAL_STEPS: Final = 500
 Such a trial cannot yield. What it does not reach, the run checks under its deadline.
 """
 
+MAX_TYPE_PARTS: Final = 200_000
+"""In all of a document's declared types. Reading that many takes about a second."""
+
+MAX_EXPLAINED: Final = 300_000
+"""Values that are looked at to explain a wrong shape. Past them, only its first fault is told."""
+
 MAX_PROBLEMS: Final = 100
 
 MAX_REGION_WORK: Final = 2_000_000

@@ -36,6 +36,8 @@ class Declarations:
         return None if scope is None else scope.named[name]
 
     def _read(self, section: str, key: str, declaration: Any, report: Report) -> Type:
+        if report.full:
+            return ANY
         try:
             return parse_type(declaration, partial(self._resolve, section, key))
         except TypeDeclarationError as error:

@@ -16,7 +16,7 @@ from stageflow.document import (
 )
 from stageflow.document.base import MAX_NAME, NO_KEYS
 from stageflow.exceptions import NestingError, PipelineDefinitionError
-from stageflow.graph.ceilings import MAX_NESTING, MAX_NODES
+from stageflow.graph.ceilings import MAX_EXPLAINED, MAX_NESTING, MAX_NODES, MAX_TYPE_PARTS
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Place, Report
 from stageflow.phrases import Phrase
@@ -42,6 +42,8 @@ class Reader:
     def __init__(self, raw: Any) -> None:
         self._report = Report()
         self._nodes = 0
+        self._type_parts = 0
+        self._turns = iter(range(MAX_EXPLAINED))
         self._spellings: dict[Graph, Spelling] = {}
         root = self._read(raw, None, Place(), 0)
         if root is None or self._report.problems:
@@ -52,6 +54,7 @@ class Reader:
         self._count(raw, place, level)
         graph = None
         if document := self._convert(raw, place):
+            self._count_types(document)
             graph = Graph(document, parent, place, self._report)
             self._spellings[graph] = Spelling(tuple(raw), list(map(tuple, raw["nodes"])), {})
             self._isolate(graph, raw["nodes"])
@@ -75,6 +78,21 @@ class Reader:
             return
         raise PipelineDefinitionError(self._report.problems)
 
+    def _count_types(self, document: Document) -> None:
+        pending: list[Any] = [document.types, document.variables]
+        seen = set()
+        while pending and self._type_parts <= MAX_TYPE_PARTS:
+            declared = pending.pop()
+            if isinstance(declared, str):
+                self._type_parts += sum(map(declared.count, "|<(?"))
+            elif isinstance(declared, dict) and id(declared) not in seen:
+                seen.add(id(declared))
+                self._type_parts += len(declared)
+                pending += declared.values()
+        if self._type_parts > MAX_TYPE_PARTS:
+            self._report.add(Place(), Phrase("too_large.types", limit=MAX_TYPE_PARTS))
+            raise PipelineDefinitionError(self._report.problems)
+
     def _convert(self, raw: Any, place: Place) -> Document | None:
         try:
             return convert(raw, Document)
@@ -82,7 +100,7 @@ class Reader:
             from stageflow.graph.shape import explain
 
             before = len(self._report.problems)
-            explain(raw, place, self._report)
+            explain(raw, place, self._report, self._turns)
             if len(self._report.problems) == before:
                 self._report.add(place, Phrase("invalid_value.other", detail=clip(str(error), 200)))
             return None

@@ -14,7 +14,7 @@ from stageflow.graph.reader import Reader
 from stageflow.graph.validation import find_problems
 from stageflow.policy import Policy
 
-_CEILINGS: Final = frozenset({"too_many_nodes", "too_deep"})
+_CEILINGS: Final = frozenset({"too_many_nodes", "too_deep", "too_large"})
 _NEED_EVERY_LINK: Final = frozenset({"handler_in_body", "no_entry", "unknown_artifact"})
 
 

@@ -5,9 +5,9 @@ same declarations to say everything that is wrong, and exactly where.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 from msgspec import inspect as spec
 
@@ -18,6 +18,8 @@ from stageflow.document.durations import DURATION_PATTERN
 from stageflow.graph.problems import Place, Report
 from stageflow.phrases import Phrase, shown
 from stageflow.wording import clip, dotted
+
+T = TypeVar("T")
 
 _KINDS: Final[dict[type[spec.Type], tuple[Phrase, Any]]] = {
     spec.StrType: (Phrase("word.string"), str),
@@ -35,9 +37,12 @@ _PATTERNS: Final = {
 }
 
 
-def explain(raw: Any, place: Place, report: Report) -> None:
-    """Report each way in which `raw`, less its subpipelines, is not a pipeline."""
-    _Explainer(place, report).value(_declaration(Document), raw, ())
+def explain(raw: Any, place: Place, report: Report, turns: Iterator[int]) -> None:
+    """Report each way in which `raw`, less its subpipelines, is not a pipeline.
+
+    Each value that it looks at uses up one of `turns`.
+    """
+    _Explainer(place, report, turns).value(_declaration(Document), raw, ())
 
 
 @cache
@@ -48,9 +53,10 @@ def _declaration(struct: type) -> spec.Type:
 class _Explainer:
     """Explains a document or one of its nodes. Paths lead from there."""
 
-    def __init__(self, place: Place, report: Report, label: str = "") -> None:
+    def __init__(self, place: Place, report: Report, turns: Iterator[int], label: str = "") -> None:
         self.place = place
         self.report = report
+        self.turns = turns
         self.label = label
 
     def fault(
@@ -59,6 +65,12 @@ class _Explainer:
         """`key` is a key of the object at `path`, for the pointer to lead on to."""
         place = self.place.at(*path) if key is None else self.place.at(*path, key)
         self.report.add(place, text, hint, label=dotted(path, self.label))
+
+    def over(self, members: Iterable[T]) -> Iterator[T]:
+        for member, _ in zip(members, self.turns, strict=False):
+            if self.report.full:
+                return
+            yield member
 
     def value(self, declared: spec.Type, value: Any, path: Path) -> None:
         if isinstance(declared, spec.AnyType) or self.report.full:
@@ -80,7 +92,7 @@ class _Explainer:
         elif complaint := _out_of_bounds(chosen, value):
             self.fault(path, complaint)
         elif isinstance(chosen, spec.ListType):
-            for index, item in enumerate(value):
+            for index, item in self.over(enumerate(value)):
                 self.value(chosen.item_type, item, (*path, index))
 
     def one_of(self, allowed: tuple[Any, ...], value: Any, path: Path) -> bool:
@@ -97,9 +109,9 @@ class _Explainer:
     def node(self, raw: Mapping[Any, Any], path: Path) -> None:
         place, node_id = self.place.at(*path), raw.get("id")
         if is_name(node_id):
-            inside = _Explainer(place._replace(node=node_id), self.report, node_id)
+            inside = _Explainer(place._replace(node=node_id), self.report, self.turns, node_id)
         else:
-            inside = _Explainer(place, self.report, dotted(path))
+            inside = _Explainer(place, self.report, self.turns, dotted(path))
         if "type" not in raw:
             inside.fault((), Phrase("missing_field", field="type"), "type")
         elif inside.one_of(tuple(NODE_CLASSES), raw["type"], ("type",)):
@@ -110,7 +122,7 @@ class _Explainer:
         for name, field in fields.items():
             if field.required and name not in raw:
                 self.fault(path, Phrase("missing_field", field=name), name)
-        for key, value in raw.items():
+        for key, value in self.over(raw.items()):
             if key in fields:
                 self.value(fields[key].type, value, (*path, key))
             elif not (declared.tag and key == "type"):
@@ -119,7 +131,7 @@ class _Explainer:
                 self.fault(path, Phrase("unknown_field", field=shown(key)), name, hint)
 
     def entries(self, declared: spec.DictType, raw: Mapping[Any, Any], path: Path) -> None:
-        for key, value in raw.items():
+        for key, value in self.over(raw.items()):
             if not isinstance(key, str):
                 self.fault(path, Phrase("wrong_type.key", got=shown(key)))
             elif not _out_of_bounds(declared.key_type, key):

@@ -115,9 +115,9 @@ class Dataflow:
         self._work.spend(PER_ENTRY)
         if len(name) <= MAX_NAME and name.isidentifier():
             return True
-        text, hint = Phrase("invalid_name", name=name), Phrase("hint.name", limit=MAX_NAME)
-        place = self.graph.locate(self._node, *path)
-        self.report.add(place, text, hint, label=dotted(path, self._node.id))
+        if not self.report.full:
+            place, label = self.graph.locate(self._node, *path), dotted(path, self._node.id)
+            self.report.add(place, Phrase("invalid_name", name=name), _name_hint(name), label=label)
         return False
 
     def _check_order(self, entry: EntryNode) -> None:
@@ -125,3 +125,9 @@ class Dataflow:
         for cycle in depth_first(needs, needs).cycles:
             names = cycle.spell(clip(key.removesuffix(EXPRESSION)) for key in cycle.head)
             self.refuse(Phrase("variable_cycle", cycle=names), "variables", cycle.head[0])
+
+
+def _name_hint(name: str) -> Phrase:
+    if (bare := name.removeprefix("vars.")).isidentifier() and len(name) <= MAX_NAME:
+        return Phrase("hint.bare_name", meant=bare)
+    return Phrase("hint.name", limit=MAX_NAME)

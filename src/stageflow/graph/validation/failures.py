@@ -103,6 +103,8 @@ class Failures:
             return name, None
         if kind == "function":
             hint = self.report.suggest(name, cel.function_names())
+            if meant := cel.counterpart(name):
+                hint = Phrase("hint.meant", meant=meant)
             return Phrase("unknown_function", name=name), hint
         if name == "output":
             hint = Phrase("hint.output")

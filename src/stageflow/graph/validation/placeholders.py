@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
-from stageflow.document import Node, Path, StageNode
+from stageflow.document import EXPRESSION, Node, Path, StageNode
 from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
 from stageflow.graph.validation.work import Work
@@ -20,7 +20,13 @@ _PLACEHOLDER: Final = re.compile(
 
 def check_placeholders(flow: Dataflow, report: Report, work: Work) -> None:
     for node, path, literal in flow.literals:
-        for text in _texts(literal, work):
+        for text, is_key in _texts(literal, work):
+            if is_key:
+                place, label = flow.graph.locate(node, *path), dotted(path, node.id)
+                hint: Phrase | None = Phrase("hint.whole_value", key=clip(str(path[-1])))
+                hint = Phrase("hint.artifacts_return") if path == ("result",) else hint
+                report.warn(place, Phrase("placeholder.key", key=text), hint, label)
+                break
             match = _PLACEHOLDER.search(text)
             if match and (hint := _advice(node, path, match)):
                 place, label = flow.graph.locate(node, *path), dotted(path, node.id)
@@ -28,15 +34,19 @@ def check_placeholders(flow: Dataflow, report: Report, work: Work) -> None:
                 break
 
 
-def _texts(literal: Any, work: Work) -> Iterator[str]:
+def _texts(literal: Any, work: Work) -> Iterator[tuple[str, bool]]:
+    """Each text in it, and each key that looks computed, marked as a key."""
     pending = [literal]
     while pending:
         value = pending.pop()
         if isinstance(value, str):
             work.spend(len(value) // 40)
-            yield value
+            yield value, False
         elif isinstance(value, (list, dict)):
             work.spend(len(value))
+            for key in value if isinstance(value, dict) else ():
+                if isinstance(key, str) and key.endswith(EXPRESSION):
+                    yield key, True
             pending += value.values() if isinstance(value, dict) else value
 
 
