@@ -97,14 +97,14 @@ def reading(kind: str, server: Server) -> list[list[object]]:
             (operator, f"/api/admin/ledger?cursor={last - 1000}"),
         ):
             took = [caller.get(path).raise_for_status().elapsed.total_seconds() for _ in range(50)]
-            times.setdefault(path.partition("?cursor")[0], []).append(median(took) * 1000)
+            times.setdefault(path.partition("?cursor")[0], []).append(min(took) * 1000)
     return [[kind, f"`GET {path}`", *figures] for path, figures in times.items()]
 
 
 def main() -> None:
     headings = {
         runs: ["Database", "Ten paid stages, 64 clients", "Runs a second", "CPU for each, ms"],
-        reading: ["Database", "Milliseconds", *(f"{rows:,} rows" for rows in ROWS)],
+        reading: ["Database", "Least milliseconds of 50", *(f"{rows:,} rows" for rows in ROWS)],
     }
     for part, heading in headings.items():
         if part.__name__ in (sys.argv[1:] or [part.__name__]):

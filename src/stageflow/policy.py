@@ -16,7 +16,7 @@ from stageflow.metering.meters import (
     is_number,
     plain_number,
 )
-from stageflow.metering.prices import NO_PRICES, PriceList, money_text, read_ceiling, read_money
+from stageflow.metering.prices import PriceList, money_text, price_list, read_ceiling, read_money
 from stageflow.phrases import Phrase
 from stageflow.values import ReadOnlyDict, type_name
 
@@ -58,7 +58,7 @@ class Limits:
 
     @cached_property
     def price_list(self) -> PriceList:
-        return PriceList(self.prices) if self.prices else NO_PRICES
+        return price_list(self.prices)
 
     def __hash__(self) -> int:
         return hash((frozenset(self.counters.items()), frozenset(self.gauges.items())))

@@ -63,12 +63,16 @@ def scaled(money: Amount | Decimal | Fraction | str) -> Exact:
     return Fraction(count * _SCALE, denominator) if rest else whole
 
 
-def scaled_text(count: Exact) -> str:
-    """The exact opposite of `scaled`."""
+def unscaled(count: Exact) -> Decimal:
+    """The exact opposite of `scaled`. It may have trailing zeros."""
     # The denominator is made of twos and fives, so it divides this power of ten.
     more = count.denominator.bit_length() - 1
     digits = count.numerator * 10**more // count.denominator
-    return money_text(Decimal(digits).scaleb(-_PLACES - more, EXACTLY))
+    return EXACTLY.scaleb(digits, -_PLACES - more)
+
+
+def scaled_text(count: Exact) -> str:
+    return money_text(unscaled(count))
 
 
 def counted(meter: str, amount: Any) -> Exact:
@@ -103,14 +107,18 @@ def uncached(reserved: Mapping[str, Exact]) -> dict[str, Exact]:
     }
 
 
+def price_list(prices: Mapping[str, Decimal]) -> "PriceList":
+    """A host's prices. A model's cached tokens cost as its input, unless they have their own."""
+    inputs = {meter: price for meter, price in prices.items() if meter.endswith(_INPUT)}
+    cached = {meter.removesuffix(_INPUT) + _CACHED: price for meter, price in inputs.items()}
+    return PriceList({**cached, **prices}) if prices else NO_PRICES
+
+
 class PriceList(dict[str, Exact]):
     """What one unit of each meter costs, as money is counted."""
 
     def __init__(self, prices: Mapping[str, Decimal] | Mapping[str, str]) -> None:
         self.decimals = {meter: Decimal(price) for meter, price in prices.items()}
-        for meter, price in list(self.decimals.items()):
-            if meter.endswith(_INPUT):
-                self.decimals.setdefault(meter.removesuffix(_INPUT) + _CACHED, price)
         self.texts = {meter: money_text(price) for meter, price in self.decimals.items()}
         super().__init__({meter: scaled(price) for meter, price in self.decimals.items()})
 

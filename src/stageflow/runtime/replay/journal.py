@@ -11,8 +11,8 @@ from typing import Any, Final, TypeVar
 
 from stageflow.exceptions import CheckpointError, StageInterruptedError
 from stageflow.metering.budget import NOTHING, Hold
-from stageflow.metering.meters import Exact
-from stageflow.metering.prices import PriceList, written
+from stageflow.metering.meters import COST, Exact
+from stageflow.metering.prices import PriceList, scaled_text
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.journal import Journal, PassLog, Recordable, Walking
 from stageflow.runtime.core.node import Node
@@ -255,13 +255,19 @@ class StoredJournal(Journal):
         if (asking := run.share.reserve(stored.path, stage, held)) is not None:
             await road.ask_host(asking)
         self._reserved[stored.path] = True
-        amounts = encode(written(reserved), "a reservation")
+        amounts = self._noted(reserved, budget.prices)
         self._writer.add("begun", encode_visit(stored), stage, amounts, *_blocks(visit))
-        if budget.prices and reserved:
-            texts = budget.prices.texts
-            prices = [(meter, texts[meter]) for meter in reserved if meter in texts]
-            self._writer.add("priced", stored.path, prices)
         await road.wait_for_host(self._writer.committed())
+
+    def _noted(self, counts: Mapping[str, Exact], prices: PriceList) -> Any:
+        """Amounts for a record, which is read at the prices that the log has by then."""
+        stored = self._stored
+        for meter in counts if prices or stored.prices else ():
+            if (price := prices.texts.get(meter)) != stored.prices.texts.get(meter):
+                stored.set_price(meter, price)
+                self._writer.add("price", meter, price)
+        money = {COST: scaled_text(counts[COST])} if COST in counts else NOTHING
+        return encode({**counts, **money}, "an amount")
 
     def charged(self) -> None:
         self._store.charged(self._run.id)
@@ -286,9 +292,7 @@ class StoredJournal(Journal):
     ) -> None:
         writer, has_begun = self._writer, self._reserved.pop(path, None)
         if started:
-            writer.add(
-                "settled", path, encode(written(prices.with_cost(spent)), "a charge"), *blocks
-            )
+            writer.add("settled", path, self._noted(spent, prices), *blocks)
             writer.settlements += [
                 settlement(path, stage, meter, count, meter in charged, prices)
                 for meter, count in spent.items()

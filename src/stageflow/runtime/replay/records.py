@@ -40,7 +40,7 @@ class Begun(NamedTuple):
     reserved: dict[str, Exact]
     blocks: tuple[str, ...]
     """Those around it that have a budget."""
-    prices: PriceList = NO_PRICES
+    prices: PriceList
     """Those of when it began, at which it is billed if a crash cut it off."""
 
 
@@ -87,6 +87,8 @@ class StoredRun:
         """The bytes of the entries since the last checkpoint."""
         self.positions: dict[str, int] = {}
         self.spent: dict[str, Exact] = {}
+        self.prices = NO_PRICES
+        """Of the meters that were reserved or spent, each as it last was."""
         self.unsettled: dict[str, Begun] = {}
         self.starts: Counter[str] = Counter()
         """How often the stage at each path was started."""
@@ -139,12 +141,17 @@ class StoredRun:
     def _on_begun(
         self, visit: list[Any], stage: str, reserved: dict[str, Amount], *blocks: str
     ) -> None:
-        begun = Begun(StoredVisit(*visit), stage, uncached(read_counts(reserved)), blocks)
+        begun = Begun(
+            StoredVisit(*visit), stage, uncached(read_counts(reserved)), blocks, self.prices
+        )
         self.unsettled[begun.visit.path] = begun
         self.starts[begun.visit.path] += 1
 
-    def _on_priced(self, path: str, prices: list[tuple[str, str]]) -> None:
-        self.unsettled[path] = self.unsettled[path]._replace(prices=PriceList(dict(prices)))
+    def set_price(self, meter: str, price: str | None) -> None:
+        texts = {**self.prices.texts, meter: price}
+        self.prices = PriceList({meter: text for meter, text in texts.items() if text is not None})
+
+    _on_price = set_price
 
     def _on_unstarted(self, path: str) -> None:
         del self.unsettled[path]
@@ -152,7 +159,7 @@ class StoredRun:
 
     def _on_settled(self, path: str, cost: Mapping[str, Amount], *blocks: str) -> None:
         self.unsettled.pop(path, None)
-        _add(self.spent, bill := read_counts(cost))
+        _add(self.spent, bill := self.prices.with_cost(read_counts(cost)))
         self.bill_blocks(blocks, bill)
 
     def bill_blocks(self, blocks: tuple[str, ...], cost: Mapping[str, Exact]) -> None:

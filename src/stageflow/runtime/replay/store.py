@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from stageflow.exceptions import CheckpointConflict, CheckpointError
 from stageflow.metering.meters import COST, Exact
-from stageflow.metering.prices import PriceList, scaled_text, shown
+from stageflow.metering.prices import PriceList, shown, unscaled
 
 RunStatus = Literal[
     "running", "waiting", "interrupted", "budget_exceeded", "completed", "stopped", "failed"
@@ -50,7 +50,7 @@ def settlement(
     path: str, stage: str, meter: str, count: Exact, charged: bool, prices: PriceList
 ) -> Settlement:
     rate = 1 if meter == COST else prices.get(meter)
-    cost = None if rate is None else Decimal(scaled_text(count * rate))
+    cost = None if rate is None else unscaled(count * rate)
     price = prices.decimals.get(meter)
     return Settlement(path, stage, meter, shown(meter, count), charged, price, cost)
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from stageflow.config import Config
 from stageflow.metering.meters import COST, Exact
-from stageflow.metering.prices import PriceList, counted, scaled, scaled_text
+from stageflow.metering.prices import PriceList, counted, price_list, scaled, scaled_text
 from stageflow.server.db import runs, tables
 from stageflow.server.db.billing import Bill
 from stageflow.server.db.database import Records
@@ -30,7 +30,7 @@ def _price_some(config: Config, directory: Directory, connection: sa.Connection)
     @cache
     def prices_of(tenant: str) -> PriceList:
         plan = directory.stored_plan(connection, tenant)
-        return plan.policy.limits.price_list if plan.is_offered else PriceList(config.prices)
+        return plan.policy.limits.price_list if plan.is_offered else price_list(config.prices)
 
     last_id = connection.scalar(unpriced.select().with_for_update()) or 0
     query = sa.select(ledger.c.id, *(ledger.c[name] for name in Entry.__struct_fields__))
