@@ -1,0 +1,144 @@
+"""What idle schedules and sleeping runs cost, how soon due schedules run, and webhooks' speed.
+
+    python -m benchmarks.automations [idle] [due] [webhooks]
+
+It measures one `stageflow serve` with `[notify]`, on SQLite, and on Postgres too if
+STAGEFLOW_TEST_POSTGRES names a server. The rows of one real tenant, schedule and sleeping run are
+copied to make the rest.
+"""
+
+import asyncio
+import os
+import sys
+import time
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks.neighbours import Connection
+from stageflow.server.db import runs, tables, tenants
+from tests.server.automations.host import automated, hook, put, save
+from tests.server.deployment import eventually
+from tests.server.graphs import chain
+from tests.server.graphs import put as assign
+from tests.support.postgres import new_database
+
+KINDS = ["SQLite", "Postgres"] if os.environ.get("STAGEFLOW_TEST_POSTGRES") else ["SQLite"]
+TENANTS, SCHEDULES, SLEEPERS, DUE = 1_000, 10_000, 100_000, 1_000
+IDLE_SECONDS = 20
+GRAPH = chain(*[assign("n", "1")] * 3)
+
+
+@contextmanager
+def deployed(kind):
+    with (
+        TemporaryDirectory() as folder,
+        new_database() if kind == "Postgres" else nullcontext(f"sqlite:///{folder}/db") as url,
+        automated(Path(folder), url, ["run.failed", "question.opened"]) as deployment,
+    ):
+        deployment.serve()
+        yield deployment
+
+
+def fill(deployment, sleepers):
+    """The first tenant has `DUE` schedules, and the others share the rest."""
+    client = deployment.client(max_triggers=DUE)
+    save(client, graph=GRAPH)
+    put(client, {"cron": "0 9 1 7 *", "timezone": "Europe/Paris"}, "0")
+    client.run(chain({"type": "sleep", "for": "3d"}))
+    deployment.server.end()
+    others = [f"tenant-{number}" for number in range(1, TENANTS)]
+
+    def work(connection):
+        def copy(table, changes):
+            row = connection.execute(table.select()).mappings().first()
+            if rows := [{**row, **change} for change in changes]:
+                connection.execute(table.insert(), rows)
+
+        def tenant(number):
+            return others[number % len(others)]
+
+        copy(tenants.tenants, ({"id": name} for name in others))
+        copy(tables.pipelines, ({"tenant": name} for name in others))
+        copy(tables.loads, ({"tenant": name} for name in others))
+        copy(tables.triggers, ({"name": str(n)} for n in range(1, DUE)))
+        shared = range(SCHEDULES - DUE)
+        copy(
+            tables.triggers, ({"tenant": tenant(n), "name": str(n // len(others))} for n in shared)
+        )
+        copy(tables.runs, ({"id": runs.new_id(), "tenant": tenant(n)} for n in range(1, sleepers)))
+
+    deployment.records.database.write(work)
+    deployment.change("ANALYZE")
+    deployment.serve()
+    return client
+
+
+def processor_seconds(process):
+    fields = Path(f"/proc/{process.child.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def idle(deployment):
+    fill(deployment, SLEEPERS)
+    server = deployment.server
+    time.sleep(3)
+    before = processor_seconds(server)
+    time.sleep(IDLE_SECONDS)
+    share = (processor_seconds(server) - before) / IDLE_SECONDS
+    yield f"{share:.1%} of a core and {server.megabytes('VmRSS'):.0f} MB"
+
+
+def due(deployment):
+    client = fill(deployment, SLEEPERS)
+    done = "SELECT count(*), max(updated) FROM stageflow_tenant_runs WHERE id > :since"
+    done += " AND outcome = 'completed'"
+    for label, which in (("1,000 tenants", "name = '0'"), ("one", f"tenant = '{client.tenant}'")):
+        tick, since = int(time.time()) + 2, runs.new_id()
+        before = processor_seconds(deployment.server)
+        deployment.change(f"UPDATE stageflow_triggers SET due = {tick} WHERE {which}")
+        while (found := deployment.rows(done, since=since)[0])[0] < DUE:
+            assert time.time() < tick + 120, found
+            time.sleep(0.25)
+        used = processor_seconds(deployment.server) - before
+        yield f"of {label}: all ended {found[1] - tick:.1f} s after the tick ({used:.1f} s of CPU)"
+
+
+def webhooks(deployment):
+    client = deployment.client(max_queued=10_000)
+    path = hook(client, GRAPH)
+
+    async def send(target, body, count):
+        connection, times = await Connection.open(client), []
+        for _ in range(count):
+            began = time.perf_counter()
+            status, text = await connection.call("POST", target, body)
+            assert status in (201, 202), text
+            times.append(time.perf_counter() - began)
+        return times
+
+    async def crowd(target, body):
+        await asyncio.gather(*(send(target, body, 60) for _ in range(16)))
+
+    for size in (1_000, 10_000, 100_000):
+        body = b'{"text":"%s"}' % (b"x" * size)
+        yield f"{size:,} bytes: {median(asyncio.run(send(path, body, 100))) * 1000:.1f} ms"
+    for label, target in (("webhooks", path), ("POST /api/run", "/api/run")):
+        eventually(deployment.is_at_rest)
+        began = time.perf_counter()
+        asyncio.run(crowd(target, b'{"name":"job"}'))
+        eventually(deployment.is_at_rest)
+        yield f"16 senders, {label}: {960 / (time.perf_counter() - began):.0f} runs a second"
+
+
+def main():
+    for measure in (idle, due, webhooks):
+        for kind in KINDS if measure.__name__ in (sys.argv[1:] or [measure.__name__]) else ():
+            with deployed(kind) as deployment:
+                for line in measure(deployment):
+                    print(f"{measure.__name__}, {kind}: {line}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
