@@ -9,6 +9,8 @@ copied to make the rest.
 
 import asyncio
 import os
+import re
+import subprocess
 import sys
 import time
 from contextlib import contextmanager, nullcontext
@@ -71,37 +73,42 @@ def fill(deployment, sleepers):
 
     deployment.records.database.write(work)
     deployment.change("ANALYZE")
-    deployment.serve()
     return client
 
 
-def processor_seconds(process):
-    fields = Path(f"/proc/{process.child.pid}/stat").read_text().rpartition(")")[2].split()
+def processor_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def idle(deployment):
     fill(deployment, SLEEPERS)
-    server = deployment.server
-    time.sleep(3)
-    before = processor_seconds(server)
-    time.sleep(IDLE_SECONDS)
-    share = (processor_seconds(server) - before) / IDLE_SECONDS
-    yield f"{share:.1%} of a core and {server.megabytes('VmRSS'):.0f} MB"
+    # The command itself, since a deployment's processes are forks with other modules in memory.
+    command = [sys.executable, "-m", "stageflow", "serve", "--port", "0"]
+    with subprocess.Popen(command, cwd=deployment.folder, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        time.sleep(3)
+        before = processor_seconds(server.pid)
+        time.sleep(IDLE_SECONDS)
+        share = (processor_seconds(server.pid) - before) / IDLE_SECONDS
+        size = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
+        server.terminate()
+    yield f"{share:.1%} of a core and {int(size) / 1000:.0f} MB"
 
 
 def due(deployment):
     client = fill(deployment, SLEEPERS)
+    pid = deployment.serve().child.pid
     done = "SELECT count(*), max(updated) FROM stageflow_tenant_runs WHERE id > :since"
     done += " AND outcome = 'completed'"
     for label, which in (("1,000 tenants", "name = '0'"), ("one", f"tenant = '{client.tenant}'")):
         tick, since = int(time.time()) + 2, runs.new_id()
-        before = processor_seconds(deployment.server)
+        before = processor_seconds(pid)
         deployment.change(f"UPDATE stageflow_triggers SET due = {tick} WHERE {which}")
         while (found := deployment.rows(done, since=since)[0])[0] < DUE:
             assert time.time() < tick + 120, found
             time.sleep(0.25)
-        used = processor_seconds(deployment.server) - before
+        used = processor_seconds(pid) - before
         yield f"of {label}: all ended {found[1] - tick:.1f} s after the tick ({used:.1f} s of CPU)"
 
 

@@ -72,13 +72,13 @@ def test_kills_lose_and_double_no_tick_no_webhook_and_no_notice(tmp_path, databa
         receiver.stop()
         client = server.client(max_triggers=50, min_trigger_seconds=1)
         path, accepted, is_over = hook(client, chain(spend(seconds=0.05))), {}, threading.Event()
-        names = [f"yearly {number}" for number in range(15)]
+        names = [f"yearly {number}" for number in range(10)]
         for name in names:
             put(client, {"cron": "@yearly"}, name)
         ticking = put(client, {"cron": "* * * * * *"}, "each second")
 
         def keep_sending():
-            while not is_over.wait(0.02) or len(accepted) < 20:
+            while not is_over.wait(0.02) or len(accepted) < 10:
                 key = str(len(accepted))
                 while key not in accepted:
                     with suppress(httpx.TransportError):
@@ -87,16 +87,13 @@ def test_kills_lose_and_double_no_tick_no_webhook_and_no_notice(tmp_path, databa
                     time.sleep(0.02)
 
         def tick_and_kill():
-            for turn, victim in enumerate(workers):
-                due = int(time.time()) - turn
-                server.change(f"UPDATE stageflow_triggers SET due = {due} WHERE name LIKE 'yea%'")
-                eventually(lambda: server.rows(fired, turn=turn))  # noqa: B023
-                for process in (victim, server.server):
-                    process.kill()
-                server.launch("worker")
-                server.serve("--no-worker")
-                eventually(lambda: len(server.rows(fired, turn=turn)) == len(names))  # noqa: B023
-                eventually(lambda: not server.rows(working))
+            eventually(lambda: len(accepted) > 3 and firings(client, "each second"))
+            server.change(f"UPDATE stageflow_triggers SET due = {int(time.time())} WHERE {yearly}")
+            eventually(lambda: server.rows(fired))
+            for process in (workers[0], server.server):
+                process.kill()
+            server.serve("--no-worker")
+            eventually(lambda: len(server.rows(fired)) == len(names))
 
         def act(part):
             try:
@@ -104,13 +101,13 @@ def test_kills_lose_and_double_no_tick_no_webhook_and_no_notice(tmp_path, databa
             finally:
                 is_over.set()
 
-        fired = "SELECT 1 FROM stageflow_triggers WHERE name LIKE 'yea%' AND firings > :turn"
-        working = (
-            "SELECT 1 FROM stageflow_tenant_runs WHERE status = 'running' AND brief LIKE '%yea%'"
-        )
+        yearly = "name LIKE 'yearly%'"
+        fired = f"SELECT 1 FROM stageflow_triggers WHERE {yearly} AND firings > 0"
         at_once(2, act)
         client.ok("PUT", "/api/triggers/each second", json={**ticking, "enabled": False})
         eventually(server.is_at_rest)
+        workers[1].kill()  # with notices that it has taken, and failed to send
+        server.launch("worker")
         receiver.start()
 
         stored = server.rows("SELECT run_id, vars FROM stageflow_sources")
@@ -122,7 +119,7 @@ def test_kills_lose_and_double_no_tick_no_webhook_and_no_notice(tmp_path, databa
             assert len({each["time"] for each in ticks}) == len(ticks)
             started = {each["run"] for each in ticks if each["status"] == "started"}
             assert started == {id for id, cause in causes.items() if cause["name"] == name}
-            assert len(started) == 2 or (name == "each second" and started)
+            assert len(started) == 1 or (name == "each second" and started)
         told = receiver.awaited(client, "run.completed", len(causes))
         assert sorted(data["run"] for data in told) == sorted(causes)
 

@@ -33,6 +33,9 @@ _POST_SECONDS_EACH: Final = 0.005
 _POST_SECONDS: Final = 5.0
 """A worker with few runs posts each at every tick. A busy one lets most end first."""
 _LOOKS_BETWEEN_SWEEPS: Final = 12
+_IDLE_AFTER_SECONDS: Final = 5.0
+_IDLE_POLL_SECONDS: Final = 0.2
+"""Looking as often as a busy worker does would be most of what an idle one costs."""
 _TRIAL_SECONDS: Final = 5.0
 
 
@@ -147,10 +150,13 @@ class Worker:
 
     async def _listen(self) -> None:
         """Notice the calls that other processes have made, and the commands for this one."""
-        host = self._host
+        host, idle_from = self._host, 0.0
         for look in count():
-            await heard(host.commands_sent, POLL_SECONDS)
+            is_idle = time.monotonic() > idle_from
+            await heard(host.commands_sent, _IDLE_POLL_SECONDS if is_idle else POLL_SECONDS)
             lines, sent = await retry_on_outage(host.records.query, self._news)
+            if self._segments or any(host.terms(tenant).may_run for tenant, *_ in lines):
+                idle_from = time.monotonic() + _IDLE_AFTER_SECONDS
             for tenant, working, called in lines:
                 plan, may_run, _ = host.terms(tenant)
                 if is_awaited(called):
