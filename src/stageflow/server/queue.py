@@ -25,7 +25,7 @@ _WORKFLOW: Final = "stageflow.call"
 # Constant, or an upgrade would strand the calls of the version before.
 _VERSION: Final = "1"
 # Only a fallback for `wake`, since each poll of each plan costs DBOS about a millisecond.
-_POLL_SECONDS: Final = 1.0
+_POLL_SECONDS: Final = 5.0
 _TRY_LOCK: Final = f"SELECT pg_try_advisory_xact_lock({MIGRATION_LOCK_ID})"
 _MAY_CREATE: Final = sa.text(
     "SELECT has_database_privilege(current_database(), 'CREATE')"

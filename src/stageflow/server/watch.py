@@ -71,6 +71,7 @@ class Watch:
     def __init__(self, records: Records) -> None:
         self.live: dict[str, LiveRun] = {}
         self._records = records
+        self._has_bells = asyncio.Event()
         self._bells: dict[str, set[asyncio.Event]] = {}
         self._page_bells: dict[str, set[asyncio.Event]] = {}
 
@@ -78,6 +79,7 @@ class Watch:
     def bell(self, run_id: str, *, for_each_page: bool = False) -> Iterator[asyncio.Event]:
         """An event that is set after each change to the run's row, and now and then without one."""
         bell = asyncio.Event()
+        self._has_bells.set()
         tables = (self._bells, self._page_bells) if for_each_page else (self._bells,)
         for table in tables:
             table.setdefault(run_id, set()).add(bell)
@@ -106,8 +108,10 @@ class Watch:
 
     async def poll(self) -> None:
         seen: dict[str, int] = {}
-        while True:
+        while await self._has_bells.wait():
             await asyncio.sleep(POLL_SECONDS)
+            if not self._bells:
+                self._has_bells.clear()
             if watched := list(self._bells.keys() - self.live.keys()):
                 revisions = partial(runs.revisions, run_ids=watched)
                 found = await retry_on_outage(self._records.query, revisions)

@@ -121,6 +121,8 @@ def test_an_address_cannot_be_guessed_and_dies_with_its_trigger(server, client, 
     assert stranger.get(path).status_code == 405
     client.delete("/api/triggers/it")
     assert hook(client) != path and stranger.post(path).status_code == 404
+    with stranger.unread("POST", path, size=10) as connection:  # it is on no tenant's account now
+        assert b" 404 " in connection.recv(100)
     assert run_ids(client) == []
 
 

@@ -2,10 +2,12 @@
 under the tenant's lock, so that each makes exactly one run whoever dies or races."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Final, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 import sqlalchemy as sa
@@ -18,12 +20,16 @@ from stageflow.server.db.runs import Idempotency
 from stageflow.server.db.triggers import Firing, Trigger
 from stageflow.server.errors import Refusal, describe, not_found
 from stageflow.server.service import schedules, starting
+from stageflow.server.service.accounts import TenantAccount
+from stageflow.server.service.coalesced import Coalesced
 from stageflow.server.service.directory import TenantRecord
 from stageflow.server.service.runs import ForTenant
 from stageflow.server.service.starting import RunBody
 from stageflow.server.service.triggers import VARIABLE
 
 TICKS_AT_ONCE: Final = 100
+
+_Outcomes = Sequence[str | Refusal]
 
 
 class Attempt(NamedTuple):
@@ -62,16 +68,16 @@ def earlier_runs(connection: sa.Connection, once: Idempotency | None) -> list[st
     return [run_id for run_id, _ in found]
 
 
-async def fire(
-    call: ForTenant, attempts: Sequence[Attempt], once: Idempotency | None
-) -> Sequence[str | Refusal]:
+async def fire(call: ForTenant, attempts: Sequence[Attempt], once: Idempotency | None) -> _Outcomes:
     """Store what a request has caused. Returns each run's id, or why there is none.
 
     If the tenant has no room for them all, it starts none and raises, so that the sender retries.
     """
-    outcomes, full = await call.write(partial(_store_request, call.tenant, attempts, once))
-    if full:
-        raise full
+    line = _lines.get(call.account) or _lines.setdefault(call.account, _Line(call.account))
+    line.waiting.append(request := _Request(call.tenant, attempts, once))
+    outcomes = (await line.store())[request]
+    if isinstance(outcomes, Refusal):
+        raise outcomes
     call.host.commits.visit(call.tenant.id)
     return outcomes
 
@@ -86,28 +92,55 @@ async def fire_schedules(call: ForTenant, now: float) -> int:
     return count
 
 
+@dataclass(eq=False)
+class _Request:
+    tenant: TenantRecord
+    attempts: Sequence[Attempt]
+    once: Idempotency | None
+
+
+class _Line:
+    """A tenant's requests share a transaction, since each would wait for the same lock."""
+
+    def __init__(self, account: TenantAccount) -> None:
+        self.waiting: list[_Request] = []
+        self.store = Coalesced(self._store)
+        self._account = account
+
+    async def _store(self) -> dict[_Request, _Outcomes | Refusal]:
+        requests, self.waiting = self.waiting, []
+        return await self._account.write(partial(_store_requests, requests))
+
+
+_lines = WeakValueDictionary[TenantAccount, _Line]()
+
+
 class _Firings:
     """The firings of one transaction."""
 
-    def __init__(self, connection: sa.Connection, tenant: TenantRecord) -> None:
+    def __init__(
+        self, connection: sa.Connection, tenant: TenantRecord, attempts: Iterable[Attempt]
+    ) -> None:
         self._changes = Changes(connection, [tenant.id])
         triggers.require_active(connection, tenant.id)
         self.load = self._changes.loads[tenant.id]
         self._connection = connection
         self._tenant = tenant
-        self._fired: list[Trigger] = []
+        self._triggers = triggers.named(connection, tenant.id, {a.trigger.name for a in attempts})
+        self._too_new = triggers.first_past(connection, tenant.id, tenant.plan.max_triggers)
+        self._fired: set[str] = set()
 
-    def current(self, attempts: Sequence[Attempt]) -> list[Attempt]:
+    def current(self, attempts: Iterable[Attempt]) -> Iterator[Attempt]:
         """The attempts with their triggers as they are now, less those that have been deleted."""
-        tenant, most = self._tenant.id, self._tenant.plan.max_triggers
-        found = triggers.named(self._connection, tenant, [each.trigger.name for each in attempts])
-        kept = [a._replace(trigger=t) for a in attempts if (t := found.get(a.trigger.name))]
-        too_new = triggers.first_past(self._connection, tenant, most)
-        surplus = Refusal(403, f"the plan's max_triggers is {most:,}, and so many are older")
-        return [
-            each if each.trigger.created < too_new else Attempt(*each[:2], surplus, True)
-            for each in kept
-        ]
+        for each in attempts:
+            if (trigger := self._triggers.get(each.trigger.name)) is None:
+                continue
+            if trigger.created < self._too_new:
+                yield each._replace(trigger=trigger)
+            else:
+                bound = f"the plan's max_triggers is {self._tenant.plan.max_triggers:,}"
+                surplus = Refusal(403, f"{bound}, and so many are older")
+                yield Attempt(trigger, each.time, surplus, is_failure=True)
 
     def lacks_room(self, attempts: Sequence[Attempt]) -> Refusal | None:
         load = msgspec.structs.replace(self.load)
@@ -142,34 +175,45 @@ class _Firings:
         stored = triggers.reason(reason) if reason else None
         firing = Firing(trigger.tenant, trigger.name, number, attempt.time, status, run, stored)
         self._changes.insert(triggers.ADD_FIRING, firing._asdict())
-        self._fired.append(trigger)
+        self._fired.add(trigger.name)
 
     def write(self) -> int:
-        for trigger in self._fired:
-            self._changes.insert(triggers.PUT, trigger.to_row())
+        """Returns how many triggers have fired."""
+        fired, self._fired = self._fired, set()
+        for name in fired:
+            self._changes.insert(triggers.PUT, self._triggers[name].to_row())
         self._changes.write()
-        return len(self._fired)
+        return len(fired)
 
 
-def _store_request(
-    tenant: TenantRecord,
-    attempts: Sequence[Attempt],
-    once: Idempotency | None,
-    connection: sa.Connection,
-) -> tuple[Sequence[str | Refusal], Refusal | None]:
-    firings = _Firings(connection, tenant)
-    if earlier := earlier_runs(connection, once):
-        return earlier, None
-    attempts, load = firings.current(attempts), firings.load
+def _store_requests(
+    requests: Sequence[_Request], connection: sa.Connection
+) -> dict[_Request, _Outcomes | Refusal]:
+    attempts = (each for request in requests for each in request.attempts)
+    firings, keys = _Firings(connection, requests[-1].tenant, attempts), set[str]()
+    results: dict[_Request, _Outcomes | Refusal] = {}
+    for request in requests:
+        if once := request.once:
+            if once.key in keys:
+                firings.write()  # so that the first one's runs are found
+            keys.add(once.key)
+        try:
+            results[request] = earlier_runs(connection, once) or _start_all(firings, request)
+        except Refusal as refusal:
+            results[request] = refusal
+    firings.write()
+    return results
+
+
+def _start_all(firings: _Firings, request: _Request) -> _Outcomes:
+    attempts, load = list(firings.current(request.attempts)), firings.load
     full = firings.lacks_room(attempts)
     # With nothing in the line, waiting would bring no more room. Then those that fit start.
     if full and (load.working or load.queued or firings.lacks_room(attempts[:1])):
-        attempts = [Attempt(each.trigger, each.time, full) for each in attempts]
-    else:
-        full = None
-    outcomes = [firings.start(each, once) for each in attempts]
-    firings.write()
-    return outcomes or [not_found("trigger")], full
+        for each in attempts:
+            firings.note(each, "refused", reason=str(full))
+        raise full
+    return [firings.start(each, request.once) for each in attempts] or [not_found("trigger")]
 
 
 def _ready(connection: sa.Connection, tenant: TenantRecord, now: float) -> list[Trigger]:
@@ -182,9 +226,9 @@ def _ready(connection: sa.Connection, tenant: TenantRecord, now: float) -> list[
 def _store_ticks(
     tenant: TenantRecord, attempts: Sequence[Attempt], now: float, connection: sa.Connection
 ) -> int:
-    firings, least = _Firings(connection, tenant), tenant.plan.min_trigger_seconds
+    firings, least = _Firings(connection, tenant, attempts), tenant.plan.min_trigger_seconds
     seen = {each.trigger.name: (each.trigger.due, each.trigger.updated) for each in attempts}
-    attempts = firings.current(attempts)
+    attempts = list(firings.current(attempts))
     last_runs = [each.trigger.last_run for each in attempts if each.trigger.last_run]
     working = triggers.working(connection, last_runs)
     for each in attempts:

@@ -5,7 +5,7 @@ query, and a true one is on its tenant's account before anything is read.
 """
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 import sqlalchemy as sa
 from cryptography.exceptions import InvalidTag
@@ -17,7 +17,8 @@ from stageflow.server.errors import not_found
 Kind = Literal["hooks", "answer"]
 """Also the first part of its path."""
 
-_KEY_BYTES = 16
+_KEY_BYTES: Final = 16
+_MOST_DEAD: Final = 10_000
 
 
 class Link(NamedTuple):
@@ -27,6 +28,15 @@ class Link(NamedTuple):
 
 
 class Links:
+    def __init__(self) -> None:
+        self._dead: dict[str, None] = {}
+
+    def note_dead(self, key: str) -> None:
+        """From now on it is refused as a forged one is, so deleting a trigger ends its flood."""
+        self._dead[key] = None
+        if len(self._dead) > _MOST_DEAD:
+            del self._dead[next(iter(self._dead))]
+
     def load_key(self, connection: sa.Connection) -> None:
         self._cipher = AESSIV(bytes.fromhex(connection.execute(link_key.select()).scalar_one()))
 
@@ -43,6 +53,6 @@ class Links:
             raise not_found("link") from None
         link = Link(plain[_KEY_BYTES:].decode(), plain[:_KEY_BYTES].hex())
         # Decoding forgives stray characters and spare bits.
-        if self.path(kind, link) != f"/{kind}/{token}":
+        if self.path(kind, link) != f"/{kind}/{token}" or link.key in self._dead:
             raise not_found("link")
         return link

@@ -39,6 +39,7 @@ async def webhook(
 
     (trigger, earlier), now = await call.query(find), time.time()
     if trigger is None:
+        call.host.links.note_dead(hook)
         raise not_found("link")
     try:
         if secret := trigger.on["webhook"].get("secret"):

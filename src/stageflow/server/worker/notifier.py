@@ -20,7 +20,7 @@ from stageflow.server.service.links import Link
 from stageflow.version import __version__
 
 TIMEOUT_SECONDS = 15.0
-_LOOK_SECONDS: Final = 0.25
+_LOOK_SECONDS: Final = 0.5
 _BATCH: Final = 16
 _BATCHES_AT_ONCE: Final = 4
 _LONGEST_PAUSE_SECONDS: Final = 600
@@ -50,7 +50,7 @@ class Notifier:
                 task = tasks.create_task(self._send_all(client, batch))
                 task.add_done_callback(lambda _: places.release())
                 if len(batch) < _BATCH:
-                    await asyncio.sleep(_LOOK_SECONDS / 5)
+                    await asyncio.sleep(_LOOK_SECONDS / 10)
 
     async def _send_all(self, client: httpx2.AsyncClient, batch: list[Notice]) -> None:
         taken = await asyncio.gather(*(self._send(client, notice) for notice in batch))

@@ -45,6 +45,7 @@ class Worker:
         self._segments: dict[Segment, asyncio.Task[None]] = {}
         self._behind: dict[Segment, float] = {}
         self._suspects: list[Segment] = []
+        self._has_segments = asyncio.Event()
         self._has_suspects = asyncio.Event()
         self._is_leaving = False
         host.directory.on_change(self._follow_tenant)
@@ -84,6 +85,7 @@ class Worker:
         # Outside the request's context and DBOS's, or a stage's own use of DBOS would join it.
         task = asyncio.create_task(self._perform(segment), context=contextvars.Context())
         self._segments[segment] = task
+        self._has_segments.set()
         if self._is_leaving or not self._host.terms(claim.run.tenant).may_run:
             segment.hand_over(0)
         elif segment.turn:
@@ -121,13 +123,15 @@ class Worker:
 
     async def _tick(self) -> None:
         clocks_due = 0.0
-        while True:
+        while await self._has_segments.wait():
             await asyncio.sleep(max(_TICK_SECONDS, len(self._segments) * _TICK_SECONDS_EACH))
             self._catch_up(now := time.monotonic())
             if now > clocks_due:
                 clocks_due = now + _CLOCK_SECONDS
                 for segment in self._segments:
                     segment.look_at_clocks()
+            if not self._segments:
+                self._has_segments.clear()
 
     def _catch_up(self, now: float) -> None:
         """Commit the events that someone follows, and post the runs that have waited too long."""
