@@ -6,13 +6,15 @@ import typescript from "typescript-eslint";
 const markup = "/^(dangerouslySetInnerHTML|innerHTML|outerHTML|insertAdjacentHTML)$/";
 
 export default defineConfig(
-  { ignores: ["test-results", "eslint.config.js"] },
+  { ignores: ["test-results", "eslint.config.js", "src/api/schema.d.ts"] },
   js.configs.recommended,
   typescript.configs.strictTypeChecked,
   { files: ["src/**"], ...hooks.configs.flat.recommended },
   {
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
+      // tsc knows the globals, in JavaScript too.
+      "no-undef": "off",
       eqeqeq: ["error", "smart"],
       "no-restricted-syntax": [
         "error",

@@ -15,7 +15,7 @@ export default defineConfig({
   expect: { timeout: 60_000 },
   reporter: "list",
   use: {
-    viewport: { width: 1280, height: 720 },
+    viewport: { width: 1280, height: 800 },
     locale: "en-US",
     actionTimeout: 60_000,
     screenshot: "only-on-failure",

@@ -26,7 +26,7 @@ test("hostile text stays text", async ({ editor, page }) => {
 
   await editor.run("Waiting");
   await expect(editor.card(markup)).toHaveAttribute("data-status", "visited");
-  await expect(page.getByRole("form")).toContainText(markup);
+  await expect(page.getByRole("article")).toContainText(markup);
   await editor.button("Send the answer").click();
   await expect(editor.region("Run status")).toContainText(`RuntimeError: ${markup}`);
   await editor.tab("Streamed text");
@@ -53,7 +53,8 @@ test("a token is asked for until the server accepts one", async ({ editor, page,
     await expect(page.getByRole("alert")).toHaveText("The server does not accept this token.");
     await page.keyboard.press("Escape");
   }
-  await editor.signIn("basic");
+  await page.getByLabel("Access token").fill((await editor.api("basic")).token);
+  await editor.button("Sign in").click();
   await editor.button("Settings").click();
   await editor.button("Sign out").click();
   await expect(page.getByLabel("Access token")).toBeVisible();
@@ -64,7 +65,7 @@ test("a server with no configuration opens a graph that runs", async ({ editor, 
   try {
     bare.removeConfig();
     await bare.start();
-    await page.goto(bare.url);
+    await page.goto(`${bare.url}/#/graph`);
     await editor.run();
     await expect(editor.region("Artifacts")).toContainText("Welcome, world!");
   } finally {
@@ -114,7 +115,7 @@ test("a run is followed through a restart of the server", async ({ editor, page,
   await editor.signIn("pro");
   await editor.openExample("agent-review");
   await editor.run("Waiting");
-  await expect(editor.region("Variables")).toContainText("Thank you for writing");
+  await expect(page.getByRole("article")).toContainText("Thank you for writing");
   await server.stop();
   await expect(page.getByText("Connection lost. Reconnecting…")).toBeVisible();
   await server.start();

@@ -41,6 +41,8 @@ test("a run is stepped, and a variable edited", async ({ editor, page }) => {
   await editor.field("ticket_id").fill("7");
   await editor.button("Resume").click();
   await expect(page.getByRole("alert")).toContainText("ticket_id was not changed");
+  await editor.button("Take the change back").click();
+  await editor.button("Resume").click();
   await expect(editor.phase).toHaveText("Completed");
 });
 

@@ -1,6 +1,10 @@
 """Stages that the editor's browser tests need beside the example's."""
 
+import asyncio
+from pathlib import Path
+
 from stageflow import BaseStage, InputSpec, register_stage
+from stageflow.server.worker import segment
 
 
 @register_stage("NarrateStage")
@@ -57,3 +61,70 @@ class LinkedIconStage(BaseStage):
 
     async def run(self):
         pass
+
+
+@register_stage("GateStage")
+class GateStage(BaseStage):
+    """
+    description: "Streams a word, waits until a file is there, and streams another"
+    arguments:
+      file: string
+    """
+
+    timeout = 110
+
+    async def run(self):
+        self.emit("narration", {"stream": True, "text": "before "})
+        while not Path(self.arguments["file"]).exists():
+            await asyncio.sleep(0.02)
+        self.emit("narration", {"stream": True, "text": "after"})
+
+
+@register_stage("FlakyStage")
+class FlakyStage(BaseStage):
+    """
+    description: "Fails until a file is there"
+    arguments:
+      file: string
+    """
+
+    async def run(self):
+        if not Path(self.arguments["file"]).exists():
+            raise ConnectionError("the CRM did not answer")
+
+
+@register_stage("EffortStage")
+class EffortStage(BaseStage):
+    """
+    arguments:
+      amount: float
+    reserve:
+      effort: "args.amount"
+    """
+
+    async def run(self):
+        self.charge(effort=self.arguments["amount"])
+
+
+@register_stage("CrmStage")
+class CrmStage(BaseStage):
+    """
+    secrets: [CRM_TOKEN]
+    outputs:
+      length: int
+    """
+
+    async def run(self):
+        self.set_outputs({"length": len(self.secret("CRM_TOKEN"))})
+
+
+@register_stage("PatienceStage")
+class PatienceStage(BaseStage):
+    """
+    description: "Sets how long this server lets a run stand paused"
+    arguments:
+      seconds: float
+    """
+
+    async def run(self):
+        segment.IDLE_SECONDS = self.arguments["seconds"]

@@ -1,6 +1,8 @@
+import { AxeBuilder } from "@axe-core/playwright";
 import { expect, type Locator, type Page } from "@playwright/test";
 import { readFile } from "node:fs/promises";
 import { en, type Words } from "../../src/i18n/en";
+import { Api } from "./api";
 import type { Server } from "./server";
 
 export interface Pipeline {
@@ -41,13 +43,50 @@ export class Editor {
 
   noticed = (text: string) => expect.poll(() => this.notices).toContain(text);
 
+  /** The tenant's side of the API, for setting things up and looking behind the page. */
+  async api(plan = "pro", role = "author") {
+    return new Api(this.server.url, await this.server.token(this.tenant, plan, role));
+  }
+
+  /** Opens the page at `address`, such as "/runs", as the caller of `api`. */
+  async visit({ token }: Pick<Api, "token">, address: string) {
+    await this.page.goto(`${this.server.url}/healthz`);
+    await this.page.evaluate((text) => sessionStorage.setItem("stageflow.token", text), token);
+    await this.page.goto(`${this.server.url}/#${address}`);
+  }
+
+  /** Opens the graph's page. */
   async signIn(plan: string) {
-    const token = await this.server.token(this.tenant, plan);
-    await this.page.goto(this.server.url);
-    await this.page.getByLabel(this.t.token.label).fill(token);
-    await this.button(this.t.token.signIn).click();
+    const api = await this.api(plan);
+    await this.visit(api, "/graph");
     await this.checked();
-    return token;
+    return api.token;
+  }
+
+  rows = (name: string) => this.page.getByRole("list", { name }).getByRole("listitem");
+  goTo = (name: string) => this.page.getByRole("navigation").getByRole("link", { name }).click();
+
+  async isAccessible() {
+    const { violations } = await new AxeBuilder({ page: this.page }).setLegacyMode().analyze();
+    const serious = violations.filter(
+      ({ impact }) => impact === "serious" || impact === "critical",
+    );
+    const found = serious.flatMap(({ id, nodes }) =>
+      nodes.map((n) => `${id}: ${n.html} ${n.failureSummary ?? ""}`),
+    );
+    expect(found).toEqual([]);
+  }
+
+  /** At a phone's width, nothing is wider than the screen. */
+  async fitsPhone() {
+    const before = this.page.viewportSize();
+    await this.page.setViewportSize({ width: 360, height: 740 });
+    const overflow = () =>
+      [...document.querySelectorAll("html, .page, .workspace, nav, dialog")]
+        .filter((each) => each.scrollWidth > each.clientWidth)
+        .map((each) => `${each.tagName} ${each.className}`);
+    await expect.poll(() => this.page.evaluate(overflow)).toEqual([]);
+    if (before) await this.page.setViewportSize(before);
   }
 
   button = (name: string, within: Locator | Page = this.page) =>

@@ -29,7 +29,7 @@ export const test = base.extend<{ editor: Editor }, { server: Server; testStages
       if (message.text().includes("Content Security Policy")) faults.push(message.text());
     });
     page.on("request", (request) => {
-      const own = /^(blob:)?http:\/\/127\.0\.0\.1:\d+\/($|api\/|assets\/|healthz|[\da-f-]{36})/;
+      const own = /^(blob:)?http:\/\/127\.0\.0\.1:\d+\/($|#|api\/|assets\/|healthz|[\da-f-]{36})/;
       if (!own.test(request.url())) faults.push(`loaded ${request.url()}`);
     });
     const editor = new Editor(page, server, tenants++ ? `acme-${tenants}` : "acme");

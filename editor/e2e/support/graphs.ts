@@ -19,6 +19,20 @@ export const twoReplies = chain(
   ["first", "second"].map((id) => stage(id, "SendReplyStage", { ticket_id: "T-1001", reply: id })),
 );
 
+/** A parallel map over `items`, which hands back what each pass of `body` has put in `seen`. */
+export function forEach(items: string[], body: Pipeline["nodes"][0]): Pipeline {
+  const each = { type: "map", mode: "parallel", items: JSON.stringify(items), body: body.id };
+  const { nodes } = chain([{ id: "each", ...each, collect: { seen: "all" } }], ["all"]);
+  return { nodes: [...nodes, body] };
+}
+
+const ask = { type: "wait", input: "approval", prompt: "Refund this order?", show: ["order"] };
+
+export const review: Pipeline = {
+  ...chain([{ id: "ask", ...ask, outputs: { approved: "approved" } }], ["approved"]),
+  variables: { approved: "bool", order: "any" },
+};
+
 /** About `size` nodes, without positions: runs of stages, conditions, maps and tries. */
 export function large(size: number): Pipeline {
   const nodes: Pipeline["nodes"] = [{ id: "start", type: "entry", next: "a0" }];

@@ -1,28 +1,44 @@
 import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import {
-  appendFileSync,
-  cpSync,
-  existsSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer, type AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { promisify } from "node:util";
+import { Api } from "./api";
 
 const REPOSITORY = join(import.meta.dirname, "../../..");
 const IN_VENV = join(REPOSITORY, ".venv/bin/stageflow");
 const STAGEFLOW = process.env.STAGEFLOW_BIN ?? (existsSync(IN_VENV) ? IN_VENV : "stageflow");
 
+export const ENVIRONMENT = {
+  STAGEFLOW_SECRET_KEY: "a key for the tenants' secrets in tests only",
+  TEST_JWT_SECRET: "a key for the host's own JWTs in tests only",
+};
+
+const TEST_PLANS = `
+[plans.roomy]
+limits.counters = { steps = 100_000 }
+
+[plans.tight]
+monthly = { replies_sent = 1 }
+max_running = 1
+limits.counters = { effort = 0.1 }
+
+[plans.prepaid]
+prepaid = true
+monthly = { cost = "50" }
+
+[plans.fleeting]
+`;
+
 /** `stageflow serve` on a copy of the example, with a database of its own. */
 export class Server {
   private readonly folder = mkdtempSync(join(tmpdir(), "stageflow-editor-"));
   private readonly config = join(this.folder, "stageflow.toml");
+  private readonly place = { cwd: this.folder, env: { ...process.env, ...ENVIRONMENT } };
+  private operatorToken: string | undefined;
   private process: ChildProcess | undefined;
   private port: number | undefined;
   /**
@@ -51,26 +67,39 @@ export class Server {
   addTestStages() {
     cpSync(join(import.meta.dirname, "browser_stages.py"), join(this.folder, "browser_stages.py"));
     this.configure((toml) => toml.replace(/^stages = \[/m, 'stages = ["browser_stages.py", '));
-    appendFileSync(this.config, "\n[plans.roomy]\nlimits.counters = { steps = 100_000 }\n");
+    this.configure((toml) => `tenant_secrets = ["CRM_TOKEN", "MAIL_KEY"]\n${toml}${TEST_PLANS}`);
   }
+
+  /** A file beside the configuration. Test stages watch for some. */
+  write = (name: string, text = "") => writeFileSync(join(this.folder, name), text);
 
   removeConfig() {
     rmSync(this.config);
   }
 
-  private configure(change: (toml: string) => string) {
+  configure(change: (toml: string) => string) {
     writeFileSync(this.config, change(readFileSync(this.config, "utf8")));
   }
 
-  async token(tenant: string, plan: string) {
-    const args = ["token", "create", "--tenant", tenant, "--plan", plan];
-    const { stdout } = await promisify(execFile)(STAGEFLOW, args, { cwd: this.folder });
-    return stdout.trim();
+  async operator() {
+    const args = ["token", "create", "--operator"];
+    this.operatorToken ??= (await promisify(execFile)(STAGEFLOW, args, this.place)).stdout.trim();
+    return new Api(this.url, this.operatorToken);
+  }
+
+  /** Makes the tenant, or moves it to `plan`. */
+  async token(tenant: string, plan: string, role = "author") {
+    const [operator, route] = [
+      await this.operator(),
+      `admin/tenants/${encodeURIComponent(tenant)}`,
+    ];
+    await operator.call("PUT", route, { plan });
+    return (await operator.call<{ token: string }>("POST", `${route}/tokens`, { role })).token;
   }
 
   async start() {
     if (!this.door.listening) await once(this.door.listen(0, "127.0.0.1"), "listening");
-    const child = spawn(STAGEFLOW, ["serve", "--port", "0"], { cwd: this.folder });
+    const child = spawn(STAGEFLOW, ["serve", "--port", "0"], this.place);
     this.process = child;
     let output = "";
     this.port = await new Promise<number>((resolve, reject) => {
@@ -86,9 +115,9 @@ export class Server {
     });
   }
 
-  async stop() {
+  async stop(signal: NodeJS.Signals = "SIGTERM") {
     this.port = undefined;
-    if (this.process?.kill()) await once(this.process, "exit");
+    if (this.process?.kill(signal)) await once(this.process, "exit");
     this.process = undefined;
   }
 

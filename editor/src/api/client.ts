@@ -1,10 +1,12 @@
 import { create } from "zustand";
 import { asObject, asText, parseJson, printJson, tryParseJson, type Json } from "../json/json";
+import { currentToken, lent, tenantHeader, visitedTenant } from "./credential";
 
 export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    readonly body = asObject(undefined),
   ) {
     super(message);
   }
@@ -13,21 +15,19 @@ export class ApiError extends Error {
 /** The server could not be reached, or the answer was cut off. */
 export class ConnectionError extends Error {}
 
-// The token lasts as long as the tab, so a shared computer does not keep it.
-const TOKEN = "stageflow.token";
+export const isRefused = (error: unknown, status: number): error is ApiError =>
+  error instanceof ApiError && error.status === status;
+
+/** Asking again may well succeed. */
+export const isPassing = (error: unknown) =>
+  error instanceof ConnectionError ||
+  (error instanceof ApiError && (error.status >= 500 || error.status === 429));
 
 const RETRY_MS = 1000;
 const HEARTBEAT_MS = 5000;
 const PATIENCE_MS = 15_000;
 
 export const useConnection = create(() => ({ online: true, tokenWanted: false }));
-
-export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
-
-export function setToken(token: string | null) {
-  if (token === null) sessionStorage.removeItem(TOKEN);
-  else sessionStorage.setItem(TOKEN, token);
-}
 
 export interface Request {
   method?: string;
@@ -41,21 +41,30 @@ export interface Request {
 
 export async function send(route: string, request: Request = {}): Promise<Response> {
   const { body, signal, method = body === undefined ? "GET" : "POST" } = request;
-  const token = request.token ?? sessionStorage.getItem(TOKEN);
+  const token = request.token ?? currentToken();
+  const tenant = request.token ? null : visitedTenant();
   const headers = {
+    "Accept-Language": document.documentElement.lang,
     ...(body !== undefined && { "Content-Type": "application/json" }),
     ...(token !== null && { Authorization: `Bearer ${token}` }),
+    ...(tenant !== null && tenantHeader(tenant)),
     ...request.headers,
   };
   const text = body === undefined ? null : printJson(body);
   const options = { method, headers, signal, body: text, cache: "no-store" } as const;
   const response = await overTheWire(fetch(address(route, request.query), options), signal);
-  if (response.status === 401 && !request.token) useConnection.setState({ tokenWanted: true });
+  if (response.status === 401 && !request.token) {
+    // A machine that slept has missed the time to renew.
+    await lent.renew?.().catch(() => null);
+    if (currentToken() !== token) return send(route, request);
+    useConnection.setState({ tokenWanted: true });
+  }
   if (response.ok) return response;
-  const said = asText(asObject(tryParseJson(await response.text())).error);
+  const refusal = asObject(tryParseJson(await response.text()));
+  const said = asText(refusal.error);
   // A proxy answers for a server that is down, and not in the server's words.
   if (!said && response.status >= 502) throw connectionLost();
-  throw new ApiError(response.status, said || `HTTP ${response.status}`);
+  throw new ApiError(response.status, said || `HTTP ${response.status}`, refusal);
 }
 
 /**

@@ -1,22 +1,37 @@
-// What the server answers. The contract is in docs/http-api.md.
+// What the server answers: the generated types, and what its OpenAPI document leaves open.
 import type { Json, JsonObject } from "../json/json";
+import type { components } from "./schema";
+
+type Schemas = components["schemas"];
+type Narrowed<T, Fields> = Omit<T, keyof Fields> & Fields;
+
+export type Caller = Schemas["CallerInfo"];
+export type Meta = Schemas["PlanInfo"];
+export type Problem = Schemas["Problem"];
+export type EventTypes = Schemas["DeclaredEvents"];
+export type Ticks = Schemas["Ticks"];
+export type RunSummary = Schemas["RunBrief"];
+export type RunState = Schemas["RunState"];
+export type Control = Schemas["ControlBody"];
+export type Version = Schemas["Version"];
+export type SavedPipeline = Schemas["NamedVersion"];
+export type Secrets = Schemas["Secrets"];
+export type Tenant = Schemas["TenantInfo"];
+export type TenantChange = Schemas["TenantChange"];
+export type TenantsRun = Schemas["TenantsRun"];
+export type Usage = Schemas["Usage"];
+export type Firing = Schemas["Firing"];
+export type Trigger = Narrowed<Schemas["Trigger"], { on: When }>;
+export type Automation = Narrowed<Schemas["Automation"], { triggers: Trigger[] }>;
+/** An open question, of a run on screen or from the inbox. */
+export type Asked = Narrowed<
+  Schemas["Question"],
+  { name?: string | null; opened?: number; path?: string }
+>;
+export type Verdict = Narrowed<Schemas["Validation"], { estimate: Estimate | null }>;
 
 export type Amounts = Record<string, number>;
 export type Prose = string | Record<string, string> | null;
-
-export interface Meta {
-  tenant: string;
-  plan: string;
-  plan_source: "token" | "open" | "query";
-  plans: string[];
-  node_types: string[];
-  limits: {
-    counters: Amounts;
-    gauges: Amounts;
-    max_retries: number | null;
-    max_delay_seconds: number | null;
-  };
-}
 
 export interface StageField {
   name: string;
@@ -36,17 +51,7 @@ export interface Stage {
   arguments: StageField[];
   outputs: StageField[];
   reserve: JsonObject;
-}
-
-export interface Problem {
-  severity: "error" | "warning";
-  code: string;
-  node: string | null;
-  pointer: string;
-  message: string;
-  hint: string | null;
-  /** Line and column in an expression, counted from 1. */
-  position?: [number, number] | null;
+  secrets: string[];
 }
 
 export interface Bounds {
@@ -63,73 +68,14 @@ export interface Estimate {
   nodes: { node: string; subpipeline: string | null; reserve: Reserve }[];
 }
 
-export interface Verdict {
-  plan: string;
-  problems: Problem[];
-  warnings: Problem[];
-  estimate: Estimate | null;
-}
-
-export interface Question {
-  id: string;
-  node: string;
-  path: string;
-  input: string;
-  deadline: number | null;
-  payload_schema: Json;
-}
-
-export interface RunSummary {
-  id: string;
-  node: string | null;
-  status: "running" | "waiting" | "finished" | "failed" | "stopped";
-  queued: boolean;
-  outcome: "completed" | "budget_exceeded" | "stopped" | "waiting" | "failed" | null;
-  error: string | null;
-  name: string | null;
-  version: number | null;
-  plan: string;
-  meters: Amounts;
-  created: number;
-}
-
-export interface RunState extends RunSummary {
-  result: Json;
-  artifacts: JsonObject | null;
-  vars: JsonObject;
-  path: string | null;
-  breakpoints: string[];
-  /** The debugger holds the run. */
-  waiting: boolean;
-  requests: Question[];
-  events: number;
-  limits: Amounts;
-  can_continue: boolean;
-}
-
 export type RunEvent = JsonObject & { index: number; type: string };
-
-export type Control =
-  | { action: "step" | "resume" | "pause" | "stop" | "continue" }
-  | { action: "delay"; delay: number }
-  | { action: "breakpoints"; nodes: string[] };
-
-export interface Usage {
-  month: string;
-  meters: { meter: string; spent: number; quota: number | null; cost: string | null }[];
-  total: string | null;
-}
-
-export interface Version {
-  version: number;
-  updated: number;
-}
-
-export interface SavedPipeline extends Version {
-  name: string;
-}
 
 export interface Page<T> {
   items: T[];
   next: string | null;
 }
+
+export type When =
+  | { cron: string; timezone: string }
+  | { webhook: { secret?: string } }
+  | { event: string; when?: string };

@@ -8,6 +8,7 @@ import { CARD } from "../layout/geometry";
 import { sceneOf } from "../layout/scene";
 import { lookAway } from "../run/spotlight";
 import { show, usePanels } from "../shell/panels";
+import { TriggerCard } from "../triggers/OnGraph";
 import { bringIntoView, CANVAS_ID, frameGraph, ZOOM } from "./camera";
 import { Breadcrumbs, CanvasBar } from "./CanvasBar";
 import { Card } from "./Card";
@@ -96,6 +97,7 @@ export function Canvas() {
       >
         <Background gap={20} size={1.6} />
         <MiniMap<CanvasNode> pannable zoomable nodeClassName={minimapClass} {...MINIMAP} />
+        <TriggerCard />
         <Breadcrumbs />
         <CanvasBar />
       </ReactFlow>

@@ -6,15 +6,16 @@ import { openCalled } from "../document/commands";
 import type { GraphNode } from "../document/graph";
 import { useWords } from "../i18n";
 import { labelsPorts, portSpans } from "../layout/geometry";
+import { costLine } from "../plan/meters";
 import { FindingIcon } from "../plan/Problems";
 import { usePlan } from "../plan/store";
 import { useReserve, useStage } from "../plan/useReserve";
 import { inFull } from "../plan/wording";
 import { toggleBreakpoint } from "../run/commands";
-import { useRun } from "../run/store";
+import { statusAt, useRun, visitsAt } from "../run/store";
 import { NodeIcon } from "../ui/NodeIcon";
 import type { CardNode } from "./elements";
-import { costLine, portName, subtitleOf } from "./summary";
+import { portName, subtitleOf } from "./summary";
 
 interface Props {
   node: GraphNode;
@@ -27,13 +28,7 @@ export const Card = memo(
     const stage = useStage(node);
 
     const subtitle = subtitleOf(node, t);
-    const status = useRun(({ trace, halts, state }) => {
-      const mark = trace?.marks.get(place);
-      if (halts.has(place) || !trace) return halts.get(place);
-      if (!mark) return "unvisited";
-      if (mark.open > 0 && state?.status === "running") return "active";
-      return mark.error === undefined ? "visited" : "erred";
-    });
+    const status = useRun((run) => statusAt(run, place));
     return (
       <div className="card" data-type={node.type} data-status={status}>
         <Handle type="target" position={Position.Top} isConnectableStart={false} />
@@ -148,15 +143,20 @@ function RunTags({ place }: Pick<Props, "place">) {
   const [mark, halt] = useRun(
     useShallow((run) => [run.trace?.marks.get(place), run.halts.get(place)] as const),
   );
+  const visits = useRun((run) => visitsAt(run, place));
+  const isCutShort = useRun(
+    (run) => run.state?.status === "stopped" && statusAt(run, place) === "unfinished",
+  );
   return (
     <div className="tags">
+      {isCutShort && <span data-phase="stopped">{t.run.unfinished}</span>}
       {halt && <span data-phase={halt}>{t.phases[halt]}</span>}
       {!halt && mark?.error !== undefined && (
         <span data-phase="erred" title={mark.error}>
           {t.canvas.erred}
         </span>
       )}
-      {mark && mark.visits > 1 && <span>×{t.number(mark.visits)}</span>}
+      {visits > 1 && <span>×{t.number(visits)}</span>}
     </div>
   );
 }

@@ -4,10 +4,11 @@ import { startOf } from "../document/graph";
 import { graphOf } from "../document/store";
 import { union, type Box } from "../layout/geometry";
 import { sceneOf } from "../layout/scene";
+import { triggerBox } from "../triggers/box";
 
 export const ZOOM = { min: 0.04, legible: 0.5, opening: 0.8, max: 1.6 };
 const MARGIN = 20;
-const HEADROOM = 60;
+const HEADROOM = 48;
 export const CANVAS_ID = "canvas";
 
 type Flow = Pick<ReactFlowInstance, "getViewport" | "setViewport" | "screenToFlowPosition">;
@@ -16,7 +17,7 @@ const frame = () => document.getElementById(CANVAS_ID)?.getBoundingClientRect() 
 
 function bounds() {
   const { cards, regions } = sceneOf(graphOf());
-  return union([...cards.values(), ...regions.values()]);
+  return union([...cards.values(), ...regions.values(), ...[triggerBox() ?? []].flat()]);
 }
 
 const fitted = (minZoom: number) =>
@@ -36,7 +37,7 @@ export function frameGraph(flow: Flow) {
   const y =
     zoom === whole.zoom
       ? Math.min(whole.y, HEADROOM - bounds().y * zoom)
-      : HEADROOM - start.y * zoom;
+      : HEADROOM - (triggerBox() ?? start).y * zoom;
   void flow.setViewport({ x, y, zoom });
 }
 

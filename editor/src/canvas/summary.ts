@@ -4,7 +4,6 @@ import { splitDuration } from "../fields/duration";
 import type { Words } from "../i18n/en";
 import { asList, asObject, asText, keys, printJson, type Json } from "../json/json";
 import { plainName } from "../document/variables";
-import type { Cost } from "../run/trace";
 import { clip } from "../ui/preview";
 
 export const typeName = (type: string, t: Words) => (isNodeType(type) ? t.types[type].name : type);
@@ -38,6 +37,3 @@ export function portName({ kind, caption }: Port, t: Words): string {
   if (kind === "case") return `${t.ports.case} ${caption}`;
   return caption || t.ports[kind];
 }
-
-export const costLine = (cost: Cost, t: Words) =>
-  Array.from(cost, ([meter, amount]) => `${meter} ${t.number(amount)}`).join(" · ");

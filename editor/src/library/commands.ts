@@ -49,14 +49,15 @@ export async function openSaved(name: string, version: number, latest: number) {
 /** Both at once, so that a run is never on screen without its state. */
 const fetchRun = (id: string) => Promise.all([api.getRunPipeline(id), api.getRun(id)]);
 
-export async function openRun({ id, name }: RunSummary) {
+export async function openRun({ id, name, version }: RunSummary) {
   const isWanted = claimScreen();
   const [{ pipeline, vars }, state] = await fetchRun(id);
   if (!isWanted()) return;
   const onScreen = sameJson(pipeline, documentOf());
   if (!onScreen && !(await mayDiscard())) return;
   show({ side: "run", dock: "steps" });
-  if (!onScreen) putOnScreen(pipeline, { name: name ?? "" });
+  const saved = version === null ? undefined : { version, latest: version };
+  if (!onScreen) putOnScreen(pipeline, { name: name ?? "", saved });
   useRun.setState({ vars });
   followRun();
   watchRun(state, pipeline);

@@ -13,6 +13,7 @@ import { printJson, type JsonObject } from "../json/json";
 import { usePlan } from "../plan/store";
 import { notify } from "../shell/notices";
 import { show } from "../shell/panels";
+import { useSession } from "../shell/session";
 import { PALETTE_SEARCH } from "../shell/shortcuts";
 import { NodeIcon } from "../ui/NodeIcon";
 import { Hint } from "../ui/Section";
@@ -34,6 +35,7 @@ function useItems(): Item[] {
   const t = useWords();
   const plan = usePlan((state) => state.shown);
   const stages = usePlan((state) => state.stages);
+  const hidden = useSession(({ caller }) => caller?.hidden_stages);
   const refusal = (type: string) =>
     !plan || plan.node_types.includes(type) ? undefined : t.plan.lacksType(plan.plan, type);
   // The host's own stages are what a tenant came for, so the built-in ones go last.
@@ -47,6 +49,7 @@ function useItems(): Item[] {
       refusal: refusal(type),
     })),
     ...[...stages.values()]
+      .filter((stage) => !hidden?.includes(stage.stage_name))
       .sort((a, b) => rank(a) - rank(b))
       .map((stage) => ({
         group: BUILT_IN.test(stage.category ?? "")

@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { useWords } from "../i18n";
+import { meterName, sideBySide } from "./meters";
 
 interface Props {
   name: string;
@@ -20,15 +21,16 @@ export function Meter({ name, spent, limit, figure, tone, aside, children }: Pro
   const t = useWords();
   const share = limit == null ? 0 : spent >= limit ? 1 : spent / limit;
   const level = tone ?? (share === 1 ? "full" : share >= NEAR ? "near" : "calm");
+  const [used, allowed] = sideBySide(name, spent, limit ?? spent, t);
   return (
     <li className="meter" data-meter={name} data-tone={level}>
-      <span className="mono">
-        {name}
+      <span className="name">
+        {meterName(name, t)}
         {aside && <small>{aside}</small>}
       </span>{" "}
       <span className="figure">
-        <b>{figure ?? t.number(spent)}</b>
-        {limit != null && `/${t.number(limit)}`}
+        <b>{figure ?? used}</b>
+        {limit != null && `/${allowed}`}
       </span>
       {limit != null && (
         <span className="bar" aria-hidden>

@@ -1,20 +1,30 @@
-import { getUsage } from "../api/routes";
-import type { Bounds, Meta } from "../api/types";
+import type { Bounds, Meta, Usage } from "../api/types";
 import { useWords } from "../i18n";
-import { useRun } from "../run/store";
-import { Fault, Hint, Section } from "../ui/Section";
-import { useLoaded } from "../ui/useLoaded";
+import { Hint, Section } from "../ui/Section";
 import { Meter } from "./Meter";
 import { amountOf, usePlan } from "./store";
 
+type Caps = Record<string, number | null>;
+
 export function PlanPanel() {
+  const t = useWords();
   const plan = usePlan((state) => state.shown);
+  const isPreview = usePlan((state) => state.preview !== null);
   if (!plan) return null;
+  const { counters, gauges, ...others } = plan.limits;
   return (
     <div className="scroll">
       <Estimate plan={plan} />
-      <MonthlyUsage />
-      <Limits plan={plan} />
+      {isPreview ? (
+        <Limits title={t.plan.quotas} plan={plan.plan} limits={plan.monthly} />
+      ) : (
+        <MonthlyUsage />
+      )}
+      <Limits
+        title={t.plan.limits}
+        plan={plan.plan}
+        limits={{ ...counters, ...gauges, ...others }}
+      />
     </div>
   );
 }
@@ -37,14 +47,14 @@ function Estimate({ plan }: { plan: Meta }) {
 
 function Range(props: Bounds & { name: string; limit: number | undefined }) {
   const t = useWords();
-  const { name, at_least: least, at_most: most, limit = Infinity, node, reason } = props;
-  const upper = most === null ? "+" : most > least ? `–${t.number(most)}` : "";
+  const { name, at_least: least, at_most: most, limit = Infinity, node } = props;
+  const upper = most === null ? "+" : most > least ? `–${t.amount(name, most)}` : "";
   const tone = least > limit ? "full" : (most ?? least) > limit ? "near" : "calm";
-  const figure = t.number(least) + upper;
+  const figure = t.amount(name, least) + upper;
   return (
     <Meter name={name} spent={most ?? least} limit={props.limit} figure={figure} tone={tone}>
       {most === null
-        ? node !== null && t.plan.unbounded(node, reason ?? "")
+        ? node !== null && t.plan.unbounded(node)
         : tone !== "calm" && t.plan.mayExceed}
     </Meter>
   );
@@ -52,25 +62,12 @@ function Range(props: Bounds & { name: string; limit: number | undefined }) {
 
 function MonthlyUsage() {
   const t = useWords();
-  const lastRun = useRun(({ state }) => `${state?.id ?? ""} ${state?.status ?? ""}`);
-  const { value: usage, error } = useLoaded(getUsage, lastRun);
-  const hasPrices = usage?.meters.some(({ cost }) => cost !== null);
+  const usage = usePlan((plan) => plan.usage);
+  if (!usage) return null;
   return (
-    <Section title={t.plan.usage} aside={usage && <small>{t.month(usage.month)}</small>}>
-      <Fault>{error}</Fault>
-      <ul className="meters">
-        {usage?.meters.map(({ meter, spent, quota, cost }) => (
-          <Meter
-            key={meter}
-            name={meter}
-            spent={spent}
-            limit={quota}
-            aside={Number(cost) > 0 && `${t.plan.cost} ${t.money(cost)}`}
-          />
-        ))}
-      </ul>
-      {usage?.meters.length === 0 && <Hint>{t.plan.noUsage}</Hint>}
-      {usage && hasPrices && (
+    <Section title={t.plan.usage} aside={<small>{t.month(usage.month)}</small>}>
+      <UsageMeters usage={usage} />
+      {usage.meters.some(({ cost }) => cost !== null) && (
         <p className="row total">
           {t.plan.total} <b>{t.money(usage.total)}</b>
         </p>
@@ -79,18 +76,35 @@ function MonthlyUsage() {
   );
 }
 
-function Limits({ plan: { limits } }: { plan: Meta }) {
+export function UsageMeters({ usage }: { usage: Usage }) {
   const t = useWords();
-  const { counters, gauges, max_retries, max_delay_seconds } = limits;
-  const rows = Object.entries({ ...counters, ...gauges, max_retries, max_delay_seconds });
+  if (!usage.meters.length) return <Hint>{t.plan.noUsage}</Hint>;
   return (
-    <Section title={t.plan.limits}>
+    <ul className="meters">
+      {usage.meters.map(({ meter, spent, quota, cost }) => (
+        <Meter
+          key={meter}
+          name={meter}
+          spent={spent}
+          limit={quota}
+          aside={meter !== "cost" && Number(cost) > 0 && t.money(cost ?? 0)}
+        />
+      ))}
+    </ul>
+  );
+}
+
+function Limits({ title, plan, limits }: { title: string; plan: string; limits: Caps }) {
+  const t = useWords();
+  const rows = Object.entries(limits).filter((row): row is [string, number] => row[1] !== null);
+  return (
+    <Section title={title} aside={<small>{t.plan.against(plan)}</small>}>
       <ul className="meters">
-        {rows.map(
-          ([name, limit]) =>
-            limit !== null && <Meter key={name} name={name} spent={limit} limit={null} />,
-        )}
+        {rows.map(([name, limit]) => (
+          <Meter key={name} name={name} spent={limit} limit={null} />
+        ))}
       </ul>
+      {!rows.length && <Hint>{t.plan.unlimited}</Hint>}
     </Section>
   );
 }

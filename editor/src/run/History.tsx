@@ -1,35 +1,31 @@
 import { useCallback, useState } from "react";
 import { listRuns } from "../api/routes";
+import { useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { openRun } from "../library/commands";
+import { linkTo } from "../shell/address";
 import { attempt } from "../shell/notices";
 import { Button } from "../ui/Button";
 import { Fault, Hint, Section } from "../ui/Section";
-import { usePages } from "../ui/useLoaded";
-import { phaseOf, useRun } from "./store";
+import { LIVE_MS, usePages } from "../ui/useLoaded";
+import { PhaseTag } from "./Report";
+import { byState, StateFilter } from "./StateFilter";
+import { useRun } from "./store";
 
-const STATUSES = ["running", "waiting", "finished", "failed", "stopped"] as const;
-
+/** The runs of the saved pipeline on screen, or else all. */
 export function History() {
   const t = useWords();
-  const [status, setStatus] = useState("");
+  const [state, setState] = useState("");
+  const name = useDocument(({ source }) => (source.saved ? source.name : undefined));
   const openId = useRun((run) => run.id);
-  const openStatus = useRun((run) => run.state?.status);
-  const load = useCallback((cursor?: string) => listRuns(status || undefined, cursor), [status]);
-  const { items: runs, error, more } = usePages(load, `${openId ?? ""} ${openStatus ?? ""}`);
-  const picker = (
-    <select aria-label={t.run.status} value={status} onChange={(e) => setStatus(e.target.value)}>
-      <option value="">{t.history.all}</option>
-      {STATUSES.map((value) => (
-        <option key={value} value={value}>
-          {value === "finished" ? t.history.finished : t.phases[value]}
-        </option>
-      ))}
-    </select>
+  const load = useCallback(
+    (cursor?: string) => listRuns({ ...byState(state), name, cursor }),
+    [state, name],
   );
+  const { items: runs, error, more } = usePages(load, openId, LIVE_MS);
   return (
     <div className="scroll">
-      <Section title={t.history.title} aside={picker}>
+      <Section title={t.history.title} aside={<StateFilter value={state} onChange={setState} />}>
         <Fault>{error}</Fault>
         <ul className="entries">
           {runs?.map((run) => (
@@ -40,12 +36,8 @@ export function History() {
                 onClick={() => attempt(openRun(run))}
               >
                 <span className="row">
-                  <strong>
-                    {run.name === null ? run.id.slice(-8) : `${run.name} v${run.version ?? ""}`}
-                  </strong>
-                  <span className="phase" data-phase={phaseOf(run)}>
-                    {t.phases[phaseOf(run)]}
-                  </span>
+                  <strong>{t.runs.nameOf(run.name, run.version)}</strong>
+                  <PhaseTag run={run} />
                 </span>
                 <small>
                   {t.moment(run.created)} · {t.history.steps(run.meters.steps ?? 0)}
@@ -57,6 +49,9 @@ export function History() {
         </ul>
         {runs?.length === 0 && <Hint>{t.history.empty}</Hint>}
         {more && <Button onClick={more}>{t.showMore}</Button>}
+        <a className="link" href={linkTo("runs")}>
+          {t.history.everything}
+        </a>
       </Section>
     </div>
   );

@@ -2,55 +2,60 @@ import { X } from "lucide-react";
 import type { RunState } from "../api/types";
 import { reveal } from "../document/store";
 import { useWords } from "../i18n";
-import { lookUp, splitError } from "../i18n/server";
 import { entries, keys, type JsonObject } from "../json/json";
-import { Meter } from "../plan/Meter";
-import { amountOf } from "../plan/store";
-import { Button, IconButton } from "../ui/Button";
+import { Answer, QuestionForms } from "../questions/QuestionForms";
+import { useMay } from "../shell/session";
+import { IconButton } from "../ui/Button";
 import { Fold, Hint, Section } from "../ui/Section";
 import { Values } from "../ui/Value";
-import { closeRun, steer } from "./commands";
+import { answer, closeRun, steer } from "./commands";
 import { spotOf } from "./places";
-import { QuestionForms } from "./QuestionForm";
+import { PhaseTag, RunMeters, Why } from "./Report";
 import { RunSetup } from "./RunSetup";
-import { budgetStop, isLive, phaseOf, useRun } from "./store";
+import { isLive, phaseOf } from "./standing";
+import { useRun, useTrace } from "./store";
 import { FrameEditor } from "./Variables";
 
+const LATEST_ANSWERS = 20;
+
 export function RunPanel() {
-  const t = useWords().run;
+  const t = useWords();
   const run = useRun((now) => now.state);
   const pipeline = useRun((now) => now.trace?.pipeline);
   const starting = useRun((now) => now.starting);
+  const mayEdit = useMay("edit");
   if (starting) return <Starting />;
   if (!run || !pipeline) {
     return (
       <div className="scroll">
         <RunSetup />
-        <Section title={t.meters}>
-          <Hint>{t.idleHint}</Hint>
+        <Section title={t.run.meters}>
+          <Hint>{t.run.idleHint}</Hint>
         </Section>
       </div>
     );
   }
-  const asking = isLive(run) && run.requests.length > 0;
-  const paused = phaseOf(run) === "paused";
-  const frame = <Values values={entries(run.vars)} />;
+  const editable = mayEdit && phaseOf(run) === "paused";
   return (
     <div className="scroll" key={run.id}>
       <Standing run={run} pipeline={pipeline} />
-      {asking && <QuestionForms questions={run.requests} pipeline={pipeline} />}
-      {paused && <FrameEditor vars={run.vars} />}
-      {/* Whoever answers needs to see what the question is about. */}
-      {!paused && asking && <Section title={t.variables}>{frame}</Section>}
-      <Meters run={run} />
+      <Questions run={run} />
+      {editable && <FrameEditor vars={run.vars} />}
+      <Section title={t.run.meters} aside={<small>{t.plan.against(run.plan)}</small>}>
+        <RunMeters run={run} />
+      </Section>
+      <Fold title={t.run.peaks} filled={false}>
+        <RunMeters run={run} peaks />
+      </Fold>
       {keys(run.artifacts).length > 0 && (
-        <Section title={t.artifacts}>
+        <Section title={t.run.artifacts}>
           <Values values={entries(run.artifacts)} />
         </Section>
       )}
-      {!paused && !asking && (
-        <Fold title={t.variables} filled={false}>
-          {frame}
+      {/* With several questions open, these would be the variables of just one of them. */}
+      {!editable && run.requests.length < 2 && (
+        <Fold title={t.run.variables} filled={false}>
+          <Values values={entries(run.vars)} />
         </Fold>
       )}
       <RunSetup />
@@ -73,15 +78,11 @@ function Starting() {
 
 function Standing({ run, pipeline }: { run: RunState; pipeline: JsonObject }) {
   const t = useWords();
-  const phase = phaseOf(run);
-  const stop = budgetStop(run);
   const spot = run.node !== null && spotOf(pipeline, run.path ?? "", run.node);
   return (
     <section className="section" aria-label={t.run.status}>
       <div className="row standing">
-        <span className="phase" data-phase={phase} role="status">
-          {t.phases[phase]}
-        </span>
+        <PhaseTag run={run} role="status" />
         {spot && (
           <button type="button" className="link mono" onClick={() => reveal(spot.scope, spot.key)}>
             {run.node}
@@ -89,63 +90,36 @@ function Standing({ run, pipeline }: { run: RunState; pipeline: JsonObject }) {
         )}
         <IconButton icon={X} label={t.run.close} onClick={closeRun} />
       </div>
-      {run.error && <Failure error={run.error} />}
-      {phase === "completed" && keys(run.result).length > 0 && (
+      <Why run={run} goOn={steer} />
+      {phaseOf(run) === "completed" && keys(run.result).length > 0 && (
         <Values values={entries(run.result)} />
-      )}
-      {stop && (
-        <div className="callout stack">
-          <p>{t.run.budgetStop(stop.meter, stop.spent, stop.limit, stop.monthly)}</p>
-          <Hint>{run.can_continue ? t.run.canContinue : t.run.cannotContinue}</Hint>
-          <Button look="primary" disabled={!run.can_continue} onClick={() => steer("continue")}>
-            {t.run.continue}
-          </Button>
-        </div>
       )}
     </section>
   );
 }
 
-function Failure({ error }: { error: string }) {
+function Questions({ run }: { run: RunState }) {
   const t = useWords();
-  return (
-    <div className="callout stack">
-      <p>{lookUp(t.server.errors, splitError(error).name) ?? t.run.failure}</p>
-      <p className="mono">{error}</p>
-    </div>
-  );
-}
-
-const isPeak = (meter: string) => meter.startsWith("peak_");
-
-function Meters({ run }: { run: RunState }) {
-  const t = useWords();
-  const stop = budgetStop(run);
-  const names = [...new Set([...Object.keys(run.limits), ...Object.keys(run.meters)])];
-  const stoppedIt = (name: string) => name === stop?.meter || name === `peak_${stop?.meter ?? ""}`;
-  const list = (chosen: string[]) => (
-    <ul className="meters">
-      {chosen.map((name) => (
-        <Meter
-          key={name}
-          name={name}
-          spent={amountOf(run.meters, name) ?? 0}
-          limit={amountOf(run.limits, name)}
-          // A gauge at its limit is not used up: it falls again.
-          tone={stoppedIt(name) ? "exceeded" : isPeak(name) ? "calm" : undefined}
-        />
-      ))}
-    </ul>
-  );
-  const peaks = names.filter((name) => isPeak(name) && !stoppedIt(name));
+  const trace = useTrace();
+  const open = (isLive(run) ? run.requests : []).map((question) => ({
+    ...question,
+    run: run.id,
+    // Whoever answers needs to see what it is about, even if the graph chose nothing to show.
+    shown: keys(question.shown).length ? question.shown : (trace?.frameAt(question.path) ?? {}),
+  }));
+  const answers = [...(trace?.answers.entries() ?? [])].slice(-LATEST_ANSWERS);
   return (
     <>
-      <Section title={t.run.meters} aside={<small>{t.plan.against(run.plan)}</small>}>
-        {list(names.filter((name) => !peaks.includes(name)))}
-      </Section>
-      <Fold title={t.run.peaks} filled={false}>
-        {list(peaks)}
-      </Fold>
+      <div className="section questions">
+        <QuestionForms run={run.id} open={open} send={answer} answers={trace?.answers} />
+      </div>
+      {answers.length > 0 && (
+        <Section title={t.questions.answers}>
+          {answers.map(([id, given]) => (
+            <Answer key={id} {...given} />
+          ))}
+        </Section>
+      )}
     </>
   );
 }

@@ -1,10 +1,11 @@
 import { useState } from "react";
-import { costLine } from "../canvas/summary";
 import { reveal } from "../document/store";
 import { useWords } from "../i18n";
+import { costLine } from "../plan/meters";
 import { LongList } from "../ui/LongList";
 import { Hint } from "../ui/Section";
 import { Value } from "../ui/Value";
+import { useRun } from "./store";
 import type { Change, Step, Trace } from "./trace";
 
 const SHOWN_CHANGES = 12;
@@ -15,6 +16,7 @@ const signOf = ({ before, after }: Change) =>
 export function Steps({ trace }: { trace: Trace }) {
   const t = useWords();
   const [chosen, setChosen] = useState<Step>();
+  const isStopped = useRun(({ state }) => state?.status === "stopped");
   function choose(step: Step) {
     setChosen(step);
     reveal(step.spot.scope, step.spot.key);
@@ -29,6 +31,7 @@ export function Steps({ trace }: { trace: Trace }) {
               {step.path}
             </span>
             <span className="mono gist">
+              {isStopped && step.isOpen && <i>{step.hasBegun ? t.run.unfinished : t.run.notRun}</i>}
               {step.error !== undefined && <span className="fault">{step.error}</span>}
               {step.changes.slice(0, SHOWN_CHANGES).map((change) => (
                 <span key={change.name} data-sign={signOf(change)}>

@@ -1,59 +1,68 @@
-import { X } from "lucide-react";
+import { Undo2, X } from "lucide-react";
 import { useState } from "react";
 import { Adder, LiteralInput } from "../fields/inputs";
 import { showLiteral } from "../fields/literal";
 import { useWords } from "../i18n";
-import { entries, sameJson, type Json, type JsonObject } from "../json/json";
+import { keys, sameJson, type Json, type JsonObject } from "../json/json";
+import { getIn } from "../json/path";
 import { IconButton } from "../ui/Button";
-import { Hint, Section } from "../ui/Section";
-import { editVariable } from "./commands";
+import { Fault, Hint, Section } from "../ui/Section";
+import { dropEdit, editVariable } from "./commands";
+import { useRun, useTrace } from "./store";
 
 const SHORT_VALUE = 18;
 
 /** The frame of a paused run, open to change. */
 export function FrameEditor({ vars }: { vars: JsonObject }) {
   const t = useWords();
+  const edits = useRun((run) => run.edits);
+  const names = [...new Set([...keys(vars), ...edits.keys()])];
   return (
     <Section title={t.run.variables}>
-      {entries(vars).map(([name, value]) => (
-        <Variable key={name} name={name} value={value} />
+      {names.map((name) => (
+        <Variable key={name} name={name} value={getIn(vars, [name])} />
       ))}
       <Adder
         label={t.inspector.addVariable}
-        isTaken={(name) => Object.hasOwn(vars, name)}
-        onAdd={(name) => editVariable(name, null)}
+        isTaken={(name) => names.includes(name)}
+        onAdd={(name) => editVariable(name, "")}
       />
       <Hint>{t.run.editHint}</Hint>
     </Section>
   );
 }
 
-function Variable({ name, value }: { name: string; value: Json }) {
+function Variable({ name, value }: { name: string; value: Json | undefined }) {
   const t = useWords();
   const [typed, setTyped] = useState<Json>();
-  // An edit stays in its box while it is on its way.
-  const [sent, setSent] = useState<{ value: Json }>();
-  const standing = sent ? sent.value : value;
+  const edit = useRun((run) => run.edits.get(name));
+  const complaint = useTrace()?.rejections.get(name);
+  const standing = edit?.value === undefined ? value : edit.value;
   function send() {
     setTyped(undefined);
-    if (typed === undefined || sameJson(typed, standing)) return;
-    const edit = { value: typed };
-    setSent(edit);
-    editVariable(name, typed, () => setSent((latest) => (latest === edit ? undefined : latest)));
+    if (typed !== undefined && !sameJson(typed, standing)) editVariable(name, typed);
   }
   return (
-    <div className="variable" data-long={showLiteral(value).length > SHORT_VALUE}>
-      <span className="mono" title={name}>
-        {name}
-      </span>
-      <LiteralInput
-        label={name}
-        value={typed === undefined ? standing : typed}
-        empty=""
-        onChange={setTyped}
-        onDone={send}
-      />
-      <IconButton icon={X} label={t.remove} onClick={() => editVariable(name, undefined)} />
+    <div className="control" data-invalid={Boolean(edit?.fault)}>
+      <div className="variable" data-long={showLiteral(value).length > SHORT_VALUE}>
+        <span className="mono" title={name}>
+          {name}
+        </span>
+        <LiteralInput
+          label={name}
+          value={typed === undefined ? standing : typed}
+          empty=""
+          onChange={setTyped}
+          onDone={send}
+        />
+        {edit?.fault ? (
+          <IconButton icon={Undo2} label={t.run.takeBack} onClick={() => dropEdit(name)} />
+        ) : (
+          <IconButton icon={X} label={t.remove} onClick={() => editVariable(name, undefined)} />
+        )}
+      </div>
+      <Fault>{edit?.fault && t.run.editRejected(name, edit.fault)}</Fault>
+      {edit?.isRefused && <Hint>{complaint}</Hint>}
     </div>
   );
 }

@@ -1,23 +1,22 @@
-import { ApiError, ConnectionError, sleep } from "../api/client";
+import { isPassing, isRefused, sleep } from "../api/client";
 import { queue } from "../api/order";
 import * as api from "../api/routes";
 import type { RunEvent, RunState } from "../api/types";
 import type { Json } from "../json/json";
-import { isLive, phaseOf } from "./store";
+import { mayGoOn } from "./standing";
 import type { Trace } from "./trace";
 
 const BUSY_POLL_MS = 150;
 const IDLE_POLL_MS = 2000;
 /** Events come by the thousand, and the page hears of them this often. */
 const REPAINT_MS = 80;
+/** A browser has six connections to a server for all its tabs, so no stream keeps one for long. */
+const STREAM_MS = 1000;
 
 interface Listener {
   onState: (state: RunState) => void;
-  onEvents: (fresh: RunEvent[]) => void;
+  onEvents: () => void;
 }
-
-const isPassing = (error: unknown) =>
-  error instanceof ConnectionError || (error instanceof ApiError && error.status >= 500);
 
 /** Keeps one run's state and trace up to date, across waits and dropped connections. */
 export class Follower {
@@ -44,7 +43,9 @@ export class Follower {
   async tell(what: "control" | "vars" | "input", body: Json) {
     this.commands.given++;
     try {
-      this.publish(await this.inOrder(() => api.tellRun(this.id, what, body)));
+      const state = await this.inOrder(() => api.tellRun(this.id, what, body));
+      this.publish(state);
+      return state;
     } finally {
       this.commands.answered++;
       this.alarm.resolve(undefined);
@@ -57,10 +58,9 @@ export class Follower {
       this.alarm = Promise.withResolvers();
       const state = await this.poll();
       const unread = state !== null && state.events > this.trace.events.length;
-      if (unread || state?.status === "running") void this.stream();
-      // A run that met its limit can go on, once the plan has room.
-      else if (state && !isLive(state) && state.outcome !== "budget_exceeded") return;
-      const busy = state !== null && ["queued", "running"].includes(phaseOf(state));
+      if (unread) void this.stream(state.events);
+      else if (state && !mayGoOn(state)) return;
+      const busy = unread || (state?.status === "running" && !state.waiting);
       await sleep(BUSY_POLL_MS);
       if (!busy) await Promise.race([sleep(IDLE_POLL_MS), this.alarm.promise]);
     }
@@ -74,7 +74,7 @@ export class Follower {
       this.publish(state);
       return state;
     } catch (error) {
-      if (isPassing(error)) return null;
+      if (isPassing(error) || isRefused(error, 401)) return null;
       throw error;
     }
   }
@@ -83,21 +83,25 @@ export class Follower {
     if (!this.stopper.signal.aborted) this.listener.onState(state);
   }
 
-  private async stream() {
+  /** Reads the log at least as far as `known`, and a little longer for what follows. */
+  private async stream(known: number) {
     if (this.streaming) return;
     this.streaming = true;
     const from = this.trace.events.length;
+    const enough = new AbortController();
+    const timer = setInterval(() => this.trace.events.length >= known && enough.abort(), STREAM_MS);
+    const signal = AbortSignal.any([this.stopper.signal, enough.signal]);
     // The next poll meets the same fault and deals with it, or else opens the stream again.
-    await api.streamEvents(this.id, from, this.receive, this.stopper.signal).catch(() => null);
+    await api.streamEvents(this.id, from, this.receive, signal).catch(() => null);
+    clearInterval(timer);
     this.streaming = false;
   }
 
   private readonly receive = (event: RunEvent) => {
-    const heard = this.trace.events.length;
     this.trace.add(event);
     this.repaint ??= setTimeout(() => {
       this.repaint = undefined;
-      this.listener.onEvents(this.trace.events.slice(heard));
+      this.listener.onEvents();
       this.alarm.resolve(undefined);
     }, REPAINT_MS);
   };

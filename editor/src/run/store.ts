@@ -1,22 +1,21 @@
 import { create } from "zustand";
-import type { RunState, RunSummary } from "../api/types";
-import { asNumber, asObject, asText, type JsonObject } from "../json/json";
+import type { RunState } from "../api/types";
+import type { Json, JsonObject } from "../json/json";
 import { spotOf, type Spot } from "./places";
+import { isLive, phaseOf } from "./standing";
 import type { Trace } from "./trace";
 
-/** Where a run stands, in the one word that the page shows. */
-export type Phase =
-  | "queued"
-  | "running"
-  | "paused"
-  | "waiting"
-  | "completed"
-  | "budget_exceeded"
-  | "stopped"
-  | "failed";
-
 /** The reasons for which a run stands at a node. */
-export type Halt = "paused" | "waiting" | "budget_exceeded" | "failed";
+export type Halt = "paused" | "waiting" | "sleeping" | "budget_exceeded" | "failed";
+
+/** A change to a paused run's variable that the run does not have yet. No `value` removes it. */
+export interface Edit {
+  value: Json | undefined;
+  /** Why it did not get through. Without one it is on its way. */
+  fault?: string;
+  /** The run has seen it, and will not take it. */
+  isRefused?: boolean;
+}
 
 interface RunStore {
   /** The starting variables, breakpoints and pace of the next run. */
@@ -25,14 +24,15 @@ interface RunStore {
   delay: number;
   /** A run was asked for, and the server has yet to answer. */
   starting: boolean;
+  /** Run or Resume was pressed a moment ago, so that a press now is the same one again. */
+  justPressed: boolean;
   id: string | null;
   state: RunState | null;
   halts: ReadonlyMap<string, Halt>;
   /** Grows in place; `revision` counts up to say so. */
   trace: Trace | null;
   revision: number;
-  /** What has been typed for each open question. It outlasts the panel that holds the forms. */
-  answers: JsonObject;
+  edits: ReadonlyMap<string, Edit>;
 }
 
 export const noRun = () => ({
@@ -41,7 +41,7 @@ export const noRun = () => ({
   state: null,
   halts: new Map<string, Halt>(),
   trace: null,
-  answers: {},
+  edits: new Map<string, Edit>(),
 });
 
 export const useRun = create<RunStore>(() => ({
@@ -49,6 +49,7 @@ export const useRun = create<RunStore>(() => ({
   breakpoints: [],
   delay: 0,
   revision: 0,
+  justPressed: false,
   ...noRun(),
 }));
 
@@ -58,33 +59,38 @@ export function useTrace() {
   return useRun((run) => run.trace);
 }
 
-export function phaseOf(run: RunSummary & { waiting?: boolean }): Phase {
-  if (run.status === "running") return run.waiting ? "paused" : run.queued ? "queued" : "running";
-  return run.status === "finished" ? (run.outcome ?? "completed") : run.status;
-}
-
-export const isLive = (run: RunSummary | null) =>
-  run?.status === "running" || run?.status === "waiting";
-
-export function budgetStop(run: RunState) {
-  if (run.outcome !== "budget_exceeded") return null;
-  const { meter, limit, spent, scope } = asObject(run.result);
-  const amounts = { limit: asNumber(limit) ?? 0, spent: asNumber(spent) ?? 0 };
-  return { meter: asText(meter), monthly: scope === "month", ...amounts };
-}
+const HALTS: readonly string[] = ["paused", "sleeping", "budget_exceeded", "failed"];
 
 /** The nodes at which the run stands still, and why. */
 export function haltsOf(run: RunState, pipeline: JsonObject): { spot: Spot; halt: Halt }[] {
   const phase = phaseOf(run);
-  const stands = phase === "paused" || phase === "budget_exceeded" || phase === "failed";
   const asking = isLive(run) ? run.requests : [];
   return [
     ...asking.map(({ path, node }) => ({
       spot: spotOf(pipeline, path, node),
       halt: "waiting" as const,
     })),
-    ...(stands && run.node !== null
-      ? [{ spot: spotOf(pipeline, run.path ?? "", run.node), halt: phase }]
+    ...(HALTS.includes(phase) && run.node !== null
+      ? [{ spot: spotOf(pipeline, run.path ?? "", run.node), halt: phase as Halt }]
       : []),
   ];
+}
+
+/** How often the node at `place` has run. To be held before it is not to run it. */
+export function visitsAt({ trace, state }: RunStore, place: string) {
+  const mark = trace?.marks.get(place);
+  return mark ? mark.visits - (state?.status === "stopped" ? mark.unbegun : 0) : 0;
+}
+
+/** What the run on screen has done at a node, for its card. */
+export function statusAt(run: RunStore, place: string) {
+  const { trace, halts, state } = run;
+  const mark = trace?.marks.get(place);
+  if (halts.has(place) || !trace) return halts.get(place);
+  if (!mark || !visitsAt(run, place)) return "unvisited";
+  if (mark.open > 0 && state?.status === "running") return "active";
+  if (mark.error !== undefined) return "erred";
+  // A terminal inside a block ends the run, and the block reports no exit.
+  const isCutShort = mark.open > mark.unbegun && state?.outcome !== "completed" && !trace.truncated;
+  return isCutShort ? "unfinished" : "visited";
 }

@@ -2,7 +2,6 @@ import { expect, test } from "vitest";
 import { keyOf, placeOf } from "../document/graph";
 import type { JsonObject } from "../json/json";
 import { spotOf } from "./places";
-import { fieldsOf } from "./questions";
 import { Trace } from "./trace";
 
 const pipeline: JsonObject = {
@@ -71,10 +70,18 @@ test("an event that comes twice counts once", () => {
   expect(trace.steps).toHaveLength(1);
 });
 
-test("a wait's form has the fields that its outputs read", () => {
-  const question = { id: "1", node: "ask", path: "ask", input: "x", deadline: null };
-  expect(fieldsOf({ ...question, payload_schema: null }, pipeline)).toEqual([
-    { name: "ok", type: "bool" },
-    { name: "note", type: "any" },
-  ]);
+test("a visit that a restart cut off counts once, and so does its text", () => {
+  const says = (text: string) => ({ payload: { stream: true, text } });
+  const { steps, marks, texts } = traced(
+    ["node_enter", "ask"],
+    ["stage_started", "ask"],
+    ["narration", "ask", says("one ")],
+    ["node_enter", "ask"],
+    ["stage_started", "ask"],
+    ["narration", "ask", says("one two")],
+    ["node_exit", "ask"],
+  );
+  expect(steps).toHaveLength(1);
+  expect(marks.get(keyOf("ask"))).toMatchObject({ visits: 1, open: 0, unbegun: 0 });
+  expect([...texts.values()]).toEqual(["one two"]);
 });

@@ -1,9 +1,10 @@
 import type { RunEvent } from "../api/types";
 import { graphAt, placeOf, type Scope } from "../document/graph";
 import { opensRegion, type Port } from "../document/ports";
-import { asList, asNumber, asObject, asText, entries, sameJson } from "../json/json";
+import { asList, asNumber, asObject, asText, entries, objectOf, sameJson } from "../json/json";
 import type { Json, JsonObject } from "../json/json";
 import { getIn } from "../json/path";
+import type { Given } from "../questions/drafts";
 import { spotOf, visitOf, type Spot } from "./places";
 
 export type Cost = ReadonlyMap<string, number>;
@@ -24,19 +25,24 @@ export interface Step {
   changes: Change[];
   cost: Cost;
   error?: string;
+  /** It has been entered, and not left. */
+  isOpen: boolean;
+  /** Something has happened in it, beyond being reached. */
+  hasBegun: boolean;
 }
 
 /** What a run has done at one node. Replaced on each change, so that a card can watch it. */
 export interface Mark {
   visits: number;
-  /** Visits that have begun and not ended. */
+  /** Visits that have been entered and not left, and those of them in which nothing has happened. */
   open: number;
+  unbegun: number;
   cost: Cost;
   error?: string;
 }
 
 const NO_COST: Cost = new Map();
-const UNVISITED: Mark = { visits: 0, open: 0, cost: NO_COST };
+const UNVISITED: Mark = { visits: 0, open: 0, unbegun: 0, cost: NO_COST };
 
 export const hopKey = (place: string, port: Port) => `${place}:${port.id}`;
 
@@ -49,20 +55,33 @@ export class Trace {
   readonly hops = new Set<string>();
   /** Streamed text, by the path of the attempt that wrote it. */
   readonly texts = new Map<string, string>();
+  /** By the id of the question. */
+  readonly answers = new Map<string, Given>();
+  /** Why the last edit of a variable was refused. */
+  readonly rejections = new Map<string, string>();
   truncated = false;
 
   private frame: Frame = new Map();
   /** Steps that have not ended, with the frame that each began with. */
   private readonly open = new Map<string, { step: Step; frame: Frame }>();
+  /** The visit that came before the debugger last. */
+  private held = "";
   private readonly latest = new Map<string, Step>();
 
   constructor(readonly pipeline: JsonObject) {}
+
+  /** The variables with which the visit at `path` began, for as long as it lasts. */
+  frameAt(path: string) {
+    const frame = this.open.get(visitOf(path))?.frame;
+    return frame && objectOf([...frame]);
+  }
 
   add(event: RunEvent) {
     if (event.index !== this.events.length) return;
     this.events.push(event);
     const path = asText(event.path);
     const payload = asObject(event.payload);
+    if (event.type !== "node_enter" && event.type !== "paused") this.begin(path);
     switch (event.type) {
       case "node_enter":
         return this.enter(event, path);
@@ -73,6 +92,16 @@ export class Trace {
       case "var_set":
       case "var_dropped":
         return this.edit(asText(event.name), event.value);
+      case "var_rejected":
+        return void this.rejections.set(asText(event.name), asText(event.error));
+      case "user_input": {
+        const given = { by: asText(payload.by), payload: payload.payload, path };
+        if (payload.request_id) this.answers.set(asText(payload.request_id), given);
+        return;
+      }
+      case "stage_started":
+        // After a restart of the server, a stage that was cut off starts over.
+        return void this.texts.delete(path);
       case "stage_charged":
         return this.charge(path, payload);
       case "stage_failed":
@@ -109,11 +138,35 @@ export class Trace {
     const spot = spotOf(this.pipeline, path, asText(event.node));
     if (spot.block)
       this.hop(spot.scope, spot.block, (p) => opensRegion(p) && p.target === event.node);
-    const step = { path, spot, changes: [], cost: NO_COST };
-    this.steps.push(step);
-    this.latest.set(visitOf(path), step);
-    this.open.set(visitOf(path), { step, frame: this.readFrame(event) });
-    this.mark(spot.place, ({ visits, open }) => ({ visits: visits + 1, open: open + 1 }));
+    this.begin(path.slice(0, Math.max(0, path.lastIndexOf("/"))).replace(/\[[^[]*\]$/, ""));
+    const visit = visitOf(path);
+    // A run that is restarted, continued or retried enters again the visits that it was in.
+    const known = this.latest.get(visit);
+    const step = known ?? {
+      path,
+      spot,
+      changes: [],
+      cost: NO_COST,
+      isOpen: false,
+      hasBegun: false,
+    };
+    if (!known) this.steps.push(step);
+    this.mark(spot.place, ({ visits, open, unbegun }) => ({
+      visits: visits + Number(!known),
+      unbegun: unbegun + Number(!known),
+      open: open + Number(!step.isOpen),
+    }));
+    step.isOpen = true;
+    this.latest.set(visit, step);
+    this.open.set(visit, { step, frame: this.readFrame(event) });
+    this.held = visit;
+  }
+
+  private begin(path: string) {
+    const step = this.latest.get(visitOf(path));
+    if (!step || step.hasBegun) return;
+    step.hasBegun = true;
+    this.mark(step.spot.place, ({ unbegun }) => ({ unbegun: unbegun - 1 }));
   }
 
   private exit(event: RunEvent, path: string) {
@@ -138,7 +191,7 @@ export class Trace {
 
   /** An edit comes after its node was entered, and is no change that the node made. */
   private edit(name: string, value: Json | undefined) {
-    const held = this.open.get(visitOf(this.steps.at(-1)?.path ?? ""));
+    const held = this.open.get(this.held);
     if (!held) return;
     const frame = new Map(held.frame);
     if (value === undefined) frame.delete(name);
@@ -148,6 +201,8 @@ export class Trace {
 
   private close(visit: string, step: Step) {
     this.open.delete(visit);
+    this.begin(visit);
+    step.isOpen = false;
     this.mark(step.spot.place, ({ open }) => ({ open: open - 1 }));
   }
 

@@ -1,50 +1,81 @@
-import { ReactFlowProvider } from "@xyflow/react";
-import { lazy, Suspense, useEffect } from "react";
-import { Canvas } from "../canvas/Canvas";
-import { Palette } from "../palette/Palette";
-import { PreviewBanner } from "../plan/PlanPicker";
+import { Suspense, useEffect } from "react";
+import { useConnection } from "../api/client";
+import { visitedTenant } from "../api/credential";
+import { host } from "../embed/host";
+import { reportPage } from "../embed/messages";
+import { useWords } from "../i18n";
 import { Boundary } from "../ui/Boundary";
-import { Dock } from "./Dock";
-import { Dialogs, Notices } from "./Overlays";
-import { usePanels } from "./panels";
-import { listenForShortcuts } from "./shortcuts";
-import { SidePanel } from "./SidePanel";
-import { useReady } from "./startup";
-import { StatusLine } from "./StatusLine";
-import { TopBar } from "./TopBar";
-
-const JsonView = lazy(() => import("../code/JsonView"));
+import { Confirmation } from "../ui/Confirm";
+import { go, linkTo, useAddress } from "./address";
+import { NavBar } from "./NavBar";
+import { usePageList } from "./pages";
+import { closeDialog, usePanels } from "./panels";
+import { useSession, visitTenant } from "./session";
+import { Entrance, SignIn } from "./SignIn";
+import { Toasts } from "./Toasts";
 
 export function App() {
+  const isIn = useSession((session) => session.caller !== null);
+  const tokenWanted = useConnection((connection) => connection.tokenWanted);
+  const changingToken = usePanels((panels) => panels.dialog === "token");
   return (
-    <ReactFlowProvider>
-      {useReady() && <Workspace />}
-      <Notices />
-      <Dialogs />
-    </ReactFlowProvider>
+    <>
+      {isIn ? <Pages /> : <Entrance />}
+      {isIn && (tokenWanted || changingToken) && (
+        <SignIn onClose={tokenWanted ? undefined : closeDialog} />
+      )}
+      <Toasts />
+      <Confirmation />
+    </>
   );
 }
 
-function Workspace() {
-  const json = usePanels((panels) => panels.json);
-  useEffect(listenForShortcuts, []);
+function Pages() {
+  const t = useWords();
+  const address = useAddress();
+  const pages = usePageList();
+  const shown = pages.find(({ name }) => name === address.page);
+  const [home] = pages;
+  useEffect(() => {
+    if (!shown) return home && go(linkTo(home.name), "replaceState");
+    const subject = shown.name === "runs" ? "" : address.item;
+    document.title = `${subject || t.nav[shown.name]} · ${host.title}`;
+    reportPage(location.hash.slice(1));
+  }, [shown, home, address, t]);
   return (
-    <div className="workspace" data-json={json}>
-      <TopBar />
-      <Boundary key={String(json)}>
-        <Suspense fallback={<aside className="json-view" />}>
-          {json ? <JsonView /> : <Palette />}
-        </Suspense>
+    <div className="app">
+      <NavBar />
+      <AccountBanners />
+      <Boundary key={shown?.name}>
+        <Suspense>{shown && <shown.View />}</Suspense>
       </Boundary>
-      <div className="centre">
-        <PreviewBanner />
-        <Boundary>
-          <Canvas />
-        </Boundary>
-        <Dock />
-      </div>
-      <SidePanel />
-      <StatusLine />
     </div>
+  );
+}
+
+function AccountBanners() {
+  const t = useWords().nav;
+  const isSuspended = useSession(({ caller }) => caller?.status === "suspended");
+  const visited = visitedTenant();
+  return (
+    <>
+      {visited !== null && (
+        <p className="banner">
+          {t.visiting(visited)}
+          <button
+            type="button"
+            className="link"
+            onClick={() => visitTenant(null, linkTo("operator", visited))}
+          >
+            {t.endVisit}
+          </button>
+        </p>
+      )}
+      {isSuspended && (
+        <p className="banner" data-severity="warning" role="status">
+          {t.suspended}
+        </p>
+      )}
+    </>
   );
 }

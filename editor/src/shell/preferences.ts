@@ -1,5 +1,6 @@
 import { create } from "zustand";
 import { persist } from "zustand/middleware";
+import { host } from "../embed/host";
 
 export type Language = "en" | "ru";
 export type Theme = "system" | "light" | "dark";
@@ -15,6 +16,11 @@ const defaults = (): Preferences => ({
 });
 
 export const usePreferences = create(persist(defaults, { name: "stageflow.preferences" }));
+
+usePreferences.setState((own) => ({
+  language: host.language ?? own.language,
+  theme: host.theme ?? own.theme,
+}));
 
 function apply({ language, theme }: Preferences) {
   document.documentElement.lang = language;

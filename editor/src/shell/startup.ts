@@ -1,44 +1,84 @@
-import { create } from "zustand";
-import { onReconnect, watchConnection } from "../api/client";
+import { isPassing, onReconnect, sleep, watchConnection } from "../api/client";
 import { queue } from "../api/order";
-import { documentOf, useDocument } from "../document/store";
+import { getCaller } from "../api/routes";
+import { documentOf, openDocument, useDocument } from "../document/store";
+import { emptyPipeline } from "../document/templates";
+import { applyBrand, host } from "../embed/host";
 import { words } from "../i18n";
-import { openDraft, openFirstExample } from "../library/commands";
+import { billing } from "../i18n/formats";
+import { openDraft } from "../library/commands";
 import { keepDraft, readDraft } from "../library/draft";
 import { checkDocument, loadPlan, usePlan } from "../plan/store";
 import { inBackground, notify } from "./notices";
 import { usePreferences } from "./preferences";
+import { borrowToken, may, useSession } from "./session";
 
-export const useReady = create(() => false);
+const RETRY_MS = 2000;
+const CALLER_REFRESH_MS = 30_000;
 
-async function enter() {
+/** The count of opened documents at which the editor still held only a blank. */
+let blank: number | undefined;
+export const hasNothingOpen = () => useDocument.getState().opened === blank;
+
+// The connection may come back while an entry is under way, and only one may open a document.
+const entries = queue();
+
+export const enter = () =>
+  entries(async () => {
+    if (useSession.getState().caller) return;
+    try {
+      const caller = await (host.signsIn ? borrowToken() : getCaller());
+      billing.currency = caller.currency;
+      if (may("read", { caller })) await openWork();
+      useSession.setState({ caller, fault: null });
+    } catch (fault) {
+      useSession.setState({ fault });
+      if (isPassing(fault)) void sleep(RETRY_MS).then(enter);
+    }
+  });
+
+async function openWork() {
   const { tenant } = await loadPlan();
-  if (useReady.getState()) return checkDocument(0);
   const draft = readDraft(tenant);
-  await (draft ? openDraft(draft) : openFirstExample());
+  if (draft) await openDraft(draft);
+  else {
+    openDocument(emptyPipeline(), { name: "" });
+    blank = useDocument.getState().opened;
+  }
   keepDraft(tenant);
-  useReady.setState(true, true);
+}
+
+/** A tenant may be suspended, or moved to another plan, while its page is open. */
+async function refresh() {
+  if (!useSession.getState().caller) return;
+  useSession.setState({ caller: await getCaller() });
+  if (!may("read")) return;
+  const before = usePlan.getState().own;
+  await loadPlan();
+  if (usePlan.getState().own !== before) checkDocument(0);
 }
 
 export function start() {
-  // The connection may come back while the first entry is under way, and only one may open a document.
-  const entries = queue();
+  applyBrand();
   useDocument.subscribe((now, before) => {
-    if (now.source !== before.source) {
-      document.title = [now.source.name, "StageFlow"].filter(Boolean).join(" · ");
-    }
     if (now.opened !== before.opened) {
       usePlan.setState({ report: null });
       checkDocument(0);
     } else if (documentOf(now) !== documentOf(before)) checkDocument();
   });
   usePreferences.subscribe((now, before) => {
-    if (now.language !== before.language) inBackground(loadPlan());
+    if (now.language === before.language || !may("read")) return;
+    inBackground(loadPlan());
+    checkDocument(0);
   });
   onReconnect(() => {
     notify(words().connection.restored);
-    inBackground(entries(enter));
+    inBackground(refresh());
+    if (may("read")) checkDocument(0);
   });
+  setInterval(() => {
+    if (!document.hidden) refresh().catch(() => null);
+  }, CALLER_REFRESH_MS);
   inBackground(watchConnection());
-  inBackground(entries(enter));
+  void enter();
 }

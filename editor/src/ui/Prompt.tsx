@@ -1,44 +1,33 @@
-import { useState, type ComponentProps } from "react";
-import { explain } from "../shell/notices";
-import { Button } from "./Button";
+import { useRef, type ComponentProps } from "react";
+import { Form } from "./Action";
 import { Dialog } from "./Dialog";
-import { Fault, Hint } from "./Section";
+import { Hint } from "./Section";
 
 interface Props {
   title: string;
   hint: string;
   action: string;
   input: ComponentProps<"input">;
+  /** What went wrong, that the user is asked. */
+  reason?: string;
   onSubmit: (text: string) => Promise<unknown>;
   onClose?: () => void;
 }
 
 /** A dialog that asks for one line, and shows why it was not accepted. */
-export function Prompt({ title, hint, action, input, onSubmit, onClose }: Props) {
-  const [fault, setFault] = useState("");
-  const [busy, setBusy] = useState(false);
+export function Prompt({ title, hint, action, input, reason, onSubmit, onClose }: Props) {
+  const box = useRef<HTMLInputElement>(null);
   return (
     <Dialog title={title} onClose={onClose}>
-      <form
-        className="stack"
-        onSubmit={(event) => {
-          event.preventDefault();
-          setBusy(true);
-          setFault("");
-          onSubmit(event.currentTarget.querySelector("input")?.value.trim() ?? "")
-            .catch((error: unknown) => setFault(explain(error)))
-            .finally(() => setBusy(false));
-        }}
+      <Form
+        label={title}
+        action={action}
+        onSubmit={() => onSubmit(box.current?.value.trim() ?? "")}
       >
+        {reason && <p className="callout">{reason}</p>}
         <Hint>{hint}</Hint>
-        <input required autoComplete="off" spellCheck={false} {...input} />
-        <Fault>{fault}</Fault>
-        <div className="actions">
-          <Button look="primary" type="submit" disabled={busy}>
-            {action}
-          </Button>
-        </div>
-      </form>
+        <input ref={box} required autoComplete="off" spellCheck={false} {...input} />
+      </Form>
     </Dialog>
   );
 }

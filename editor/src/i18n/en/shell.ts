@@ -9,6 +9,9 @@ export const shell = {
   showMore: "Show more",
   tryAgain: "Try again",
   cannotShow: "This view cannot be shown.",
+  loading: "Loading",
+  cannotLoad: "This could not be loaded",
+  mayBeStale: "What you see may be out of date.",
   side: { label: "Panels", inspect: "Inspect", plan: "Plan", run: "Run", history: "History" },
   settings: {
     label: "Settings",
@@ -19,12 +22,14 @@ export const shell = {
     dark: "Dark",
   },
   token: {
-    title: "Sign in to StageFlow",
+    title: (product: string) => `Sign in to ${product}`,
     hint: "Paste the access token that your host gave you. It is kept until this tab closes.",
     label: "Access token",
     signIn: "Sign in",
     signOut: "Sign out",
     use: "Use a token…",
+    ended: "Your session has ended",
+    noneFromHost: "The page around this one could not sign you in. Sign in there again.",
     refused: "The server does not accept this token.",
   },
   connection: {

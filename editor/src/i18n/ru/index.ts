@@ -3,6 +3,7 @@ import { server } from "../server.ru";
 import { document } from "./document";
 import { formats } from "./formats";
 import { forms } from "./forms";
+import { pages } from "./pages";
 import { run } from "./run";
 import { shell } from "./shell";
 
@@ -14,4 +15,5 @@ export const ru: Words = {
   ...document,
   ...forms,
   ...run,
+  ...pages,
 };

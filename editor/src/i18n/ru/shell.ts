@@ -11,6 +11,9 @@ export const shell: typeof english = {
   showMore: "Показать ещё",
   tryAgain: "Повторить",
   cannotShow: "Не удалось показать эту панель.",
+  loading: "Загрузка",
+  cannotLoad: "Не удалось загрузить",
+  mayBeStale: "Данные могли устареть.",
   side: { label: "Панели", inspect: "Свойства", plan: "Тариф", run: "Запуск", history: "История" },
   settings: {
     label: "Настройки",
@@ -21,12 +24,15 @@ export const shell: typeof english = {
     dark: "Тёмная",
   },
   token: {
-    title: "Вход в StageFlow",
+    title: (product) => `Вход в ${product}`,
     hint: "Вставьте выданный вам токен доступа. Он хранится, пока открыта эта вкладка.",
     label: "Токен доступа",
     signIn: "Войти",
     signOut: "Выйти",
     use: "Ввести токен…",
+    ended: "Сеанс завершён",
+    noneFromHost:
+      "Сайт, в который встроена эта страница, не подтвердил вход. Войдите на нём заново.",
     refused: "Сервер не принимает этот токен.",
   },
   connection: {

@@ -18,6 +18,7 @@ class CallerInfo(TypedDict):
     subject: str | None
     status: str
     expires_in: float | None
+    currency: str
     hidden_stages: list[str]
 
 
@@ -36,6 +37,7 @@ async def get_caller(call: ApiCall) -> Response:
             status=tenant.status if tenant else "active",
             # Not a time, since a browser's clock may be wrong by more than a JWT lives.
             expires_in=None if caller.expires is None else caller.expires - time.time(),
+            currency=call.host.config.currency,
             hidden_stages=[
                 name for name in hidden if tenant and tenant.plan.policy.allows_stage(name)
             ],

@@ -1,0 +1,52 @@
+// The answers that the user has begun. They outlast the view that holds their forms.
+import { create } from "zustand";
+import { isRefused } from "../api/client";
+import { tellRun } from "../api/routes";
+import type { Asked } from "../api/types";
+import { asObject, asText, isObject, type Json, type JsonObject } from "../json/json";
+
+export interface Given {
+  by: string;
+  payload: Json | undefined;
+  /** The visit that asked. */
+  path?: string;
+}
+
+export interface Draft {
+  question: Asked;
+  payload: JsonObject;
+  /** "late" is for a question that had closed when this answer came. */
+  progress?: "sending" | "taken" | "late";
+  /** The answer that came first, if the server said. */
+  winner?: Given;
+}
+
+export const useDrafts = create<ReadonlyMap<string, Draft>>(() => new Map());
+
+export function setDraft(question: Asked, change: Partial<Draft>) {
+  const drafts = useDrafts.getState();
+  const draft = { payload: {}, ...drafts.get(question.id), question, ...change };
+  useDrafts.setState(new Map(drafts).set(question.id, draft), true);
+}
+
+export type Send = (run: string, body: JsonObject) => Promise<unknown>;
+
+export const sendAnswer: Send = (run, body) => tellRun(run, "input", body);
+
+export async function submit(question: Asked, send: Send) {
+  const payload = useDrafts.getState().get(question.id)?.payload ?? {};
+  setDraft(question, { progress: "sending" });
+  try {
+    await send(question.run, { type: question.input, request_id: question.id, payload });
+    setDraft(question, { progress: "taken" });
+  } catch (error) {
+    if (!isRefused(error, 409)) {
+      setDraft(question, { progress: undefined });
+      throw error;
+    }
+    const { answered } = error.body;
+    const { by, payload } = asObject(answered);
+    const winner = isObject(answered) ? { by: asText(by), payload } : undefined;
+    setDraft(question, { progress: "late", winner });
+  }
+}
