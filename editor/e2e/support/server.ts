@@ -13,8 +13,8 @@ const IN_VENV = join(REPOSITORY, ".venv/bin/stageflow");
 const STAGEFLOW = process.env.STAGEFLOW_BIN ?? (existsSync(IN_VENV) ? IN_VENV : "stageflow");
 
 export const ENVIRONMENT = {
-  STAGEFLOW_SECRET_KEY: "a key for the tenants' secrets in tests only",
-  TEST_JWT_SECRET: "a key for the host's own JWTs in tests only",
+  STAGEFLOW_SECRET_KEY: "a-key-for-the-secrets-of-tenants-in-tests-only",
+  TEST_JWT_SECRET: "a-key-for-the-JWTs-of-the-host-in-tests-only",
 };
 
 const TEST_PLANS = `
