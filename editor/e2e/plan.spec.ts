@@ -42,9 +42,9 @@ test("a problem leads to its node, also in a subpipeline", async ({ editor }) =>
 test("reservations, the estimate and the month's usage", async ({ editor }) => {
   await editor.signIn("pro");
   await editor.import(chain([stage("say", "NarrateStage", { text: "one two three" })]));
-  await expect(editor.node("say")).toContainText("up to 4,000 tokens a call");
+  await expect(editor.node("say")).toContainText("up to $0.008 a call");
   await editor.run();
-  await expect(editor.node("say")).toContainText("tokens 3");
+  await expect(editor.node("say")).toContainText("$0.000006 · tokens 3");
   await editor.tab("Streamed text");
   await expect(editor.page.getByRole("log")).toContainText("one two three");
   await editor.tab("Plan");

@@ -56,10 +56,13 @@ export class Follower {
   async follow() {
     while (!this.stopper.signal.aborted) {
       this.alarm = Promise.withResolvers();
+      const { answered } = this.commands;
       const state = await this.poll();
+      const isFresh = state !== null && answered === this.commands.given;
+      if (isFresh) this.publish(state);
       const unread = state !== null && state.events > this.trace.events.length;
       if (unread) void this.stream(state.events);
-      else if (state && !mayGoOn(state)) return;
+      else if (isFresh && !mayGoOn(state)) return;
       const busy = unread || (state?.status === "running" && !state.waiting);
       await sleep(BUSY_POLL_MS);
       if (!busy) await Promise.race([sleep(IDLE_POLL_MS), this.alarm.promise]);
@@ -67,12 +70,8 @@ export class Follower {
   }
 
   private async poll(): Promise<RunState | null> {
-    const { answered } = this.commands;
     try {
-      const state = await api.getRun(this.id, this.stopper.signal);
-      if (answered !== this.commands.given) return null;
-      this.publish(state);
-      return state;
+      return await api.getRun(this.id, this.stopper.signal);
     } catch (error) {
       if (isPassing(error) || isRefused(error, 401)) return null;
       throw error;
