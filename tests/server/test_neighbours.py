@@ -157,7 +157,7 @@ def test_answers_that_nobody_reads_are_counted_on_every_route(server, quiet):
             readers = [stack.enter_context(hostile.unread(method, url, body)) for _ in range(20)]
             assert 500 not in statuses(readers), route
             assert held(server, hostile) <= 24_000_000 * 7 // 6, route
-            quiet()
+            assert quiet.client.run(chain())["outcome"] == "completed"
         eventually(lambda: held(server, hostile) == 0)
 
 

@@ -194,7 +194,8 @@ def _check_standing(call: ApiCall, rule: AccessRule) -> None:
 
 def word_refusal(host: Host, error: Exception, locale: str) -> tuple[Refusal, dict[str, Any]]:
     """Count one of the `EXPECTED` errors, and give the body that tells the caller of it."""
-    refusal = _as_refusal(error)
+    # Its frames hold what was refused, and may be in a cycle that is collected much later.
+    refusal = _as_refusal(error.with_traceback(None))
     host.refusals[refusal.status] += 1
     body = {"error": str(refusal), "problems": [p.to_dict(locale) for p in refusal.problems]}
     return refusal, {**body, **refusal.more}

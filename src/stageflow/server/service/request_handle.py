@@ -71,10 +71,10 @@ class RequestHandle:
         memory = self.account.memory
         most = memory.capacity if self.may_refuse else memory.capacity * 7 // 6
         if size > _ALWAYS_FITS and memory.used + size > most and memory.used > self._bytes:
-            refusal = self.account.out_of_memory()
             if self.may_refuse:
-                raise refusal
-            raise Refusal(503, f"{refusal}; the request may have been carried out")
+                raise self.account.out_of_memory()
+            cause = str(self.account.out_of_memory())
+            raise Refusal(503, f"{cause}; the request may have been carried out")
         self.hold(size)
 
     def keep(self, size: int) -> None:
