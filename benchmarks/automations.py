@@ -1,6 +1,6 @@
-"""What idle schedules and sleeping runs cost, how soon due schedules run, and webhooks' speed.
+"""What idle schedules and sleeping runs cost, and the speed of ticks, webhooks and notices.
 
-    python -m benchmarks.automations [idle] [due] [webhooks]
+    python -m benchmarks.automations [idle] [due] [webhooks] [notices]
 
 It measures one `stageflow serve` with `[notify]`, on SQLite, and on Postgres too if
 STAGEFLOW_TEST_POSTGRES names a server. The rows of one real tenant, schedule and sleeping run are
@@ -29,15 +29,16 @@ from tests.support.postgres import new_database
 KINDS = ["SQLite", "Postgres"] if os.environ.get("STAGEFLOW_TEST_POSTGRES") else ["SQLite"]
 TENANTS, SCHEDULES, SLEEPERS, DUE = 1_000, 10_000, 100_000, 1_000
 IDLE_SECONDS = 20
+RUNS = 960
 GRAPH = chain(*[assign("n", "1")] * 3)
 
 
 @contextmanager
-def deployed(kind):
+def deployed(kind, types):
     with (
         TemporaryDirectory() as folder,
         new_database() if kind == "Postgres" else nullcontext(f"sqlite:///{folder}/db") as url,
-        automated(Path(folder), url, ["run.failed", "question.opened"]) as deployment,
+        automated(Path(folder), url, types) as deployment,
     ):
         deployment.serve()
         yield deployment
@@ -112,37 +113,54 @@ def due(deployment):
         yield f"of {label}: all ended {found[1] - tick:.1f} s after the tick ({used:.1f} s of CPU)"
 
 
+async def send(client, target, body, count):
+    connection, times = await Connection.open(client), []
+    for _ in range(count):
+        began = time.perf_counter()
+        status, text = await connection.call("POST", target, body)
+        assert status in (201, 202), text
+        times.append(time.perf_counter() - began)
+    return times
+
+
+async def crowd(client, target, body):
+    await asyncio.gather(*(send(client, target, body, RUNS // 16) for _ in range(16)))
+
+
 def webhooks(deployment):
     client = deployment.client(max_queued=10_000)
     path = hook(client, GRAPH)
 
-    async def send(target, body, count):
-        connection, times = await Connection.open(client), []
-        for _ in range(count):
-            began = time.perf_counter()
-            status, text = await connection.call("POST", target, body)
-            assert status in (201, 202), text
-            times.append(time.perf_counter() - began)
-        return times
-
-    async def crowd(target, body):
-        await asyncio.gather(*(send(target, body, 60) for _ in range(16)))
-
     for size in (1_000, 10_000, 100_000):
         body = b'{"text":"%s"}' % (b"x" * size)
-        yield f"{size:,} bytes: {median(asyncio.run(send(path, body, 100))) * 1000:.1f} ms"
+        yield f"{size:,} bytes: {median(asyncio.run(send(client, path, body, 100))) * 1000:.1f} ms"
     for label, target in (("webhooks", path), ("POST /api/run", "/api/run")):
         eventually(deployment.is_at_rest)
         began = time.perf_counter()
-        asyncio.run(crowd(target, b'{"name":"job"}'))
+        asyncio.run(crowd(client, target, b'{"name":"job"}'))
         eventually(deployment.is_at_rest)
-        yield f"16 senders, {label}: {960 / (time.perf_counter() - began):.0f} runs a second"
+        yield f"16 senders, {label}: {RUNS / (time.perf_counter() - began):.0f} runs a second"
+
+
+def notices(deployment):
+    client, receiver = deployment.client(max_queued=10_000), deployment.receiver
+    save(client, graph=GRAPH)
+    for label in ("answers", "is down"):
+        began = time.perf_counter()
+        asyncio.run(crowd(client, "/api/run", b'{"name":"job"}'))
+        eventually(deployment.is_at_rest)
+        yield f"the receiver {label}: {RUNS / (time.perf_counter() - began):.0f} runs a second"
+        if label == "answers":
+            receiver.awaited(client, "run.completed", RUNS)
+            yield f"all told: {RUNS / (time.perf_counter() - began):.0f} notices a second"
+            receiver.stop()
 
 
 def main():
-    for measure in (idle, due, webhooks):
+    for measure in (idle, due, webhooks, notices):
+        types = None if measure is notices else ["run.failed"]
         for kind in KINDS if measure.__name__ in (sys.argv[1:] or [measure.__name__]) else ():
-            with deployed(kind) as deployment:
+            with deployed(kind, types) as deployment:
                 for line in measure(deployment):
                     print(f"{measure.__name__}, {kind}: {line}", flush=True)
 

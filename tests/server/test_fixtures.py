@@ -49,6 +49,8 @@ def test_an_ended_run_keeps_its_result_events_key_and_graph(old, client):
 def test_an_unfinished_run_finishes(old, client, name, stages, tokens):
     run_id = run_named(old, name)
     if name == "waiting":
+        (question,) = client.ok("GET", "/api/questions")["questions"]
+        assert (question["run"], question["input"], question["shown"]) == (run_id, "approval", {})
         assert client.answer(run_id, "approval", {"ok": True}).status_code == 200
     elif name == "short":
         client.control(run_id, "continue")

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def require_server() -> None:
-    require("server", "starlette", "dbos", "uvicorn", "alembic", "jwt", "prometheus_client")
+    require(
+        "server", "starlette", "dbos", "uvicorn", "alembic", "jwt", "prometheus_client", "cronsim"
+    )
 
 
 def transact(config: Config, work: Work[T]) -> T:

@@ -11,6 +11,7 @@ import pytest
 
 from stageflow.config import ConfigError, load_config
 from stageflow.server import create_app
+from stageflow.server.db import notices, tables
 from tests.server.automations.host import automated, firings, hook, put
 from tests.server.deployment import CANARY, at_once, eventually
 from tests.server.graphs import chain, spend, stage, wait
@@ -43,6 +44,19 @@ def test_each_ending_is_told(server, client):
     for notice in server.receiver.taken.values():
         assert notice.keys() == {"type", "timestamp", "data"}
         assert datetime.fromisoformat(notice["timestamp"]).timestamp() <= time.time()
+
+
+def test_one_tenants_notices_do_not_keep_anothers_waiting(server):
+    busy, quiet = server.client(), server.client()
+
+    def work(connection):
+        told = [notices.new(each.tenant, "usage.threshold", {}) for each in [busy] * 150 + [quiet]]
+        connection.execute(tables.notices.insert(), [notice._asdict() for notice in told])
+
+    server.records.database.write(work)
+    server.receiver.awaited(busy, "usage.threshold", 150)
+    order = [notice["data"]["tenant"] for notice in [*server.receiver.taken.values()]]
+    assert busy.tenant in order[order.index(quiet.tenant) :]
 
 
 def test_a_notice_is_sent_again_unchanged_until_it_is_taken_or_three_days_old(tmp_path):

@@ -6,7 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from standardwebhooks import Webhook
+from starlette.applications import Starlette
+from starlette.routing import Mount
+from starlette.testclient import TestClient
 
+from stageflow.config import Config
+from stageflow.server import create_app
 from tests.server.automations.host import firings, hook, put, run_ids, save
 from tests.server.deployment import at_once, eventually
 from tests.server.graphs import chain, spend
@@ -141,6 +146,16 @@ def test_a_flood_on_a_webhook_is_on_its_tenants_account_alone(server, stranger):
         assert quiet.settled(stranger.ok("POST", other, 202)["id"])["outcome"] == "completed"
     open_gate()
     eventually(lambda: stranger.post(path).status_code == 202)
+
+
+def test_with_no_public_url_an_address_is_where_the_app_is_mounted(tmp_path):
+    app = create_app(Config(root=tmp_path), worker=False)
+    product = Starlette(routes=[Mount("/flows", app)], lifespan=app.lifespan)
+    with TestClient(product, "http://localhost:81/flows") as client:
+        save(client)
+        made = client.put("/api/triggers/it", json={"pipeline": "job", "on": {"webhook": {}}})
+        assert made.json()["url"].startswith("http://localhost:81/flows/hooks/")
+        assert client.post(made.json()["url"]).status_code == 202
 
 
 def event(client, data, status=200, type="ticket.created", key=None):

@@ -141,6 +141,17 @@ def test_ticks_wait_for_room_in_a_full_queue(server):
     assert [each["status"] for name in "abc" for each in firings(client, name)] == ["started"] * 3
 
 
+@once
+def test_a_tick_that_no_waiting_would_make_room_for_is_refused(server):
+    client = server.client(max_waiting=1)
+    save(client, graph=chain(wait()))
+    put(client, {"cron": "@yearly"})
+    client.run(None, name="job")
+    make_due(server, client)
+    (firing,) = eventually(lambda: firings(client))
+    assert firing["status"] == "refused" and "max_waiting" in firing["reason"]
+
+
 def test_a_suspended_tenants_triggers_stand_still_and_a_deleted_ones_go(server, client, stranger):
     operator, other, path = server.operator(), server.client(), hook(client, name="hook")
     save(other)

@@ -18,6 +18,10 @@ ADD: Final = Insert(notices)
 
 _WANTED: Final = "stageflow_notices"
 _ANY_DUE = Statement("SELECT 1 FROM stageflow_notices WHERE due <= :now LIMIT 1")
+_IN_TURN = Statement(
+    "SELECT tenant, id FROM stageflow_notices WHERE tenant > :after AND due <= :now"
+    " ORDER BY tenant, due LIMIT :count"
+)
 _DELETE = Statement(notices.delete().where(among_ids(notices.c.id)))
 _POSTPONE = notices.update().where(notices.c.id == sa.bindparam("notice"))
 
@@ -57,14 +61,22 @@ def add(connection: sa.Connection, tenant: str, type: NoticeType, data: Mapping[
         insert(connection, {ADD: [new(tenant, type, data)._asdict()]})
 
 
-def any_due(connection: sa.Connection) -> bool:
-    return _ANY_DUE.first(connection, now=time.time()) is not None
+def next_in_turn(connection: sa.Connection, after: str, count: int) -> list[tuple[str, str]]:
+    """The tenant and id of some that are due, from the tenant that follows `after`.
 
-
-def take(connection: sa.Connection, count: int, seconds: float) -> list[Notice]:
-    """Some that are due. For `seconds` no other worker takes them."""
+    Tenants take turns, so that one's thousand notices do not make another's late.
+    """
     now = time.time()
-    due = notices.select().where(notices.c.due <= now).order_by(notices.c.due).limit(count)
+    for start in (after, "") if _ANY_DUE.first(connection, now=now) else ():
+        if found := _IN_TURN.execute(connection, after=start, now=now, count=count).fetchall():
+            return list(found)
+    return []
+
+
+def take(connection: sa.Connection, ids: Collection[str], seconds: float) -> list[Notice]:
+    """Those that are still due. For `seconds` no other worker takes them."""
+    now = time.time()
+    due = notices.select().where(notices.c.id.in_(ids), notices.c.due <= now).order_by("id")
     taken = list(map(Notice._make, connection.execute(due.with_for_update(skip_locked=True))))
     settle(connection, (), {notice.id: now + seconds for notice in taken})
     return taken

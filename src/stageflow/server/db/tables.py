@@ -262,6 +262,7 @@ notices = sa.Table(
     sa.Column("question", sa.Text),
     sa.Column("detail", sa.Text),
     sa.Index("stageflow_notices_due", "due"),
+    sa.Index("stageflow_notices_by_tenant", "tenant", "due"),
 )
 
 link_key = sa.Table("stageflow_link_key", metadata, _required("key"))

@@ -218,8 +218,8 @@ def _start_all(firings: _Firings, request: _Request) -> _Outcomes:
 
 def _ready(connection: sa.Connection, tenant: TenantRecord, now: float) -> list[Trigger]:
     due = triggers.due(connection, tenant.id, now, TICKS_AT_ONCE)
-    if due and no_room(loads.read(connection, tenant.id), tenant.plan):
-        return [trigger for trigger in due if not _can_wait(trigger, now)]
+    if no_room(load := loads.read(connection, tenant.id), tenant.plan):
+        return [trigger for trigger in due if not _can_wait(trigger, load, now)]
     return due
 
 
@@ -236,7 +236,7 @@ def _store_ticks(
         if seen[trigger.name] != (trigger.due, trigger.updated):
             continue  # another worker has fired it, or it was put again
         is_skipped = trigger.last_run in working
-        if not is_skipped and firings.lacks_room([each]) and _can_wait(trigger, now):
+        if not is_skipped and firings.lacks_room([each]) and _can_wait(trigger, firings.load, now):
             continue
         # A plan that has become stricter thins the ticks out.
         is_too_frequent = (trigger.spacing or 0) < least
@@ -248,9 +248,9 @@ def _store_ticks(
     return firings.write()
 
 
-def _can_wait(trigger: Trigger, now: float) -> bool:
-    """A tick for which the tenant has no room waits for some, until the next tick comes."""
-    return (_tick(trigger, trigger.due or now) or now) > now
+def _can_wait(trigger: Trigger, load: loads.Load, now: float) -> bool:
+    """A tick with no room waits while runs at work may make some, until the next tick comes."""
+    return bool(load.working or load.queued) and (_tick(trigger, trigger.due or now) or now) > now
 
 
 def _tick(trigger: Trigger, after: float) -> float | None:

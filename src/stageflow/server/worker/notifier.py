@@ -42,15 +42,16 @@ class Notifier:
         records, places = self._host.records, asyncio.Semaphore(_BATCHES_AT_ONCE)
         headers = {"Content-Type": "application/json", "User-Agent": f"StageFlow/{__version__}"}
         client = httpx2.AsyncClient(headers=headers, timeout=None)
+        last_tenant = ""
         async with client, asyncio.TaskGroup() as tasks:
             while await places.acquire():
-                while not await retry_on_outage(records.query, notices.any_due):
+                look = partial(notices.next_in_turn, after=last_tenant, count=_BATCH)
+                while not (due := await retry_on_outage(records.query, look)):
                     await asyncio.sleep(_LOOK_SECONDS)
-                batch = await retry_on_outage(records.write, _take)
+                last_tenant, ids = due[-1][0], [id for _, id in due]
+                batch = await retry_on_outage(records.write, partial(_take, ids=ids))
                 task = tasks.create_task(self._send_all(client, batch))
                 task.add_done_callback(lambda _: places.release())
-                if len(batch) < _BATCH:
-                    await asyncio.sleep(_LOOK_SECONDS / 10)
 
     async def _send_all(self, client: httpx2.AsyncClient, batch: list[Notice]) -> None:
         taken = await asyncio.gather(*(self._send(client, notice) for notice in batch))
@@ -93,9 +94,9 @@ def next_try(stored: float, now: float) -> float:
     return now + min(max((now - stored) / 5, 1), _LONGEST_PAUSE_SECONDS)
 
 
-def _take(connection: sa.Connection) -> list[Notice]:
-    """Some that are due, each with its `detail` as JSON."""
-    batch = notices.take(connection, _BATCH, TIMEOUT_SECONDS + 5)
+def _take(connection: sa.Connection, ids: list[str]) -> list[Notice]:
+    """Those that are still due, each with its `detail` as JSON."""
+    batch = notices.take(connection, ids, TIMEOUT_SECONDS + 5)
     for place, notice in enumerate(batch):
         if notice.detail:
             run_id = loads(notice.data)["run"]

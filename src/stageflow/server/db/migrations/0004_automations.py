@@ -43,6 +43,7 @@ def upgrade() -> None:
         sa.Column("question", sa.Text),
         sa.Column("detail", sa.Text),
         sa.Index("stageflow_notices_due", "due"),
+        sa.Index("stageflow_notices_by_tenant", "tenant", "due"),
     )
     link_key = op.create_table("stageflow_link_key", _required("key"))
     op.bulk_insert(link_key, [{"key": secrets.token_hex(32)}])
