@@ -41,7 +41,7 @@ class Writer:
         self._task: Task[None] | None = None
         self._error: CheckpointError | None = None
         self._timer: TimerHandle | None = None
-        self._seconds = 0.0
+        self._seconds = self._cut_at = 0.0
         self._room = 0
 
     async def open(self, header: dict[str, Any]) -> None:
@@ -86,10 +86,16 @@ class Writer:
             raise self._error
 
     def _beat(self) -> None:
-        self._timer = self._run.loop.call_later(_HEARTBEAT, self._beat)
+        """Every entry has the meters, so a run that commits anyway needs no more entries."""
+        loop = self._run.loop
+        left = self._cut_at + _HEARTBEAT - loop.time()
+        is_due = left < _HEARTBEAT / 100
+        self._timer = loop.call_later(_HEARTBEAT if is_due else left, self._beat)
         if (seconds := self._run.usage.clock.seconds) != self._seconds:
-            self._seconds, self._summary_due = seconds, True
-            self.commit_soon()
+            self._summary_due = True
+            if is_due:
+                self._seconds = seconds
+                self.commit_soon()
 
     async def _write(self) -> None:
         waiters: list[Future[None]] = []
@@ -118,7 +124,7 @@ class Writer:
 
     def _cut(self) -> Commit:
         """The run as it stands between two turns of the loop, so that its parts agree."""
-        entry = self._header
+        entry, self._cut_at = self._header, self._run.loop.time()
         entry["meters"] = meters = self._run.usage.own_meters()
         if (priced := self._run.usage.engine_cost) is not None:
             entry["engine_cost"] = scaled_text(priced.paid + priced.owed(meters["seconds"]))
