@@ -316,3 +316,34 @@ def test_the_debugger_holds_before_each_turn_and_call_and_shows_its_arguments():
         ("help", "help/turn[0]/look_up", "a"),
         ("help", "help/turn#2", None),
     ]
+
+
+async def test_a_large_result_is_written_whole_and_lets_other_runs_have_their_turn():
+    big = {"rows": [{"n": n, "é": [b"x", float("nan")]} for n in range(20_000)], 7: "\ud800"}
+    end = {"id": "end", "type": "terminal", "artifacts": ["big"]}
+    tool, inner = {"subpipeline": "echo", "vars": ["big"]}, {"entry": "end", "nodes": [end]}
+    model, told, turns = ScriptedModel([call("echo")], "Done"), {}, 0
+
+    def on_event(event):
+        told[event.type] = turns
+
+    document = agent(tool, subpipelines={"echo": inner})
+    running = session(document, model, variables={"big": big}, event_handler=on_event)
+    task = asyncio.create_task(running.run())
+    while not task.done():
+        turns += 1
+        await asyncio.sleep(0)
+    rows = [{"n": n, "é": ["eA==", None]} for n in range(20_000)]
+    assert model.results() == [{"big": {"rows": rows, "7": "?"}}]
+    assert told["tool_call_completed"] > told["subpipeline_completed"] + 1
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"schema": {"enum": [0] * 200_000}}, {"tools": [MAIL | {"description": "x" * 10**6}]}],
+)
+def test_an_outsize_schema_or_tool_is_refused_before_it_is_read(fields):
+    model = ScriptedModel("Hello")
+    with pytest.raises(StageContractError, match="over 250,000 bytes"):
+        run(agent(**fields), model)
+    assert model.requests == []

@@ -10,7 +10,10 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from stageflow.document.agent import MAX_TOOLS, TOOL_NAME
 from stageflow.exceptions import StageContractError
-from stageflow.values import to_json
+from stageflow.values import freeze, json_size, to_json
+
+MAX_BYTES: Final = 250_000
+"""Of a schema, and of all the tools together."""
 
 _Name = Annotated[str, Meta(pattern=TOOL_NAME)]
 
@@ -78,8 +81,15 @@ def read_messages(given: Any) -> list[dict[str, Any]]:
     return _checked("messages", given, _Messages)
 
 
+def small_json(name: str, given: Any) -> Any:
+    """`given` in JSON's own types. Nothing can interrupt that work, so it has a bound."""
+    if json_size(frozen := freeze(given), MAX_BYTES) > MAX_BYTES:
+        raise StageContractError(f"'{name}' is over {MAX_BYTES:,} bytes as JSON")
+    return to_json(frozen)
+
+
 def read_tools(given: Any) -> list[dict[str, Any]]:
-    tools = _checked("tools", to_json(given), _Tools)
+    tools = _checked("tools", small_json("tools", given), _Tools)
     if len({tool["function"]["name"] for tool in tools}) < len(tools):
         raise StageContractError("'tools': two have the same name")
     return tools

@@ -7,11 +7,11 @@ from unicodedata import normalize
 
 from stageflow.exceptions import StageContractError
 from stageflow.llm.allowance import Allowance
-from stageflow.llm.conversation import read_messages, read_tools
+from stageflow.llm.conversation import read_messages, read_tools, small_json
 from stageflow.llm.model import Model
 from stageflow.llm.usage import Usage
 from stageflow.metering.meters import is_number
-from stageflow.values import to_json, type_name
+from stageflow.values import type_name
 
 MAX_TOKENS: Final = 1024
 TOOL_CHOICES: Final = ("auto", "required", "none")
@@ -65,7 +65,7 @@ class Request:
             raise StageContractError("'tool_choice' is required, and there are no 'tools'")
         self.model = model
         self.max_tokens = int(max_tokens)
-        self.schema = None if schema is None else _compact(to_json(schema))
+        self.schema = None if schema is None else _compact(small_json("schema", schema))
         """As JSON text."""
         self._session = session
         self.tool_choice = tool_choice

@@ -1,14 +1,19 @@
 """What an agent has said and heard so far."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from io import StringIO
 from typing import Any, Final
 
 from stageflow.metering.memory import ByteLimiter
 from stageflow.runtime.core.frame import Frame
 from stageflow.values import MISSING, freeze, grow, json_size, to_json
+from stageflow.values.encoding import key_text
 
 _LONGEST_ERROR: Final = 2_000
+_PIECE: Final = 4_000
+"""The bytes of a result that are written in one step."""
+_encode: Final = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Conversation:
@@ -42,25 +47,20 @@ class Conversation:
         turn = {"turns": self.turns + 1, "calls": reply["tool_calls"], "data": reply["data"]}
         self.frame.write({"messages": messages, **turn})
 
-    def set_result(self, index: int, value: Any) -> str:
-        """Gives the result as the model will read it."""
-        memory = self.frame.memory
-        if memory is not None:  # before the text is built, since a value may share its parts
-            value = freeze(value)
-            if (size := json_size(value, memory.limit, memory.sizer)) > memory.limit:
-                raise memory.exceeded(size)
-            memory.require_room(memory.footprint(value))
-        text = json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
-        text = text.encode(errors="replace").decode()  # no request can carry half a character
-        self.frame.write({str(index): text})
-        return text
+    def set_result(self, index: int, value: Any) -> Generator[None, None, str]:
+        """Gives a frozen result as the model will read it. A large one takes many short steps."""
+        text = StringIO()
+        yield from _write(value, text)
+        whole = text.getvalue().encode(errors="replace").decode()  # no half characters in a request
+        self.frame.write({str(index): whole})
+        return whole
 
     def results(self) -> list[str | None]:
         return [self.frame.get(str(index)) for index in range(len(self.calls))]
 
     def close_turn(self, results: Sequence[str | None]) -> None:
         """Answer every call, so that any provider takes the messages back."""
-        unfinished = json.dumps(error_result("the agent's budget was met before this call ended"))
+        unfinished = _encode(error_result("the agent's budget was met before this call ended"))
         answers = [
             {"role": "tool", "tool_call_id": call["id"], "content": result or unfinished}
             for call, result in zip(self.calls, results, strict=True)
@@ -79,3 +79,18 @@ class Conversation:
 
 def error_result(text: str) -> dict[str, str]:
     return {"error": text[:_LONGEST_ERROR]}
+
+
+def _write(value: Any, text: StringIO) -> Generator[None, None, None]:
+    if not isinstance(value, (list, dict)) or json_size(value, _PIECE) <= _PIECE:
+        text.write(_encode(to_json(value)))
+        return
+    is_dict = isinstance(value, dict)
+    text.write("{" if is_dict else "[")
+    for index, member in enumerate(value):
+        text.write("," if index else "")
+        if is_dict:
+            text.write(f"{_encode(key_text(member))}:")
+        yield from _write(value[member] if is_dict else member, text)
+        yield
+    text.write("}" if is_dict else "]")

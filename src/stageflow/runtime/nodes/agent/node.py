@@ -178,7 +178,9 @@ class _Loop:
             lane.cursor.count_progress()
             await lane.yield_if_due()
             status, result = await self._call(lane, visit, call)
-            text = self.conversation.set_result(index, result)
+            with Pin(lane.run.usage.memory) as pin:
+                pin.hold(result := freeze(result))  # before its text is built
+                text = await lane.drive(self.conversation.set_result(index, result), True)
             lane.report("tool_call_completed", visit, {**told, "status": status, "result": text})
 
     async def _call(self, lane: Road, visit: Visit, call: Mapping[str, Any]) -> tuple[str, Any]:
