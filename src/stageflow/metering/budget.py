@@ -219,6 +219,8 @@ class Hold(Struct, gc=False, eq=False):
     has_slot: bool = False
     presumed: Mapping[str, Exact] = NOTHING
     """What work of unknown cost is to add, should a later charge replace the reservation."""
+    is_overspent: bool = False
+    """Whether it has charged more than it reserved."""
 
     def take(self) -> Obstacle | None:
         """Take the reservation and a slot, or else neither, and give what to wait for.
@@ -265,6 +267,7 @@ class Hold(Struct, gc=False, eq=False):
                 account.spent += amount
                 if amount > (own := held.get(meter, 0)):
                     account.free -= amount - own
+                    self.is_overspent = True
                 if account.spent > account.limit:
                     passed = passed or account.exceeded(account.spent)
         if self.held:

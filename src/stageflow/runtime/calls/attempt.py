@@ -333,7 +333,8 @@ class Attempt(Struct, eq=False):
                 self.supervisor.halt()
         elif exceeded is not None:
             run.end(exceeded, self.visit)
-        run.journal.charged()
+        if self.hold.is_overspent:
+            run.journal.charged()
         if isinstance(earlier, BudgetExceeded):
             raise BudgetExceeded(*earlier.args)
         return None

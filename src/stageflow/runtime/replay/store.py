@@ -117,7 +117,7 @@ class Store(ABC):
         return [run_id for deadline, run_id in sorted(timed) if deadline <= now]
 
     def charged(self, run_id: str) -> None:  # noqa: B027
-        """Called after each `charge()` has reached the run's meters, for a store with quotas."""
+        """Called after a `charge()` past its reservation, for a store that keeps quotas."""
 
 
 def taken(commit: Commit) -> CheckpointConflict:
