@@ -31,7 +31,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 # Without npm the server still starts, and its page says what to do.
-$(BUNDLE): $(wildcard editor/*.json editor/src/*.* editor/src/*/*)
+$(BUNDLE): $(wildcard editor/*.json editor/public/* editor/src/*.* editor/src/*/* editor/src/*/*/*)
 	-cd editor && npm ci --no-audit --no-fund && npm run build
 
 # The editor has its own rule, so that only `make serve` waits for it.
