@@ -17,7 +17,8 @@ NoticeType = Literal[
 ]
 NOTICE_TYPES: Final[tuple[NoticeType, ...]] = get_args(NoticeType)
 AUTOMATION_KEYS: Final = ("public_url", "notify", "events")
-EVENT_TYPE: Final = r"^[\w.:/-]{1,100}\Z"
+EVENT_TYPE: Final = re.compile(r"[\w.:/-]{1,100}")
+EVENT_TYPE_RULE: Final = "a type is 1 to 100 letters, digits and marks among _ . : / -"
 
 _SITE: Final = r"https?://[^/\s?#]+"
 
@@ -64,8 +65,8 @@ def read_events(listed: Table) -> tuple[DeclaredEvent, ...]:
 
 def _event(listed: Table, name: str) -> DeclaredEvent:
     table = listed.table(name)
-    if not re.match(EVENT_TYPE, name):
-        raise listed.error(name, "a type is 1 to 100 letters, digits and marks among _ . : / -")
+    if not EVENT_TYPE.fullmatch(name):
+        raise listed.error(name, EVENT_TYPE_RULE)
     for key, value in table.values.items():
         if key != "example" and isinstance(value, dict):
             raise table.error(key, f'a type with a dot needs quotes: [events."{name}.{key}"]')

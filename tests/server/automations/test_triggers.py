@@ -58,7 +58,7 @@ def test_a_trigger_is_put_read_listed_and_deleted(server, client):
         ({"on": {**DAILY, "when": "true"}}, 400, "on.when: it goes only with event"),
         ({"on": {"event": "a", "when": "data."}}, 400, "on.when: "),
         ({"on": {"event": "a", "when": "vars.a"}}, 400, "on.when: unknown name 'vars'"),
-        ({"on": {"event": "a\n"}}, 400, "$.on.event"),
+        ({"on": {"event": "a\n"}}, 400, "on.event: a type is"),
         ({"on": {"webhook": {"secret": "CANARY"}}}, 400, "a tenant's secret (HOOK_KEY)"),
         ({"on": {"webhook": {"url": "https://example.com"}}}, 400, "unknown field `url`"),
         ({"on": DAILY, "enable": False}, 400, "unknown field `enable`"),

@@ -21,13 +21,13 @@ from stageflow.server.db.triggers import Trigger as StoredTrigger
 from stageflow.server.service import receiving, schedules, triggers
 from stageflow.server.service.links import Link
 from stageflow.server.service.pipelines import check_name
-from stageflow.server.service.triggers import EventType, Line, On, TriggerBody
+from stageflow.server.service.triggers import Line, On, TriggerBody
 
 routes = Routes()
 
 
 class EventBody(Struct, forbid_unknown_fields=True):
-    type: EventType
+    type: str
     data: Any = None
 
 
@@ -178,6 +178,7 @@ async def post_event(
     body: EventBody,
     idempotency_key: Annotated[str | None, Header(), Meta(min_length=1, max_length=200)] = None,
 ) -> Response:
+    triggers.check_event_type(body.type, "type")
     return answer({"runs": await receiving.event(call, body.type, body.data, idempotency_key)})
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from msgspec import Meta, Struct
 
 from stageflow import cel
-from stageflow.config.automations import EVENT_TYPE
+from stageflow.config.automations import EVENT_TYPE, EVENT_TYPE_RULE
 from stageflow.server.db import loads, pipelines, triggers
 from stageflow.server.db.database import lock_tenant
 from stageflow.server.db.triggers import Trigger
@@ -29,7 +29,6 @@ VARIABLE: Final = "trigger"
 MAX_VARS_BYTES: Final = 64_000
 
 Line = Annotated[str, Meta(max_length=200)]
-EventType = Annotated[str, Meta(pattern=EVENT_TYPE)]
 _Ignored = Annotated[Any, Meta(extra_json_schema={"readOnly": True})]
 
 
@@ -41,7 +40,7 @@ class On(Struct, forbid_unknown_fields=True, omit_defaults=True):
     cron: Line | None = None
     timezone: Line | None = None
     webhook: Webhook | None = None
-    event: EventType | None = None
+    event: str | None = None
     when: Annotated[str, Meta(max_length=2000)] | None = None
 
 
@@ -118,6 +117,11 @@ def shown(connection: sa.Connection, tenant: str, some: Sequence[Trigger]) -> li
     ]
 
 
+def check_event_type(type: str, place: str) -> None:
+    if not EVENT_TYPE.fullmatch(type):
+        raise Refusal(400, f"{place}: {EVENT_TYPE_RULE}")
+
+
 def _coming(trigger: Trigger) -> list[float]:
     if trigger.due is None:
         return []
@@ -149,8 +153,10 @@ def _set_cause(call: ForTenant, trigger: Trigger, on: On) -> None:
     elif on.webhook is not None:
         _check_secret(on.webhook.secret, call.host.tenant_secrets.names)
         trigger.hook = secrets.token_hex(16)
-    elif on.when is not None:
-        _check_condition(on.when)
+    elif on.event is not None:
+        check_event_type(on.event, "on.event")
+        if on.when is not None:
+            _check_condition(on.when)
     trigger.event, trigger.cause = on.event, dump(msgspec.to_builtins(on))
 
 
