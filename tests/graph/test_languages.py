@@ -12,6 +12,7 @@ import pytest
 
 import stageflow
 from stageflow import Limits, Policy, check
+from stageflow.document import NODE_CLASSES
 from stageflow.graph.files import JsonError, parse_json
 from stageflow.phrases import LOCALES, Phrase, catalogue, choose_locale
 
@@ -39,7 +40,18 @@ def test_each_phrase_is_worded_with_exactly_its_params(locale):
         samples = {name: [2] if spec in ("or", "->") else 2 for name, spec in specs.items()}
         assert Phrase(key, **samples).worded(locale)
     unused = templates.keys() - {key for _, key, _ in uses()}
-    assert unused == {"grammar.or", "grammar.quoted"}
+    node_types = {f"node.{type}" for type in NODE_CLASSES if locale != "en"}
+    assert unused == {"grammar.or", "grammar.quoted", *node_types}
+
+
+def test_a_node_that_was_just_drawn_is_explained_in_the_editors_words():
+    node = {"id": "a", "type": "map", "items": "[]", "body": None}
+    [unlinked] = check({"nodes": [node], "entry": "a"})
+    assert unlinked.message == "a.body: must be linked to a node"
+    sleeps = {"nodes": [{"id": "a", "type": "sleep", "for": 1}], "entry": "a"}
+    [refused] = check(sleeps, Policy(node_types={"stage"}))
+    assert refused.to_dict("ru")["message"] == "a: тариф не разрешает узлы типа «Пауза»"
+    assert refused.to_dict("ru")["params"] == {"type": "sleep"}
 
 
 def test_no_sentence_is_left_in_english():

@@ -192,6 +192,7 @@ export interface components {
             max_running: number;
             max_triggers: number;
             min_trigger_seconds: number;
+            models: string[];
             monthly: {
                 [key: string]: number;
             };

@@ -5,6 +5,7 @@ A template is a format string, with these specs besides Python's own:
     {name:q}             quoted and cut short, as a tenant's text must be
     {count:step|steps}   the number, and the form of the noun that goes with it
     {names:or}           a tuple joined by "or"; with `->`, by arrows; otherwise by commas
+    {type:node}          a node type, quoted, by its name in the editor where a language has one
 
 A parameter that is itself a `Phrase` is worded in the same language.
 """
@@ -96,6 +97,8 @@ class _Wording(Formatter):
             return joint.join(self.format_field(member, "") for member in value)
         if isinstance(value, tuple):
             return ", ".join(self.format_field(member, format_spec) for member in value)
+        if format_spec == "node":
+            return self.format_field(self._words.get(f"node.{value}", value), "q")
         if format_spec == "q":
             is_text = isinstance(value, str)
             return self._words["grammar.quoted"].format(clip(value)) if is_text else quote(value)

@@ -37,6 +37,11 @@ async def get_meta(call: ApiCall, plan: Preview = None) -> Response:
             "plan_source": "query" if plan else "open" if tenant == OPEN_TENANT else "token",
             "plans": list(call.plans()),
             **capabilities(shown.policy),
+            "models": [
+                name
+                for name in call.host.config.models.named
+                if not shown.policy.model_refusal(name)
+            ],
             "limits": shown.policy.limits.to_dict(),
             "max_running": shown.max_running,
             "max_queued": shown.max_queued,

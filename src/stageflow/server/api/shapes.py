@@ -90,6 +90,7 @@ class PlanInfo(TypedDict):
     stages: int
     locales: list[str]
     cycles: bool
+    models: list[str]
     limits: PlanLimits
     max_running: int
     max_queued: int
