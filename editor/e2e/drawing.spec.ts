@@ -13,10 +13,7 @@ test("a graph is built from nothing and run", async ({ editor, page }) => {
 
   await editor.palette.getByRole("searchbox").fill("templ");
   await editor.button("TemplateStage", editor.palette).click();
-  await editor.radio("Source of template", "Literal").check();
   await editor.field("template").fill("Hello, {who}");
-  await editor.button("Add an argument").click();
-  await page.keyboard.type("who\n");
   await editor.field("Variable for value").fill("greeting");
 
   await editor.palette.getByRole("searchbox").clear();
@@ -24,7 +21,7 @@ test("a graph is built from nothing and run", async ({ editor, page }) => {
     x: 60,
     y: 160,
   });
-  await editor.field("Artifacts").getByRole("combobox").fill("greeting");
+  await editor.field("Artifacts").getByRole("combobox").pressSequentially("greeting\n");
   await editor.drag(editor.node("template").locator(".source"), editor.node("done"));
   await expect(editor.status).toHaveText("Fits plan 'pro'");
 
@@ -64,6 +61,7 @@ test("every node type is added, and has a form", async ({ editor }) => {
   const forms = {
     Entry: "Default variables",
     Stage: "Arguments",
+    Agent: "Tools",
     Condition: "Condition",
     Switch: "Cases",
     Parallel: "Branches",
@@ -87,9 +85,9 @@ test("a new node follows the entry, and says what it still needs", async ({ edit
   await editor.startAnew();
   await editor.button("Map", editor.palette).click();
   await expect(editor.link("start", "each")).toBeAttached();
-  await expect(editor.status).toHaveText("each: link 'body' to a node");
+  await expect(editor.status).toHaveText("each.body: must be linked to a node");
   await editor.button("Stage", editor.palette).click();
-  await expect(editor.status).toHaveText("stage: fill in 'stage'");
+  await expect(editor.status).toContainText("stage.stage: must not be empty");
 });
 
 test("move, rename, copy and delete are undone and redone", async ({ editor, page }) => {
@@ -156,6 +154,7 @@ test("an expression completes names, and a fault is marked at its place", async 
   await editor.signIn("pro");
   await editor.openExample("rules-only");
   await editor.select("can_answer");
+  await editor.radio("How to write: Condition", "Expression").check();
   const condition = page.getByRole("textbox", { name: "Condition" });
   await condition.press("Control+A");
   await condition.press("Delete");
@@ -209,7 +208,7 @@ test("Enter adds the node that was named, and Escape leads to it", async ({ edit
   await page.getByRole("combobox", { name: "Plan" }).selectOption("basic");
   await expect(editor.button("Try", editor.palette)).toBeDisabled();
   await searchbox.pressSequentially("try\n");
-  await editor.noticed("plan 'basic' does not include a 'try' node");
+  await editor.noticed("The plan 'basic' does not include the Try node.");
   expect((await editor.export()).nodes).toHaveLength(2);
 });
 
@@ -233,4 +232,56 @@ test("a breakpoint stays on a node that is renamed", async ({ editor, page }) =>
   await page.keyboard.press("Enter");
   await editor.run("Paused");
   await expect(editor.region("Run status")).toContainText("renamed");
+});
+
+test("a node joins a road by a click, a drop on a link, or a dropped link", async ({
+  editor,
+  page,
+}) => {
+  await editor.signIn("pro");
+  await editor.import(three);
+  const road = async () =>
+    (await editor.export()).nodes.map(({ id, next }) => [id, next].join(">"));
+  const aboveDone = { x: 10, y: -45 };
+  await editor.select("start");
+  await editor.button("LogStage", editor.palette).click();
+  await editor.button(editor.t.canvas.fit).click();
+  await editor.drag(editor.button("Sleep", editor.palette), editor.node("done"), aboveDone);
+  await expect(editor.link("later", "done")).toBeAttached();
+
+  await page.keyboard.press("Control+D");
+  await editor.button(editor.t.canvas.fit).click();
+  await editor.drag(editor.node("later_2"), editor.node("done"), aboveDone);
+  await expect(editor.link("later_2", "done")).toBeAttached();
+
+  await editor.button(editor.t.canvas.fit).click();
+  await editor.drag(editor.node("a").locator(".source"), editor.node("a"), { x: 260, y: 0 });
+  await page
+    .getByRole("dialog", { name: "Add a node here" })
+    .getByRole("searchbox")
+    .pressSequentially("wait\n");
+  await expect(editor.node("ask")).toBeFocused();
+  expect(await road()).toEqual(
+    "start>log a>ask done> log>a later>later_2 later_2>done ask>later".split(" "),
+  );
+});
+
+test("a node's whole id leads to it, and Enter and Escape to its form and back", async ({
+  editor,
+  page,
+}) => {
+  await editor.signIn("pro");
+  await editor.openExample("support-bot");
+  await editor.palette.getByRole("searchbox").pressSequentially("search\n");
+  await expect(editor.node("search")).toBeFocused();
+  await page.keyboard.press("Enter");
+  await expect(editor.field("Node id")).toBeFocused();
+  await page.keyboard.press("Escape");
+  await expect(editor.node("search")).toBeFocused();
+  await expect(editor.title).toHaveText("support-bot");
+
+  await editor.button("RenderReplyStage", editor.palette).click();
+  await expect(editor.field("subject")).toHaveValue("subject");
+  await editor.button("EscalateStage", editor.palette).click();
+  await expect(editor.field("reason")).toHaveValue("");
 });

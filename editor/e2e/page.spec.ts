@@ -89,7 +89,7 @@ test("language and theme change, and are remembered", async ({ editor, page }) =
 test.describe("in Russian", () => {
   test.use({ locale: "ru" });
 
-  test("the server's problems and errors are worded by their codes", async ({ editor, page }) => {
+  test("the server's problems and errors are in Russian too", async ({ editor, page }) => {
     editor.t = ru;
     await editor.signIn("pro");
     const broken = stage("a", "SetValueStage", { "value.$": "1 +" }, { other: "x" });

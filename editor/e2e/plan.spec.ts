@@ -1,7 +1,7 @@
 import { expect, test } from "./support/fixtures";
 import { chain, stage } from "./support/graphs";
 
-const NO_MAP = "per_ticket: plan 'basic' does not include a 'map' node";
+const NO_MAP = "per_ticket: node type 'map' is not allowed by the policy";
 
 test("the batch on basic shows what is refused before Run", async ({ editor }) => {
   await editor.signIn("basic");
@@ -12,7 +12,7 @@ test("the batch on basic shows what is refused before Run", async ({ editor }) =
 
   const map = editor.button("Map", editor.palette);
   await expect(map).toBeDisabled();
-  await expect(map).toHaveAttribute("title", "plan 'basic' does not include a 'map' node");
+  await expect(map).toHaveAttribute("title", "The plan 'basic' does not include the Map node.");
   await expect(editor.button("LoadTicketStage", editor.palette)).toBeEnabled();
   await expect(editor.button("LlmReplyStage", editor.palette)).toHaveCount(0);
 });
@@ -33,7 +33,7 @@ test("a problem leads to its node, also in a subpipeline", async ({ editor }) =>
   await editor.openExample("support-bot");
   await editor.tab("Problems");
   await editor.page
-    .getByText("[write_reply] model_reply: plan 'basic' does not include the stage 'LlmReplyStage'")
+    .getByText("[write_reply] model_reply: stage 'LlmReplyStage' is not allowed by the policy")
     .click();
   await expect(editor.node("model_reply")).toBeInViewport();
   await expect(editor.field("Node id")).toHaveValue("model_reply");

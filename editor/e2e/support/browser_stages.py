@@ -2,8 +2,11 @@
 
 import asyncio
 from pathlib import Path
+from typing import Annotated, Literal
 
-from stageflow import BaseStage, InputSpec, register_stage
+from pydantic import BaseModel, Field
+
+from stageflow import BaseStage, InputSpec, register_stage, stage
 from stageflow.server.worker import segment
 
 
@@ -128,3 +131,21 @@ class PatienceStage(BaseStage):
 
     async def run(self):
         segment.IDLE_SECONDS = self.arguments["seconds"]
+
+
+class Address(BaseModel):
+    zip: str
+    lines: list[str] = []
+
+
+class Delivery(BaseModel):
+    speed: Literal["standard", "express"]
+    address: Address
+
+
+@stage(name="OrderStage")
+async def order(
+    delivery: Delivery, count: Annotated[int, Field(ge=1, le=9)] = 1, gift: bool = False
+) -> str:
+    """Has one argument for each kind of form."""
+    return f"{count} {delivery.speed} {gift} {delivery.address.zip} {delivery.address.lines}"

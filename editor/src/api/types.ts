@@ -39,6 +39,7 @@ export interface StageField {
   optional: boolean;
   description: Prose;
   default?: Json;
+  schema: JsonObject;
 }
 
 export interface Stage {

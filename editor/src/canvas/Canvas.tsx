@@ -1,25 +1,23 @@
 import { Background, MiniMap, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
-import { useEffect, useMemo, type DragEvent } from "react";
-import { addNodeAt, openCalled } from "../document/commands";
+import { useEffect, useMemo, type DragEvent, type KeyboardEvent } from "react";
+import { flushSync } from "react-dom";
+import { openCalled } from "../document/commands";
 import { graphOf, useDocument } from "../document/store";
 import { useWords } from "../i18n";
-import { isObject, tryParseJson } from "../json/json";
-import { CARD } from "../layout/geometry";
 import { sceneOf } from "../layout/scene";
+import { QuickAdd } from "../palette/QuickAdd";
 import { lookAway } from "../run/spotlight";
 import { show, usePanels } from "../shell/panels";
 import { TriggerCard } from "../triggers/OnGraph";
 import { bringIntoView, CANVAS_ID, frameGraph, ZOOM } from "./camera";
 import { Breadcrumbs, CanvasBar } from "./CanvasBar";
 import { Card } from "./Card";
+import * as dropping from "./dropping";
 import { edgesOf, nodesOf, type CanvasNode, type LinkEdge } from "./elements";
 import * as gestures from "./gestures";
 import { Link } from "./Link";
 import { Region } from "./Region";
 import { Warnings } from "./Warnings";
-
-/** The type of a palette item's drag data, which is the new node as JSON. */
-export const DRAGGED_NODE = "application/x-stageflow-node";
 
 const NODE_VIEWS = { card: Card, region: Region };
 const EDGE_VIEWS = { link: Link };
@@ -34,8 +32,15 @@ function openSubpipeline(_: unknown, node: CanvasNode) {
   if (node.type === "card") openCalled(node.data.node);
 }
 
-function acceptDrag(event: DragEvent) {
-  if (event.dataTransfer.types.includes(DRAGGED_NODE)) event.preventDefault();
+/** Enter on a card that is already selected leads into its form. */
+function onKey(event: KeyboardEvent) {
+  lookAway();
+  const onSelected = (event.target as Element).matches(".react-flow__node.selected");
+  if (event.key !== "Enter" || event.ctrlKey || event.metaKey || !onSelected) return;
+  event.preventDefault();
+  event.stopPropagation();
+  flushSync(() => show({ side: "inspect" }));
+  document.querySelector<HTMLElement>(".inspector :is(input, button)")?.focus();
 }
 
 export function Canvas() {
@@ -45,6 +50,7 @@ export function Canvas() {
   const scope = useDocument((state) => state.scope);
   const selection = useDocument((state) => state.selection);
   const dragged = gestures.useDragged();
+  const looseEnd = gestures.useLooseEnd();
   const far = useViewportStore((view) => view.transform[2] < OUTLINE_ZOOM);
   const nodes = useMemo(
     () => nodesOf(graph, scope, selection, dragged),
@@ -53,14 +59,7 @@ export function Canvas() {
   const edges = useMemo(() => edgesOf(graph, scope, selection), [graph, scope, selection]);
   useCamera();
 
-  function onDrop(event: DragEvent) {
-    const template = tryParseJson(event.dataTransfer.getData(DRAGGED_NODE));
-    if (!isObject(template)) return;
-    event.preventDefault();
-    const { x, y } = flow.screenToFlowPosition({ x: event.clientX, y: event.clientY });
-    addNodeAt(template, { x: x - CARD.width / 2, y: y - CARD.height / 2 });
-    show({ side: "inspect" });
-  }
+  const onCanvas = ({ clientX: x, clientY: y }: DragEvent) => flow.screenToFlowPosition({ x, y });
 
   return (
     <main
@@ -69,9 +68,9 @@ export function Canvas() {
       data-far={far}
       onPointerDownCapture={lookAway}
       onWheelCapture={lookAway}
-      onKeyDownCapture={lookAway}
-      onDragOver={acceptDrag}
-      onDrop={onDrop}
+      onKeyDownCapture={onKey}
+      onDragOver={dropping.dragOver}
+      onDrop={(event) => dropping.drop(event, onCanvas(event))}
     >
       <ReactFlow<CanvasNode, LinkEdge>
         aria-label={t.canvas.label}
@@ -83,7 +82,8 @@ export function Canvas() {
         onNodesChange={gestures.applyNodeChanges}
         onEdgesChange={gestures.applySelection}
         onConnect={gestures.connect}
-        onConnectEnd={gestures.connectToCard}
+        onConnectEnd={(event, attempt) => gestures.endLink(event, attempt, flow)}
+        onNodeDrag={(event, _, cards) => dropping.dragCard(event, cards)}
         onNodeDoubleClick={openSubpipeline}
         onlyRenderVisibleElements
         edgesFocusable={false}
@@ -101,6 +101,7 @@ export function Canvas() {
         <Breadcrumbs />
         <CanvasBar />
       </ReactFlow>
+      {looseEnd && <QuickAdd {...looseEnd} />}
       <Warnings />
       {graph.nodes.length < 2 && <p className="first-step">{t.canvas.firstStep}</p>}
     </main>

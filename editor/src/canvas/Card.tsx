@@ -4,18 +4,20 @@ import { memo } from "react";
 import { useShallow } from "zustand/shallow";
 import { openCalled } from "../document/commands";
 import type { GraphNode } from "../document/graph";
+import { usesOf } from "../document/uses";
 import { useWords } from "../i18n";
 import { labelsPorts, portSpans } from "../layout/geometry";
+import { inFull } from "../plan/findings";
 import { costLine } from "../plan/meters";
 import { FindingIcon } from "../plan/Problems";
 import { usePlan } from "../plan/store";
 import { useReserve, useStage } from "../plan/useReserve";
-import { inFull } from "../plan/wording";
 import { toggleBreakpoint } from "../run/commands";
 import { statusAt, useRun, visitsAt } from "../run/store";
 import { NodeIcon } from "../ui/NodeIcon";
 import type { CardNode } from "./elements";
 import { portName, subtitleOf } from "./summary";
+import { useTraced } from "./tracing";
 
 interface Props {
   node: GraphNode;
@@ -56,6 +58,7 @@ export const Card = memo(
         </div>
         <Ports node={node} />
         <Breakpoint id={node.id} />
+        <TracedUses node={node} />
         <ProblemMark place={place} />
         {status && <RunTags place={place} />}
       </div>
@@ -120,11 +123,30 @@ function Breakpoint({ id }: { id: string }) {
   );
 }
 
+/** What the node does with the variable that is being looked at. */
+function TracedUses({ node }: Pick<Props, "node">) {
+  const t = useWords().variables;
+  const uses = useTraced(
+    useShallow((name) =>
+      name === null ? [] : usesOf(node.json).filter((use) => use.name === name),
+    ),
+  );
+  if (!uses.length) return null;
+  return (
+    <div className="uses">
+      {Array.from(new Map(uses.map(({ role, name }) => [role, name])), ([role, name]) => (
+        <span key={role} data-role={role}>
+          {t.does[role](name)}
+        </span>
+      ))}
+    </div>
+  );
+}
+
 function ProblemMark({ place }: Pick<Props, "place">) {
-  const t = useWords();
   const finding = usePlan((plan) => plan.report?.byPlace.get(place)?.[0]);
   if (!finding) return null;
-  const text = inFull(finding, t);
+  const text = inFull(finding);
   return (
     <span
       className="problem-mark"

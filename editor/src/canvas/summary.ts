@@ -1,9 +1,11 @@
 import { isNodeType, type GraphNode } from "../document/graph";
 import type { Port } from "../document/ports";
+import { textOfExpression } from "../document/text";
 import { splitDuration } from "../fields/duration";
 import type { Words } from "../i18n/en";
-import { asList, asObject, asText, keys, printJson, type Json } from "../json/json";
+import { asList, asObject, asText, entries, keys, printJson, type Json } from "../json/json";
 import { plainName } from "../document/variables";
+import { meterName } from "../plan/meters";
 import { clip } from "../ui/preview";
 
 export const typeName = (type: string, t: Words) => (isNodeType(type) ? t.types[type].name : type);
@@ -12,12 +14,20 @@ export const typeName = (type: string, t: Words) => (isNodeType(type) ? t.types[
 export function subtitleOf({ type, json }: GraphNode, t: Words): string {
   const details: Record<string, () => string> = {
     entry: () => keys(json.variables).map(plainName).join(", "),
+    agent: () =>
+      [asText(json.model), t.agent.toolCount(asList(json.tools).length)]
+        .filter(Boolean)
+        .join(" · "),
     condition: () => asText(json.condition),
+    try: () =>
+      entries(json.budget)
+        .map(([meter, most]) => `${meterName(meter, t)} ≤ ${asText(most) || printJson(most)}`)
+        .join(", "),
     switch: () => t.canvas.cases(asList(json.cases).length),
     parallel: () => t.canvas.branches(asList(json.branches).length),
     map: () => asText(json.items),
     subpipeline: () => asText(json.subpipeline_id),
-    wait: () => asText(json.input),
+    wait: () => textOfExpression(asText(json["prompt.$"])) ?? asText(json.prompt ?? json.input),
     sleep: () => asText(json["until.$"] ?? json["for.$"]) || inWords(json.for, t),
     terminal: () =>
       asText(asObject(json.result).status) ||

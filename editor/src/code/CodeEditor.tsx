@@ -20,7 +20,23 @@ interface Props {
 const fromOutside = Annotation.define<boolean>();
 const nonce = document.querySelector<HTMLMetaElement>("meta[property=csp-nonce]")?.nonce ?? "";
 
+/** To type over a selection Chromium sets an inline style, which the page's policy refuses. */
+function typeOverSelection(event: InputEvent, view: EditorView) {
+  const { from, to } = view.state.selection.main;
+  const text = event.data;
+  if (event.inputType !== "insertText" || !text || from === to) return false;
+  const plainly = () =>
+    view.state.update(view.state.replaceSelection(text), {
+      userEvent: "input.type",
+      scrollIntoView: true,
+    });
+  const handlers = view.state.facet(EditorView.inputHandler);
+  if (!handlers.some((handle) => handle(view, from, to, text, plainly))) view.dispatch(plainly());
+  return true;
+}
+
 const COMMON = [
+  EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
   EditorView.cspNonce.of(nonce),
   closeBrackets(),
   bracketMatching(),

@@ -3,9 +3,7 @@ import type { EditorState } from "@codemirror/state";
 import { EditorView, keymap } from "@codemirror/view";
 import { useCallback, useMemo } from "react";
 import { currentVariables } from "../fields/suggestions";
-import { useWords } from "../i18n";
-import { offsetIn, type Finding } from "../plan/findings";
-import { inFull } from "../plan/wording";
+import { inFull, offsetIn, type Finding } from "../plan/findings";
 import { celLanguage, completeCel } from "./cel";
 import { CodeEditor } from "./CodeEditor";
 
@@ -19,7 +17,6 @@ interface Props {
 }
 
 export default function ExpressionEditor({ label, source, onChange, findings, outputs }: Props) {
-  const t = useWords();
   const fields = outputs?.join(" ");
   const extensions = useMemo(() => {
     const roots = () => {
@@ -41,9 +38,9 @@ export default function ExpressionEditor({ label, source, onChange, findings, ou
         // A fault at the very end has no character of its own, and marks the last one.
         const from = Math.max(0, Math.min(offset ?? 0, doc.length - 1));
         const to = offset === undefined ? doc.length : Math.min(from + 1, doc.length);
-        return { from, to, severity: finding.severity, message: inFull(finding, t) };
+        return { from, to, severity: finding.severity, message: inFull(finding) };
       }),
-    [findings, t],
+    [findings],
   );
 
   return (

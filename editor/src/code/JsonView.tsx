@@ -8,8 +8,8 @@ import { scopePath } from "../document/graph";
 import { selectedNode, useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { fromPointer } from "../json/path";
+import { inFull } from "../plan/findings";
 import { usePlan } from "../plan/store";
-import { inFull } from "../plan/wording";
 import { Fault } from "../ui/Section";
 import { CodeEditor } from "./CodeEditor";
 import { rangeOf } from "./locate";
@@ -38,9 +38,9 @@ export default function JsonView() {
         : (findings ?? []).map((finding) => ({
             ...rangeOf(state, fromPointer(finding.pointer)),
             severity: finding.severity,
-            message: inFull(finding, t),
+            message: inFull(finding),
           })),
-    [fault, findings, t],
+    [fault, findings],
   );
 
   useEffect(() => {

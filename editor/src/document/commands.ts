@@ -1,13 +1,23 @@
 // What the palette, the toolbar and the keyboard do to the graph on screen.
-import { asText, keys, type JsonObject } from "../json/json";
-import { setIn } from "../json/path";
+import { asList, asText, type JsonObject } from "../json/json";
+import { getIn, setIn } from "../json/path";
 import { arrange } from "../layout/arrange";
-import { cardSize, freeSpot, GAP, REGION_PADDING, union } from "../layout/geometry";
+import { cardSize, freeSpot, union } from "../layout/geometry";
+import { makeRoom } from "../layout/room";
 import { pinPositions, sceneOf } from "../layout/scene";
+import { subpipelineNames } from "./calls";
 import { excerpt, paste } from "./clipboard";
 import * as edits from "./edits";
-import { calledBy, keyOf, readGraph, scopePath, type GraphNode } from "./graph";
-import { opensRegion, portsOf } from "./ports";
+import {
+  calledBy,
+  graphAt,
+  keyOf,
+  readGraph,
+  scopePath,
+  type GraphNode,
+  type Scope,
+} from "./graph";
+import { onwardPort, portsOf } from "./ports";
 import {
   documentOf,
   editDrawing,
@@ -20,43 +30,73 @@ import {
   useDocument,
 } from "./store";
 import { emptySubpipeline } from "./templates";
+import { variablesAt } from "./variables";
 
-export function addNodeAt(template: JsonObject, at: edits.Point, link?: [GraphNode, string]) {
+/** A node that ends the road cannot stand in the middle of one, and an entry only at its start. */
+export const fitsOn = (node: JsonObject, { port }: edits.Way) =>
+  node.type !== "entry" && (!port.target || onwardPort(portsOf(node)) !== undefined);
+
+/** Of the variables that a new node would read by its arguments' names, keeps those that reach it. */
+function keepReaching(document: JsonObject, scope: Scope, id: string) {
+  const node = graphAt(document, scope).byId.get(id);
+  if (!node?.json.arguments) return document;
+  const reaching = variablesAt(document, scope, {}, node).map(({ name }) => name);
+  const vars = asList(getIn(node.json, ["arguments", "vars"])).filter((name) =>
+    reaching.includes(asText(name)),
+  );
+  const path = [...scopePath(scope), "nodes", node.index, "arguments"];
+  return setIn(document, path, vars.length ? { vars } : undefined);
+}
+
+/** Adds a node at a point, on a way out of another node, or both. With no point it goes under that node. */
+export function addNodeAt(template: JsonObject, at: edits.Point | undefined, way?: edits.Way) {
+  const { scope } = useDocument.getState();
   const id = edits.freshName(asText(template.id), graphOf().byId);
-  editGraph((graph) => {
-    let node = edits.placed({ ...template, id }, at);
+  const added = editDrawing((document) => {
+    let graph = graphAt(document, scope).json;
+    let node: JsonObject = { ...template, id };
     if (node.type === "subpipeline") {
-      const name = edits.freshName("subpipeline", new Set(keys(graph.subpipelines)));
+      const name = edits.freshName("subpipeline", subpipelineNames(document));
       graph = setIn(graph, ["subpipelines", name], emptySubpipeline());
       node = { ...node, subpipeline_id: name };
     }
-    graph = edits.addNodes(graph, [node]);
-    return link ? edits.connect(graph, link[0].key, link[1], id) : graph;
+    graph = edits.addNodes(graph, [edits.placed(node, at ?? { x: 0, y: 0 })]);
+    if (way && !at) graph = makeRoom(graph, keyOf(id), way);
+    if (way) graph = edits.insert(graph, keyOf(id), way);
+    return keepReaching(setIn(document, scopePath(scope), graph), scope, id);
   });
+  if (!added) return;
   select([keyOf(id)]);
-  reveal(useDocument.getState().scope, keyOf(id));
+  reveal(scope, keyOf(id));
 }
 
-/** Adds a node under the selected one, linked from its first free port; or else near `centre`. */
-export function addNode(template: JsonObject, centre: edits.Point) {
-  const { cards } = sceneOf(graphOf());
-  const { nodes } = graphOf();
-  const size = cardSize(portsOf(template));
+/** Where a clicked node goes: after the selected one, or before it if that one ends the road. */
+function wayFor(template: JsonObject): edits.Way | undefined {
+  const graph = graphOf();
   // In a new graph there is only the entry to follow.
-  const from = nodes.length === 1 ? nodes[0] : selectedNode();
-  const port = from?.ports.find(
-    ({ target, kind }) => !target && (kind !== "spare" || from.type === "parallel"),
+  const node = graph.nodes.length === 1 ? graph.nodes[0] : selectedNode();
+  if (!node) return undefined;
+  const free = node.ports.find(
+    ({ target, kind }) =>
+      !target && kind !== "on_limit" && (kind !== "spare" || node.type === "parallel"),
   );
-  const startsBody = port && (opensRegion(port) || port.kind === "spare");
-  const gap = GAP.y + (startsBody ? REGION_PADDING.top : 0);
-  const above = from && cards.get(from.key);
-  const wanted = above
-    ? { x: above.x + (above.width - size.width) / 2, y: above.y + above.height + gap }
-    : { x: centre.x - size.width / 2, y: centre.y - size.height / 2 };
-  const linked = from && port && template.type !== "entry";
-  const at = freeSpot({ ...wanted, ...size }, [...cards.values()]);
-  addNodeAt(template, at, linked ? [from, port.id] : undefined);
+  const port = free ?? onwardPort(node.ports);
+  const ways = port ? [{ node, port }] : edits.waysInto(graph, node);
+  return ways.length === 1 ? ways.find((way) => fitsOn(template, way)) : undefined;
 }
+
+/** Adds a node to the road at the selected one; or else near `centre`. */
+export function addNode(template: JsonObject, centre: edits.Point) {
+  const way = wayFor(template);
+  if (way) return addNodeAt(template, undefined, way);
+  const size = cardSize(portsOf(template));
+  const wanted = { x: centre.x - size.width / 2, y: centre.y - size.height / 2, ...size };
+  addNodeAt(template, freeSpot(wanted, [...sceneOf(graphOf()).cards.values()]));
+}
+
+/** Puts a node that has no links yet in the middle of a link. */
+export const moveOnto = (node: GraphNode, way: edits.Way) =>
+  editGraph((graph) => edits.insert(makeRoom(graph, node.key, way), node.key, way));
 
 export function deleteSelection() {
   if (editGraph((graph) => edits.remove(graph, useDocument.getState().selection))) select([]);
@@ -86,11 +126,6 @@ export function pasteNodes(piece: JsonObject) {
 export const duplicateSelection = () => pasteNodes(copySelection());
 
 export const selectAll = () => select(graphOf().byKey.keys());
-
-export function renameNode(node: GraphNode, id: string) {
-  editGraph((graph) => edits.renameNode(graph, node, id));
-  select([keyOf(id)]);
-}
 
 export function arrangeGraph() {
   const positions = arrange(graphOf(), sceneOf(graphOf()).owners);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { JsonObject } from "../json/json";
+import { keys, type JsonObject } from "../json/json";
 import { excerpt, paste } from "./clipboard";
 import { connect, moveNodes, remove, renameNode } from "./edits";
 import { keyOf, readGraph, subpipelinesInReach } from "./graph";
@@ -109,4 +109,21 @@ test("the names on offer are those that a graph writes or is given", () => {
   };
   expect(variableNames(document, [], { given: 1 })).toEqual(["a", "b", "c", "d", "given", "item"]);
   expect(variableNames(document, ["child"], { given: 1 })).toEqual(["inner"]);
+});
+
+test("a copied call brings all that it needs, once, and hides nothing", () => {
+  const call = (name: string) => ({ id: name, type: "subpipeline", subpipeline_id: name });
+  const subpipelines = {
+    outer: { nodes: [call("inner")] },
+    inner: { nodes: [call("outer")], variables: { lines: "list<Order>" } },
+  };
+  const types = { Order: { line: "Line" }, Line: { sku: "string" } };
+  const source = { nodes: [call("outer")], subpipelines, types: { ...types, Unused: "int" } };
+  const piece = excerpt(source, [], new Set([keyOf("outer")]));
+  const once = paste({ subpipelines: { here: {} } }, ["here"], piece).document;
+  expect(once).toEqual({
+    subpipelines: { here: { nodes: [call("outer")] }, ...subpipelines },
+    types,
+  });
+  expect(keys(paste(once, [], piece).document.subpipelines)).toEqual(["here", "outer", "inner"]);
 });

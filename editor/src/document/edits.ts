@@ -1,13 +1,24 @@
 // Edits of one graph. Each returns a new object and keeps every key that it does not know.
 import { asList, asNumber, asObject, asText, isObject, type JsonObject } from "../json/json";
 import { getIn, setIn } from "../json/path";
-import { readGraph, type GraphNode } from "./graph";
-import { link, relink, type Port } from "./ports";
+import { readGraph, targetOf, type Graph, type GraphNode } from "./graph";
+import { link, onwardPort, relink, type Port } from "./ports";
 
 export interface Point {
   x: number;
   y: number;
 }
+
+/** One way out of one node, linked or not. */
+export interface Way {
+  node: GraphNode;
+  port: Port;
+}
+
+export const waysInto = (graph: Graph, target: GraphNode): Way[] =>
+  graph.nodes.flatMap((node) =>
+    node.ports.filter((port) => targetOf(graph, port) === target).map((port) => ({ node, port })),
+  );
 
 export const linkKey = (node: GraphNode, port: Port) => `${node.key}:${port.id}`;
 
@@ -48,6 +59,15 @@ export const connect = (graph: JsonObject, key: string, portId: string, target: 
     const port = node.key === key && node.ports.find(({ id }) => id === portId);
     return port ? link(node.json, port, target) : node.json;
   });
+
+/** Leads `way` to the node `key`, and on from there to wherever it led before. */
+export function insert(graph: JsonObject, key: string, { node, port }: Way): JsonObject {
+  const inserted = readGraph(graph).byKey.get(key);
+  if (!inserted) return graph;
+  const onward = onwardPort(inserted.ports);
+  const linked = connect(graph, node.key, port.id, inserted.id);
+  return onward && port.target ? connect(linked, key, onward.id, port.target) : linked;
+}
 
 /** Removes the nodes and links whose keys are in `doomed`, and all links to those nodes. */
 export function remove(graph: JsonObject, doomed: ReadonlySet<string>): JsonObject {

@@ -5,6 +5,7 @@ import { portsOf, type Port } from "./ports";
 export const NODE_TYPES = [
   "entry",
   "stage",
+  "agent",
   "condition",
   "switch",
   "parallel",

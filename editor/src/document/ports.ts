@@ -11,6 +11,7 @@ export type PortKind =
   | "body"
   | "except"
   | "on_timeout"
+  | "on_limit"
   | "spare";
 
 /** One way out of a node. */
@@ -69,12 +70,18 @@ export function portsOf(node: JsonObject): Port[] {
       return node.timeout != null || node.on_timeout != null
         ? [port("next"), port("on_timeout")]
         : [port("next")];
+    case "agent":
+      return [port("next"), port("on_limit")];
     default:
       return [port("next")];
   }
 }
 
 export const opensRegion = (port: Port) => port.kind === "body" || port.kind === "branch";
+
+/** The port by which a road goes on through a node that is put in the middle of it. */
+export const onwardPort = (ports: Port[]) =>
+  ports.find(({ kind }) => kind === "next" || kind === "then" || kind === "default");
 
 export const newCase = (next: string | null) => ({ when: "true", next });
 export const newHandler = (next: string | null) => ({ error_equals: ["*"], next });

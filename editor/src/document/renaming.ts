@@ -5,6 +5,7 @@ import { callsOf } from "./calls";
 import { renameIn } from "./expressions";
 import { flowOf, reachedFrom, spotOf, type Spot } from "./flow";
 import { graphAt, scopePath, startOf, type GraphNode, type Scope } from "./graph";
+import { groupBy } from "./groupBy";
 import { asMapping, inFormOf, isComputed, plainName, usesOf, type Use } from "./uses";
 
 /** A place in the document that holds a variable's name. */
@@ -62,7 +63,7 @@ function tiedTo(path: Path, uses: Located[], document: JsonObject, scope: Scope)
   const graph = graphAt(document, scope);
   const { after } = flowOf(graph);
   const start = startOf(graph);
-  const readersAt = Map.groupBy(
+  const readersAt = groupBy(
     uses.filter(({ role }) => role === "reads"),
     ({ spot }) => spot,
   );
@@ -84,7 +85,7 @@ function tiedTo(path: Path, uses: Located[], document: JsonObject, scope: Scope)
     [RETURNED, ...uses.filter(({ node }) => scope.length && node.type === "terminal")],
   ];
   const tied: Tied = new Set(first && [first]);
-  const groupsOf = Map.groupBy(
+  const groupsOf = groupBy(
     groups.flatMap((group) => group.map((member) => ({ member, group }))),
     ({ member }) => member,
   );

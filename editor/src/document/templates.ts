@@ -6,10 +6,11 @@ import { newCase, newHandler } from "./ports";
 const TEMPLATES: Record<NodeType, JsonObject> = {
   entry: { id: "start" },
   stage: { id: "stage", stage: "" },
+  agent: { id: "assistant", outputs: { text: "answer" } },
   condition: { id: "check", condition: "true", then: null },
   switch: { id: "route", cases: [newCase(null)] },
   parallel: { id: "fan_out", branches: [] },
-  map: { id: "each", items: "[]", body: null },
+  map: { id: "each", items: "", body: null },
   try: { id: "guard", body: null, except: [newHandler(null)] },
   subpipeline: { id: "call", subpipeline_id: "" },
   wait: { id: "ask", input: "answer" },
@@ -19,7 +20,9 @@ const TEMPLATES: Record<NodeType, JsonObject> = {
 
 export const newNode = (type: NodeType): JsonObject => ({ id: "", type, ...TEMPLATES[type] });
 
-/** A node for `stage`, named after it, that keeps each output under the output's own name. */
+export const isBuiltIn = ({ category }: Stage) => category?.startsWith("builtin.") ?? false;
+
+/** A node for `stage`, named after it, that reads and writes variables of its fields' own names. */
 export function newStageNode(stage: Stage): JsonObject {
   const id = stage.stage_name
     .replace(/(?<=.)Stage$/, "")
@@ -28,8 +31,17 @@ export function newStageNode(stage: Stage): JsonObject {
   const outputs = stage.outputs
     .filter((field) => field.name !== "*" && !field.optional)
     .map(({ name }) => [name, name] as const);
-  const node = { id, type: "stage", stage: stage.stage_name };
-  return outputs.length ? { ...node, outputs: Object.fromEntries(outputs) } : node;
+  // The built-in stages' arguments have names, such as `value`, that say nothing of what is meant.
+  const needed = stage.arguments.filter(
+    ({ name, optional }) => name !== "*" && !optional && !isBuiltIn(stage),
+  );
+  return {
+    id,
+    type: "stage",
+    stage: stage.stage_name,
+    ...(needed.length > 0 && { arguments: { vars: needed.map(({ name }) => name) } }),
+    ...(outputs.length > 0 && { outputs: Object.fromEntries(outputs) }),
+  };
 }
 
 export const emptyPipeline = (): JsonObject => ({ nodes: [newNode("entry")] });

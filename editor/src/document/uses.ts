@@ -1,7 +1,7 @@
 // Every place where a node reads or writes a variable.
 import { asList, asObject, asText, entries, isObject, keys, objectOf } from "../json/json";
 import type { Json, JsonObject } from "../json/json";
-import { getIn, type Path } from "../json/path";
+import { getIn, setIn, type Path } from "../json/path";
 import { variablesIn } from "./expressions";
 
 export const isComputed = (key: string) => key.endsWith(".$");
@@ -16,6 +16,14 @@ export const inFormOf = (before: Json | undefined, mapping: JsonObject): Json =>
   Array.isArray(before) && entries(mapping).every(([key, value]) => key === value)
     ? keys(mapping)
     : mapping;
+
+/** `setIn` for a path whose last step may lead into such a list. */
+export function setEntry(document: JsonObject, path: Path, value: Json | undefined) {
+  const [holder, key = ""] = [path.slice(0, -1), path.at(-1)];
+  const before = getIn(document, holder);
+  if (!Array.isArray(before) || typeof key === "number") return setIn(document, path, value);
+  return setIn(document, holder, inFormOf(before, setIn(asMapping(before), [key], value)));
+}
 
 /**
  * When, in a visit of its node, a use happens: on arrival, as a pass of the body begins or ends,

@@ -4,6 +4,7 @@ import { getIn } from "../json/path";
 import { callsOf } from "./calls";
 import { flowOf, reachedFrom, spotOf } from "./flow";
 import { graphAt, type Graph, type GraphNode, type Scope } from "./graph";
+import { groupBy } from "./groupBy";
 import { asMapping, plainName, usesOf, type Moment, type Use } from "./uses";
 
 export { isComputed, plainName } from "./uses";
@@ -50,7 +51,7 @@ export function variablesAt(
 ): Reaching[] {
   const graph = graphAt(document, scope);
   const { before } = flowOf(graph);
-  const writers = Map.groupBy(
+  const writers = groupBy(
     graph.nodes.flatMap((node) => writesOf(node).map((use) => ({ node, use }))),
     ({ node, use }) => spotOf(node, use.moment),
   );

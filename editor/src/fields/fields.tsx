@@ -1,13 +1,12 @@
 // Inputs bound to a path in the document. Each is marked when the server finds fault with its value.
-import { lazy, Suspense, type ReactNode } from "react";
+import { lazy, Suspense, type ComponentProps, type ReactNode } from "react";
 import { useShallow } from "zustand/shallow";
-import { graphOf, setValue, useDocument, useValue } from "../document/store";
+import { edit, graphOf, setValue, unparsedOf, useDocument, useValue } from "../document/store";
 import { useWords } from "../i18n";
-import { asList, asText, type Json } from "../json/json";
-import { isWithin, toPointer, type Path } from "../json/path";
+import { asList, asText, keys, type Json, type JsonObject } from "../json/json";
+import { isWithin, setIn, toPointer, type Path } from "../json/path";
 import { usePlan } from "../plan/store";
 import { LiteralInput, useTyped } from "./inputs";
-import { VARIABLES } from "./suggestions";
 
 // CodeMirror is a third of the bundle, and a first look at a graph does not need it.
 export const ExpressionEditor = lazy(() => import("../code/ExpressionEditor"));
@@ -19,6 +18,17 @@ export interface Bound {
   path: Path;
 }
 
+/** A change that is a step of its own in the history, however soon the next one follows. */
+export function replace(path: Path, value: Json | undefined) {
+  edit((document) => setIn(document, path, value));
+}
+
+export const orNothing = (mapping: JsonObject) => (keys(mapping).length ? mapping : undefined);
+
+/** Whether text that does not parse was typed at `path`. */
+export const useIsHeld = (path: Path) =>
+  useDocument((state) => toPointer(unparsedOf(state)?.path ?? []) === toPointer(path));
+
 export function useFindings(path: Path) {
   const pointer = toPointer(path);
   return usePlan(
@@ -26,10 +36,10 @@ export function useFindings(path: Path) {
   );
 }
 
-export function Control({ path, children }: { path: Path; children: ReactNode }) {
+export function Control({ path, children, ...rest }: ComponentProps<"div"> & { path: Path }) {
   const invalid = useFindings(path).some((finding) => finding.severity === "error");
   return (
-    <div className="control" data-invalid={invalid}>
+    <div className="control" data-invalid={invalid} {...rest}>
       <Suspense fallback={<div className="code" />}>{children}</Suspense>
     </div>
   );
@@ -47,7 +57,6 @@ export function Labelled({ label, children }: { label: string; children: ReactNo
 
 interface TextProps extends Bound {
   placeholder?: string;
-  list?: string;
   /** Keeps the key when the box is empty. */
   required?: boolean;
 }
@@ -67,8 +76,6 @@ export function TextField({ label, path, required, ...rest }: TextProps) {
     </Control>
   );
 }
-
-export const VariableField = (props: TextProps) => <TextField list={VARIABLES} {...props} />;
 
 interface LiteralProps extends Bound {
   type?: string;
@@ -139,7 +146,7 @@ interface ChoiceProps extends Bound {
 
 export function ChoiceField({ label, path, options, none, onPick }: ChoiceProps) {
   const value = asText(useValue(path));
-  const pick = onPick ?? ((choice: string) => setValue(path, choice || undefined));
+  const pick = onPick ?? ((choice: string) => replace(path, choice || undefined));
   // A value that is no longer on offer stays visible, to be put right.
   const all = new Set([...(none === undefined ? [] : [""]), ...options, value]);
   return (
@@ -167,7 +174,7 @@ export function LinkField({ label, path }: Bound) {
         path={path}
         options={useNodeIds()}
         none={t.inspector.nowhere}
-        onPick={(id) => setValue(path, id || null)}
+        onPick={(id) => replace(path, id || null)}
       />
     </div>
   );

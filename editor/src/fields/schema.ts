@@ -75,6 +75,8 @@ function alternatives(text: string): string[] {
 }
 
 export function boundsOf(schema: JsonObject, t: Words): string {
+  const [least, most] = [asNumber(schema.minimum), asNumber(schema.maximum)];
+  if (least !== undefined && most !== undefined) return t.schema.range(least, most);
   const bounds = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"] as const;
   return bounds
     .flatMap((bound) => {

@@ -1,45 +1,34 @@
-import { Quote, Sigma, Variable, X, type LucideIcon } from "lucide-react";
-import { useState } from "react";
+import { X } from "lucide-react";
 import type { Stage, StageField } from "../api/types";
 import { typeInto, useValue } from "../document/store";
-import { replace } from "../fields/collections";
-import { Control, ExpressionEditor, useFindings } from "../fields/fields";
-import { Adder, LiteralInput } from "../fields/inputs";
+import { replace } from "../fields/fields";
+import { Adder } from "../fields/inputs";
+import { showLiteral } from "../fields/literal";
+import { kindOfSchema } from "../fields/offers";
+import { resolve } from "../fields/schema";
+import { controlFor } from "../fields/SchemaInput";
 import { VARIABLES } from "../fields/suggestions";
 import { prose, useWords } from "../i18n";
-import { asText, printJson, type Json } from "../json/json";
-import { setIn, toPointer, type Path } from "../json/path";
+import { getIn, setIn, toPointer, type Path } from "../json/path";
 import { IconButton } from "../ui/Button";
-import { Hint } from "../ui/Section";
-import { Segments } from "../ui/Segments";
-import { bind, boundNames, convert, findBinding, type BindingKind } from "./bindings";
+import { Fault, Hint } from "../ui/Section";
+import { BindingField } from "./BindingField";
+import { bind, bindTemplate, boundNames, findBinding, type Binding } from "./bindings";
 
-const ICONS = { variable: Variable, literal: Quote, expression: Sigma };
+/** Whether a stage has no place for `name` among these, its arguments or its outputs. */
+export const lacks = (fields: StageField[] | undefined, name: string) =>
+  fields !== undefined &&
+  fields.length > 0 &&
+  !fields.some((field) => field.name === name || field.name === "*");
 
-interface KindProps<K> {
-  name: string;
-  kinds: K[];
-  kind: K;
-  onChange: (kind: K) => void;
+interface Props {
+  path: Path;
+  stage: Stage | undefined;
+  /** What an argument that is left empty gets, if not its default. */
+  otherwise?: string;
 }
 
-export function KindPicker<K extends BindingKind>({ name, kinds, kind, onChange }: KindProps<K>) {
-  const t = useWords();
-  const options = kinds.map((value) => {
-    const Icon: LucideIcon = ICONS[value];
-    return { value, title: t.inspector.bindings[value], face: <Icon size={13} /> };
-  });
-  return (
-    <Segments
-      label={t.inspector.sourceOf(name)}
-      options={options}
-      value={kind}
-      onChange={onChange}
-    />
-  );
-}
-
-export function Arguments({ path, stage }: { path: Path; stage: Stage | undefined }) {
+export function Arguments({ path, stage, otherwise }: Props) {
   const t = useWords();
   const args = useValue(path);
   const declared = stage?.arguments.filter((field) => field.name !== "*") ?? [];
@@ -48,12 +37,7 @@ export function Arguments({ path, stage }: { path: Path; stage: Stage | undefine
   return (
     <>
       {names.map((name) => (
-        <Argument
-          key={name}
-          path={path}
-          name={name}
-          field={declared.find((f) => f.name === name)}
-        />
+        <Argument key={name} {...{ path, stage, otherwise, name }} />
       ))}
       {takesOthers && (
         <Adder
@@ -67,92 +51,61 @@ export function Arguments({ path, stage }: { path: Path; stage: Stage | undefine
   );
 }
 
-interface Props {
-  path: Path;
-  name: string;
-  field: StageField | undefined;
-}
-
-function Argument({ path, name, field }: Props) {
+function Argument({ path, stage, otherwise, name }: Props & { name: string }) {
   const t = useWords();
   const args = useValue(path);
   const binding = findBinding(args, name);
-  const [chosen, setChosen] = useState<BindingKind>(
-    binding?.kind ?? (field?.default === undefined ? "variable" : "literal"),
-  );
-  const kind = binding?.kind ?? chosen;
-  const at = [...path, ...(binding?.place ?? ["vars", name])];
-  const findings = useFindings(at);
-  const fallback = field?.default === undefined ? undefined : printJson(field.default);
+  const field = stage?.arguments.find((known) => known.name === name);
+  const isTemplate = stage?.stage_name === "TemplateStage" && name === "template";
+  const schema = { ...field?.schema, default: otherwise ? undefined : field?.default };
+  const isSetting = field?.default != null || controlFor(resolve(schema, schema), undefined);
+  const kind = kindOfSchema(schema);
 
-  // An emptied box unbinds an argument of the spec, and keeps the row of any other.
-  const bound = (kind: BindingKind, value: Json = "") =>
-    bind(args, name, field && value === "" ? undefined : { kind, value });
-  function type(value: Json | undefined) {
-    setChosen(kind);
-    // Quotes with nothing between them are the way to write an empty text.
-    const next =
-      kind === "literal" && value === "" ? bind(args, name, { kind, value }) : bound(kind, value);
-    typeInto(toPointer([...path, name]), (document) => setIn(document, path, next));
-  }
-  function changeKind(to: BindingKind) {
-    setChosen(to);
-    if (binding) replace(path, bound(to, convert(binding, to)));
+  function write(next: Binding | undefined) {
+    typeInto(toPointer([...path, name]), (document) => {
+      const before = getIn(document, path);
+      return setIn(
+        document,
+        path,
+        isTemplate ? bindTemplate(before, next) : bind(before, name, next),
+      );
+    });
   }
 
   return (
-    <div className="binding">
-      <header>
-        <span className="mono">{name}</span>
-        <small>
-          {field &&
-            [field.type, field.optional && t.inspector.optional].filter(Boolean).join(" · ")}
-        </small>
-        <KindPicker
-          name={name}
-          kinds={["variable", "literal", "expression"]}
-          kind={kind}
-          onChange={changeKind}
-        />
-        {!field && (
+    <BindingField
+      label={name}
+      path={[...path, ...(binding?.place ?? ["vars", name])]}
+      kinds={["variable", "literal", "expression"]}
+      usual={isSetting || isTemplate ? "literal" : "variable"}
+      stays={!field}
+      verbatim={isTemplate}
+      schema={schema}
+      placeholder={otherwise ?? (showLiteral(field?.default ?? undefined) || undefined)}
+      binding={binding}
+      onChange={write}
+      title={
+        <>
+          <span className="mono">{name}</span>
+          <small title={field?.type}>
+            {[kind && t.kinds[kind], field?.optional && t.inspector.optional]
+              .filter(Boolean)
+              .join(" · ")}
+          </small>
+        </>
+      }
+      action={
+        !field && (
           <IconButton
             icon={X}
             label={t.remove}
             onClick={() => replace(path, bind(args, name, undefined))}
           />
-        )}
-      </header>
-      <Control path={at}>
-        {kind === "variable" && (
-          <input
-            className="mono"
-            spellCheck={false}
-            aria-label={name}
-            list={VARIABLES}
-            placeholder={fallback ?? t.inspector.variableName}
-            value={asText(binding?.value)}
-            onChange={(event) => type(event.target.value)}
-          />
-        )}
-        {kind === "literal" && (
-          <LiteralInput
-            label={name}
-            type={field?.type}
-            placeholder={fallback}
-            value={binding?.value}
-            onChange={type}
-          />
-        )}
-        {kind === "expression" && (
-          <ExpressionEditor
-            label={name}
-            source={asText(binding?.value)}
-            onChange={type}
-            findings={findings}
-          />
-        )}
-      </Control>
-      {field && prose(field.description, t) && <Hint>{prose(field.description, t)}</Hint>}
-    </div>
+        )
+      }
+    >
+      <Hint>{prose(field?.description ?? null, t)}</Hint>
+      <Fault>{lacks(stage?.arguments, name) && t.inspector.notAnArgument}</Fault>
+    </BindingField>
   );
 }

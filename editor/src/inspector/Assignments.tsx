@@ -1,60 +1,62 @@
 import { X } from "lucide-react";
-import { useValue } from "../document/store";
-import { isComputed, plainName } from "../document/variables";
-import { orNothing, replace } from "../fields/collections";
-import { ExpressionField, LiteralField } from "../fields/fields";
-import { Adder, NameInput } from "../fields/inputs";
+import { scopeOf } from "../document/graph";
+import { documentOf, useDocument, useValue } from "../document/store";
+import { plainName } from "../document/uses";
+import { orNothing, replace } from "../fields/fields";
+import { Adder } from "../fields/inputs";
+import { retyped } from "../fields/literal";
+import { declaredSchema } from "../fields/offers";
+import { resolve } from "../fields/schema";
 import { useWords } from "../i18n";
-import { asObject, entries, keys } from "../json/json";
-import { renameKey, setIn, type Path } from "../json/path";
+import { asObject, keys } from "../json/json";
+import { setIn, type Path } from "../json/path";
 import { IconButton } from "../ui/Button";
-import { KindPicker } from "./Arguments";
-import { convert } from "./bindings";
+import { AssignedField } from "./BindingField";
+import { TypeField } from "./Variables";
+import { WriteField } from "./WriteField";
 
-/** Names that are each given a literal or an expression, as an entry's variables are. */
-export function Assignments({ path, addLabel }: { path: Path; addLabel: string }) {
+/** An entry's variables, each with a literal or an expression. */
+export function Assignments({ path }: { path: Path }) {
   const t = useWords();
+  const document = useDocument(documentOf);
   const mapping = asObject(useValue(path));
-  const isTaken = (name: string) => keys(mapping).some((key) => plainName(key) === name);
-  const keyFor = (name: string, kind: string) => (kind === "expression" ? `${name}.$` : name);
+  const schemaOf = (name: string) => declaredSchema(document, scopeOf(path), name);
   return (
     <>
-      {entries(mapping).map(([key, value], row) => {
-        const name = plainName(key);
-        const kind = isComputed(key) ? "expression" : "literal";
-        return (
-          <div key={row} className="binding">
-            <header>
-              <NameInput
-                label={`${t.inspector.name} ${row + 1}`}
-                name={name}
-                isTaken={isTaken}
-                onRename={(to) => replace(path, renameKey(mapping, key, keyFor(to, kind)))}
-              />
-              <KindPicker
-                name={name}
-                kinds={["literal", "expression"]}
-                kind={kind}
-                onChange={(to) => {
-                  const converted = { ...mapping, [key]: convert({ kind, value }, to) };
-                  replace(path, renameKey(converted, key, keyFor(name, to)));
-                }}
-              />
-              <IconButton
-                icon={X}
-                label={t.remove}
-                onClick={() => replace(path, orNothing(setIn(mapping, [key], undefined)))}
-              />
-            </header>
-            {kind === "expression" ? (
-              <ExpressionField label={name} path={[...path, key]} />
-            ) : (
-              <LiteralField label={name} path={[...path, key]} empty="" />
-            )}
-          </div>
-        );
-      })}
-      <Adder label={addLabel} isTaken={isTaken} onAdd={(name) => replace([...path, name], null)} />
+      {keys(mapping).map((key, row) => (
+        <AssignedField
+          key={row}
+          holder={path}
+          name={plainName(key)}
+          label={plainName(key)}
+          schema={schemaOf(plainName(key))}
+          stays
+          title={
+            <WriteField
+              label={`${t.inspector.name} ${row + 1}`}
+              path={[...path, key]}
+              name={plainName(key)}
+            />
+          }
+          action={
+            <IconButton
+              icon={X}
+              label={t.remove}
+              onClick={() => replace(path, orNothing(setIn(mapping, [key], undefined)))}
+            />
+          }
+        >
+          <TypeField scope={scopeOf(path)} name={plainName(key)} />
+        </AssignedField>
+      ))}
+      <Adder
+        label={t.inspector.addVariable}
+        isVariable
+        isTaken={(name) => keys(mapping).map(plainName).includes(name)}
+        onAdd={(name) =>
+          replace([...path, name], retyped("", resolve(schemaOf(name), schemaOf(name))))
+        }
+      />
     </>
   );
 }

@@ -1,10 +1,8 @@
 import { CircleDot } from "lucide-react";
 import type { ComponentType } from "react";
 import { typeName } from "../canvas/summary";
-import { renameNode } from "../document/commands";
 import { isNodeType, placeOf, scopePath, type GraphNode, type NodeType } from "../document/graph";
 import { graphOf, useDocument } from "../document/store";
-import { PairsField } from "../fields/collections";
 import { LinkField } from "../fields/fields";
 import { NameInput } from "../fields/inputs";
 import { useWords } from "../i18n";
@@ -12,13 +10,17 @@ import { keys } from "../json/json";
 import { FindingLine } from "../plan/Problems";
 import { usePlan } from "../plan/store";
 import { useStage } from "../plan/useReserve";
-import { renameBreakpoint, toggleBreakpoint } from "../run/commands";
+import { toggleBreakpoint } from "../run/commands";
 import { useRun } from "../run/store";
 import { keyLabel, SHORTCUTS } from "../shell/shortcuts";
 import { IconButton } from "../ui/Button";
 import { NodeIcon } from "../ui/NodeIcon";
 import { Fold, Hint, Section } from "../ui/Section";
+import { AgentForm } from "./AgentForm";
+import { Budget } from "./Budget";
 import * as flow from "./flowForms";
+import { Pairs } from "./Pairs";
+import { giveId } from "./renames";
 import { SleepForm } from "./SleepForm";
 import * as step from "./stepForms";
 
@@ -27,11 +29,12 @@ type Form = ComponentType<step.FormProps>;
 const FORMS: Record<NodeType, Form[]> = {
   entry: [step.EntryForm, Links],
   stage: [step.StageForm, Links, flow.Retry, step.Consume],
+  agent: [AgentForm, Budget, Links, flow.Retry],
   condition: [flow.ConditionForm, Links],
   switch: [flow.SwitchForm, Links],
   parallel: [flow.ParallelForm, Links, flow.Retry],
   map: [flow.MapForm, Links, flow.Retry],
-  try: [flow.TryForm, Links, flow.Retry],
+  try: [flow.TryForm, Links, Budget, flow.Retry],
   subpipeline: [step.SubpipelineForm, Links, flow.Retry],
   wait: [step.WaitForm, Links],
   sleep: [SleepForm, Links],
@@ -77,10 +80,7 @@ function Heading({ node }: { node: GraphNode }) {
           label={t.inspector.nodeId}
           name={node.id}
           isTaken={(id) => graphOf().byId.has(id)}
-          onRename={(id) => {
-            renameNode(node, id);
-            renameBreakpoint(node.id, id);
-          }}
+          onRename={(id) => giveId(node, id)}
         />
         <IconButton
           icon={CircleDot}
@@ -113,7 +113,15 @@ function Expose({ node, at }: step.FormProps) {
   const t = useWords().inspector;
   return (
     <Fold title={t.expose} filled={keys(node.json.expose).length > 0}>
-      <PairsField label={t.addVariable} path={at("expose")} sides={[t.from, t.to]} flows="from" />
+      <Pairs
+        label={t.addVariable}
+        path={at("expose")}
+        sides={[
+          { title: t.from, holds: "read" },
+          { title: t.to, holds: "written" },
+        ]}
+        moment="leave"
+      />
     </Fold>
   );
 }

@@ -1,23 +1,34 @@
 import { ArrowRight, X } from "lucide-react";
+import { Fragment } from "react";
 import type { StageField } from "../api/types";
+import { scopeOf } from "../document/graph";
 import { useValue } from "../document/store";
-import { isComputed, plainName } from "../document/variables";
-import { orNothing, replace } from "../fields/collections";
-import { ExpressionField, VariableField } from "../fields/fields";
-import { Adder, NameInput } from "../fields/inputs";
+import { isComputed, plainName } from "../document/uses";
+import { ExpressionField, orNothing, replace } from "../fields/fields";
+import { Adder } from "../fields/inputs";
 import { VARIABLES } from "../fields/suggestions";
 import { prose, useWords } from "../i18n";
-import { asObject, keys } from "../json/json";
-import { renameKey, setIn, type Path } from "../json/path";
+import { asObject, asText, keys } from "../json/json";
+import { setIn, type Path } from "../json/path";
 import { IconButton } from "../ui/Button";
+import { Fault } from "../ui/Section";
+import { lacks } from "./Arguments";
+import { TypeField } from "./Variables";
+import { WriteField } from "./WriteField";
+
+interface Props {
+  path: Path;
+  spec: StageField[];
+  /** The fields are an answer's, and the type of each one's variable decides how it is asked. */
+  asked?: boolean;
+}
 
 /** Which fields of a stage's output, or of an answer, are kept, and what is computed from them. */
-export function Outputs({ path, spec }: { path: Path; spec: StageField[] }) {
+export function Outputs({ path, spec, asked }: Props) {
   const t = useWords();
   const mapping = asObject(useValue(path));
   const declared = new Map(spec.filter(({ name }) => name !== "*").map((f) => [f.name, f]));
   const fields = [...new Set([...declared.keys(), ...keys(mapping).filter((k) => !isComputed(k))])];
-  const computes = (name: string) => Object.hasOwn(mapping, `${name}.$`);
   const remove = (key: string) => (
     <IconButton
       icon={X}
@@ -28,31 +39,33 @@ export function Outputs({ path, spec }: { path: Path; spec: StageField[] }) {
   return (
     <>
       {fields.map((name) => (
-        <div key={name} className="pair" data-fixed={declared.has(name)}>
-          <span className="mono" title={prose(declared.get(name)?.description ?? name, t)}>
-            {name}
-          </span>
-          <ArrowRight size={13} />
-          <VariableField
-            label={t.inspector.keepAs(name)}
-            path={[...path, name]}
-            placeholder={t.inspector.notKept}
-            required={!declared.has(name)}
-          />
-          {!declared.has(name) && remove(name)}
-        </div>
+        <Fragment key={name}>
+          <div className="pair" data-fixed={declared.has(name)}>
+            <span className="mono" title={prose(declared.get(name)?.description ?? name, t)}>
+              {name}
+            </span>
+            <ArrowRight size={13} />
+            <WriteField
+              label={t.inspector.keepAs(name)}
+              path={[...path, name]}
+              placeholder={t.inspector.notKept}
+              optional={declared.has(name)}
+            />
+            {!declared.has(name) && remove(name)}
+          </div>
+          {asked && <TypeField scope={scopeOf(path)} name={asText(mapping[name])} />}
+          <Fault>{lacks(spec, name) && t.inspector.notAnOutput}</Fault>
+        </Fragment>
       ))}
       {keys(mapping)
         .filter(isComputed)
         .map((key, row) => (
           <div key={row} className="binding">
             <header>
-              <NameInput
+              <WriteField
                 label={`${t.inspector.computed} ${row + 1}`}
+                path={[...path, key]}
                 name={plainName(key)}
-                list={VARIABLES}
-                isTaken={computes}
-                onRename={(name) => replace(path, renameKey(mapping, key, `${name}.$`))}
               />
               {remove(key)}
             </header>
@@ -63,14 +76,15 @@ export function Outputs({ path, spec }: { path: Path; spec: StageField[] }) {
         <Adder
           label={t.inspector.addField}
           isTaken={(name) => fields.includes(name)}
-          onAdd={(name) => replace(path, setIn(mapping, [name], name))}
+          onAdd={(name) => replace([...path, name], name.replace(/\P{XID_Continue}/gu, "_"))}
         />
       )}
       <Adder
         label={t.inspector.addComputed}
         list={VARIABLES}
-        isTaken={computes}
-        onAdd={(name) => replace(path, { ...mapping, [`${name}.$`]: "output" })}
+        isVariable
+        isTaken={(name) => Object.hasOwn(mapping, `${name}.$`)}
+        onAdd={(name) => replace([...path, `${name}.$`], "output")}
       />
     </>
   );

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { readLiteral, showLiteral } from "../fields/literal";
-import { bind, convert, findBinding } from "./bindings";
+import { bind, bindTemplate, convert, findBinding } from "./bindings";
 
 test("a variable wins over a literal, as it does in a run", () => {
   expect(findBinding({ const: { a: 1 }, vars: ["a"] }, "a")).toMatchObject({ kind: "variable" });
@@ -20,10 +20,27 @@ test("an argument is bound in one place, and the others stay as written", () => 
 });
 
 test("a change of kind carries over what it can", () => {
-  expect(convert({ kind: "variable", value: "имя" }, "expression")).toBe("vars.имя");
-  expect(convert({ kind: "expression", value: "vars.имя" }, "variable")).toBe("имя");
-  expect(convert({ kind: "literal", value: "hi" }, "expression")).toBe('"hi"');
-  expect(convert({ kind: "expression", value: "[1]" }, "literal")).toEqual([1]);
+  const [variable, expression] = [
+    { kind: "variable", value: "имя" },
+    { kind: "expression", value: 'vars["имя"]' },
+  ] as const;
+  expect(convert(variable, "expression")).toEqual(expression);
+  expect(convert(expression, "variable")).toEqual(variable);
+  expect(convert({ kind: "literal", value: "hi" }, "expression")?.value).toBe('"hi"');
+  expect(convert({ kind: "expression", value: "[1]" }, "literal")?.value).toEqual([1]);
+  expect(convert(variable, "literal")).toBeUndefined();
+});
+
+test("a list of arguments stays a list for as long as it can", () => {
+  expect(bind({ vars: ["a", "b"] }, "a", undefined)).toEqual({ vars: ["b"] });
+});
+
+test("a template's arguments follow its text, and one that was bound by hand stays", () => {
+  const args = { const: { template: "{a} {b}", b: 1 }, vars: { a: "a" } };
+  expect(bindTemplate(args, { kind: "literal", value: "{c}" })).toEqual({
+    const: { template: "{c}", b: 1 },
+    vars: { c: "c" },
+  });
 });
 
 test.each(["", "12", "true", "plain", '"quoted"', "{name}", 12, null, [1]])(

@@ -1,21 +1,25 @@
 // Forms for the nodes that choose a road or hold a body.
 import { newCase, newHandler } from "../document/ports";
-import { useValue } from "../document/store";
-import { ListField, PairsField, replace } from "../fields/collections";
+import { setValue, useValue } from "../document/store";
 import * as field from "../fields/fields";
+import { ListField } from "../fields/ListField";
 import { useWords } from "../i18n";
-import { asList, isObject } from "../json/json";
+import { asList, asText, isObject } from "../json/json";
 import type { Path } from "../json/path";
-import { Fold, Hint, Section } from "../ui/Section";
+import { Fold, Section } from "../ui/Section";
 import { Segments } from "../ui/Segments";
+import { BindingField } from "./BindingField";
+import { sourceOf } from "./bindings";
+import { ConditionField } from "./ConditionField";
+import { Pairs } from "./Pairs";
 import type { FormProps } from "./stepForms";
+import { WriteField } from "./WriteField";
 
 export function ConditionForm({ at }: FormProps) {
   const t = useWords().inspector;
   return (
     <Section title={t.condition}>
-      <field.ExpressionField label={t.condition} path={at("condition")} />
-      <Hint>{t.conditionHint}</Hint>
+      <ConditionField label={t.condition} path={at("condition")} />
     </Section>
   );
 }
@@ -27,7 +31,7 @@ export function SwitchForm({ at }: FormProps) {
       <ListField path={at("cases")} title={t.case} addLabel={t.addCase} blank={newCase(null)}>
         {(item) => (
           <>
-            <field.ExpressionField label={t.condition} path={[...item, "when"]} />
+            <ConditionField label={t.condition} path={[...item, "when"]} />
             <field.LinkField label={t.goTo} path={[...item, "next"]} />
           </>
         )}
@@ -61,33 +65,48 @@ function Branch({ path }: { path: Path }) {
 
 export function MapForm({ node, at }: FormProps) {
   const t = useWords().inspector;
+  const items = asText(node.json.items);
   const modes = (["sequential", "parallel"] as const).map((value) => ({ value, title: t[value] }));
   return (
     <>
       <Section title={t.items}>
-        <field.ExpressionField label={t.items} path={at("items")} />
+        <BindingField
+          label={t.items}
+          path={at("items")}
+          kinds={["variable", "expression"]}
+          title={<small className="caption">{t.listToRepeat}</small>}
+          binding={items ? { kind: "expression", value: items } : undefined}
+          onChange={(binding) => setValue(at("items"), binding ? sourceOf(binding) : "")}
+        />
         <div className="columns">
           <field.Labelled label={t.itemVariable}>
-            <field.TextField label={t.itemVariable} path={at("item_var")} placeholder="item" />
+            <WriteField
+              label={t.itemVariable}
+              path={at("item_var")}
+              name={asText(node.json.item_var ?? "item")}
+            />
           </field.Labelled>
           <field.Labelled label={t.indexVariable}>
-            <field.TextField label={t.indexVariable} path={at("index_var")} />
+            <WriteField label={t.indexVariable} path={at("index_var")} optional />
           </field.Labelled>
         </div>
         <Segments
           label={t.mode}
           options={modes}
           value={node.json.mode ?? "sequential"}
-          onChange={(mode) => replace(at("mode"), mode)}
+          onChange={(mode) => field.replace(at("mode"), mode)}
         />
         <field.DefaultOnField label={t.cancelOnError} path={at("cancel_on_error")} />
       </Section>
       <Section title={t.collect}>
-        <PairsField
+        <Pairs
           label={t.addVariable}
           path={at("collect")}
-          sides={[t.ofEachPass, t.intoList]}
-          flows="from"
+          sides={[
+            { title: t.ofEachPass, holds: "read" },
+            { title: t.intoList, holds: "written" },
+          ]}
+          moment="collect"
         />
       </Section>
     </>
@@ -121,7 +140,7 @@ export function TryForm({ at }: FormProps) {
           <>
             <ErrorNames item={item} />
             <field.Labelled label={t.errorVariable}>
-              <field.VariableField label={t.errorVariable} path={[...item, "result_var"]} />
+              <WriteField label={t.errorVariable} path={[...item, "result_var"]} optional />
             </field.Labelled>
             <field.LinkField label={t.goTo} path={[...item, "next"]} />
           </>

@@ -4,6 +4,7 @@ import { isChanged, useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { attempt } from "../shell/notices";
 import { closeDialog } from "../shell/panels";
+import { useMay } from "../shell/session";
 import { keyLabel, SHORTCUTS } from "../shell/shortcuts";
 import { Menu, MenuItem } from "../ui/Menu";
 import { Prompt } from "../ui/Prompt";
@@ -14,6 +15,7 @@ export function FileMenu() {
   const t = useWords().library;
   const { name, saved } = useDocument((state) => state.source);
   const changed = useDocument(isChanged);
+  const maySave = useMay("edit");
   const picker = useRef<HTMLInputElement>(null);
   const face = (
     <>
@@ -32,13 +34,17 @@ export function FileMenu() {
         <MenuItem icon={FolderOpen} shortcut={keyLabel(SHORTCUTS.open)} onPick={SHORTCUTS.open.act}>
           {t.open}
         </MenuItem>
-        <hr />
-        <MenuItem icon={Save} shortcut={keyLabel(SHORTCUTS.save)} onPick={SHORTCUTS.save.act}>
-          {t.save}
-        </MenuItem>
-        <MenuItem icon={SaveAll} onPick={askForName}>
-          {t.saveAs}
-        </MenuItem>
+        {maySave && (
+          <>
+            <hr />
+            <MenuItem icon={Save} shortcut={keyLabel(SHORTCUTS.save)} onPick={SHORTCUTS.save.act}>
+              {t.save}
+            </MenuItem>
+            <MenuItem icon={SaveAll} onPick={askForName}>
+              {t.saveAs}
+            </MenuItem>
+          </>
+        )}
         <hr />
         <MenuItem icon={Upload} onPick={() => picker.current?.click()}>
           {t.import}

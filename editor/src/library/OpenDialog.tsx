@@ -8,6 +8,7 @@ import { getIn } from "../json/path";
 import { usePlan } from "../plan/store";
 import { attempt } from "../shell/notices";
 import { closeDialog } from "../shell/panels";
+import { useMay } from "../shell/session";
 import { Button, IconButton } from "../ui/Button";
 import { confirm } from "../ui/Confirm";
 import { Dialog } from "../ui/Dialog";
@@ -87,6 +88,7 @@ function SavedRow({
   onDeleted,
 }: SavedPipeline & { onDeleted: () => void }) {
   const t = useWords();
+  const mayDelete = useMay("edit");
   const [expanded, setExpanded] = useState(false);
   return (
     <li>
@@ -106,6 +108,7 @@ function SavedRow({
         <IconButton
           icon={Trash2}
           label={t.library.delete}
+          disabled={!mayDelete}
           onClick={() => attempt(deleteSaved(name, version).then(onDeleted))}
         />
       </div>

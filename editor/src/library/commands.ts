@@ -9,12 +9,13 @@ import { emptyPipeline, STARTER } from "../document/templates";
 import { words } from "../i18n";
 import { faultIn } from "../json/errors";
 import { asList, parseObject, prettyJson, sameJson, type JsonObject } from "../json/json";
+import { usePlan } from "../plan/store";
 import { claimScreen, closeRun, watchRun } from "../run/commands";
 import { followRun } from "../run/spotlight";
 import { useRun } from "../run/store";
 import { closeDialog, show } from "../shell/panels";
 import { confirm } from "../ui/Confirm";
-import { takeOver, type Draft } from "./draft";
+import { leaveBorrowed, takeOver, type Draft } from "./draft";
 
 /** The server takes no larger body. */
 const MAX_FILE_BYTES = 10_000_000;
@@ -23,6 +24,7 @@ const FIRST_VISIT_CANDIDATES = 8;
 async function mayDiscard() {
   const t = words().library;
   commitTyping();
+  if (leaveBorrowed(usePlan.getState().own?.tenant ?? "")) return true;
   return !isChanged() || confirm(t.discardQuestion, t.discard);
 }
 

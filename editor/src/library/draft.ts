@@ -31,6 +31,8 @@ const prefixFor = (tenant: string) => `stageflow.unsaved/${encodeURIComponent(te
 const unsavedKeys = (tenant: string) =>
   Object.keys(localStorage).filter((key) => key.startsWith(prefixFor(tenant)));
 
+const hasOwn = (tenant: string) => sessionStorage.getItem(keyFor(tenant)) !== null;
+
 function parse(text: string | null) {
   const draft = parseObject(text ?? "");
   return isObject(draft?.document) ? (draft as unknown as Draft) : null;
@@ -62,6 +64,14 @@ export function dropDraft(key: string | undefined) {
 export function takeOver(draft: Draft) {
   if (heldKey !== draft.kept?.key) dropDraft(heldKey);
   heldKey = draft.kept?.key;
+}
+
+/** A draft that a new tab has only shown is not its own to discard. Says whether that was so. */
+export function leaveBorrowed(tenant: string): boolean {
+  const isBorrowed =
+    heldKey !== undefined && !hasOwn(tenant) && !useDocument.getState().history.past.length;
+  if (isBorrowed) heldKey = undefined;
+  return isBorrowed;
 }
 
 export function forgetDrafts(tenant: string) {
@@ -109,8 +119,7 @@ export function keepDraft(tenant: string) {
 
   function leave(event: Event) {
     // Another tab may have taken this one's draft over. One that only looked leaves no copy behind.
-    const isOwn = sessionStorage.getItem(keyFor(tenant)) !== null;
-    if (timer !== undefined || (isOwn && isChanged())) write();
+    if (timer !== undefined || (hasOwn(tenant) && isChanged())) write();
     if (!kept && isChanged()) event.preventDefault();
   }
 

@@ -1,15 +1,17 @@
 // Saving the document on the server, and what to say when that does not happen.
 import { create } from "zustand";
-import { ApiError } from "../api/client";
+import { isRefused } from "../api/client";
 import { queue } from "../api/order";
 import * as api from "../api/routes";
 import { settledDocument } from "../document/settled";
 import { useDocument } from "../document/store";
 import { words } from "../i18n";
 import type { Words } from "../i18n/en";
-import { sameJson, type JsonObject } from "../json/json";
+import { asText, sameJson, type JsonObject } from "../json/json";
+import { getIn } from "../json/path";
 import { explain, notify } from "../shell/notices";
 import { closeDialog, show, usePanels } from "../shell/panels";
+import { may } from "../shell/session";
 import { confirm } from "../ui/Confirm";
 
 /** Why the document that was `opened` is not saved. It stays on screen until a save goes through. */
@@ -20,15 +22,12 @@ export const useSaveFault = create<{ opened: number; say: (t: Words) => string }
 /** One at a time, or a second save would conflict with the first. */
 const saves = queue();
 
-const hasStatus = (error: unknown, status: number) =>
-  error instanceof ApiError && error.status === status;
-
 /** 0 if there is none, as after a delete. */
 async function newestVersion(name: string) {
   try {
     return (await api.listVersions(name)).items[0]?.version ?? 0;
   } catch (error) {
-    if (hasStatus(error, 404)) return 0;
+    if (isRefused(error, 404)) return 0;
     throw error;
   }
 }
@@ -40,7 +39,7 @@ async function addVersion(name: string, document: JsonObject, known: number) {
     try {
       return (await api.savePipeline(name, document, latest)).version;
     } catch (error) {
-      if (!hasStatus(error, 409)) throw error;
+      if (!isRefused(error, 409)) throw error;
     }
     latest = await newestVersion(name);
     if (!latest) continue;
@@ -81,6 +80,7 @@ export function askForName() {
 }
 
 export async function save() {
+  if (!may("edit")) return notify(words().library.readOnly);
   const { source, opened } = useDocument.getState();
   if (!source.saved) return askForName();
   if (!settledDocument()) return;
@@ -95,8 +95,10 @@ export async function save() {
   }
 }
 
-export const whyNotSaved = (error: unknown, t: Words) =>
-  hasStatus(error, 400) ? t.library.hasErrors(explain(error)) : explain(error);
+export function whyNotSaved(error: unknown, t: Words) {
+  const first = isRefused(error, 400) && asText(getIn(error.body, ["problems", 0, "message"]));
+  return first ? t.library.hasErrors(first) : explain(error);
+}
 
 export async function deleteSaved(name: string, latest: number) {
   const t = words().library;
@@ -104,7 +106,7 @@ export async function deleteSaved(name: string, latest: number) {
   try {
     await api.deletePipeline(name, latest);
   } catch (error) {
-    if (!hasStatus(error, 409) && !hasStatus(error, 404)) throw error;
+    if (!isRefused(error, 409) && !isRefused(error, 404)) throw error;
     if (await newestVersion(name)) return notify(t.changedMeanwhile(name), "error");
   }
   const { source } = useDocument.getState();

@@ -4,7 +4,6 @@ import { useWords } from "../i18n";
 import { show } from "../shell/panels";
 import { isRefusal, type Finding } from "./findings";
 import { usePlan } from "./store";
-import { describe } from "./wording";
 
 const ICONS = { refused: Lock, error: CircleAlert, warning: TriangleAlert };
 
@@ -20,14 +19,12 @@ export function goToFinding({ scope, about }: Finding) {
 }
 
 export function FindingLine({ finding }: { finding: Finding }) {
-  const t = useWords();
-  const { line, detail } = describe(finding, t);
   return (
     <span className="finding" data-severity={finding.severity}>
       <FindingIcon finding={finding} size={13} />
       <span>
-        {line}
-        {detail && <small> — {detail}</small>}
+        {finding.message}
+        {finding.hint && <small> — {finding.hint}</small>}
       </span>
     </span>
   );

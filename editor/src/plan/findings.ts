@@ -1,16 +1,20 @@
 // The server's problems, tied to the nodes that they are about. Nothing is judged here.
 import type { Problem, Reserve, Verdict } from "../api/types";
-import { graphAt, keyOf, placeOf, type GraphNode, type Scope } from "../document/graph";
-import type { Json, JsonObject } from "../json/json";
-import { fromPointer, getIn } from "../json/path";
+import {
+  graphAt,
+  keyOf,
+  nodeAt,
+  placeOf,
+  scopeOf,
+  type GraphNode,
+  type Scope,
+} from "../document/graph";
+import type { JsonObject } from "../json/json";
+import { fromPointer } from "../json/path";
 
 export interface Finding extends Problem {
-  plan: string;
   scope: Scope;
   about: GraphNode | undefined;
-  /** The pointer from the top of the graph at `scope`, and what stood there when it was checked. */
-  path: string[];
-  value: Json | undefined;
 }
 
 export interface Report {
@@ -25,7 +29,6 @@ export function readVerdict(document: JsonObject, verdict: Verdict): Report {
   const findings = [...verdict.problems, ...verdict.warnings].map((problem) => ({
     ...problem,
     ...locate(document, problem),
-    plan: verdict.plan,
   }));
   const byPlace = Map.groupBy(findings, ({ scope, about }) => placeOf(scope, about?.key ?? ""));
   const reserves = new Map(
@@ -39,16 +42,13 @@ export const reserveKey = (subpipeline: string | null | undefined, id: string) =
 
 function locate(document: JsonObject, problem: Problem) {
   const path = fromPointer(problem.pointer);
-  const scope: string[] = [];
-  while (path[0] === "subpipelines" && path[1] !== undefined) {
-    scope.push(path[1]);
-    path.splice(0, 2);
-  }
-  const graph = graphAt(document, scope);
-  const pointedAt = path[0] === "nodes" ? graph.nodes[Number(path[1])] : undefined;
-  const about = pointedAt ?? graph.byId.get(problem.node ?? "");
-  return { scope, about, path, value: getIn(graph.json, path) };
+  const scope = scopeOf(path);
+  const about = nodeAt(document, path) ?? graphAt(document, scope).byId.get(problem.node ?? "");
+  return { scope, about };
 }
+
+/** The server has worded it, in the page's language. */
+export const inFull = ({ message, hint }: Problem) => (hint ? `${message} — ${hint}` : message);
 
 export const isRefusal = (finding: Finding) =>
   finding.severity === "error" && /_(not_allowed|exceeded)$/.test(finding.code);

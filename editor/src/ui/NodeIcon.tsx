@@ -5,6 +5,7 @@ import { isNodeType, type NodeType } from "../document/graph";
 const ICONS: Record<NodeType, icons.LucideIcon> = {
   entry: icons.Play,
   stage: icons.Box,
+  agent: icons.Bot,
   condition: icons.Split,
   switch: icons.Signpost,
   parallel: icons.GitFork,

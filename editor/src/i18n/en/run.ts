@@ -43,9 +43,6 @@ export const run = {
     quotas: "Quotas of a month",
     unlimited: "None.",
     label: "Plan",
-    lacksType: (plan: string, type: string) => `plan '${plan}' does not include a '${type}' node`,
-    lacksStage: (plan: string, stage: string) =>
-      `plan '${plan}' does not include the stage '${stage}'`,
     reserves: (meter: string, amount: number | null) =>
       amount === null
         ? `${meter}: set by the input`

@@ -43,8 +43,6 @@ export const run: typeof english = {
     quotas: "Квоты на месяц",
     unlimited: "Нет.",
     label: "Тариф",
-    lacksType: (plan, type) => `тариф «${plan}» не включает узел «${type}»`,
-    lacksStage: (plan, stage) => `тариф «${plan}» не включает этап «${stage}»`,
     reserves: (meter, amount) =>
       amount === null ? `${meter}: по данным` : `${meter}: до ${number(amount)} за вызов`,
     previewOf: (plan) => `${plan} (просмотр)`,

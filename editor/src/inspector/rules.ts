@@ -1,0 +1,56 @@
+// A condition that compares one variable, and the expression that a graph holds for it.
+import { readPath, writePath } from "../document/expressions";
+import { printJson, tryParseJson, type Json } from "../json/json";
+
+/** Each test as an expression, with `X` for the variable and `Y` for the value. */
+const FORMS = {
+  equals: "X == Y",
+  differs: "X != Y",
+  above: "X > Y",
+  atLeast: "X >= Y",
+  below: "X < Y",
+  atMost: "X <= Y",
+  contains: "X.contains(Y)",
+  holds: "Y in X",
+  empty: "size(X) == 0",
+  filled: "size(X) > 0",
+  yes: "X",
+  no: "!X",
+};
+export type Test = keyof typeof FORMS;
+export const TESTS = Object.keys(FORMS) as Test[];
+
+export interface Rule {
+  variable: string;
+  test: Test;
+  value: Json;
+}
+
+export const takesValue = (test: Test) => FORMS[test].includes("Y");
+
+export const writeRule = ({ variable, test, value }: Rule) =>
+  FORMS[test].replace(/[XY]/g, (part) => (part === "X" ? writePath(variable) : printJson(value)));
+
+const PATTERNS = TESTS.map((test) => {
+  const source = FORMS[test]
+    .replace(/[.()]/g, "\\$&")
+    .replace("X", String.raw`(?<variable>vars[^\s()=!<>]+)`)
+    .replace("Y", "(?<value>.+)")
+    .replaceAll(" ", String.raw`\s*`);
+  return { test, pattern: new RegExp(`^${source}$`, "s") };
+});
+
+function readValue(source: string) {
+  const [, plain] = /^'([^'\\]*)'$/.exec(source) ?? [];
+  return plain ?? tryParseJson(source);
+}
+
+export function readRule(expression: string): Rule | undefined {
+  for (const { test, pattern } of PATTERNS) {
+    const found = pattern.exec(expression.trim())?.groups;
+    const variable = readPath(found?.variable ?? "");
+    const value = readValue(found?.value?.trim() ?? '""');
+    if (variable !== undefined && value !== undefined) return { variable, test, value };
+  }
+  return undefined;
+}
