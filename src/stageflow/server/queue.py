@@ -164,11 +164,13 @@ def _migrate_postgres(engine: sa.Engine, schema: str) -> None:
     if not should_migrate(engine, schema, use_listen_notify=True):
         return
     with engine.begin() as connection:
-        # Polled and unprepared, so that no snapshot is held: an index build would wait for it.
+        # An index build waits for the end of any transaction that it finds holding a snapshot.
+        # So the lock is polled, unprepared, and each time in a new transaction.
         driver: Any = connection.connection.driver_connection
-        driver.execute("SET LOCAL idle_in_transaction_session_timeout = 0", prepare=False)
         while not driver.execute(_TRY_LOCK, prepare=False).fetchone()[0]:
+            driver.rollback()
             time.sleep(0.05)
+        driver.execute("SET LOCAL idle_in_transaction_session_timeout = 0", prepare=False)
         ensure_dbos_schema(engine, schema)
         run_dbos_migrations(engine, schema, use_listen_notify=True)
 
