@@ -74,8 +74,8 @@ for (const size of [50, 500, 5000]) {
       await page.evaluate(
         (tenant) =>
           addEventListener("pagehide", () => {
-            for (const store of [sessionStorage, localStorage])
-              store.removeItem(`stageflow.draft.${tenant}`);
+            sessionStorage.removeItem(`stageflow.draft.${tenant}`);
+            localStorage.clear();
           }),
         editor.tenant,
       );

@@ -98,10 +98,12 @@ test.describe("in Russian", () => {
     const problems = page.getByRole("tabpanel", { name: ru.dock.problems });
     await expect(problems).toContainText("start: в графе нет узла «gone»");
     await expect(problems).toContainText("a: у этапа «SetValueStage» нет выхода «other»");
-    await expect(problems).toContainText("a: ошибка в выражении — a.arguments.const.value.$: ");
+    await expect(problems).toContainText("a.arguments.const.value.$: выражение оборвалось");
     await editor.menu(ru.library.save);
     await editor.button(ru.library.save, page.getByRole("dialog")).click();
-    await expect(page.getByRole("alert")).toContainText("Сервер не принимает граф с ошибками.");
+    await expect(page.getByRole("alert")).toContainText(
+      "исправьте ошибки в графе: start: в графе нет",
+    );
     await editor.button(ru.close).click();
 
     await editor.import(chain([stage("a", "SetValueStage", { "value.$": "1 / 0" })]));

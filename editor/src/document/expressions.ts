@@ -2,7 +2,8 @@
 
 export const NAME = String.raw`[\p{XID_Start}_]\p{XID_Continue}*`;
 
-export const isName = (text: string) => new RegExp(`^${NAME}$`, "u").test(text);
+const WHOLE_NAME = new RegExp(`^${NAME}$`, "u");
+export const isName = (text: string) => WHOLE_NAME.test(text);
 
 /** Only these may follow a dot. */
 const isPlain = (name: string) => /^(?!(true|false|null|in)$)[A-Za-z_]\w*$/.test(name);

@@ -20,7 +20,7 @@ export function DurationField({ label, path, empty }: Bound & { empty?: string }
           inputMode="decimal"
           aria-label={label}
           value={amount}
-          onChange={({ target }) => write(target.value.trim(), unit)}
+          onChange={({ target }) => write(target.value.trim().replace(",", "."), unit)}
         />
         <select
           aria-label={t.unitOf(label)}

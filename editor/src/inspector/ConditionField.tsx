@@ -1,4 +1,4 @@
-import { useState } from "react";
+import { useMemo, useState } from "react";
 import { setValue, useValue } from "../document/store";
 import { Control, ExpressionField, type Bound } from "../fields/fields";
 import { LiteralInput } from "../fields/inputs";
@@ -6,6 +6,7 @@ import { matching, offersAt, type Kind } from "../fields/offers";
 import { VariablePicker } from "../fields/VariablePicker";
 import { useWords } from "../i18n";
 import { asText } from "../json/json";
+import { fromPointer, toPointer, type Path } from "../json/path";
 import { Hint } from "../ui/Section";
 import { Segments } from "../ui/Segments";
 import { readRule, takesValue, TESTS, writeRule, type Rule, type Test } from "./rules";
@@ -36,24 +37,30 @@ export function ConditionField({ label, path }: Bound) {
           <Hint>{isSimple || typing ? t.expressionHint : t.notARule}</Hint>
         </div>
       ) : (
-        <RuleField label={label} path={path} rule={rule} />
+        <RuleField path={path} rule={rule} />
       )}
     </>
   );
 }
 
-function RuleField({ path, rule }: Bound & { rule: Rule | undefined }) {
+const kindAt = (pointer: string, variable: string) =>
+  matching(offersAt(fromPointer(pointer)), variable).find(({ name }) => name === variable)?.kind;
+
+const testsFor = (kind: Kind = "null") => SUITED[kind] ?? TESTS;
+
+function RuleField({ path, rule }: { path: Path; rule: Rule | undefined }) {
   const t = useWords().rules;
-  const kindOf = (variable: string) =>
-    matching(offersAt(path), variable).find(({ name }) => name === variable)?.kind;
-  const testsFor = (variable: string) => SUITED[kindOf(variable) ?? "null"] ?? TESTS;
+  const pointer = toPointer(path);
+  // Finding it walks the graph, which a switch of many cases cannot do for each at every key.
+  const kind = useMemo(() => kindAt(pointer, rule?.variable ?? ""), [pointer, rule?.variable]);
   const write = (next: Rule) => setValue(path, writeRule(next));
 
   function pick(variable: string) {
     if (!variable) return setValue(path, "");
-    const tests = testsFor(variable);
+    const picked = kindAt(pointer, variable);
+    const tests = testsFor(picked);
     const [test = "equals"] = rule && tests.includes(rule.test) ? [rule.test] : tests;
-    write({ variable, test, value: rule?.value ?? (kindOf(variable) === "number" ? 0 : "") });
+    write({ variable, test, value: rule?.value ?? (picked === "number" ? 0 : "") });
   }
 
   return (
@@ -73,7 +80,7 @@ function RuleField({ path, rule }: Bound & { rule: Rule | undefined }) {
             value={rule.test}
             onChange={({ target }) => write({ ...rule, test: target.value as Test })}
           >
-            {[...new Set([...testsFor(rule.variable), rule.test])].map((test) => (
+            {[...new Set([...testsFor(kind), rule.test])].map((test) => (
               <option key={test} value={test}>
                 {t.tests[test]}
               </option>
@@ -83,7 +90,7 @@ function RuleField({ path, rule }: Bound & { rule: Rule | undefined }) {
         {rule && takesValue(rule.test) && (
           <LiteralInput
             label={t.value}
-            type={kindOf(rule.variable) === "text" ? "string" : undefined}
+            type={kind === "text" ? "string" : undefined}
             empty=""
             value={rule.value}
             onChange={(value = "") => write({ ...rule, value })}
