@@ -27,7 +27,7 @@ export default defineConfig({
   },
   projects: [
     { name: "e2e", testMatch: "*.spec.ts" },
-    { name: "bench", testMatch: "bench.ts", timeout: 600_000 },
-    { name: "screenshots", testMatch: "screenshots.ts" },
+    { name: "bench", testMatch: "*bench.ts", timeout: 600_000 },
+    { name: "screenshots", testMatch: "*screenshots.ts" },
   ],
 });

@@ -1,6 +1,5 @@
 // The editor inside a page of the host's, on another site.
 import type { Page } from "@playwright/test";
-import { Api } from "./support/api";
 import { Editor } from "./support/editor";
 import { test as base, expect } from "./support/fixtures";
 import { chain, stage } from "./support/graphs";
@@ -47,13 +46,11 @@ const test = base.extend<{ site: Site }, { product: { site: Site; server: Server
 });
 
 const frameOf = (page: Page) => page.frameLocator("iframe");
-const apiOf = (site: Site, server: Server) =>
-  server.token(site.user?.tenant ?? "", "pro").then((token) => new Api(server.url, token));
 const isRefused = async (server: Server, token = "") =>
   (await fetch(`${server.url}/api/caller`, { headers: { Authorization: token } })).status === 401;
 
 test("work goes on in the frame while its JWT expires", async ({ page, site, server }) => {
-  const api = await apiOf(site, server);
+  const api = await server.caller(site.user?.tenant ?? "", "pro");
   await api.save("slow", chain([stage("gate", "GateStage", { file: "jwt-expired" })]));
   const addresses: string[] = [];
   page.on("request", (request) => addresses.push(request.url()));

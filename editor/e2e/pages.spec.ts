@@ -1,6 +1,5 @@
 // Each page but the graph's: what it does, that axe finds nothing serious, and that it fits a phone.
 import type { Trigger } from "../src/api/types";
-import { Api } from "./support/api";
 import type { Editor } from "./support/editor";
 import { expect, test } from "./support/fixtures";
 import { chain, review, stage, twoReplies } from "./support/graphs";
@@ -210,7 +209,7 @@ test("an operator signs a tenant up, sells it credit, and suspends it", async ({
   await expect(editor.meter("cost")).toHaveText("cost $0.00/$5.00");
   await isUsable(editor);
 
-  const api = new Api(server.url, await server.token(id, "prepaid"));
+  const api = await server.caller(id, "prepaid");
   await api.save("replies", twoReplies);
   const stopped = await api.run({ name: "replies" });
   await api.run({ pipeline: chain([stage("boom", "FailStage", { message: "no luck" })]) });

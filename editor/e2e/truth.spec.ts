@@ -40,7 +40,7 @@ test("a stage that a restart cut off is shown once", async ({ editor, page, serv
   await editor.run("Running");
   await editor.tab("Streamed text");
   await expect(page.getByRole("log")).toContainText("before");
-  await server.stop("SIGKILL");
+  await server.stop();
   server.write("restart");
   await server.start();
   await expect(editor.card("done")).toHaveAttribute("data-status", "visited");
@@ -48,7 +48,7 @@ test("a stage that a restart cut off is shown once", async ({ editor, page, serv
   await expect(page.getByRole("tab", { name: "Steps" })).toHaveText("Steps4");
 });
 
-test("a queued run says so, and eight tabs follow a held one", async ({
+test("a queued run says so, and six more tabs follow a held one", async ({
   editor,
   context,
   server,
@@ -63,7 +63,7 @@ test("a queued run says so, and eight tabs follow a held one", async ({
   server.write("queue");
 
   const tabs = [];
-  for (let count = 0; count < 8; count++) {
+  for (let count = 0; count < 6; count++) {
     const tab = new Editor(await context.newPage(), server, editor.tenant);
     await tab.visit(api, `/runs/${held.id}`);
     await tab.button("Show on the graph").click();

@@ -7,7 +7,10 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from stageflow import BaseStage, InputSpec, register_stage, stage
-from stageflow.server.worker import segment
+from stageflow.server.worker import segment, worker
+
+# A restart cuts a stage off without waiting long for it.
+worker.GRACE_SECONDS = 0.5
 
 
 @register_stage("NarrateStage")

@@ -2,7 +2,7 @@ import { AxeBuilder } from "@axe-core/playwright";
 import { expect, type Locator, type Page } from "@playwright/test";
 import { readFile } from "node:fs/promises";
 import { en, type Words } from "../../src/i18n/en";
-import { Api } from "./api";
+import type { Api } from "./api";
 import type { Server } from "./server";
 
 export interface Pipeline {
@@ -44,9 +44,7 @@ export class Editor {
   noticed = (text: string) => expect.poll(() => this.notices).toContain(text);
 
   /** The tenant's side of the API, for setting things up and looking behind the page. */
-  async api(plan = "pro", role = "author") {
-    return new Api(this.server.url, await this.server.token(this.tenant, plan, role));
-  }
+  api = (plan = "pro", role?: string) => this.server.caller(this.tenant, plan, role);
 
   /** Opens the page at `address`, such as "/runs", as the caller of `api`. */
   async visit({ token }: Pick<Api, "token">, address: string) {

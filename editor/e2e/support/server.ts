@@ -97,6 +97,16 @@ export class Server {
     return (await operator.call<{ token: string }>("POST", `${route}/tokens`, { role })).token;
   }
 
+  async caller(tenant: string, plan: string, role?: string) {
+    return new Api(this.url, await this.token(tenant, plan, role));
+  }
+
+  async sql(script: string) {
+    const program =
+      "import sqlite3, sys; sqlite3.connect('stageflow.db').executescript(sys.argv[1])";
+    await promisify(execFile)("python3", ["-c", program, script], this.place);
+  }
+
   async start() {
     if (!this.door.listening) await once(this.door.listen(0, "127.0.0.1"), "listening");
     const child = spawn(STAGEFLOW, ["serve", "--port", "0"], this.place);
@@ -115,9 +125,9 @@ export class Server {
     });
   }
 
-  async stop(signal: NodeJS.Signals = "SIGTERM") {
+  async stop() {
     this.port = undefined;
-    if (this.process?.kill(signal)) await once(this.process, "exit");
+    if (this.process?.kill()) await once(this.process, "exit");
     this.process = undefined;
   }
 

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-real_time = time.time
+real_time, real_gmtime = time.time, time.gmtime
 FILE = Path("clock")
 
 
@@ -12,3 +12,4 @@ def shifted_time():
 
 
 time.time = shifted_time
+time.gmtime = lambda moment=None: real_gmtime(shifted_time() if moment is None else moment)

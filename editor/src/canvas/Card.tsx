@@ -12,6 +12,7 @@ import { costLine } from "../plan/meters";
 import { FindingIcon } from "../plan/Problems";
 import { usePlan } from "../plan/store";
 import { useReserve, useStage } from "../plan/useReserve";
+import { AgentCalls } from "../run/AgentCalls";
 import { toggleBreakpoint } from "../run/commands";
 import { statusAt, useRun, visitsAt } from "../run/store";
 import { NodeIcon } from "../ui/NodeIcon";
@@ -61,6 +62,7 @@ export const Card = memo(
         <TracedUses node={node} />
         <ProblemMark place={place} />
         {status && <RunTags place={place} />}
+        {node.type === "agent" && <AgentCalls place={place} />}
       </div>
     );
   },

@@ -29,6 +29,8 @@ export interface Step {
   isOpen: boolean;
   /** Something has happened in it, beyond being reached. */
   hasBegun: boolean;
+  /** For an agent's call of a tool: what its events said. */
+  tool?: { arguments?: Json; result?: Json; status?: Json };
 }
 
 /** What a run has done at one node. Replaced on each change, so that a card can watch it. */
@@ -55,6 +57,8 @@ export class Trace {
   readonly hops = new Set<string>();
   /** Streamed text, by the path of the attempt that wrote it. */
   readonly texts = new Map<string, string>();
+  /** An agent's turns and calls of tools, by its place. */
+  readonly calls = new Map<string, Step[]>();
   /** By the id of the question. */
   readonly answers = new Map<string, Given>();
   /** Why the last edit of a variable was refused. */
@@ -99,6 +103,14 @@ export class Trace {
         if (payload.request_id) this.answers.set(asText(payload.request_id), given);
         return;
       }
+      case "tool_call_started":
+      case "tool_call_completed": {
+        const step = this.latest.get(visitOf(path)) ?? this.addStep(event, path);
+        step.tool = { ...step.tool, ...payload };
+        return;
+      }
+      case "agent_completed":
+        return this.leave(path, ({ kind }) => kind === (payload.limit ? "on_limit" : "next"));
       case "stage_started":
         // After a restart of the server, a stage that was cut off starts over.
         return void this.texts.delete(path);
@@ -135,38 +147,40 @@ export class Trace {
   }
 
   private enter(event: RunEvent, path: string) {
-    const spot = spotOf(this.pipeline, path, asText(event.node));
-    if (spot.block)
-      this.hop(spot.scope, spot.block, (p) => opensRegion(p) && p.target === event.node);
     this.begin(path.slice(0, Math.max(0, path.lastIndexOf("/"))).replace(/\[[^[]*\]$/, ""));
     const visit = visitOf(path);
     // A run that is restarted, continued or retried enters again the visits that it was in.
     const known = this.latest.get(visit);
-    const step = known ?? {
-      path,
-      spot,
-      changes: [],
-      cost: NO_COST,
-      isOpen: false,
-      hasBegun: false,
-    };
-    if (!known) this.steps.push(step);
-    this.mark(spot.place, ({ visits, open, unbegun }) => ({
+    const step = known ?? this.addStep(event, path);
+    this.markVisit(step, ({ visits, open, unbegun }) => ({
       visits: visits + Number(!known),
       unbegun: unbegun + Number(!known),
       open: open + Number(!step.isOpen),
     }));
     step.isOpen = true;
-    this.latest.set(visit, step);
     this.open.set(visit, { step, frame: this.readFrame(event) });
     this.held = visit;
+  }
+
+  private addStep(event: RunEvent, path: string) {
+    const spot = spotOf(this.pipeline, path, asText(event.node));
+    const step: Step = { path, spot, changes: [], cost: NO_COST, isOpen: false, hasBegun: false };
+    this.steps.push(step);
+    this.latest.set(visitOf(path), step);
+    if (spot.call) {
+      if (!this.calls.has(spot.place)) this.calls.set(spot.place, []);
+      this.calls.get(spot.place)?.push(step);
+    }
+    if (spot.block)
+      this.hop(spot.scope, spot.block, (p) => opensRegion(p) && p.target === event.node);
+    return step;
   }
 
   private begin(path: string) {
     const step = this.latest.get(visitOf(path));
     if (!step || step.hasBegun) return;
     step.hasBegun = true;
-    this.mark(step.spot.place, ({ unbegun }) => ({ unbegun: unbegun - 1 }));
+    this.markVisit(step, ({ unbegun }) => ({ unbegun: unbegun - 1 }));
   }
 
   private exit(event: RunEvent, path: string) {
@@ -175,12 +189,13 @@ export class Trace {
     if (!begun) return;
     begun.step.changes = difference(begun.frame, after);
     this.close(visitOf(path), begun.step);
-    if (event.node_type !== "wait") this.leave(path, ({ kind }) => kind === "next");
+    if (event.node_type !== "wait" && event.node_type !== "agent")
+      this.leave(path, ({ kind }) => kind === "next");
   }
 
   private leave(path: string, by: PortTest) {
     const spot = this.latest.get(visitOf(path))?.spot;
-    if (spot) this.hop(spot.scope, spot.key, by);
+    if (spot && !spot.call) this.hop(spot.scope, spot.key, by);
   }
 
   private hop(scope: Scope, key: string, by: PortTest) {
@@ -203,7 +218,7 @@ export class Trace {
     this.open.delete(visit);
     this.begin(visit);
     step.isOpen = false;
-    this.mark(step.spot.place, ({ open }) => ({ open: open - 1 }));
+    this.markVisit(step, ({ open }) => ({ open: open - 1 }));
   }
 
   /** A node that an error passed through reports no exit. */
@@ -220,6 +235,11 @@ export class Trace {
     const step = this.latest.get(visitOf(path));
     if (!step) return;
     step.cost = added(step.cost, payload);
+    // A tool that is a subpipeline costs what its nodes do.
+    for (let end = 0; step.spot.callers.length && (end = path.indexOf("/", end + 1)) > 0;) {
+      const outer = this.latest.get(visitOf(path.slice(0, end)));
+      if (outer?.tool) outer.cost = added(outer.cost, payload);
+    }
     for (const place of new Set([step.spot.place, ...step.spot.callers])) {
       this.mark(place, ({ cost }) => ({ cost: added(cost, payload) }));
     }
@@ -229,7 +249,12 @@ export class Trace {
     const step = this.latest.get(visitOf(path));
     if (!step || step.error === error) return;
     step.error = error;
-    this.mark(step.spot.place, () => ({ error }));
+    this.markVisit(step, () => ({ error }));
+  }
+
+  /** What happens to an agent's turn or tool does not happen to the agent. */
+  private markVisit({ spot }: Step, change: (mark: Mark) => Partial<Mark>) {
+    if (!spot.call) this.mark(spot.place, change);
   }
 
   private mark(place: string, change: (mark: Mark) => Partial<Mark>) {

@@ -1,9 +1,10 @@
 import { isPassing, onReconnect, sleep, watchConnection } from "../api/client";
 import { queue } from "../api/order";
 import { getCaller } from "../api/routes";
-import { documentOf, openDocument, useDocument } from "../document/store";
+import { documentOf, isChanged, openDocument, useDocument } from "../document/store";
 import { emptyPipeline } from "../document/templates";
 import { applyBrand, host } from "../embed/host";
+import { isForgetful } from "../embed/storage";
 import { words } from "../i18n";
 import { billing } from "../i18n/formats";
 import { openDraft } from "../library/commands";
@@ -46,6 +47,8 @@ async function openWork() {
     blank = useDocument.getState().opened;
   }
   keepDraft(tenant);
+  if (isForgetful)
+    addEventListener("beforeunload", (event) => isChanged() && event.preventDefault());
 }
 
 /** A tenant may be suspended, or moved to another plan, while its page is open. */

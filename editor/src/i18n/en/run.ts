@@ -123,6 +123,16 @@ export const run = {
     },
     canContinue: "There is room now. Finished stages are not paid for again.",
   },
+  calls: {
+    label: "Turns and tool calls",
+    summary: (turns: number, tools: number) =>
+      `${count(turns, { one: "turn", other: "turns" })}, ${count(tools, { one: "tool call", other: "tool calls" })}`,
+    turn: (n: number) => `Turn ${n}`,
+    given: "Given",
+    returned: "Returned",
+    failed: "failed",
+    declined: "declined",
+  },
   history: {
     title: "Past runs",
     everything: "All runs",

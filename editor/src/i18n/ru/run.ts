@@ -117,6 +117,16 @@ export const run: typeof english = {
     canContinue:
       "Теперь запуск можно продолжить. За выполненные этапы платить повторно не придётся.",
   },
+  calls: {
+    label: "Ходы и вызовы инструментов",
+    summary: (turns, tools) =>
+      `${counted("ход", "хода", "ходов")(turns)}, ${counted("вызов", "вызова", "вызовов")(tools)}`,
+    turn: (n) => `Ход ${n}`,
+    given: "Передано",
+    returned: "Получено",
+    failed: "ошибка",
+    declined: "отклонён",
+  },
   history: {
     title: "Прошлые запуски",
     everything: "Все запуски",
