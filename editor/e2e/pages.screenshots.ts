@@ -4,7 +4,7 @@ import { chain, review, stage, twoReplies } from "./support/graphs";
 import { inEachLook } from "./support/looks";
 
 const TRIGGERS = {
-  "Triage the morning's tickets": { cron: "0 9 * * 1-5", timezone: "Europe/Paris" },
+  "Morning triage": { cron: "0 9 * * 1-5", timezone: "Europe/Paris" },
   "Answer a new ticket": { event: "ticket.created" },
   "Sync contacts": { webhook: {} },
 };
@@ -38,7 +38,7 @@ inEachLook(async (editor, shoot) => {
   );
   const example = (name: string) => examples.find((each) => each.name === name)?.pipeline ?? {};
   const graphs = {
-    "Triage the morning's tickets": example("batch-triage"),
+    "Morning triage": example("batch-triage"),
     "Answer a new ticket": example("rules-only"),
     "Sync contacts": chain([stage("crm", "CrmStage")]),
     "Send reminders": twoReplies,
