@@ -1,11 +1,9 @@
 """Our CEL beside Google's, on generated expressions: the same value, or an error from both.
 
-The grammar leaves out our departures from the standard, which docs/expressions.md lists. It also
-leaves out four things in which that library differs: it refuses a `substring` whose end is the
-string's, pads a fraction of a second with zeros, lets `int` pass over spaces, and takes the Unix
-epoch for a zero value.
-
-Set STAGEFLOW_ORACLE_EXPRESSIONS to try more.
+The grammar leaves out our departures from the standard, which docs/reference/expressions.md lists.
+It also leaves out four things in which that library differs: it refuses a `substring` whose end is
+the string's, pads a fraction of a second with zeros, lets `int` pass over spaces, and takes the
+Unix epoch for a zero value. Set STAGEFLOW_ORACLE_EXPRESSIONS to try more.
 """
 
 import os

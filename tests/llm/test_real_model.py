@@ -1,4 +1,4 @@
-"""Our bill beside a real server's own count. `docs/models.md` says how to start one."""
+"""Our bill beside a real server's own count. `docs/guides/models.md` says how to start one."""
 
 import asyncio
 import os
@@ -21,7 +21,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/support_bot/stageflow.toml"
 
 @pytest.fixture
 def server():
-    """The address of a llama.cpp server started as `docs/models.md` says."""
+    """The address of a llama.cpp server started as `docs/guides/models.md` says."""
     return os.environ.get("STAGEFLOW_TEST_MODEL") or pytest.fail("set STAGEFLOW_TEST_MODEL")
 
 

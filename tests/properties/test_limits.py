@@ -1,4 +1,4 @@
-"""The limits' promises, on generated graphs. docs/guarantees.md says what each one is."""
+"""The limits' promises, on generated graphs."""
 
 from stageflow.document import NODE_CLASSES
 from tests.properties import proofs

@@ -1,4 +1,4 @@
-"""The tutorial, followed to the letter in an empty folder: its files, commands and output."""
+"""Getting started, followed to the letter in an empty folder: its files, commands and output."""
 
 import os
 import re
@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.command import Project
 
-PAGE = Path(__file__).parent.parent / "docs/tutorial.md"
+PAGE = Path(__file__).parent.parent / "docs/start.md"
 FILE = re.compile(r'^```\w+ title="(.+?)"\n(.*?)^```', re.MULTILINE | re.DOTALL)
 CONSOLE = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
 BETWEEN = "--- next command ---"
@@ -56,7 +56,7 @@ def follow(commands, project):
                 os.killpg(shell.pid, signal.SIGKILL)
 
 
-def test_the_tutorial_does_what_it_shows(tmp_path):
+def test_getting_started_does_what_it_shows(tmp_path):
     pytest.importorskip("dbos")
     project, port = Project(tmp_path), free_port()
     page = PAGE.read_text("utf-8").replace(":8765", f":{port}")
