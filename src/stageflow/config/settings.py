@@ -78,6 +78,7 @@ class Config:
         self.refuse_misspelt_meters(tables)
         for name, plan in self.plans.items():
             self.refuse_free_models(plan, f"{self.path}: plans.{name}")
+        self.editor.check_stages(get_stages(), f"{self.path}: editor")
 
     def refuse_free_models(self, plan: Plan, place: str) -> None:
         """A ceiling in money would not bound what such a model costs the host."""
@@ -98,7 +99,6 @@ class Config:
                     f"{place}: it limits cost and allows {model}, which has no price; "
                     f'give {" and ".join(missing)} one under [prices] ("0" is a price)'
                 )
-        self.editor.check_stages(get_stages(), f"{self.path}: editor")
 
     def refuse_misspelt_meters(self, tables: Mapping[str, Mapping[str, object]]) -> None:
         """A limit on `page` would leave `pages` unlimited, and a price would leave it free.
