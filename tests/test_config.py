@@ -30,6 +30,23 @@ def read(tmp_path, monkeypatch):
     return read
 
 
+def test_strings_read_the_environment(read, monkeypatch):
+    monkeypatch.setenv("APP_URL", "https://app.example.com")
+    monkeypatch.setenv("ODD", '"\\1${APP_URL}')
+    monkeypatch.setenv("EMPTY", "")
+    config = read("""
+        public_url = "${APP_URL}/flows"
+        allow_origins = ["${APP_URL:-http://localhost}"]
+        currency = "${EMPTY:-EUR}"
+        editor.title = "${ODD} $${APP_URL} $5 ${}"
+    """)
+    assert config.public_url == "https://app.example.com/flows"
+    assert (config.allow_origins, config.currency) == (("https://app.example.com",), "EUR")
+    assert config.editor.title == '"\\1${APP_URL} ${APP_URL} $5 ${}'
+    with pytest.raises(ConfigError, match=r"toml: notify\.url: the environment variable EMPTY is"):
+        read('notify.url = "${EMPTY}/notices"')
+
+
 def test_the_example_is_read_whole():
     config = load_config(EXAMPLE)
     basic = config.plan("basic")

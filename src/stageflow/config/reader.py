@@ -9,6 +9,7 @@ from pathlib import Path
 from stageflow.config.auth import read_auth
 from stageflow.config.automations import AUTOMATION_KEYS, read_events, read_notify, read_public_url
 from stageflow.config.editor import read_editor
+from stageflow.config.environment import expanded
 from stageflow.config.errors import ConfigError, no_such_plan
 from stageflow.config.models import MODEL_KEYS, Models
 from stageflow.config.plans import Plan, read_plans, read_price_table
@@ -28,7 +29,8 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     if path is None and not file.exists():
         return Config()
     try:
-        return _config(Table(tomllib.loads(file.read_text("utf-8-sig")), "", _KEYS), file)
+        document = expanded(tomllib.loads(file.read_text("utf-8-sig")))
+        return _config(Table(document, "", _KEYS), file)
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError:
