@@ -1,9 +1,11 @@
 """The server as an ASGI app, and the parts of it that need no process."""
 
+import asyncio
 import subprocess
 import sys
 from unittest.mock import Mock
 
+import httpx2
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -51,6 +53,27 @@ def test_the_app_works_mounted_in_a_fastapi_app_and_lets_its_process_end(tmp_pat
     line = [sys.executable, "-c", MOUNTING, lifespan]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+
+
+def test_the_hosts_own_code_needs_no_token_and_nobody_else_gains_by_it(tmp_path):
+    async def nobody(request):
+        return None
+
+    async def main():
+        config = Config(root=tmp_path, plans={"any": Plan(Policy())})
+        app = create_app(config, authenticate=nobody)
+        outside = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://a.test")
+        async with app.lifespan():
+            made = await app.client().put("/api/admin/tenants/Ромашка", json={"plan": "any"})
+            assert made.is_success
+            start = {"pipeline": chain(put("a", "1")), "wait": 60}
+            run = (await app.client("Ромашка").post("/api/run", json=start)).json()
+            assert run["state"]["outcome"] == "completed"
+            assert (await app.client("other").get("/api/runs")).status_code == 404
+            assert (await outside.get("/api/admin/tenants")).status_code == 401
+            return (await app.client().get("/api/admin/audit")).json()
+
+    assert {entry["actor"] for entry in asyncio.run(main())["entries"]} == {"host"}
 
 
 @pytest.mark.parametrize("name", ["what? now", "100%20sure", "a#b@c"])

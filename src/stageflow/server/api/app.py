@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import Context
 from functools import cached_property
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Router
@@ -30,10 +30,14 @@ from stageflow.server.api.exchange import answer
 from stageflow.server.api.guard import Guard
 from stageflow.server.api.mcp import route as mcp_route
 from stageflow.server.api.routing import own_path
-from stageflow.server.api.sign_in import Authenticate, SignIn
+from stageflow.server.api.sign_in import VOUCHED_FOR, Authenticate, SignIn
+from stageflow.server.callers import Caller
 from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
 from stageflow.server.worker.worker import Worker
+
+if TYPE_CHECKING:
+    import httpx2
 
 ROUTES: Final = (
     *run_routes.routes,
@@ -101,6 +105,21 @@ class App:
                 yield
             finally:
                 self._is_open = False
+
+    def client(self, tenant: str | None = None) -> "httpx2.AsyncClient":
+        """The HTTP API for the host's own code, with no token and no network: as an operator,
+        or as an operator who acts for `tenant`. Use it on the event loop that serves this app.
+        It holds no connection, so it need not be closed."""
+        import httpx2  # late, for the memory of a process that never needs it
+
+        async def as_operator(scope: Scope, receive: Receive, send: Send) -> None:
+            await self({**scope, VOUCHED_FOR: Caller(None, "operator", "host")}, receive, send)
+
+        return httpx2.AsyncClient(
+            transport=httpx2.ASGITransport(as_operator),
+            base_url="http://localhost",
+            headers={} if tenant is None else {b"Stageflow-Tenant": tenant.encode()},
+        )
 
     def openapi(self) -> dict[str, Any]:
         return openapi.document(ROUTES)

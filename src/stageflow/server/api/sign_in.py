@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
+from typing import Final
 
 from starlette.requests import Request
 
@@ -20,6 +21,9 @@ from stageflow.server.service.tenants import Tenants, is_tenant_id
 
 Authenticate = Callable[[Request], Awaitable[Caller | None]]
 """The host's own sign-in. It sees the request without its body, and `None` refuses it."""
+
+VOUCHED_FOR: Final = "stageflow.caller"
+"""A key of the ASGI scope. Only code in this process can set one, and no request can."""
 
 _ANYONE = Caller(OPEN_TENANT, "author")
 
@@ -41,7 +45,10 @@ class SignIn:
         if self._directory.is_stale:
             await self._directory.refresh()
         token = _bearer(exchange)
-        if token.startswith(tokens.PREFIX):
+        caller: Caller | None
+        if VOUCHED_FOR in exchange.scope:
+            caller = exchange.scope[VOUCHED_FOR]
+        elif token.startswith(tokens.PREFIX):
             if self._directory.caller(token) is None:
                 await self._directory.refresh()  # it may be a moment old
             caller = self._directory.caller(token)
