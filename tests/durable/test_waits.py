@@ -7,7 +7,7 @@ import weakref
 
 import pytest
 
-from stageflow import Policy, Session
+from stageflow import PipelineDefinitionError, Policy, Session
 from stageflow.exceptions import PayloadValidationError, PolicyViolationError
 from tests.durable.kit import OPEN, bill, each, end, fan, guard, job, until, wait
 from tests.support.graphs import graph, plan
@@ -241,3 +241,12 @@ async def test_a_waiting_run_can_be_stopped(host):
     assert (result.status, bill(result.meters)) == ("stopped", {"steps": 2, "tokens": 7})
     assert [run.status for run in await host.store.runs()] == ["stopped"]
     assert session.pending == []
+
+
+async def test_a_run_that_is_older_than_the_ceiling_on_types_still_opens(host, monkeypatch):
+    document = {**SIMPLE, "types": {"Line": {"sku": "string", "count": "int"}}}
+    await host.start(document)
+    monkeypatch.setattr("stageflow.graph.reader.MAX_TYPE_PARTS", 2)
+    with pytest.raises(PipelineDefinitionError, match="more than 2 parts"):
+        host.session(document)
+    assert (await host.reply()).status == "completed"

@@ -26,8 +26,9 @@ _REMEMBERED_POLICIES: Final = 64
 class Pipeline:
     """A document of the right shape. It never changes, and serves any number of runs at once."""
 
-    def __init__(self, document: Any) -> None:
-        self._reader = Reader(document)
+    def __init__(self, document: Any, *, _is_stored: bool = False) -> None:
+        # A run that was admitted opens, though it may be older than the ceiling on types.
+        self._reader = Reader(document, bound_types=not _is_stored)
         self._runnable: set[object] = set()
         self._resumable: object = None
         self.root = self._reader.root

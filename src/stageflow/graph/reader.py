@@ -39,7 +39,8 @@ class Spelling(NamedTuple):
 class Reader:
     """Reads one document. Raises `PipelineDefinitionError` with all that is wrong in its shape."""
 
-    def __init__(self, raw: Any) -> None:
+    def __init__(self, raw: Any, bound_types: bool = True) -> None:
+        self._bound_types = bound_types
         self._report = Report()
         self._nodes = 0
         self._type_parts = 0
@@ -54,7 +55,8 @@ class Reader:
         self._count(raw, place, level)
         graph = None
         if document := self._convert(raw, place):
-            self._count_types(document)
+            if self._bound_types:
+                self._count_types(document)
             graph = Graph(document, parent, place, self._report)
             self._spellings[graph] = Spelling(tuple(raw), list(map(tuple, raw["nodes"])), {})
             self._isolate(graph, raw["nodes"])

@@ -165,7 +165,7 @@ class Session:
             )
         stored = await take_up(store, id, takeover, retry)
         if pipeline is None:
-            pipeline = Pipeline.from_dict(stored.pipeline)
+            pipeline = Pipeline(stored.pipeline, _is_stored=True)
         elif pipeline.to_dict() != stored.pipeline:
             raise CheckpointError(f"run {id!r} was started with another pipeline")
         require_way_ahead(pipeline, policy, stored, validate)

@@ -44,8 +44,8 @@ def _weight(document: str) -> int:
 
 
 class _KeptGraph:
-    def __init__(self, document: str) -> None:
-        self.pipeline = Pipeline.from_dict(json.loads(document))
+    def __init__(self, document: str, is_admitted: bool) -> None:
+        self.pipeline = Pipeline(json.loads(document), _is_stored=is_admitted)
         self.valid_on: WeakSet[ServedPlan] = WeakSet()
         self.weight = _weight(document)
 
@@ -174,7 +174,7 @@ async def _compute(
     def read_and_work() -> tuple[_KeptGraph, T]:
         if may_refuse:
             check_size(account, document)
-        graph = kept or _KeptGraph(document)
+        graph = kept or _KeptGraph(document, is_admitted=not may_refuse)
         return graph, work(graph)
 
     graph, result = await account.compute(read_and_work, len(document), may_refuse)
