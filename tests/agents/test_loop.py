@@ -87,6 +87,7 @@ def raw(name, arguments):
         (raw("look_up", '{"query": '), "not JSON"),
         (raw("look_up", '["a"]'), "not an object"),
         (raw("look_up", '{"query": ' + "[" * 900 + "]" * 900 + "}"), "not JSON"),
+        (raw("look_up", '{"query": ' + "[" * 198 + "]" * 198 + "}"), "not JSON"),
         (call("look_up"), "'query' is required"),
         (call("look_up", query=["a"]), "expected string"),
         (call("look_up", query="a", depth=10**9), "'depth'"),

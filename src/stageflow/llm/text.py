@@ -5,10 +5,12 @@ import re
 from codecs import getincrementaldecoder
 from typing import Any, Final
 
-from stageflow.values import freeze
+from stageflow.values import MAX_DEPTH, freeze
 
 # All surrogates but those that `surrogateescape` uses for raw bytes.
 _HALF_CHARACTER: Final = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+_DEEPEST: Final = MAX_DEPTH - 10
+"""It leaves room for the outputs, the calls and the questions that hold the value."""
 
 
 class Text:
@@ -46,7 +48,8 @@ def parse_json(text: str) -> Any:
     """A value that a frame can hold, or `ValueError`."""
     try:
         value = json.loads(text)
-        freeze(value)
+        if getattr(freeze(value), "depth", 0) > _DEEPEST:
+            raise ValueError("nested too deeply")
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except RecursionError:
         raise ValueError("nested too deeply") from None
