@@ -157,6 +157,8 @@ def test_each_of_a_runs_questions_is_told_once_and_answered_by_its_own_link(
         ({"a": "string"}, [("a", "true")], {"a": "true"}),
         ({"a": "bool"}, [("a", "maybe")], "needed"),
         ({"a": "bool | None", "b": "int | null"}, [], {"a": None, "b": None}),
+        ({"a": "string?", "b": "bool?", "c": "int?"}, [], {"a": None, "b": None, "c": None}),
+        ({"a": "string?", "b": "bool?"}, [("a", "Fine"), ("b", "true")], {"a": "Fine", "b": True}),
         ({"a": "'low' | 'high'"}, [("a", "high")], {"a": "high"}),
         ({"a": "number"}, [("a", ".5")], {"a": 0.5}),
         ({"a": "float"}, [("a", "NaN")], "not_number"),

@@ -80,8 +80,8 @@ def _field(key: str | None, name: str, declared: Any) -> Field:
     if not isinstance(declared, str):
         return Field(key, name, "lines" if declared == ["str"] else "json")
     options = [option.strip() for option in declared.split("|")]
-    is_optional = any(option in _NOTHING for option in options)
-    options = [option for option in options if option not in _NOTHING]
+    is_optional = any(option in _NOTHING or option.endswith("?") for option in options)
+    options = [option.removesuffix("?").strip() for option in options if option not in _NOTHING]
     literals = [re.fullmatch(_QUOTED, option) for option in options]
     if options and all(literals):
         texts = [found[1] or found[2] or "" for found in literals if found]
