@@ -142,6 +142,21 @@ def test_ticks_wait_for_room_in_a_full_queue(server):
 
 
 @once
+def test_a_tick_that_gives_up_on_a_full_queue_does_not_take_the_latest_one_with_it(server):
+    client, (gate, open_gate) = server.client(max_running=1, max_queued=0), server.gate()
+    save(client)
+    put(client, {"cron": "@yearly"})
+    client.start(chain(spend(gate=gate)))
+    missed = make_due(server, client, ago=3 * 366 * 86_400)
+    (first,) = eventually(lambda: firings(client))
+    assert (first["status"], first["time"]) == ("refused", missed)
+    open_gate()
+    (second,) = eventually(lambda: firings(client)[1:])
+    assert second["status"] == "started"
+    assert time.gmtime(second["time"])[:4] == (time.gmtime().tm_year, 1, 1, 0)
+
+
+@once
 def test_a_tick_that_no_waiting_would_make_room_for_is_refused(server):
     client = server.client(max_waiting=1)
     save(client, graph=chain(wait()))

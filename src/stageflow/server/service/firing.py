@@ -236,11 +236,16 @@ def _store_ticks(
         if seen[trigger.name] != (trigger.due, trigger.updated):
             continue  # another worker has fired it, or it was put again
         is_skipped = trigger.last_run in working
-        if not is_skipped and firings.lacks_room([each]) and _can_wait(trigger, firings.load, now):
+        is_full = not is_skipped and firings.lacks_room([each])
+        if is_full and _can_wait(trigger, firings.load, now):
             continue
         # A plan that has become stricter thins the ticks out.
-        is_too_frequent = (trigger.spacing or 0) < least
-        trigger.due = _tick(trigger, max(now, each.time + least - 1) if is_too_frequent else now)
+        soonest = each.time + (least - 1 if (trigger.spacing or 0) < least else 0)
+        trigger.due = _tick(trigger, max(now, soonest))
+        if is_full and (firings.load.working or firings.load.queued):
+            # It gives way to a later tick, which has had no chance yet.
+            on = trigger.on
+            trigger.due = schedules.latest(on["cron"], on["timezone"], soonest, now) or trigger.due
         if is_skipped:
             firings.note(each, "skipped", reason=f"its last run, {trigger.last_run}, still works")
         else:

@@ -36,6 +36,16 @@ def ticks(cron: str, timezone: str, after: float) -> Iterator[float]:
         yield from (start + second for second in seconds if start + second > after)
 
 
+def latest(cron: str, timezone: str, after: float, until: float) -> float | None:
+    """The last tick between two times, which may have millions between them."""
+    span, since, found = 1, until, list[float]()
+    while not found and since > after:
+        since = max(after, until - span)
+        found = list(takewhile(lambda tick: tick <= until, ticks(cron, timezone, since)))
+        span *= 2
+    return found[-1] if found else None
+
+
 def coming(cron: str, timezone: str, after: float) -> list[float]:
     return list(islice(ticks(cron, timezone, after), _SHOWN))
 
