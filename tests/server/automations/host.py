@@ -77,13 +77,13 @@ class Receiver:
 
 
 @contextmanager
-def automated(folder, database, types=None, **tuning):
+def automated(folder, database, types=None, more="", **tuning):
     """A deployment with nothing started, and with its `receiver`."""
     receiver = Receiver()
     tables = _TABLES.format(port=receiver.port) + (f"types = {json.dumps(types)}" if types else "")
     with (
         patch.dict(os.environ, NOTICE_KEY=KEY, STAGEFLOW_SECRET_KEY="k" * 32),
-        Deployment(folder, database, _SETTINGS, tables, **tuning) as deployment,
+        Deployment(folder, database, _SETTINGS, more + tables, **tuning) as deployment,
     ):
         deployment.receiver = receiver
         try:
