@@ -30,7 +30,8 @@ def test_credit_less_the_ledger_is_the_balance(tmp_path, database_url):
 
         def top_up():
             amount = luck.choice(["0.7", "0.333333333333333333", "-0.000000000000000001"])
-            if give(operator, tenant, amount).status_code == 200:
+            is_low = not balances or balances[-1] < 1  # so that runs compete for the last of it
+            if is_low and give(operator, tenant, amount).status_code == 200:
                 given.append(Fraction(amount))
             time.sleep(0.15)
 
@@ -53,20 +54,25 @@ def test_credit_less_the_ledger_is_the_balance(tmp_path, database_url):
             while not done.is_set():
                 action()
 
-        def kill_one_at_work(turn):
-            trace, worker = server.folder / "trace", workers[turn % 2]
-            seen = trace.stat().st_size if trace.exists() else 0
-            started = f'"start", {worker.child.pid}]'
-            eventually(lambda: trace.exists() and trace.read_text()[seen:].count(started) > 5)
+        def kill_one_at_work():
+            trace = server.folder / "trace"
+            trace.touch()
+            seen = trace.stat().st_size
+
+            def busy():
+                lines = trace.read_text()[seen:]
+                return [w for w in workers if lines.count(f'"start", {w.child.pid}]') > 12]
+
+            worker = eventually(busy)[0]
             worker.kill()
-            workers[turn % 2] = server.launch("worker").ready()
+            workers[workers.index(worker)] = server.launch("worker").ready()
 
         with ThreadPoolExecutor(8) as threads:
             actions = [run] * 5 + [top_up, change_prices, watch]
             going = [threads.submit(repeat, action) for action in actions]
             try:
-                for turn in range(KILLS):
-                    kill_one_at_work(turn)
+                for _ in range(KILLS):
+                    kill_one_at_work()
             finally:
                 done.set()
             [each.result() for each in going]
