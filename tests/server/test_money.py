@@ -4,11 +4,13 @@ import csv
 import json
 import time
 from decimal import Decimal
+from functools import partial
 from uuid import uuid4
 
 import pytest
 
 from stageflow.server.db import ledger
+from stageflow.server.db.changes import Changes
 from stageflow.server.usage import Month
 from stageflow.storage.statements import insert
 from tests.server.deployment import JANUARY_2020, Deployment, at_once, eventually
@@ -108,6 +110,20 @@ def test_credit_that_a_stage_holds_is_neither_spent_nor_taken_back(server, opera
     open_gate()
     assert [prepaid.settled(run)["outcome"] for run in (holder, behind)] == ["completed"] * 2
     assert give(operator, prepaid.tenant, "-0.4").json() == {"balance": "0"}
+
+
+def test_no_stage_waits_for_what_a_crashed_run_in_the_queue_owes(server, operator, prepaid):
+    give(operator, prepaid.tenant, "1")
+
+    def set_aside(amounts, connection):
+        changes = Changes(connection, [prepaid.tenant])
+        changes.loads[prepaid.tenant].set_aside("0" * 32, amounts, amounts)
+        changes.write()
+
+    server.records.database.write(partial(set_aside, {"cost": "0.6"}))
+    stop = prepaid.run(chain(spend(reserve=50)))["result"]
+    assert (stop["scope"], stop["limit"], stop["spent"]) == ("credit", 0.4, 0.5)
+    server.records.database.write(partial(set_aside, {}))
 
 
 def test_a_charge_past_its_reservation_is_a_debt_that_bars_its_stage(server, operator, prepaid):

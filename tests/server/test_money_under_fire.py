@@ -29,7 +29,7 @@ def test_credit_less_the_ledger_is_the_balance(tmp_path, database_url):
             client.post("/api/run", json={"pipeline": graph, "wait": 0.5})
 
         def top_up():
-            amount = luck.choice(["0.7", "0.333333333333333333", "-0.000000000000000001"])
+            amount = luck.choice(["0.7", "0.333333333333333333"] * 4 + ["-0.000000000000000001"])
             is_low = not balances or balances[-1] < 1  # so that runs compete for the last of it
             if is_low and give(operator, tenant, amount).status_code == 200:
                 given.append(Fraction(amount))

@@ -16,7 +16,7 @@ from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.meters import COST, Exact
 from stageflow.metering.prices import scaled, shown, written
 from stageflow.server.db.ledger import month_of
-from stageflow.server.db.loads import Load, total_of
+from stageflow.server.db.loads import Load, is_run, total_of
 from stageflow.server.plans import Ceilings
 
 Counts = dict[str, Exact]
@@ -48,6 +48,8 @@ class Renewal(NamedTuple):
     stored_bytes: int
     credit: Exact
     cost_leased_to_others: Exact
+    owed: Counts
+    """What a crash cut off in runs that are still queued. It will be billed in full."""
 
 
 def renew(
@@ -76,8 +78,10 @@ def renew(
             has_spare |= is_useful
             lease[meter] = max(lease.get(meter, 0), in_use.get(meter, 0) + (is_useful and spare))
     load.set_aside(worker, written(lease), written(plus(bid.held, adopted)))
-    elsewhere = total_of(others, COST)
-    return Renewal(lease, posted, adopted, spent, has_spare, load.size, credit, elsewhere)
+    crashed = {holder: amounts for holder, amounts in others.items() if is_run(holder)}
+    owed = {meter: total_of(crashed, meter) for meter in ceilings.meters} if crashed else {}
+    elsewhere = total_of(others, COST) - owed.get(COST, 0)
+    return Renewal(lease, posted, adopted, spent, has_spare, load.size, credit, elsewhere, owed)
 
 
 def plus(first: Mapping[str, Exact], second: Mapping[str, Exact], sign: int = 1) -> Counts:
@@ -104,6 +108,7 @@ class Allowance:
         self._ask = ask
         self._month = month_of()
         self._spent: Counts = {}
+        self._owed: Counts = {}
         self._credit: Exact = 0
         self._cost_leased_to_others: Exact = 0
         self._unposted = defaultdict[str, Exact](int)
@@ -117,7 +122,11 @@ class Allowance:
     def _left(self, meter: str) -> Exact:
         """Of a limited meter, whatever is held, and as far as this process knows."""
         spent = self._spent.get(meter, 0)
-        return self.ceilings.left(meter, spent, self._credit) - self._unposted[meter]
+        return self.ceilings.left(meter, spent, self._credit) - self._to_come(meter)
+
+    def _to_come(self, meter: str) -> Exact:
+        # Were what is owed only held, those who wait for it could fill the places that it needs.
+        return self._unposted[meter] + self._owed.get(meter, 0)
 
     def passed(self, meter: str, more: Exact) -> BudgetExceeded | None:
         """The stop, if there is no room for `more`, whatever others hold."""
@@ -136,7 +145,7 @@ class Allowance:
     def stop(self, meter: str, more: Exact) -> BudgetExceeded:
         """For want of `more`, at the nearer of the month and the credit."""
         quota, left = self.ceilings.quotas.get(meter), self._left(meter)
-        spent = self._spent.get(meter, 0) + self._unposted[meter]
+        spent = self._spent.get(meter, 0) + self._to_come(meter)
         if meter == COST and self.ceilings.prepaid and (quota is None or left < quota - spent):
             return BudgetExceeded(meter, shown(meter, left), shown(meter, more), "credit")
         return BudgetExceeded(meter, shown(meter, quota or 0), shown(meter, spent + more), "month")
@@ -206,6 +215,7 @@ class Allowance:
         now = time.monotonic()
         self._lease, self.stored_bytes = renewal.lease, renewal.stored_bytes
         self._credit, self._cost_leased_to_others = renewal.credit, renewal.cost_leased_to_others
+        self._owed = renewal.owed
         for meter, amount in renewal.posted.items():
             self._unposted[meter] -= amount
             self._spent[meter] = self._spent.get(meter, 0) + amount

@@ -53,6 +53,11 @@ class Load(Struct):
         return msgspec.structs.asdict(self) | {"leases": dump(self.leases), "held": dump(self.held)}
 
 
+def is_run(holder: str) -> bool:
+    """Whether a lease is a crashed run's. A worker's name has dashes."""
+    return holder.isalnum()
+
+
 def total_of(table: Mapping[str, Amounts], meter: str) -> Exact:
     """Over all the holders of `leases` or `held`."""
     return sum(counted(meter, amounts[meter]) for amounts in table.values() if meter in amounts)
