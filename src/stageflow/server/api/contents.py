@@ -1,8 +1,10 @@
 """Reading a body whose sender chose its format: JSON, a form or text."""
 
+import re
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from email.message import Message
 from email.parser import Parser
 from email.policy import compat32
@@ -15,7 +17,7 @@ from stageflow.server.errors import Refusal
 
 MAX_FIELDS: Final = 1_000
 _FORM: Final = "application/x-www-form-urlencoded"
-_OTHER_CHARSETS: Final = ("iso-8859-", "windows-125", "koi8-", "utf-16")
+_OTHER_CHARSETS: Final = re.compile(r"iso-8859-\d+|latin-?1|windows-125\d|koi8-[ru]|utf-16([bl]e)?")
 
 
 def parse(content: bytes, content_type: str | None) -> Any:
@@ -24,9 +26,11 @@ def parse(content: bytes, content_type: str | None) -> Any:
         return None
     header = Message()
     header["Content-Type"] = (content_type or "")[:1000]
-    kind, charset = header.get_content_type(), header.get_content_charset()
+    with _reading_parameters():
+        kind, charset = header.get_content_type(), header.get_content_charset()
+        boundary = header.get_boundary("")
     if kind == "multipart/form-data":
-        return _gathered(_parts(content, header))
+        return _gathered(_parts(content, b"\r\n--" + boundary.encode(errors="replace")))
     text = _text(content, charset)
     # Many senders, curl among them, call JSON a form or nothing unless told otherwise.
     is_unnamed = kind == _FORM or not content_type
@@ -48,9 +52,8 @@ def form_fields(content: bytes, charset: str | None = None) -> list[tuple[str, s
         raise Refusal(400, f"the body: a field is not {charset or 'UTF-8'} text") from None
 
 
-def _parts(content: bytes, header: Message) -> Iterator[tuple[str, Any]]:
+def _parts(content: bytes, boundary: bytes) -> Iterator[tuple[str, Any]]:
     """Split here, since the mail parser would follow parts within parts to any depth."""
-    boundary = b"\r\n--" + (header.get_boundary() or "").encode(errors="replace")
     _, *parts = (b"\r\n" + content).split(boundary, MAX_FIELDS + 1)
     if parts and boundary in parts[-1] and len(parts) > MAX_FIELDS:
         raise _too_many()
@@ -64,11 +67,22 @@ def _parts(content: bytes, header: Message) -> Iterator[tuple[str, Any]]:
 
 
 def _field(headers: Message, value: bytes) -> tuple[str, Any]:
-    name = collapse_rfc2231_value(headers.get_param("name", "", "content-disposition"))
-    if (filename := headers.get_filename()) is None:
-        return name, _text(value, headers.get_content_charset())
+    with _reading_parameters():
+        name = collapse_rfc2231_value(headers.get_param("name", "", "content-disposition"))
+        filename, charset = headers.get_filename(), headers.get_content_charset()
+    if filename is None:
+        return name, _text(value, charset)
     kind = headers.get_content_type()
     return name, {"filename": filename, "type": kind, "base64": b64encode(value).decode()}
+
+
+@contextmanager
+def _reading_parameters() -> Iterator[None]:
+    """The mail parser raises these for a `name*=` that is malformed, or names an odd charset."""
+    try:
+        yield
+    except (TypeError, ValueError):
+        raise Refusal(400, "the body: a parameter in its headers is malformed") from None
 
 
 def _gathered(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -90,7 +104,7 @@ def _text(content: bytes, charset: str | None) -> str:
 
 def _codec(charset: str | None) -> str:
     """Python has codecs that are no charset, and some take long over a large body."""
-    if charset and charset.startswith(_OTHER_CHARSETS):
+    if charset and _OTHER_CHARSETS.fullmatch(charset):
         return charset
     if charset not in (None, "utf-8", "utf8", "us-ascii"):
         raise LookupError(charset)
