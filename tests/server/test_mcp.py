@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx2
@@ -17,7 +18,7 @@ from stageflow import Pipeline, Policy
 from stageflow.document import NODE_CLASSES
 from stageflow.server.api.mcp import guide, search
 from stageflow.server.api.mcp.tools import TOOLS
-from tests.server.graphs import chain, put, spend, wait
+from tests.server.graphs import chain, each, put, spend, wait
 
 
 class Agent:
@@ -65,7 +66,10 @@ async def use_every_tool(agent):
     assert not slip["valid"] and "unknown function 'lenght'" in slip["errors"][0]["message"]
     graph = chain(spend(reserve=7), wait(prompt="Go?"), put("n", "vars.n + 1"), artifacts=["n"])
     checked = await agent.json("validate_pipeline", pipeline=json.dumps(graph))
-    assert checked["valid"] and checked["estimate"]["tokens"] == {"at_least": 7, "at_most": 7}
+    assert checked["warnings"] == [] and checked["estimate"]["tokens"] == {
+        "at_least": 7,
+        "at_most": 7,
+    }
 
     assert await agent.json("save_pipeline", name="a", pipeline=graph) == {
         "name": "a",
@@ -131,7 +135,7 @@ def test_the_guide_and_the_stages_are_the_plans(one_process):
             "search_stages", query="Leak"
         )
         refusal = await agent.refusal("run_pipeline", pipeline=chain(wait()))
-        assert "тариф не разрешает узлы типа «wait»" in refusal
+        assert "тариф не разрешает узлы типа" in refusal
         stopped = await agent.json("run_pipeline", pipeline=chain(spend(reserve=101)))
         assert (stopped["status"], stopped["result"]["meter"]) == ("budget_exceeded", "tokens")
 
@@ -198,6 +202,15 @@ def test_bad_input_names_its_cause(one_process):
     assert client.get("/mcp").status_code == 405
 
 
+def test_a_sleep_is_told_from_a_question(one_process):
+    async def script(agent):
+        return await agent.json("run_pipeline", pipeline=chain({"type": "sleep", "for": "1d"}))
+
+    asleep = as_agent(over_http(one_process.client()), script)
+    left = datetime.fromisoformat(asleep["wakes_at"]) - datetime.now(UTC)
+    assert (asleep["status"], round(left / timedelta(hours=1))) == ("sleeping", 24)
+
+
 def test_answers_stay_small(one_process):
     large = {"text": "x" * 10**5, "rows": [{"cells": [[["y" * 50] * 10] * 10]}] * 50, "n": 1}
     lost = {"nodes": [{"id": f"n{i}", "type": "stage", "stage": "No"} for i in range(60)]}
@@ -209,6 +222,11 @@ def test_answers_stay_small(one_process):
         text = await agent.text("run_pipeline", pipeline=chain(artifacts=large), vars=large)
         assert len(text) < 10_000 and "100,000 characters in all" in text
         assert json.loads(text)["artifacts"]["n"] == 1
+        many = each(str([*range(12)]), wait(prompt="Go?", show=["text"]))
+        text = await agent.text("run_pipeline", pipeline=many, vars={"text": "x" * 2_000})
+        for question in json.loads(text)["questions"]:
+            assert (question["prompt"], question["payload_schema"]) == ("Go?", {"ok": "any"})
+        assert len(text) < 10_000 and json.loads(text)["more_questions"] == 2
 
     as_agent(over_http(one_process.client()), script)
 

@@ -1,5 +1,6 @@
 """The API's answers, cut down to what an agent needs. Every byte takes room in its context."""
 
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Final
 
@@ -27,38 +28,47 @@ def of_refusal(refusal: dict[str, Any]) -> dict[str, Any]:
 def of_validation(found: dict[str, Any]) -> dict[str, Any]:
     brief = {"valid": found["valid"]}
     brief |= of_problems("errors", found["problems"]) | of_problems("warnings", found["warnings"])
-    if found["valid"]:
-        brief["estimate"] = {
-            meter: {"at_least": bounds["at_least"], "at_most": bounds["at_most"]}
-            | _some(bounds, "node", "reason")
-            | _filled({"limit": found["limits"].get(meter)})
-            for meter, bounds in found["estimate"]["meters"].items()
-            if bounds["at_most"] != 0
-        }
-    return brief
+    if not found["valid"]:
+        return brief
+    estimate, said = {}, list[dict[str, Any]]()
+    for meter, bounds in found["estimate"]["meters"].items():
+        if bounds["at_most"] != 0:
+            cause = _some(bounds, "node", "reason")
+            estimate[meter] = {"at_least": bounds["at_least"], "at_most": bounds["at_most"]}
+            estimate[meter] |= _some(cause, "node") if cause in said else cause
+            if (limit := found["limits"].get(meter)) is not None:
+                estimate[meter]["limit"] = limit
+            said.append(cause)
+    return {"valid": True, "warnings": [], **brief, "estimate": estimate}
 
 
 def of_run(state: dict[str, Any], with_vars: bool = False) -> dict[str, Any]:
-    questions = [
-        _some(request, "id", "input", "node", "prompt", "shown", "payload_schema")
-        for request in state["requests"][:_QUESTIONS]
-    ]
-    has_failed = state["status"] == "failed"
+    asked = state["requests"][:_QUESTIONS]
+    questions = [_of_question(request, _ROOM // len(asked)) for request in asked]
+    has_failed, due = state["status"] == "failed", state["due"]
+    is_asleep = state["status"] == "waiting" and not asked
     return _filled(
         {
             "run_id": state["id"],
-            "status": state["outcome"] or state["status"],
+            "status": "sleeping" if is_asleep else state["outcome"] or state["status"],
             "error": state["error"] and shorten(state["error"], _ROOM),
             "node": None if state["outcome"] == "completed" else state["node"],
             "result": _cut(state["result"], _ROOM),
             "artifacts": _cut(state["artifacts"], _ROOM),
             "vars": _cut(state["vars"], _ROOM) if with_vars or has_failed else None,
-            "questions": _cut(questions, _ROOM),
+            "questions": questions,
             "more_questions": len(state["requests"]) - len(questions),
-            "wakes_at": state["due"],
+            "wakes_at": due and datetime.fromtimestamp(due, UTC).isoformat(timespec="seconds"),
             "spent": {m: n for m, n in state["meters"].items() if not m.startswith("peak_")},
         }
     )
+
+
+def _of_question(request: dict[str, Any], room: int) -> dict[str, Any]:
+    """Each part is cut by itself, so that much to show hides nothing that an answer needs."""
+    parts = _some(request, "prompt", "shown", "payload_schema")
+    cut = {name: _cut(part, room // len(parts)) for name, part in parts.items()}
+    return _some(request, "id", "input", "node") | (parts if _size(parts, room) <= room else cut)
 
 
 def _some(fields: dict[str, Any], *names: str) -> dict[str, Any]:
