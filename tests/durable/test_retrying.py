@@ -1,10 +1,12 @@
 """Going on from the node that failed a run."""
 
+import asyncio
+
 import pytest
 
 from stageflow import BranchError, CheckpointError, RegistryError, StageInterruptedError
 from stageflow.stages import registry
-from tests.durable.kit import bill, each, end, fan, guard, job, wait
+from tests.durable.kit import bill, each, end, fan, guard, job, until, wait
 from tests.support.graphs import graph, plan
 
 TWICE = [{"error_equals": ["*"], "max_attempts": 2, "interval_seconds": 0}]
@@ -128,6 +130,15 @@ async def test_a_stage_that_is_not_repeatable_runs_again_only_on_a_retry(host):
     assert host.world.started == ["a", "a"]
 
 
+async def test_one_retry_lets_all_that_was_cut_off_run_again(host):
+    work = job("work", value="vars.item", stage="DurableOnce")
+    await host.crash(graph(each("[0, 1, 2, 3]", "work", "work"), work, end("work")), {0, 1, 2, 3})
+    with pytest.raises(StageInterruptedError):
+        await host.resume(takeover=True)
+    assert (await host.resume(retry=True)).artifacts == {"work": [0, 1, 2, 3]}
+    assert host.world.counts == {0: 2, 1: 2, 2: 2, 3: 2}
+
+
 async def test_a_stage_that_the_host_lacks_fails_the_run_until_it_is_back(host):
     document = graph(job("a", "guard"), guard("b", "end"), job("b", stage="DurableOnce"), end("b"))
     await host.start(document, plan(tokens=10))
@@ -142,3 +153,46 @@ async def test_a_run_that_is_over_for_another_reason_is_not_retried(host):
     await host.start(graph(job("a")))
     with pytest.raises(CheckpointError, match="completed"):
         await host.restore(retry=True)
+
+
+async def test_a_pass_that_failed_before_another_waited_is_tried_again(host):
+    document = graph(
+        {**each("[0, 1, 2]", "first", "work"), "cancel_on_error": False},
+        job("first", "work"),
+        job("work", "ask", value="vars.item"),
+        wait("ask"),
+        end("work"),
+    )
+    host.world.failing = {0}
+    await host.start(document)
+    await host.reply()
+    with pytest.raises(ConnectionResetError):
+        await host.reply()
+    host.world.failing, host.world.started = set(), []
+    assert (await host.resume(retry=True)).status == "waiting"
+    assert (await host.reply()).artifacts == {"work": [0, 1, 2]}
+    assert host.world.started == [0]
+
+
+@pytest.mark.parametrize("cancel_on_error", [True, False])
+async def test_one_retry_mends_the_failures_that_another_overtook(host, cancel_on_error):
+    inner = {"id": "inner", "items": "[vars.item + 1, vars.item + 2]", "next": None}
+    document = graph(
+        fan("each", "late", then=None),
+        each("[10, 20, 30]", "inner", "work", None),
+        {**each("", "work", "work"), **inner, "cancel_on_error": cancel_on_error},
+        job("work", value="vars.item"),
+        job("late"),
+    )
+    world = host.world
+    world.hanging = {11, 12, 21, 22, 31, 32, "late"}
+    world.failing = {11, 21, 31, "late"}
+    running = asyncio.create_task(host.start(document))
+    await until(lambda: len(world.started) == 7)
+    world.hanging = {12, 22, 32, "late"}
+    await until(lambda: host.seen("stage_failed"))
+    world.hanging = {12, 22, 32}
+    with pytest.raises(BranchError):
+        await running
+    world.hanging = world.failing = set()
+    assert (await host.resume(retry=True)).status == "completed"

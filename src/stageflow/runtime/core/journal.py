@@ -73,6 +73,9 @@ class PassLog:
     def decide(self, outcome: Failure | Terminated) -> None:
         """Timing chose `outcome`, so walking again must not choose anew."""
 
+    def set_aside(self, failure: Failure) -> None:
+        """A halt came before the block could raise `failure`."""
+
     def keep(self, state: Mapping[str, Any]) -> None:
         """As `Journal.keep`."""
 

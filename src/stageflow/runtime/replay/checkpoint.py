@@ -23,7 +23,7 @@ class Checkpoint:
         """By path and part."""
         self.positions: dict[str, int] = {}
         self.is_whole = True
-        """False if the log holds finished work that no road has got back to."""
+        """False if the log holds work that a road has yet to get back to, or that a retry would."""
         self._frames: dict[int, Frame] = {}
 
     def mark(self, cursor: ReplayCursor, entered_at: int, frame: Frame, visit: Visit) -> None:

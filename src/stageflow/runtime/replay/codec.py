@@ -79,8 +79,6 @@ def _encode_scalar(value: Any) -> Any:
         return {_TAG: ["timestamp", value.isoformat(), *_zone_of(value)]}
     if type(value) in _TEXTUAL:
         return {_TAG: [type(value).__name__, str(value)]}
-    if isinstance(value, Failure):
-        return {_TAG: ["failure", encode_failure(value)]}
     if isinstance(value, timedelta):
         return {_TAG: ["duration", value.days, value.seconds, value.microseconds]}
     raise TypeError(f"an object of the class {type(value).__name__}")
@@ -109,7 +107,6 @@ _DECODERS: Final[dict[str, Callable[..., Any]]] = {
     "bytes": b64decode,
     "timestamp": _timestamp,
     "duration": timedelta,
-    "failure": lambda fields: decode_failure(fields),
     **{cls.__name__: getattr(cls, "fromisoformat", cls) for cls in _TEXTUAL},
 }
 

@@ -62,6 +62,8 @@ class StoredJournal(Journal):
         """The paths for which the share was asked, and whether each has its `begun` record."""
         self._fixed: dict[str, dict[tuple[str, str], Any]] = {}
         """What `fix` gave the visits that are open, by stem."""
+        self._overtaken: list[Any] = []
+        """The `sources` of the failures that a halt came before. A retry undoes those too."""
         self._inner_step: Step
 
     # A segment of the run.
@@ -94,7 +96,7 @@ class StoredJournal(Journal):
     async def close(self, status: RunStatus, failure: Failure | None) -> None:
         closing: dict[str, Any] = {"status": status}
         if failure is not None:
-            closing["failure"] = failure.sources
+            closing["failure"] = failure.sources + self._overtaken
         if status == "waiting":
             suspended = self._run.lanes.suspended
             closing["timers"] = [each.origin.path for each in suspended if each.kind == "timer"]
@@ -162,6 +164,11 @@ class StoredJournal(Journal):
     def passes(self, road: Walking, visit: Visit) -> PassLog:
         return StoredPassLog(self, cursor_of(road), visit)
 
+    def set_aside(self, failure: Failure) -> None:
+        self._overtaken += failure.sources
+        if self._run.ending == "waiting":  # a retry must walk back to it, through the log
+            self.checkpoint.is_whole = False
+
     def keep(self, visit: Visit, part: str, state: Mapping[Any, Any]) -> None:
         if self._run.ending == "waiting":
             self.checkpoint.states[visit.path, part] = state
@@ -222,7 +229,9 @@ class StoredJournal(Journal):
             stage = call.stage_name
             problem = f"{visit.node.name}: stage '{stage}' was cut off, and is not repeatable"
             run.events.emit(("stage_failed", visit, {"stage": stage, "error": problem}, run.now()))
-            return run.failure(StageInterruptedError(problem), visit)
+            failure = run.failure(StageInterruptedError(problem), visit)
+            failure.sources.append(("cut off", visit.path))
+            return failure
         try:
             returned = await attempt
             return None if returned is None else call.needed(returned)

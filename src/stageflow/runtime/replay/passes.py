@@ -61,6 +61,9 @@ class StoredPassLog(PassLog):
         self._journal.remember(self._visit, "block", outcome)
         self._parent.pass_over(self._visit.path, "block")
 
+    def set_aside(self, failure: Failure) -> None:
+        self._journal.set_aside(failure)
+
     def finish(self) -> None:
         self._parent.count_progress()
         self._begun.drop()

@@ -208,6 +208,8 @@ class StoredRun:
                 self.positions[name] = min(position[0], self.positions.get(name, position[0]))
             elif kind == "race":
                 self.results.pop((name, "block"), None)
+            elif kind == "cut off":  # one by one, each refusal would cut the others off again
+                self.starts.clear()
             else:
                 stems.add(name)
         paths = {*self.starts, *(path for path, _ in self.results)}

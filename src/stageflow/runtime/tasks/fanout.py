@@ -72,10 +72,9 @@ class Fanout(LaneGroup):
             lanes.hungry.pop(self, None)
             lanes.failing.discard(self)
         if parent.halted:
-            failed = (
-                {} if self.outcome is None else {"failed": self._failed_index, "by": self.outcome}
-            )
-            self._log.keep({"started": self.started, "open": self.cut_off, **failed})
+            if isinstance(self.outcome, Failure):
+                self._log.set_aside(self.outcome)
+            self._log.keep({"started": self.started, "open": self.cut_off})
             raise Halt
         if self.outcome is not None:
             raise self.outcome
@@ -85,8 +84,6 @@ class Fanout(LaneGroup):
         count, self.started = self.unstarted, kept["started"]
         self._indexes = chain(kept["open"], range(self.started, count))
         self.unstarted += len(kept["open"]) - self.started
-        if "failed" in kept:
-            self._keep_failure(kept["failed"], kept["by"])
 
     def _spread(self, eagerly: bool) -> None:
         lanes, self._context = self.parent.run.lanes, copy_context()
@@ -159,10 +156,10 @@ class Fanout(LaneGroup):
     def _fail(self, lane: Road, failure: Failure) -> None:
         index = self.lanes[lane]
         assert index is not None
+        if lane.halted:
+            return self._log.set_aside(failure)
         if self._cancel_on_error or failure.ends_block is not None:
             return self._decide(lane, failure)
-        if self._decided:
-            return None
         # The first by position, not by time, so that concurrency cannot change the result.
         if isinstance(kept := self.outcome, Failure):
             kept.sources += failure.sources
