@@ -5,12 +5,14 @@ import itertools
 import logging
 import sys
 import time
+from uuid import UUID
 
 import pytest
 
-from stageflow import BudgetExceeded, Policy, StepDebugger, Tenant
+from stageflow import BudgetExceeded, EventSpec, Policy, StepDebugger, Tenant, register_stage
 from stageflow.metering.share import Share
 from tests.runtime.kit import (
+    Script,
     each,
     end,
     guard,
@@ -72,6 +74,40 @@ def test_what_the_host_gives_is_not_held_against_the_graph():
 
 def test_a_host_with_no_limits_has_nothing_measured():
     assert run(graph(*doubling(40), end()), Policy(), x=[1]).status == "completed"
+
+
+LONG_KEY = "sk-host/" + "0123456789" * 10
+UUID_KEY = "12345678-1234-5678-1234-567812345678"
+
+
+@register_stage("RtStrict")
+class Strict(Script):
+    """outputs: {value: "string | map<int>", mode: {enum: [a, b]}}"""
+
+    allowed_events = (EventSpec("said", payload_schema={"by": dict[str, int]}),)
+
+    async def run(self):
+        self.set_outputs({"value": "", "mode": "a"})
+        self.arguments["do"](self)
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [
+        lambda stage: stage.set_outputs({"mode": f"Incorrect key: {LONG_KEY}"}),
+        lambda stage: stage.set_outputs({"value": {LONG_KEY: "not an int"}}),
+        lambda stage: stage.set_outputs({LONG_KEY: 1}),
+        lambda stage: stage.set_outputs({"value": LONG_KEY.replace("/", "\\/")}),
+        lambda stage: stage.set_outputs({"value": UUID(UUID_KEY)}),
+        lambda stage: stage.emit("said", {"by": {LONG_KEY: "not an int"}}),
+    ],
+)
+def test_no_refusal_or_other_spelling_shows_a_part_of_a_secret(quote):
+    document = graph(guard("guard", "quote", None), script("quote", out="reply", name="RtStrict"))
+    secrets = {"long": LONG_KEY, "uuid": UUID_KEY}
+    seen = str(run(document, options={"secrets": secrets}, quote=quote).to_dict())
+    assert "***" in seen
+    assert "12345678" not in seen
 
 
 @pytest.mark.parametrize("name", ["RtScript", "RtThreaded"])

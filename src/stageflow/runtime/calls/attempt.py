@@ -109,11 +109,11 @@ class Attempt(Struct, eq=False):
             if self.overrun is not None:
                 raise self.overrun
             outputs: Mapping[str, Any] = stage._outputs or EMPTY
+            if run.secrets.has_any and outputs:  # first, or a refusal could quote a part of one
+                outputs = self._without_secrets(outputs, arguments)
             if not (call.any_outputs.issuperset(outputs) or spec.gives.plainly_fits(outputs)):
                 checking = spec.gives.conform(outputs, call.title, run.usage.size_limit)
                 outputs = outputs if road.cursor.replaying else await road.drive(checking, True)
-            if run.secrets.has_any and outputs:
-                outputs = self._without_secrets(outputs, arguments)
         except BaseException as error:
             raise self._ended_by(error) from None
         if self.hold or self.supervisor or storing or self.computed or self.dialogue:
@@ -238,10 +238,12 @@ class Attempt(Struct, eq=False):
         if self.call.is_recomputed:  # its lists and maps are made of its arguments
             clean += (value for value in outputs.values() if not isinstance(value, str))
         mask, pulse = run.secrets.mask_all, Pulse(run.heed_deadline)
-        return {
-            name: value if type(value) is GrownList else mask(freeze(value), pulse, clean)
-            for name, value in outputs.items()
-        }
+        masked = {}
+        for name, value in outputs.items():
+            if name not in self.call.spec.gives.fields:
+                name = mask(name, pulse)
+            masked[name] = value if type(value) is GrownList else mask(freeze(value), pulse, clean)
+        return masked
 
     def _ended_by(self, error: BaseException) -> BaseException:
         """Settle, and give what the road is to raise for `error`."""

@@ -13,7 +13,7 @@ from stageflow.runtime.core.questions import TIMED_OUT, request_id
 from stageflow.runtime.core.suspensions import Request
 from stageflow.stages.payloads import mismatch, schema_to_json
 from stageflow.stages.spec import EventSpec, InputSpec
-from stageflow.values import freeze, thaw, type_name
+from stageflow.values import Pulse, freeze, thaw, type_name
 
 if TYPE_CHECKING:
     from stageflow.runtime.calls.attempt import Attempt
@@ -46,7 +46,10 @@ class Dialogue:
         if not isinstance(payload, Mapping | None):
             raise StageContractError(f"{name}: a payload is a mapping, not {type_name(payload)}")
         payload = freeze(dict(payload or {}), run.usage.size_limit)
-        if problem := mismatch(self._schema("event", type, self._call.cls.allowed_events), payload):
+        schema = self._schema("event", type, self._call.cls.allowed_events)
+        if problem := mismatch(schema, payload):
+            # A refusal cuts short what it quotes, and a part of a secret would not be masked.
+            problem = mismatch(schema, run.secrets.mask_all(payload, Pulse(None))) or problem
             raise PayloadValidationError(f"{name}: event '{type}': {problem}")
         if attempt.settled:
             return

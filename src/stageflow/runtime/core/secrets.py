@@ -8,8 +8,12 @@ from urllib.parse import quote, quote_plus
 
 from stageflow.exceptions import StageContractError
 from stageflow.values import Pulse, freeze, to_json
+from stageflow.values.encoding import is_textual
 
 MASK: Final = "***"
+_NO_TEXT: Final = frozenset({int, float, bool, type(None)})
+_PRINTED: Final = (BaseException, set, frozenset, bytearray)
+"""These would print what they hold."""
 
 
 class Secrets:
@@ -54,10 +58,11 @@ class Secrets:
         if isinstance(value, bytes):
             text = value.decode(errors="surrogateescape")
             return self.mask(text).encode(errors="surrogateescape") if self._in(text) else value
-        if isinstance(value, (BaseException, set, frozenset)):  # would print what it holds
-            return self.mask(str(value)) if self._in(str(value)) else value
         if not isinstance(value, (list, tuple, Mapping)):
-            return value
+            is_shown = type(value) not in _NO_TEXT and (
+                isinstance(value, _PRINTED) or is_textual(type(value))
+            )
+            return self.mask(str(value)) if is_shown and self._in(str(value)) else value
         parts = [*value, *value.values()] if isinstance(value, Mapping) else value
         new = [self._masked(part, pulse, done) for part in pulse.over(parts)]
         if all(map(is_, new, parts)):
@@ -75,7 +80,8 @@ class Secrets:
 def _spellings(value: str) -> set[str]:
     """The ways in which error texts usually quote a value."""
     raw = value.encode(errors="backslashreplace")
-    quoted = {repr(value)[1:-1], json.dumps(value)[1:-1], repr(raw)[2:-1]}
+    in_json = json.dumps(value)[1:-1]
+    quoted = {repr(value)[1:-1], repr(raw)[2:-1], in_json, in_json.replace("/", "\\/")}
     return {value, value.strip(), quote(raw), quote_plus(raw), to_json(raw), *quoted}
 
 
