@@ -1,10 +1,13 @@
 """What narrows a type: the values, the range or the length that it allows."""
 
-from typing import Any, NamedTuple
+import re
+from typing import Any, Final, NamedTuple
 
 from stageflow.phrases import Phrase, shown
 from stageflow.values import GrownList
 from stageflow.wording import quote, shorten
+
+_YEAR: Final = re.compile("[0-9]{4}-")
 
 
 class Bounds(NamedTuple):
@@ -15,12 +18,16 @@ class Bounds(NamedTuple):
     minimum: float | None = None
     maximum: float | None = None
     max_length: int | None = None
+    is_date: bool = False
+    """Whether text must begin with a year. pydantic would take "20300131" for seconds."""
 
     def breach(self, value: Any) -> Phrase | None:
         """How `value` is out of bounds, or None."""
         if self.enum is not None and not any(_same(value, option) for option in self.enum):
             options = shorten(", ".join(map(quote, self.enum)), 200)
             return Phrase("type.choice", expected=options, got=shown(value))
+        if self.is_date and isinstance(value, str) and not _YEAR.match(value):
+            return Phrase("type.date", got=shown(value))
         if isinstance(value, (str, bytes, list, tuple, dict, GrownList)):
             return self._of_length(len(value))
         if isinstance(value, (int, float)) and not isinstance(value, bool):

@@ -155,6 +155,7 @@ class SchemaReader:
             minimum=_number(schema.get("minimum")),
             maximum=_number(schema.get("maximum")),
             max_length=schema.get(f"max{noun}"),
+            is_date=schema.get("format") in ("date", "date-time"),
         )
         return kind if bounds == Bounds() else Type(kind.text, parts=[kind], bounds=bounds)
 
