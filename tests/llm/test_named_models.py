@@ -158,6 +158,14 @@ def test_invented_names_cannot_multiply_an_estimates_work():
     assert len(pipeline.estimate().meters) < 60
 
 
+def test_with_no_default_model_the_error_names_those_that_the_plan_allows():
+    models = NamedModels(dict.fromkeys(("fast", "dear"), model_at("http://127.0.0.1/v1")))
+    policy = Policy(models=["fast"])
+    session = chat_session({"models": models}, policy=policy, arguments={"const": HELLO})
+    with pytest.raises(LlmUnavailable, match=r"no default model; set `model` to fast\n"):
+        asyncio.run(session.run())
+
+
 def test_a_policy_keeps_its_models_as_data():
     policy = Policy.from_dict({"models": ["fast"]})
     assert Policy.from_dict(policy.to_dict()) == policy != Policy()
@@ -193,6 +201,13 @@ def test_each_name_in_the_file_has_its_own_endpoint_and_key(tmp_path, monkeypatc
 
 
 TABLE = '{base_url = "http://127.0.0.1/v1", name = "m"}'
+
+
+@pytest.mark.parametrize("table", ["model", "models.fats"])
+def test_a_plan_that_lists_no_models_refuses_a_name_that_the_host_lacks(tmp_path, table):
+    policy = configured(tmp_path, f"{table} = {TABLE}\n[plans.p]").plan("p").policy
+    (error,) = Pipeline.from_dict(asking(FAST)).collect_errors(policy)
+    assert "model 'fast' is not allowed" in error
 
 
 @pytest.mark.parametrize(

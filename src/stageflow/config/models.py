@@ -30,6 +30,11 @@ class Models:
         )
 
     @property
+    def names(self) -> list[str] | None:
+        """Those that a graph can ask for. `None` if the file leaves models to a Python host."""
+        return [*self.named] if self._tables() else None
+
+    @property
     def secret_names(self) -> tuple[str, ...]:
         secrets = (table.get("secret") for table in self._tables().values())
         return tuple(dict.fromkeys(filter(None, secrets)))

@@ -79,8 +79,14 @@ class Plan:
         }
 
 
-def read_plans(listed: Table, prices: Mapping[str, Decimal]) -> dict[str, Plan]:
-    """`prices` is the host's list, over which a plan's own go."""
+def read_plans(
+    listed: Table, prices: Mapping[str, Decimal], models: list[str] | None
+) -> dict[str, Plan]:
+    """`prices` is the host's list, over which a plan's own go.
+
+    A plan that lists no models has the host's `models`, so that validation refuses any other name.
+    """
+    hosts = {"prices": dict(prices), "models": models}
     plans: dict[str, Plan] = {}
 
     def read(name: str, heirs: tuple[str, ...]) -> Plan:
@@ -92,7 +98,7 @@ def read_plans(listed: Table, prices: Mapping[str, Decimal]) -> dict[str, Plan]:
                 raise table.error("extends", no_such_plan(parent, listed.values))
             if parent in line:
                 raise table.error("extends", f"a circle: {' extends '.join([*line, parent])}")
-            base = {"prices": dict(prices)} if parent is None else read(parent, line).to_dict()
+            base = hosts if parent is None else read(parent, line).to_dict()
             plans[name] = _plan(table, base)
         return plans[name]
 

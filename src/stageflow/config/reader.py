@@ -45,9 +45,9 @@ def _config(top: Table, file: Path) -> Config:
     top.only(*_KEYS)
     root = file.resolve().parent
     prices = read_price_table(top.table("prices"))
-    plans = read_plans(top.table("plans"), prices)
-    retention_days = top.number("retention_days", 0)
     models = Models.read(top.values, file)
+    plans = read_plans(top.table("plans"), prices, models.names)
+    retention_days = top.number("retention_days", 0)
     secret_names = top.texts("secrets") + models.secret_names
     return Config(
         path=file,

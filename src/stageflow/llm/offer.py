@@ -58,8 +58,12 @@ class Offer(NamedTuple):
 
 def find_offer(session: Any, name: Any, service: str) -> Offer:
     """The model called `name`, if the plan allows it; with no name, the one in `service`."""
+    named = session.services.get("models")
+    named = named if isinstance(named, NamedModels) else {}
     if name is None:
         model = session.services.get(service)
+        if model is None and (names := [n for n in named if not session.policy.model_refusal(n)]):
+            raise LlmUnavailable(f"there is no default model; set `model` to {' or '.join(names)}")
         if model is None:
             raise LlmUnavailable("no model is configured")
         expect(f"services[{service}]", model, Model, "a stageflow.llm.Model")
@@ -67,7 +71,6 @@ def find_offer(session: Any, name: Any, service: str) -> Offer:
     expect("model", name, str, "a string")
     if refusal := session.policy.model_refusal(name):
         raise PolicyViolationError(refusal)
-    named = session.services.get("models")
-    if not (isinstance(named, NamedModels) and name in named):
+    if name not in named:
         raise LlmUnavailable(f"no model is called {name[:64]!r}")
     return Offer(named[name], name)

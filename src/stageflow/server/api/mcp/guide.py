@@ -27,6 +27,8 @@ def write_guide(policy: Policy, meta: Mapping[str, Any], models: Iterable[str]) 
     terms = [f"- Node types: only {', '.join(kinds)}.", *_terms(policy, meta)]
     if names := ", ".join(name for name in models if not policy.model_refusal(name)):
         terms.append(f"- Names for `model`: {names}.")
+    elif "agent" in kinds:
+        terms.append("- No model has a name, so leave `model` out.")
     plan = "\n".join([f"## Your plan: {meta['plan']}", *terms])
     parts = [text["format"], *nodes, text["expressions"], *tips, plan]
     return "\n\n".join(part.strip() for part in parts)
