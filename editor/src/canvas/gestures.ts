@@ -9,7 +9,8 @@ import { create } from "zustand";
 import { moveOnto } from "../document/commands";
 import * as edits from "../document/edits";
 import { editGraph, graphOf, select, selectedNode, useDocument } from "../document/store";
-import { CARD } from "../layout/geometry";
+import { CARD, freeSpot } from "../layout/geometry";
+import { sceneOf } from "../layout/scene";
 import { show } from "../shell/panels";
 import { takeDropLink } from "./dropping";
 
@@ -73,6 +74,8 @@ export function endLink(
   const node = graphOf().byKey.get(source);
   const port = node?.ports.find(({ id }) => id === sourceHandle);
   const { x, y } = flow.screenToFlowPosition(onScreen);
-  const at = { x: x - CARD.width / 2, y };
+  const at = freeSpot({ ...CARD, x: x - CARD.width / 2, y }, [
+    ...sceneOf(graphOf()).cards.values(),
+  ]);
   if (node && port) useLooseEnd.setState({ way: { node, port }, at, onScreen }, true);
 }

@@ -1,5 +1,7 @@
+import { readPath } from "../document/expressions";
 import { isNodeType, type GraphNode } from "../document/graph";
 import type { Port } from "../document/ports";
+import { readRule, takesValue } from "../document/rules";
 import { textOfExpression } from "../document/text";
 import { splitDuration } from "../fields/duration";
 import type { Words } from "../i18n/en";
@@ -18,14 +20,14 @@ export function subtitleOf({ type, json }: GraphNode, t: Words): string {
       [asText(json.model), t.agent.toolCount(asList(json.tools).length)]
         .filter(Boolean)
         .join(" · "),
-    condition: () => asText(json.condition),
+    condition: () => ruleInWords(asText(json.condition), t),
     try: () =>
       entries(json.budget)
         .map(([meter, most]) => `${meterName(meter, t)} ≤ ${asText(most) || printJson(most)}`)
         .join(", "),
     switch: () => t.canvas.cases(asList(json.cases).length),
     parallel: () => t.canvas.branches(asList(json.branches).length),
-    map: () => asText(json.items),
+    map: () => readPath(asText(json.items)) ?? asText(json.items),
     subpipeline: () => asText(json.subpipeline_id),
     wait: () => textOfExpression(asText(json["prompt.$"])) ?? asText(json.prompt ?? json.input),
     sleep: () => asText(json["until.$"] ?? json["for.$"]) || inWords(json.for, t),
@@ -36,6 +38,13 @@ export function subtitleOf({ type, json }: GraphNode, t: Words): string {
   if (type === "stage") return asText(json.stage) || typeName(type, t);
   const detail = isNodeType(type) ? details[type]?.() : "";
   return [typeName(type, t), clip(detail ?? "", 200)].filter(Boolean).join(" · ");
+}
+
+function ruleInWords(condition: string, t: Words) {
+  const rule = readRule(condition);
+  if (!rule) return condition;
+  const value = takesValue(rule.test) ? ` ${printJson(rule.value)}` : "";
+  return `${rule.variable} ${t.rules.tests[rule.test]}${value}`;
 }
 
 function inWords(duration: Json | undefined, t: Words) {

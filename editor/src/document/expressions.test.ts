@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { readRule, TESTS, writeRule } from "../inspector/rules";
 import { renameIn, variablesIn } from "./expressions";
+import { readRule, TESTS, writeRule } from "./rules";
 import { compileText, placeholdersOf, textOfExpression, textOfLiteral } from "./text";
 
 test.each([

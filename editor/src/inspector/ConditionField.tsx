@@ -1,4 +1,5 @@
 import { useMemo, useState } from "react";
+import { readRule, takesValue, TESTS, writeRule, type Rule, type Test } from "../document/rules";
 import { setValue, useValue } from "../document/store";
 import { Control, ExpressionField, type Bound } from "../fields/fields";
 import { LiteralInput } from "../fields/inputs";
@@ -9,7 +10,6 @@ import { asText } from "../json/json";
 import { fromPointer, toPointer, type Path } from "../json/path";
 import { Hint } from "../ui/Section";
 import { Segments } from "../ui/Segments";
-import { readRule, takesValue, TESTS, writeRule, type Rule, type Test } from "./rules";
 
 /** The tests that make sense for each kind of variable, the usual one first. */
 const SUITED: Partial<Record<Kind, Test[]>> = {

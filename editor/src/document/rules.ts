@@ -1,5 +1,5 @@
 // A condition that compares one variable, and the expression that a graph holds for it.
-import { readPath, writePath } from "../document/expressions";
+import { readPath, writePath } from "./expressions";
 import { printJson, tryParseJson, type Json } from "../json/json";
 
 /** Each test as an expression, with `X` for the variable and `Y` for the value. */
