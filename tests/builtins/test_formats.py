@@ -143,6 +143,7 @@ def test_rows_are_written_under_all_of_their_keys_or_under_the_columns():
     )
     assert outputs("WriteCsv", rows=rows[:1], columns=["z", "a"])["text"] == "z,a\r\n,1\r\n"
     assert outputs("WriteCsv", rows=[[1, "a,b"]], delimiter=";")["text"] == '1;"a,b"\r\n'
+    assert outputs("WriteCsv", rows=[{"a": None}, {"a": 1}])["text"] == 'a\r\n""\r\n1\r\n'
 
 
 @pytest.mark.parametrize(

@@ -31,12 +31,14 @@ async def written(
     text = Text(stage)
 
     async def write(cells: Iterable[Any]) -> None:
+        index, cell = -1, ""
         for index, value in enumerate(cells):
             cell = await _cell(stage, value)
             if _NEEDS_QUOTES.search(cell):
                 cell = '"' + cell.replace('"', '""') + '"'
             await text.write(delimiter + cell if index else cell)
-        await text.write("\r\n")
+        # Readers pass over a blank line, so a lone empty cell has quotes.
+        await text.write('""\r\n' if index == 0 and not cell else "\r\n")
 
     if columns is None:
         columns = await _keys(stage, rows) if rows and isinstance(rows[0], dict) else ()
