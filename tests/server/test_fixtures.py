@@ -6,15 +6,17 @@ import pytest
 
 from stageflow.server.db.ledger import month_of
 from tests.server.deployment import Deployment, counters, eventually
-from tests.server.make_fixture import FIXTURES, GATE, SAVED, TENANT, TEXT, load, start_done
+from tests.server.make_fixture import FIXTURES, GATE, SAVED, TENANT, TEXT, loaded, start_done
 
 
 @pytest.fixture(scope="module", params=sorted(path.name for path in FIXTURES.glob("server-*.gz")))
 def old(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("old")
     (folder / GATE).touch()
-    url, keep = load(request.param, folder), "retention_days = 36_500"
-    with Deployment(folder, url, keep, liveness__SILENCE_SECONDS=2) as deployment:
+    with (
+        loaded(request.param, folder) as url,
+        Deployment(folder, url, "retention_days = 36_500") as deployment,
+    ):
         deployment.serve()
         yield deployment
 
@@ -31,6 +33,7 @@ def run_named(old, name):
 
 def test_the_first_release_is_kept():
     assert (FIXTURES / "server-0.1.0.sql.gz").exists()
+    assert (FIXTURES / "server-0.1.0-postgres.sql.gz").exists()
 
 
 def test_an_ended_run_keeps_its_result_events_key_and_graph(old, client):
@@ -44,7 +47,7 @@ def test_an_ended_run_keeps_its_result_events_key_and_graph(old, client):
 
 @pytest.mark.parametrize(
     ("name", "stages", "tokens"),
-    [("waiting", 0, 5), ("short", 1, 120), ("crashed", 1, 7), ("queued", 1, 1)],
+    [("waiting", 0, 5), ("answered", 0, 5), ("short", 1, 120), ("crashed", 1, 7), ("queued", 1, 1)],
 )
 def test_an_unfinished_run_finishes(old, client, name, stages, tokens):
     run_id = run_named(old, name)
@@ -57,6 +60,7 @@ def test_an_unfinished_run_finishes(old, client, name, stages, tokens):
     state = client.settled(run_id)
     assert (state["outcome"], state["meters"]["tokens"]) == ("completed", tokens)
     assert Decimal(state["cost"]) == tokens * Decimal("0.000002")
+    assert name != "answered" or state["artifacts"] == {"approved": TEXT}
     assert old.starts(run_id).total() == stages
     assert old.billed(run_id) == pytest.approx(counters(state))
     assert [event["index"] for event in client.events(run_id)] == list(range(state["events"]))

@@ -8,7 +8,7 @@ import json
 import pytest
 
 from tests.server.deployment import Deployment, counters
-from tests.server.make_fixture import FIXTURES, TENANT, load
+from tests.server.make_fixture import FIXTURES, TENANT, loaded
 
 EXPECTED = json.loads((FIXTURES / "waiting-0.1.0.json").read_text())
 
@@ -16,7 +16,7 @@ EXPECTED = json.loads((FIXTURES / "waiting-0.1.0.json").read_text())
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
     folder = tmp_path_factory.mktemp("waiting")
-    with Deployment(folder, load("waiting-0.1.0.sql.gz", folder)) as deployment:
+    with loaded("waiting-0.1.0.sql.gz", folder) as url, Deployment(folder, url) as deployment:
         deployment.serve()
         yield deployment
 
