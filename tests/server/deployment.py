@@ -95,12 +95,12 @@ class Deployment:
             f"database = {json.dumps(database)}\n{settings}\n{config.read_text()}{plans}"
         )
         lines = ["from stageflow.server.db import events, offers, pipelines"]
-        lines += ["from stageflow.server.worker import liveness, segment, timers"]
+        lines += ["from stageflow.server.worker import liveness, quota, segment, timers"]
         lines += ["from stageflow.server.worker import worker"]
         lines += ["from stageflow.server.api import bodies, connections"]
         if "[notify]" in plans:
             lines += ["from stageflow.server.worker import notifier"]
-        lines += [f"{name.replace('__', '.')} = {value}" for name, value in tuning.items()]
+        lines += [f"{name.replace('__', '.', 1)} = {value}" for name, value in tuning.items()]
         (folder / "tuning.py").write_text("\n".join(lines))
         self.records = Records(database)
         self.processes: list[Process] = []

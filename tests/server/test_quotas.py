@@ -5,8 +5,9 @@ import time
 import pytest
 
 from stageflow.server.db import ledger, runs
-from tests.server.deployment import counters, eventually
+from tests.server.deployment import Deployment, counters, eventually
 from tests.server.graphs import chain, each, put, spend, wait
+from tests.support.database_faults import locked
 
 
 def eight_at_once(server, client, graph):
@@ -65,3 +66,15 @@ def test_a_run_that_the_month_stopped_is_kept_until_a_week_after_it_turns(server
         return {run_id for tenant, run_id in found if tenant == client.tenant}
 
     assert (expired(6.9), expired(7.1)) == ({done}, {done, stopped})
+
+
+def test_a_slow_database_is_not_taken_for_a_used_up_month(tmp_path, sqlite_url):
+    with Deployment(tmp_path, sqlite_url, quota___COUNT_PATIENCE_SECONDS=0.1) as deployment:
+        deployment.serve()
+        client = deployment.client(monthly={"iterations": 1000})
+        run_id = client.start(each("[1, 2]", put("a", "1")), breakpoints=["start"], delay=0.5)
+        client.until(run_id, waiting=True)
+        client.control(run_id, "resume")
+        with locked(sqlite_url):
+            time.sleep(1.5)
+        assert client.settled(run_id)["outcome"] == "completed"

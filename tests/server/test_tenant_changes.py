@@ -5,6 +5,7 @@ import time
 from stageflow.server.service.directory import TRUSTED_SECONDS
 from tests.server.deployment import eventually
 from tests.server.graphs import chain, spend, wait
+from tests.server.test_money import give, ledger_of
 
 
 def change(server, client, **record):
@@ -33,6 +34,46 @@ def test_a_suspended_tenants_runs_and_timers_stand_still_and_then_go_on(server):
         client.until(run_id, outcome="completed")
     assert client.usage()["tokens"]["spent"] == 1_110
     eventually(lambda: (client.state(timed)["due"] or 0) > 1)  # it has been looked at again
+
+
+def behind_a_hold(server, client):
+    """A run whose stage waits for what another holds, and a function that ends the other."""
+    gate, open_gate = server.gate()
+    holder = client.start(chain(spend(reserve=80, charge=10, gate=gate)))
+    eventually(lambda: server.starts(holder))
+    behind = client.start(chain(spend(reserve=50)))
+    client.until(behind, node="n1")
+    return behind, open_gate
+
+
+def test_a_stage_that_waits_for_a_quota_does_not_start_once_its_tenant_is_suspended(server):
+    client = server.client(monthly={"tokens": 100})
+    behind, let_go = behind_a_hold(server, client)
+    change(server, client, status="suspended")
+    let_go()
+    eventually(lambda: server.starts(behind) or client.state(behind)["queued"])
+    assert not server.starts(behind)
+    change(server, client, status="active")
+    assert client.until(behind, outcome="completed")["meters"]["tokens"] == 50
+
+
+def test_a_stage_that_waits_for_a_quota_starts_on_the_new_terms(server):
+    client = server.client(monthly={"tokens": 100}, prices={"tokens": "1"})
+    behind, let_go = behind_a_hold(server, client)
+    change(server, client, overrides={"prices": {"tokens": "2"}})
+    assert client.until(behind, outcome="completed")["cost"] == "100"
+    let_go()
+
+
+def test_a_deleted_tenants_last_stages_come_out_of_its_credit(server):
+    client, gate = server.client(prepaid=True, prices={"tokens": "0.01"}), server.gate()[0]
+    operator, path = server.operator(), f"/api/admin/tenants/{client.tenant}"
+    give(operator, client.tenant, "1")
+    ids = [client.start(chain(spend(reserve=10, gate=gate, lingers=n))) for n in (0, 0.3)]
+    eventually(lambda: len(server.starts(*ids)) == 2)
+    assert operator.delete(path).is_success
+    rows = [row for row in ledger_of(operator, client.tenant) if row["cost"]]
+    assert [(row["cost"], row["prepaid"]) for row in rows] == [("0.1", True)] * 2
 
 
 def test_a_lower_limit_binds_a_running_run_from_its_next_stage(server, client):

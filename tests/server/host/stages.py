@@ -26,6 +26,7 @@ class Spend(BaseStage):
       charge: {type: any, optional: true}
       seconds: {type: number, default: 0}
       gate: {type: str, optional: true, description: "A file to wait for"}
+      lingers: {type: number, default: 0, description: "Seconds that it takes to leave its gate"}
       fail: {type: bool, default: false}
       cost: {type: str, optional: true, description: "What a provider reported"}
       mended: {type: str, optional: true, description: "A file that keeps it from failing"}
@@ -42,8 +43,12 @@ class Spend(BaseStage):
         if self.arguments.get("cost"):
             self.charge(cost=self.arguments["cost"])
         await asyncio.sleep(self.arguments["seconds"])
-        while self.arguments.get("gate") and not (HERE / self.arguments["gate"]).exists():
-            await asyncio.sleep(0.02)
+        try:
+            while self.arguments.get("gate") and not (HERE / self.arguments["gate"]).exists():
+                await asyncio.sleep(0.02)
+        except asyncio.CancelledError:
+            await asyncio.sleep(self.arguments["lingers"])
+            raise
         if self.arguments["fail"] and not (HERE / self.arguments.get("mended", "no")).exists():
             raise RuntimeError("asked to fail")
         trace(self, "end")

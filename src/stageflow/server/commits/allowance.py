@@ -9,7 +9,9 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
+from math import inf
 from typing import Final, NamedTuple
 
 from stageflow.exceptions import BudgetExceeded
@@ -17,7 +19,7 @@ from stageflow.metering.meters import COST, Exact
 from stageflow.metering.prices import scaled, shown, written
 from stageflow.server.db.ledger import month_of
 from stageflow.server.db.loads import Load, is_run, total_of
-from stageflow.server.plans import Ceilings
+from stageflow.server.plans import Ceilings, ServedPlan
 
 Counts = dict[str, Exact]
 
@@ -92,10 +94,19 @@ def plus(first: Mapping[str, Exact], second: Mapping[str, Exact], sign: int = 1)
     return {meter: amount for meter, amount in sums.items() if amount > 0}
 
 
-class _Waiter(NamedTuple):
+@dataclass
+class _Waiter:
     amounts: Mapping[str, Exact]
     future: asyncio.Future[None]
     bids_before: int
+    patience: float
+    first_denied: float | None = None
+
+    def gives_up(self) -> bool:
+        """On being denied. The wait for the first answer is the database's, and does not count."""
+        now = time.monotonic()
+        self.first_denied = self.first_denied or now
+        return now - self.first_denied > self.patience
 
 
 class Allowance:
@@ -166,10 +177,13 @@ class Allowance:
         for meter, amount in amounts.items():
             self._held[meter] += amount
 
-    async def hold(self, amounts: Mapping[str, Exact]) -> None:
-        """Wait while only other holds are in the way, as they may shrink. Else `BudgetExceeded`."""
+    async def hold(self, amounts: Mapping[str, Exact], patience: float = inf) -> None:
+        """Wait while only other holds are in the way, as they may shrink. Else `BudgetExceeded`.
+
+        Raises `TimeoutError` if they are still in the way after `patience` seconds.
+        """
         future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiters.append(_Waiter(amounts, future, self._bids))
+        self._waiters.append(_Waiter(amounts, future, self._bids, patience))
         self._ask()
         try:
             await future
@@ -226,6 +240,11 @@ class Allowance:
             self._spare_until = now + _SPARE_SECONDS
         self._serve(self._bids)
 
+    def follow_plan(self, plan: ServedPlan) -> None:
+        """The stand-in for a plan or a tenant that is gone has no ceilings, and lifts none."""
+        if plan.is_offered:
+            self.ceilings = plan.ceilings
+
     def follow_the_calendar(self, month: str) -> None:
         if month != self._month:
             self._month, self._spent, self._fresh_until = month, {}, 0
@@ -234,14 +253,16 @@ class Allowance:
         """Only the answer to a `bid` made since it came refuses a waiter: a top-up may be news."""
         waiters, self._waiters = self._waiters, []
         for waiter in waiters:
-            amounts, future, bids_before = waiter
+            amounts, future = waiter.amounts, waiter.future
             if future.done():
                 continue
             stops = filter(None, map(self.passed, amounts, amounts.values()))
             if self.fits(amounts):
                 self.keep(amounts)
                 future.set_result(None)
-            elif bid > bids_before and (stop := next(stops, None)):
+            elif bid > waiter.bids_before and (stop := next(stops, None)):
                 future.set_exception(stop)
+            elif bid > waiter.bids_before and waiter.gives_up():
+                future.set_exception(TimeoutError())
             else:
                 self._waiters.append(waiter)

@@ -147,6 +147,8 @@ class CommitStream:
         try:
             batch = self._cut(items)
             await self._run(batch, items)
+            if self.superseded.is_set():  # the reply came late, and others have what it claimed
+                raise Superseded
         except Superseded:
             self.superseded.set()
             for item in items:
@@ -178,7 +180,7 @@ class CommitStream:
             if tenant not in batch.tenants:
                 terms = self._taker.terms(tenant)
                 allowance = self.allowance(tenant)
-                allowance.ceilings = terms.plan.ceilings
+                allowance.follow_plan(terms.plan)
                 # Runs that come from a queue may follow on any other worker's.
                 bid = allowance.bid(wants_spent=isinstance(what, _Visit))
                 batch.tenants[tenant] = TenantPart(*terms, bid)

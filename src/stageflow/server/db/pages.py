@@ -62,7 +62,9 @@ def catch_up(run: Run, page: Page) -> None:
     for entry in page.entries:
         if entry.stage is None:
             billed = exact(state.billed.get(entry.meter, 0)) + exact(entry.amount)
-            state.billed[entry.meter] = plain_number(billed)
+            state.billed[entry.meter] = total = plain_number(billed)
+            # A worker that lets the run go without restoring it bills up to these.
+            run.brief.meters[entry.meter] = max(run.brief.meters.get(entry.meter, 0), total)
 
 
 class Posting:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Mapping
+from math import inf
 from typing import Any, Final
 
 from stageflow import Session
@@ -44,6 +45,8 @@ class RunShare(Share):
         """What was refused for want of a quota or of credit, if anything was."""
         self.in_flight: dict[str, Mapping[str, Exact]] = {}
         """What each attempt that has not settled reserved, by its path."""
+        self.is_leaving = False
+        """Once set, no stage starts: it waits to be interrupted, and starts in the next segment."""
         self._run = run
         self._plan = plan
         self._prices = plan.policy.limits.price_list
@@ -91,10 +94,12 @@ class RunShare(Share):
     def reserve(
         self, path: str, stage: str, amounts: Mapping[str, Exact]
     ) -> Awaitable[None] | None:
+        if self.is_leaving:
+            return _for_ever()
         allowance = self.allowance
-        self.in_flight[path] = amounts
         self._release(_CRASHED)
         if not allowance.ceilings.meters:
+            self.in_flight[path] = amounts
             return None
         for meter in self._commits.needs.get(stage, ()):
             for needed in _NOTHING if amounts.get(meter) else self._prices.with_cost({meter: 1}):
@@ -102,14 +107,17 @@ class RunShare(Share):
                     raise stop
         wanted = self._limited(amounts)
         if not allowance.fits(wanted):
-            return self._wait_to_reserve(path, wanted)
+            return self._wait_to_reserve(path, amounts)
         allowance.keep(wanted)
-        self._holds[path] = wanted
+        self._holds[path], self.in_flight[path] = wanted, amounts
         return None
 
     async def _wait_to_reserve(self, path: str, amounts: Mapping[str, Exact]) -> None:
-        await self._wait_for(amounts)
-        self._holds[path] = amounts
+        await self._wait_for(wanted := self._limited(amounts))
+        if self.is_leaving:
+            self.allowance.release(wanted)
+            await _for_ever()
+        self._holds[path], self.in_flight[path] = wanted, amounts
 
     def settle(self, commit: Commit) -> None:
         for path, stage, meter, amount, charged, price, cost in commit.settlements:
@@ -158,8 +166,7 @@ class RunShare(Share):
     async def _wait_to_count(self, meter: str, total: int) -> float:
         allowance, wanted = self.allowance, self._taken_by(meter, total - self._billed(meter))
         try:
-            async with asyncio.timeout(_COUNT_PATIENCE_SECONDS if meter in wanted else None):
-                await self._wait_for(wanted)
+            await self._wait_for(wanted, _COUNT_PATIENCE_SECONDS if meter in wanted else inf)
         except TimeoutError:
             self.needs, quota = wanted, plain_number(allowance.ceilings.quotas.get(meter, 0))
             raise BudgetExceeded(meter, quota, quota + 1, "month") from None
@@ -262,9 +269,9 @@ class RunShare(Share):
         limited = self.allowance.ceilings.meters
         return {meter: n for meter, n in amounts.items() if n > 0 and meter in limited}
 
-    async def _wait_for(self, amounts: Mapping[str, Exact]) -> None:
+    async def _wait_for(self, amounts: Mapping[str, Exact], patience: float = inf) -> None:
         try:
-            await self.allowance.hold(amounts)
+            await self.allowance.hold(amounts, patience)
         except BudgetExceeded:
             self.needs = amounts
             raise
@@ -286,3 +293,7 @@ class RunShare(Share):
         entry.prepaid = allowance.ceilings.prepaid and self._plan.prepaid
         self._entries.append(entry)
         return entry
+
+
+async def _for_ever() -> None:
+    await asyncio.Event().wait()

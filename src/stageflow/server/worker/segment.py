@@ -118,6 +118,7 @@ class Segment:
     def hand_over(self, grace: float) -> None:
         """Go back into the queue, when the run's stages have ended or `grace` is up."""
         self._leave_by = min(self._leave_by or inf, time.monotonic() + grace)
+        self._share.is_leaving = True
         if self.turn:
             self.turn.set()
         if self._is_open:
@@ -139,7 +140,7 @@ class Segment:
             if self._is_open:
                 self._session.stop()
             return
-        self._share.allowance.ceilings = now.plan.ceilings
+        self._share.allowance.follow_plan(now.plan)
         if before is None or not now.is_active or _terms(before) != _terms(now):
             self.hand_over(inf)
 
