@@ -27,6 +27,17 @@ export default defineConfig({
   },
   projects: [
     { name: "e2e", testMatch: "*.spec.ts" },
+    {
+      // Debian's own Firefox, over WebDriver BiDi. Playwright 1.65 sends a command that ESR 153 lacks.
+      name: "firefox",
+      testMatch: "*.spec.ts",
+      grep: /@firefox/,
+      use: {
+        browserName: "firefox",
+        channel: "moz-firefox",
+        launchOptions: { executablePath: process.env.FIREFOX ?? onPath("firefox-esr") },
+      },
+    },
     { name: "bench", testMatch: "*bench.ts", timeout: 600_000 },
     { name: "screenshots", testMatch: "*screenshots.ts" },
   ],

@@ -49,7 +49,7 @@ const frameOf = (page: Page) => page.frameLocator("iframe");
 const isRefused = async (server: Server, token = "") =>
   (await fetch(`${server.url}/api/caller`, { headers: { Authorization: token } })).status === 401;
 
-test("work goes on in the frame while its JWT expires", async ({ page, site, server }) => {
+test("work goes on in the frame while its JWT expires @firefox", async ({ page, site, server }) => {
   const api = await server.caller(site.user?.tenant ?? "", "pro");
   await api.save("slow", chain([stage("gate", "GateStage", { file: "jwt-expired" })]));
   const addresses: string[] = [];

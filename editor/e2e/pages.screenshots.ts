@@ -10,7 +10,7 @@ const TRIGGERS = {
 };
 const ORDER = { number: "A-2041", customer: "Northwind", total: "84.50", paid_by_card: true };
 
-test.use({ viewport: { width: 1200, height: 640 } });
+test.use({ viewport: { width: 1200, height: 640 }, deviceScaleFactor: 2 });
 
 inEachLook(async (editor, shoot) => {
   const { page, server, t } = editor;

@@ -11,7 +11,7 @@ async function isUsable(editor: Editor) {
   await editor.fitsPhone();
 }
 
-test("an automation is made from an example, scheduled, published and switched off", async ({
+test("an automation is made from an example, scheduled, published and switched off @firefox", async ({
   editor,
   page,
 }) => {
@@ -74,7 +74,7 @@ test("a webhook's address starts a run", async ({ editor, page }) => {
   await expect(editor.rows("Automations")).toContainText("When its webhook is calledCompleted");
 });
 
-test("runs are live, filtered by their address, retried and continued", async ({
+test("runs are live, filtered by their address, retried and continued @firefox", async ({
   editor,
   page,
   server,
@@ -119,7 +119,7 @@ test("runs are live, filtered by their address, retried and continued", async ({
   await expect(rows).toHaveText([/Completed\$0\.04$/]);
 });
 
-test("an approver sees the inbox and nothing else", async ({ editor, page }) => {
+test("an approver sees the inbox and nothing else @firefox", async ({ editor, page }) => {
   const api = await editor.api();
   await api.save("refunds", review);
   const start = (customer: string) => api.run({ name: "refunds", vars: { order: { customer } } });

@@ -19,7 +19,7 @@ test("the first visit runs, and shows spent against allowed", async ({ editor, p
   ]);
 });
 
-test("a run is stepped, and a variable edited", async ({ editor, page }) => {
+test("a run is stepped, and a variable edited @firefox", async ({ editor, page }) => {
   await editor.signIn("basic");
   for (const next of ["start", "load"]) {
     await editor.button("Step").click();

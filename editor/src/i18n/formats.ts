@@ -27,7 +27,7 @@ export function roundedUp(value: number) {
 }
 
 /** Numbers and times as `language` writes them. */
-export function formatsOf(language: string) {
+export function formatsOf(language: string, justNow: string) {
   const known = new Map<string, Intl.NumberFormat>();
   function numbers(options: Intl.NumberFormatOptions) {
     const key = JSON.stringify(options);
@@ -43,7 +43,7 @@ export function formatsOf(language: string) {
   const months = dates({ month: "long", year: "numeric", timeZone: "UTC" });
   const days = dates({ month: "short", day: "numeric", timeZone: "UTC" });
   const weekdays = dates({ weekday: "long", timeZone: "UTC" });
-  const relative = new Intl.RelativeTimeFormat(language, { numeric: "auto" });
+  const relative = new Intl.RelativeTimeFormat(language, { numeric: "always" });
   const plurals = new Intl.PluralRules(language);
 
   const number = (value: number, decimals = value < 0.01 ? decimalsFor(value) - 1 : 2) =>
@@ -59,9 +59,9 @@ export function formatsOf(language: string) {
 
   function ago(seconds: number) {
     const past = Math.max(0, Date.now() / 1000 - seconds);
-    const [unit, size] = UNITS.find(([, length]) => past >= length) ?? ["second", Infinity];
-    const isOld = past > 7 * 86_400;
-    return isOld ? moments(seconds * 1000) : relative.format(-Math.floor(past / size), unit);
+    if (past > 7 * 86_400) return moments(seconds * 1000);
+    const [unit, size] = UNITS.find(([, length]) => past >= length) ?? [];
+    return unit ? relative.format(-Math.floor(past / size), unit) : justNow;
   }
 
   return {
@@ -71,6 +71,11 @@ export function formatsOf(language: string) {
     amount: (meter: string, value: number, decimals?: number) =>
       meter === "cost" ? money(value, decimals) : number(value, decimals),
     ago,
+    ahead(seconds: number) {
+      const left = seconds - Date.now() / 1000;
+      const [unit, size] = UNITS.find(([, length]) => left >= length) ?? UNITS[2];
+      return relative.format(Math.max(1, Math.round(left / size)), unit);
+    },
     moment: (seconds: number) => moments(seconds * 1000),
     momentIn: (seconds: number, timeZone: string) =>
       dates({ dateStyle: "full", timeStyle: "short", timeZone })(seconds * 1000),

@@ -50,7 +50,11 @@ export function QuestionForms({ open, run, send, answers, origin, blank, batch =
               <strong>{question.prompt ?? question.input}</strong>
               <small>{origin?.(question) ?? question.path}</small>
             </header>
-            {keys(question.shown).length > 0 && <Readable value={question.shown} />}
+            {keys(question.shown).length > 0 && (
+              <div className="shown" tabIndex={0}>
+                <Readable value={question.shown} />
+              </div>
+            )}
             {isLate ? (
               <TooLate question={question} winner={winner} />
             ) : (

@@ -3,7 +3,7 @@ import { graphOf, useDocument } from "../document/store";
 import type { Box } from "../layout/geometry";
 import { sceneOf } from "../layout/scene";
 
-const SIZE = { width: 300, height: 56 };
+const SIZE = { width: 320, height: 60 };
 /** As long as the line under `.trigger-card`. */
 const GAP = 24;
 

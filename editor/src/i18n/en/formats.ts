@@ -1,4 +1,4 @@
 import { formatsOf } from "../formats";
 
-export const formats = formatsOf("en");
+export const formats = formatsOf("en", "just now");
 export const { number, count } = formats;

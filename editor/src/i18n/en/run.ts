@@ -39,7 +39,7 @@ export const run = {
     nearlyUsedUp: (meter: string, spent: string, quota: string) =>
       `This month's quota of ${meter} has too little left for a run: ${spent} of ${quota} is used.`,
     roomAgain: (moment: string) => `There is room again from ${moment}.`,
-    noCredit: (balance: string) => `Your credit, ${balance}, is too little for a run. Top it up.`,
+    noCredit: (balance: string) => `Your credit is ${balance}. Top it up to run what costs money.`,
     quotas: "Quotas of a month",
     unlimited: "None.",
     label: "Plan",

@@ -39,7 +39,7 @@ export const run: typeof english = {
     nearlyUsedUp: (meter, spent, quota) =>
       `Остатка месячной квоты «${meter}» не хватит на запуск: израсходовано ${spent} из ${quota}.`,
     roomAgain: (moment) => `Квота обновится ${moment}.`,
-    noCredit: (balance) => `На балансе ${balance}, на запуск не хватит. Пополните его.`,
+    noCredit: (balance) => `На балансе ${balance}. Пополните его, чтобы запускать платные шаги.`,
     quotas: "Квоты на месяц",
     unlimited: "Нет.",
     label: "Тариф",

@@ -88,7 +88,7 @@ function Figures({ usage, isPresent }: { usage: Usage; isPresent: boolean }) {
         </Figure>
       )}
       {isPresent && (
-        <Figure title={t.usage.resets} value={t.day(new Date(resets * 1000).toISOString())}>
+        <Figure title={t.usage.resets} value={t.ahead(resets)}>
           {t.moment(resets)}
         </Figure>
       )}
