@@ -1,13 +1,12 @@
 import { Undo2, X } from "lucide-react";
-import { useState } from "react";
 import { Adder, LiteralInput } from "../fields/inputs";
 import { showLiteral } from "../fields/literal";
 import { useWords } from "../i18n";
-import { keys, sameJson, type Json, type JsonObject } from "../json/json";
+import { keys, type Json, type JsonObject } from "../json/json";
 import { getIn } from "../json/path";
 import { IconButton } from "../ui/Button";
 import { Fault, Hint, Section } from "../ui/Section";
-import { dropEdit, editVariable } from "./commands";
+import { dropEdit, editVariable, typeEdit } from "./commands";
 import { useRun, useTrace } from "./store";
 
 const SHORT_VALUE = 18;
@@ -34,14 +33,8 @@ export function FrameEditor({ vars }: { vars: JsonObject }) {
 
 function Variable({ name, value }: { name: string; value: Json | undefined }) {
   const t = useWords();
-  const [typed, setTyped] = useState<Json>();
   const edit = useRun((run) => run.edits.get(name));
   const complaint = useTrace()?.rejections.get(name);
-  const standing = edit?.value === undefined ? value : edit.value;
-  function send() {
-    setTyped(undefined);
-    if (typed !== undefined && !sameJson(typed, standing)) editVariable(name, typed);
-  }
   return (
     <div className="control" data-invalid={Boolean(edit?.fault)}>
       <div className="variable" data-long={showLiteral(value).length > SHORT_VALUE}>
@@ -50,10 +43,10 @@ function Variable({ name, value }: { name: string; value: Json | undefined }) {
         </span>
         <LiteralInput
           label={name}
-          value={typed === undefined ? standing : typed}
+          value={edit?.value === undefined ? value : edit.value}
           empty=""
-          onChange={setTyped}
-          onDone={send}
+          onChange={(typed) => typeEdit(name, typed)}
+          onDone={() => edit?.isUnsent && editVariable(name, edit.value)}
         />
         {edit?.fault ? (
           <IconButton icon={Undo2} label={t.run.takeBack} onClick={() => dropEdit(name)} />

@@ -110,7 +110,7 @@ export async function steer(action: "step" | "resume" | "pause" | "continue" | "
   const steered = follower;
   followRun();
   for (const [name, edit] of useRun.getState().edits) {
-    if (edit.fault && !edit.isRefused) editVariable(name, edit.value);
+    if (edit.isUnsent || (edit.fault && !edit.isRefused)) editVariable(name, edit.value);
   }
   await lastEdit;
   if (steered !== follower) return;
@@ -135,6 +135,8 @@ function putEdit(name: string, edit: Edit | undefined) {
   useRun.setState({ edits });
 }
 
+export const typeEdit = (name: string, value: Json | undefined) =>
+  putEdit(name, { value, isUnsent: true });
 export const dropEdit = (name: string) => putEdit(name, undefined);
 
 export function editVariable(name: string, value: Json | undefined) {

@@ -11,7 +11,9 @@ export type Halt = "paused" | "waiting" | "sleeping" | "budget_exceeded" | "fail
 /** A change to a paused run's variable that the run does not have yet. No `value` removes it. */
 export interface Edit {
   value: Json | undefined;
-  /** Why it did not get through. Without one it is on its way. */
+  /** It is still being typed. */
+  isUnsent?: boolean;
+  /** Why it did not get through. */
   fault?: string;
   /** The run has seen it, and will not take it. */
   isRefused?: boolean;
