@@ -57,8 +57,9 @@ test("work goes on in the frame while its JWT expires @firefox", async ({ page, 
   site.lifetime = 4;
   await page.goto(`${site.origin}/#/graph/slow`);
   const frame = frameOf(page);
-  await frame.getByRole("button", { name: "Run", exact: true }).click();
-  await frame.getByRole("tab", { name: "Streamed text" }).click();
+  // Over WebDriver BiDi the mouse does not reach a frame of another site.
+  await frame.getByRole("button", { name: "Run", exact: true }).dispatchEvent("click");
+  await frame.getByRole("tab", { name: "Streamed text" }).dispatchEvent("click");
   await expect(frame.getByRole("log")).toContainText("before");
 
   const inUse = site.issued.at(-1);
