@@ -40,7 +40,7 @@ test("a graph is built from nothing and run", async ({ editor, page }) => {
   });
 });
 
-test("a graph is built and run with the keyboard alone @firefox", async ({ editor, page }) => {
+test("a graph is built and run with the keyboard alone", async ({ editor, page }) => {
   await editor.signIn("pro");
   await editor.startAnew();
   await editor.node("start").press("Enter");

@@ -26,7 +26,7 @@ test("a run is stepped, and a variable edited @firefox", async ({ editor, page }
     await expect(editor.card(next)).toHaveAttribute("data-status", "paused");
   }
   await expect(editor.field("ticket_id")).toHaveValue("T-1001");
-  await editor.field("ticket_id").fill("T-1002");
+  await editor.retype("ticket_id", "T-1002");
   await editor.button("Step").click();
   await expect(editor.card("classify")).toHaveAttribute("data-status", "paused");
   await expect(editor.field("ticket_id")).toHaveValue("T-1002");
@@ -38,7 +38,7 @@ test("a run is stepped, and a variable edited @firefox", async ({ editor, page }
   const subject = await editor.field("subject").inputValue();
   await expect(editor.region("Changes to the frame")).toContainText(subject);
 
-  await editor.field("ticket_id").fill("7");
+  await editor.retype("ticket_id", "7");
   await editor.button("Resume").click();
   await expect(page.getByRole("alert")).toContainText("ticket_id was not changed");
   await editor.button("Take the change back").click();

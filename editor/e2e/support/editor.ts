@@ -140,6 +140,12 @@ export class Editor {
     await this.node(id).locator(".node-icon").click();
   }
 
+  /** With real keys: over WebDriver BiDi, `fill` changes a text area behind React's back. */
+  async retype(name: string, text: string) {
+    await this.field(name).selectText();
+    await this.page.keyboard.type(text);
+  }
+
   async menu(item: string) {
     await this.title.click();
     await this.button(item).click();
