@@ -120,15 +120,22 @@ test("slow saves follow each other, and name no other document", async ({ editor
   await editor.button("Save", page.getByRole("dialog")).click();
   await expect(editor.title).toHaveText("minev1");
 
+  await editor.select("a");
+  async function saveWith(value: string) {
+    await editor.field("value").fill(value);
+    await editor.menu("Save");
+  }
   const second = await holdAnswer(page, "PUT", SAVE);
-  await editor.menu("Save");
-  await editor.menu("Save");
+  await saveWith("two");
+  await saveWith("three");
   await second.release();
   await expect(editor.title).toHaveText("minev3");
 
   const fourth = await holdAnswer(page, "PUT", SAVE);
-  await editor.menu("Save");
-  await editor.startAnew();
+  await saveWith("four");
+  await editor.menu("New");
+  await editor.button("Discard").click();
+  await editor.opened("Untitled");
   await fourth.release();
   await editor.noticed("Saved mine, version 4");
   await expect(editor.title).toHaveText("Untitled");

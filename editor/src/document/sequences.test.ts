@@ -15,6 +15,9 @@ import { variableNames, variablesAt } from "./variables";
 // The run's commands reach for the browser as they load.
 vi.mock("../run/commands", () => ({ renameBreakpoint: () => undefined }));
 
+// Keys that follow closely are one step, however slow the machine.
+vi.useFakeTimers({ toFake: ["Date"] });
+
 const example = (name: string) =>
   asObject(
     parseJson(
