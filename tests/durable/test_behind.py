@@ -1,6 +1,7 @@
 """What is behind a stored run never changes, and need not be walked again."""
 
 import json
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from ipaddress import ip_address
@@ -14,6 +15,7 @@ from stageflow import (
     CheckpointError,
     MemoryStore,
     PipelineValidationError,
+    Policy,
     Session,
     StageOutputError,
 )
@@ -61,6 +63,25 @@ async def test_a_change_to_a_stage_that_has_run_changes_nothing(host, change, st
             registry.unregister_stage("DurableGive")
         await host.resume()
         assert (await host.reply("no")).artifacts == {"amount": 80, "ask": "no"}
+
+
+@pytest.mark.parametrize("stop", ["failed", "out of tokens"])
+async def test_a_plan_need_not_allow_what_is_behind_a_run_that_was_cut_short(host, stop):
+    document = graph(
+        job("old", "guard", stage="DurableFree"),
+        guard("older", "end", "KeyError"),
+        job("older", "work", stage="DurableFreeOnce"),
+        job("work"),
+        end("old", "work"),
+    )
+    host.world.failing = {"work"}
+    with suppress(ConnectionResetError):
+        await host.start(document, plan(tokens=100 if stop == "failed" else 0))
+    host.world.failing = set()
+    with pytest.raises(PipelineValidationError, match="DurableJob"):
+        await host.restore(Policy(stages={"DurableFree"}), retry=True, validate=True)
+    result = await host.resume(Policy(stages={"DurableJob"}), retry=True, validate=True)
+    assert result.artifacts == {"old": "old", "work": "work"}
 
 
 async def test_a_missing_stage_ahead_is_refused_and_the_run_still_waits(host):

@@ -20,34 +20,43 @@ _THE_HOSTS: Final = re.compile(r"unknown_stage|unknown_output|.*_not_allowed|.*_
 def require_way_ahead(pipeline: Pipeline, policy: Policy, stored: StoredRun, plan: bool) -> None:
     """Refuse a run that this host cannot see through; with `plan`, under this policy.
 
-    Only a waiting run is known to be past anything. Any other meets a missing stage at its node.
+    A run that does not wait meets a missing stage at its node. One that crashed may be anywhere.
     """
     if not plan and pipeline.is_runnable(policy):
         return
+    waits = stored.status == "waiting"
     paths = [*stored.timers, *(asked.visit.path for asked in stored.requests.values())]
-    routes = {re.sub(r"[\[#@][^/]*", "", path) for path in paths if stored.status == "waiting"}
-    ahead = nodes_ahead(start for route in routes for start in _next_along(pipeline.root, route))
+    if not waits:
+        paths = [stored.ended_at] if stored.ended_at else []
+    routes = {re.sub(r"[\[#@][^/]*", "", path) for path in paths}
+    ahead = nodes_ahead(at for route in routes for at in _next_along(pipeline.root, route, waits))
     places = {(graph.place.pointer, id) for graph, ids in ahead.items() for id in ids}
 
     def is_ahead(problem: Problem) -> bool:
-        if not routes:
-            return not problem.code.startswith("unknown")
-        return (problem.pointer.rpartition("/nodes/")[0], problem.node) in places
+        if not waits and problem.code.startswith("unknown"):
+            return False
+        return not routes or (problem.pointer.rpartition("/nodes/")[0], problem.node) in places
 
     problems = find_problems(pipeline.root, policy, plan=plan, ahead=ahead)
     if refused := [p for p in problems if _THE_HOSTS.fullmatch(p.code) and is_ahead(p)]:
         raise PipelineValidationError(refused)
 
 
-def _next_along(graph: Graph, route: str) -> Iterator[tuple[Graph, str]]:
-    """Where a run can go from the nodes, one inside the other, that `route` names."""
-    for name in route.split("/"):
+def _next_along(graph: Graph, route: str, waits: bool) -> Iterator[tuple[Graph, str]]:
+    """Where a run can go from the nodes, one inside the other, that `route` names.
+
+    Unless it `waits`, the last of them has yet to run, and other branches may be anywhere.
+    """
+    names = route.split("/")
+    for depth, name in enumerate(names, 1):
         if (node := graph.nodes.get(unquote(name))) is None:  # a call that a node makes
             return
-        if isinstance(node, AgentNode):  # its next turn may call any of its tools
+        # An agent's next turn may call any of its tools.
+        if isinstance(node, AgentNode) or (depth == len(names) and not waits):
             yield graph, node.id
             return
-        is_entered = isinstance(node, (TryNode, ParallelNode)) and not node.retry
+        is_entered = isinstance(node, (TryNode, ParallelNode) if waits else TryNode)
+        is_entered = is_entered and not node.retry
         for (field, *_), target in node.links():
             if target is not None and not (is_entered and field in ("body", "branches")):
                 yield graph, target

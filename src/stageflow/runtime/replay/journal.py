@@ -97,6 +97,8 @@ class StoredJournal(Journal):
         closing: dict[str, Any] = {"status": status}
         if failure is not None:
             closing["failure"] = failure.sources + self._overtaken
+        if status != "waiting" and (ended_at := self._run.ended_at) is not None:
+            closing["ended_at"] = ended_at.path
         if status == "waiting":
             suspended = self._run.lanes.suspended
             closing["timers"] = [each.origin.path for each in suspended if each.kind == "timer"]

@@ -6,6 +6,7 @@ Each entry is one JSON object. The first has `format`, `pipeline` and `vars`. An
 - `room`, the footprint that the run's values may have;
 - `positions`, those that moved;
 - `timers`, the paths of the sleeps that it waits on, and `failure`, what a retry is to undo;
+- `ended_at`, the path at which a run that does not wait was cut short;
 - `records`, each a list that starts with its kind, which is a method of `StoredRun` below.
 
 An entry that opens with `checkpoint` replaces those before it.
@@ -68,6 +69,7 @@ class StoredRun:
         self.spared: list[int] = []
         """The places of the entries that a checkpoint must not replace."""
         self.timers: list[str] = []
+        self.ended_at: str | None = None
         self._start_afresh()
 
     @classmethod
@@ -117,7 +119,8 @@ class StoredRun:
         if "trails" in entry:
             self.format1 = self.format1 or Format1()
             self.format1.convert(entry)
-        self.status = entry.get("status", self.status)
+        if "status" in entry:
+            self.status, self.ended_at = entry["status"], entry.get("ended_at")
         self.label = entry.get("label", self.label)
         self.meters = entry.get("meters", self.meters)
         self.engine_cost = entry.get("engine_cost", self.engine_cost)
