@@ -1,13 +1,16 @@
 """A run's budget lasts for the whole run, and a larger plan lets it go on."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
-from stageflow import Policy
+from stageflow import MemoryStore, Policy
 from stageflow.exceptions import BranchError, PolicyViolationError, StageInterruptedError
-from tests.durable.kit import bill, each, end, fan, job, wait
+from stageflow.testing import isolated_stages
+from tests.durable.kit import Host, Job, bill, each, end, fan, guard, job, wait
 from tests.support.graphs import graph, plan
+from tests.support.virtual_time import run_virtual
 
 FIVE = graph(
     each("[0, 1, 2, 3, 4]", "work", "work", mode="sequential"),
@@ -126,3 +129,31 @@ async def test_a_node_that_had_not_done_its_work_is_judged_by_the_new_plan(host,
     with pytest.raises(PolicyViolationError):
         await host.resume(Policy(**allowed))
     assert host.world.started == []
+
+
+def test_a_block_pays_for_a_stage_that_is_still_running_when_the_run_stops_to_wait():
+    class Stubborn(Job):
+        timeout = 0.1
+
+        async def run(self):
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(5)
+            await asyncio.sleep(5)
+
+    document = graph(
+        {**guard("inner", None, "BlockBudgetExceeded", None), "budget": {"tokens": 25}},
+        {**guard("a", None, then="ask"), "id": "inner"},
+        job("a", stage="DurableStubborn"),
+        wait("ask", "inner"),
+    )
+
+    async def converse():
+        host, policy = Host(MemoryStore()), plan(tokens=100)
+        result = await host.start(document, policy)
+        while result.status == "waiting":
+            result = await host.reply(policy=policy)
+        return result
+
+    with isolated_stages(DurableStubborn=Stubborn):
+        result = run_virtual(converse())
+    assert (result.status, result.meters["tokens"]) == ("completed", 20)

@@ -161,6 +161,8 @@ def a_retry_does_only_what_is_left(trial):
     if len(trace.retried) > 1 and not trace.races and not trace.met_a_budget:
         first, second = trace.retried[:2]
         assert first == second, "with nothing mended, it fails as it did"
+    for ending in trace.retried[2:]:
+        assert "broke at" not in str(ending.result), "one retry leaves no old failure standing"
     assert len({(a.path, a.key) for a in trace.attempts}) == len({a.path for a in trace.attempts})
 
 

@@ -3,6 +3,7 @@
 from asyncio import CancelledError, Future, current_task
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from math import inf
 from threading import get_ident
 from typing import Any, Final
@@ -393,7 +394,8 @@ class Attempt(Struct, eq=False):
 
 
 def _over_budget(met: BlockLimitMet, visit: Visit) -> Failure:
-    reached = f"{met.meter} would reach {met.spent}, and the budget of '{met.scope}' is {met.limit}"
+    spent, limit = (f"{Decimal(str(amount)):f}" for amount in (met.spent, met.limit))  # not 1e-05
+    reached = f"{met.meter} would reach {spent}, and the budget of '{met.scope}' is {limit}"
     failure = Failure(BlockBudgetExceeded(text := f"{visit.node.name}: {reached}"), visit, text)
     failure.ends_block = met.scope
     return failure

@@ -290,6 +290,10 @@ class StoredJournal(Journal):
         if spent or not call.is_pure:
             path, stage = visit.path, call.stage_name
             self._settle(path, stage, started, spent, prices, charged, _blocks(visit))
+        if states := self.checkpoint.states:  # its road left it behind, and has already unwound
+            for ledger in visit.scope.ledgers[1:]:
+                if (key := (ledger.block or "", "spent")) in states:
+                    states[key] = ledger.spent_by_stages()
 
     def _settle(
         self,
