@@ -157,3 +157,32 @@ def test_a_block_pays_for_a_stage_that_is_still_running_when_the_run_stops_to_wa
     with isolated_stages(DurableStubborn=Stubborn):
         result = run_virtual(converse())
     assert (result.status, result.meters["tokens"]) == ("completed", 20)
+
+
+def doubled(seed, times, expression, last):
+    """A graph that doubles `x`, which shares its parts and so costs next to nothing."""
+    values = [seed, *[expression] * times]
+    steps = [
+        job(f"s{n}", f"s{n + 1}", stage="SetValueStage", value=value, out="x")
+        for n, value in enumerate(values)
+    ]
+    return graph(*steps, {**last, "id": f"s{len(values)}"}, end("x"))
+
+
+@pytest.mark.parametrize("last", [wait("ask", "end", show=["x"]), fan("end", then=None)])
+def test_the_deadline_cuts_short_the_storing_of_what_a_graph_built(last):
+    document, tick = doubled("[1]", 15, "[vars.x, vars.x]", last), 1e-5
+    whole = run_virtual(Host(MemoryStore()).start(document, plan(seconds=9)), tick)
+    host = Host(MemoryStore())
+    session = host.session(document, plan(seconds=whole.meters["seconds"] - 15 * tick))
+    assert run_virtual(session.run(), tick).result["meter"] == "seconds"
+    assert session.meters["steps"] == whole.meters["steps"]
+    assert sum(map(len, run_virtual(host.store.read("r")))) < 10_000
+    again = run_virtual(host.resume())
+    assert (again.status, bill(again.meters)) == (whole.status, bill(whole.meters))
+
+
+def test_a_timestamp_weighs_what_storing_it_would_take():
+    document = doubled("[now()]", 18, "vars.x + vars.x", end(node_id="last"))
+    result = run_virtual(Host(MemoryStore()).start(document, plan(steps=100)))
+    assert result.result["meter"] == "frame_bytes"

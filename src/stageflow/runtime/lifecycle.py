@@ -172,13 +172,14 @@ class Verdict:
             return self.failure.error
         if self.status not in ("completed", "stopped", "budget_exceeded", "waiting"):
             return CancelledError()
+        result = None if self._result is None else thaw(self._result)
         return SessionResult(
             self.status,
-            None if self._result is None else thaw(self._result),
+            result,
             thaw(self._artifacts),
             run.usage.report(),
             run.session().context,
             run.events.history(),
-            thaw(self._result) if self.status == "waiting" else None,
+            result if self.status == "waiting" else None,
             run.usage.cost(),
         )

@@ -13,6 +13,8 @@ _T = TypeVar("_T")
 
 CONTAINER_BYTES: Final = 200
 _MEMBER_BYTES: Final = 40
+_OTHER_BYTES: Final = 400
+"""What a value that JSON lacks, such as a timestamp, becomes on its way to a store."""
 
 
 def json_size(value: Any, limit: float = inf, sizer: "Sizer | None" = None) -> int:
@@ -133,7 +135,9 @@ def footprint(value: Any, limit: float = inf, sizer: Pulse | None = None) -> int
         return known
     if kind is int:
         return int(value.bit_length()) >> 6 << 5  # past 64 bits, about its digits
-    return len(value) if isinstance(value, (str, bytes)) else 0
+    if value is None or kind is bool or (kind is float and isfinite(value)):
+        return 0
+    return _OTHER_BYTES + (len(value) if isinstance(value, (str, bytes)) else 0)
 
 
 def _container_footprint(value: FrozenList | FrozenDict, limit: float, sizer: Pulse | None) -> int:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from itertools import repeat
 from math import isfinite
 from typing import Any, Final
 from uuid import UUID
@@ -18,7 +19,7 @@ from stageflow.exceptions import CheckpointError
 from stageflow.metering.budget import NOTHING
 from stageflow.runtime.core.signals import Failure
 from stageflow.runtime.core.visits import StoredVisit
-from stageflow.values import freeze, to_json
+from stageflow.values import Pulse, freeze, to_json
 
 _TAG: Final = "$"
 """A value that JSON lacks is `{"$": [tag, data]}`. A dict with that key is stored as pairs."""
@@ -33,37 +34,40 @@ _TEXTUAL: Final = frozenset(
 )
 """What a database driver gives, and reads back from its text."""
 _AS_IS: Final = frozenset({str, bool, type(None)})
+_TO_THE_END: Final = Pulse(None)
 
 
-def encode(value: Any, name: str) -> Any:
+def encode(value: Any, name: str, pulse: Pulse = _TO_THE_END) -> Any:
     """`name` says what the value is, for the error if it cannot be stored."""
     try:
-        return _encode(value)
+        return _encode(value, pulse)
     except TypeError as error:
         raise CheckpointError(f"{name} cannot be stored: it holds {error}") from None
 
 
-def encode_variables(values: Mapping[str, Any], names: Mapping[str, str] = NOTHING) -> Any:
+def encode_variables(
+    values: Mapping[str, Any], names: Mapping[str, str] = NOTHING, pulse: Pulse = _TO_THE_END
+) -> Any:
     """The error names the variable at fault: the one that `names` gives for a key, or that key."""
     try:
-        return _encode(dict(values))
+        return _encode(dict(values), pulse)
     except TypeError:
         for key, value in values.items():
-            encode(value, f"variable '{names.get(key, key)}'")
+            encode(value, f"variable '{names.get(key, key)}'", pulse)
         return encode(dict(values), "an output's name")
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: Any, pulse: Pulse) -> Any:
     if type(value) in _AS_IS or (type(value) is int and abs(value) < 2**63):
         return value
     if isinstance(value, (list, tuple)):
-        return list(map(_encode, value))
+        return list(map(_encode, pulse.over(value), repeat(pulse)))
     if not isinstance(value, dict):
         return _encode_scalar(value)
-    members = map(_encode, value.values())
+    members = map(_encode, pulse.over(value.values()), repeat(pulse))
     if _TAG not in value and all(type(key) is str for key in value):
         return dict(zip(value, members, strict=True))
-    return {_TAG: ["pairs", list(map(_encode, value)), list(members)]}
+    return {_TAG: ["pairs", list(map(_encode, value, repeat(pulse))), list(members)]}
 
 
 def _encode_scalar(value: Any) -> Any:

@@ -30,7 +30,7 @@ from stageflow.runtime.replay.passes import StoredPassLog, cursor_of
 from stageflow.runtime.replay.records import Asked, StoredRun
 from stageflow.runtime.replay.store import RunStatus, Store, settlement
 from stageflow.runtime.replay.writer import Writer
-from stageflow.values import MISSING, freeze
+from stageflow.values import MISSING, Pulse, freeze
 
 _T = TypeVar("_T")
 _COUNT_BYTES: Final = 300
@@ -326,7 +326,8 @@ class StoredJournal(Journal):
         data: Any
         if isinstance(outcome, Terminated):
             result, artifacts = outcome.args
-            form, data = "terminal", [encode(result, "the result"), encode_variables(artifacts)]
+            artifacts = encode_variables(artifacts, pulse=Pulse(self._run.heed_deadline))
+            form, data = "terminal", [encode(result, "the result"), artifacts]
         elif isinstance(outcome, Failure):
             form, data = "failure", codec.encode_failure(outcome)
         else:
@@ -358,7 +359,11 @@ class StoredJournal(Journal):
         if is_new:
             try:
                 changes, rest = patches.split(variables, NOTHING, stored.last_asked)
-                changed = [encode(changes, "a variable"), encode_variables(rest)]
+                pulse = Pulse(self._run.heed_deadline)
+                changed = [
+                    encode(changes, "a variable", pulse),
+                    encode_variables(rest, pulse=pulse),
+                ]
             except CheckpointError as error:
                 raise self._unstorable(request.origin, error) from None
             self._writer.add(
