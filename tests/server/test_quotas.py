@@ -6,7 +6,7 @@ import pytest
 
 from stageflow.server.db import ledger, runs
 from tests.server.deployment import Deployment, counters, eventually
-from tests.server.graphs import chain, each, put, spend, wait
+from tests.server.graphs import chain, each, put, spend, stage, wait
 from tests.support.database_faults import locked
 
 
@@ -78,3 +78,36 @@ def test_a_slow_database_is_not_taken_for_a_used_up_month(tmp_path, sqlite_url):
         with locked(sqlite_url):
             time.sleep(1.5)
         assert client.settled(run_id)["outcome"] == "completed"
+
+
+def ask_beside(*others, **asking):
+    """A stage that waits for a person, and beside it these."""
+    names = [f"other{place}" for place in range(len(others))]
+    graph = chain({"type": "parallel", "branches": ["ask", *names]})
+    graph["nodes"].append({"id": "ask", **stage("Ask", **asking)})
+    graph["nodes"] += [{"id": name, **node} for name, node in zip(names, others, strict=True)]
+    return graph
+
+
+ONE_AT_A_TIME = {"gauges": {"concurrency": 1}}
+
+
+def test_a_stage_that_waits_for_a_quota_keeps_no_slot_from_the_one_that_holds_it(one_process):
+    client = one_process.client(monthly={"tokens": 100}, limits=ONE_AT_A_TIME)
+    run_id = client.start(ask_beside(spend(reserve=50), spend(reserve=30), reserve=80))
+    eventually(lambda: client.state(run_id)["requests"])
+    assert client.answer(run_id, "reply", {"text": "go"}).status_code == 200
+    meters = client.until(run_id, outcome="completed")["meters"]
+    assert (meters["tokens"], meters["peak_concurrency"]) == (80, 1)
+
+
+def test_a_stage_that_a_new_plan_holds_back_keeps_no_slot_from_an_answered_one(one_process):
+    client, (gate, open_gate) = one_process.client(limits=ONE_AT_A_TIME), one_process.gate()
+    run_id = client.start(ask_beside(spend(gate=gate), spend()))
+    eventually(lambda: one_process.starts(run_id))
+    one_process.change_plan(client, limits=ONE_AT_A_TIME, prices={"tokens": "1"})
+    next(event for event in client.follow(run_id) if event["type"] == "session_paused")
+    open_gate()
+    eventually(lambda: one_process.trace("end", run_id))
+    assert client.answer(run_id, "reply", {"text": "go"}).status_code == 200
+    assert client.until(run_id, outcome="completed")["meters"]["peak_concurrency"] == 1

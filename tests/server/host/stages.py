@@ -56,6 +56,13 @@ class Spend(BaseStage):
 
 @register_stage("Ask")
 class Ask(BaseStage):
+    """
+    arguments:
+      reserve: {type: number, default: 0}
+    reserve:
+      tokens: "args.reserve"
+    """
+
     allowed_inputs = (InputSpec("reply", payload_schema={"text": str}),)
     timeout = None
 
@@ -63,6 +70,8 @@ class Ask(BaseStage):
         while (HERE / f"hold-{self.session.id}").exists():
             await asyncio.sleep(0.02)
         answer = await self.wait_input("reply")
+        if self.arguments["reserve"]:
+            self.charge(tokens=0)
         self.set_outputs(answer["payload"])
 
 

@@ -165,9 +165,11 @@ class Attempt(Struct, eq=False):
             turn: Future[None] = run.loop.create_future()
             hold.budget.enqueue(obstacle, hold, turn)
             await self.road.wait_stalled(turn)
+            while run.controls.paused:
+                if not all(attempt.is_working for attempt in run.in_flight):
+                    hold.release_slot()  # for the stage that waits for a person
+                await self.road.wait_stalled(run.controls.next_resume())
             obstacle = None if hold.has_slot else hold.take()
-        while run.controls.paused:
-            await self.road.wait_stalled(run.controls.next_resume())
 
     async def _take_thread(self) -> None:
         await self.road.run.share.take_thread()

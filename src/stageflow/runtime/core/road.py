@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
 
 from stageflow.exceptions import PolicyViolationError
+from stageflow.metering.budget import Hold
 from stageflow.metering.clock import Activity, Pause
 from stageflow.metering.futures import start_task, wake
 from stageflow.runtime.core.journal import Cursor
@@ -214,6 +215,20 @@ class Road:
             self.run.end(refusal)
             raise Halt
         return asking.result()
+
+    async def ask_to_start(self, answer: Awaitable[None], hold: Hold | None) -> None:
+        """`ask_host` for a stage, which may have a slot already."""
+        run = self.run
+        if hold is None or all(attempt.is_working for attempt in run.in_flight):
+            return await self.ask_host(answer)
+        # A stage that waits for a person may hold what this one lacks, and needs a slot to end.
+        hold.release_slot()
+        with run.lanes.stalling(self.group):
+            await self.ask_host(answer)
+        if (obstacle := hold.take()) is not None:
+            hold.budget.enqueue(obstacle, hold, turn := run.loop.create_future())
+            await self.wait_stalled(turn)
+        return None
 
     async def sleep(self, seconds: float, wait: Callable[[Future[None]], Awaitable[None]]) -> None:
         """Spend `seconds` in one of the ways to wait."""

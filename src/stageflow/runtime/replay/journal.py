@@ -264,7 +264,7 @@ class StoredJournal(Journal):
         held = budget.prices.with_cost(reserved) if budget.prices else reserved
         self._reserved[stored.path] = False
         if (asking := run.share.reserve(stored.path, stage, held)) is not None:
-            await road.ask_host(asking)
+            await road.ask_to_start(asking, hold)
         self._reserved[stored.path] = True
         amounts = self._noted(reserved, budget.prices)
         self._writer.add("begun", encode_visit(stored), stage, amounts, *_blocks(visit))
