@@ -63,6 +63,13 @@ def test_a_change_of_price_changes_no_past_figure(server, operator):
     assert client.ok("GET", "/api/runs")["runs"][0]["cost"] == total
     tokens = client.usage()["tokens"]
     assert (tokens["spent"], tokens["price"], tokens["cost"]) == (8, None, "10.300000000000000003")
+    assert [tuple(line.values()) for line in usage(client)["lines"]] == [
+        ("cost", 0.25, None, "0.25"),
+        ("steps", 3, "0.01", "0.03"),
+        ("steps", 2, "1", "2"),
+        ("tokens", 3, "0.100000000000000001", "0.300000000000000003"),
+        ("tokens", 5, "2", "10"),
+    ]
     rows = [row for row in ledger_of(operator, client.tenant) if row["stage"]]
     assert [(r["pipeline"], r["meter"], r["amount"], r["price"], r["cost"]) for r in rows] == [
         ("report", "tokens", 3, "0.100000000000000001", "0.300000000000000003"),

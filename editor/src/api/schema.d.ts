@@ -463,6 +463,7 @@ export interface components {
             credit: components["schemas"]["Balance"] | null;
             currency: string;
             groups: components["schemas"]["Group"][] | null;
+            lines: components["schemas"]["MeterCost"][];
             meters: components["schemas"]["MeterUsage"][];
             month: string;
             plan: string;

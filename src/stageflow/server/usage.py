@@ -55,6 +55,7 @@ class Usage(TypedDict):
     currency: str
     resets: float
     meters: list[MeterUsage]
+    lines: list[MeterCost]
     adjustments: list[Adjustment]
     total: str
     credit: Balance | None
@@ -123,6 +124,7 @@ class Month:
             currency=currency,
             resets=ledger.month_ends(self.month),
             meters=meters,
+            lines=_invoice(self.lines),
             adjustments=self.adjustments,
             total=self.total,
             credit=self.credit(plan),
@@ -162,12 +164,15 @@ def _by_meter(lines: Iterable[Line]) -> list[MeterCost]:
         one = merged.setdefault(line.meter, Line(line.meter, line.price))
         one.price = one.price if one.price == line.price else None
         one.add(line.amount, line.cost)
-    return [
-        MeterCost(
-            meter=meter,
-            spent=plain_number(line.amount),
-            price=line.price,
-            cost=None if line.cost is None else money_text(line.cost),
-        )
-        for meter, line in sorted(merged.items())
-    ]
+    return [_row(line) for _, line in sorted(merged.items())]
+
+
+def _invoice(lines: Iterable[Line]) -> list[MeterCost]:
+    """What had a cost, at each price that it had."""
+    billed = (line for line in lines if line.cost is not None and line.amount)
+    return [_row(line) for line in sorted(billed, key=lambda line: line.meter)]
+
+
+def _row(line: Line) -> MeterCost:
+    cost = None if line.cost is None else money_text(line.cost)
+    return MeterCost(meter=line.meter, spent=plain_number(line.amount), price=line.price, cost=cost)
