@@ -54,11 +54,17 @@ _ARGUMENTS = {
         enum=list(TOOL_CHOICES),
     ),
 }
+# Not an emoji, which is an empty box on a machine with no font for it.
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="M4 4h16v12H9l-5 5z"'
+    ' fill="none" stroke="#000" stroke-width="2" stroke-linejoin="round"/></svg>'
+)
 
 
 @register_stage("ChatStage")
 @declare(
-    icon="💬",
+    icon=_ICON,
+    icon_mono=True,
     description={"en": "Ask the host's language model", "ru": "Задаёт вопрос языковой модели"},
     arguments=_ARGUMENTS,
     outputs={
