@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 EXAMPLE := examples/support_bot
 BUNDLE := src/stageflow/server/static/index.html
 
-.PHONY: demo test serve lint dev
+.PHONY: demo test serve saas lint dev
 
 # The plan stops the run, which is exit code 3 and the point of the demo.
 demo: $(VENV)/.installed
@@ -14,6 +14,9 @@ demo: $(VENV)/.installed
 
 serve: $(VENV)/.installed-server $(BUNDLE)
 	@$(BIN)/stageflow serve --config $(EXAMPLE)/stageflow.toml $(ARGS)
+
+saas: $(VENV)/.installed-saas $(BUNDLE)
+	@$(BIN)/python examples/saas/offline.py $(ARGS)
 
 test: dev
 	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
@@ -34,13 +37,17 @@ $(BIN)/pip:
 $(BUNDLE): $(wildcard editor/*.json editor/public/* editor/src/*.* editor/src/*/* editor/src/*/*/*)
 	-cd editor && npm ci --no-audit --no-fund && npm run build
 
-# The editor has its own rule, so that only `make serve` waits for it.
+# The editor has its own rule, so that only what serves it waits for it.
 INSTALL := STAGEFLOW_SKIP_EDITOR=1 $(BIN)/pip install --quiet --disable-pip-version-check --editable
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .
 	@$(BIN)/python -m compileall -q src
 	@touch $@
+
+$(VENV)/.installed-saas: pyproject.toml examples/saas/requirements.txt | $(BIN)/pip
+	$(INSTALL) '.[server,llm]' --requirement examples/saas/requirements.txt
+	@touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[$*]'

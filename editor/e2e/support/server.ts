@@ -1,16 +1,23 @@
-import { execFile, spawn, type ChildProcess } from "node:child_process";
+import {
+  execFile,
+  spawn,
+  type ChildProcess,
+  type ChildProcessWithoutNullStreams,
+} from "node:child_process";
 import { once } from "node:events";
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer, type AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { pipeline } from "node:stream";
 import { promisify } from "node:util";
 import { Api } from "./api";
 
-const REPOSITORY = join(import.meta.dirname, "../../..");
+export const REPOSITORY = join(import.meta.dirname, "../../..");
 const IN_VENV = join(REPOSITORY, ".venv/bin/stageflow");
 const STAGEFLOW = process.env.STAGEFLOW_BIN ?? (existsSync(IN_VENV) ? IN_VENV : "stageflow");
+/** The one that StageFlow is installed in. */
+export const PYTHON = join(dirname(STAGEFLOW), "python");
 
 export const ENVIRONMENT = {
   STAGEFLOW_SECRET_KEY: "a-key-for-the-secrets-of-tenants-in-tests-only",
@@ -32,6 +39,21 @@ monthly = { cost = "50" }
 
 [plans.fleeting]
 `;
+
+/** The address that a server prints as it starts. */
+export const addressOf = (child: ChildProcessWithoutNullStreams) =>
+  new Promise<string>((resolve, reject) => {
+    let output = "";
+    child.on("error", reject);
+    child.on("close", () => reject(new Error(`${child.spawnfile} did not start:\n${output}`)));
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.on("data", (chunk: Buffer) => {
+        output += chunk.toString();
+        const [address] = /http:\/\/127\.0\.0\.1:\d+(?=\s)/.exec(output) ?? [];
+        if (address) resolve(address);
+      });
+    }
+  });
 
 /** `stageflow serve` on a copy of the example, with a database of its own. */
 export class Server {
@@ -111,18 +133,7 @@ export class Server {
     if (!this.door.listening) await once(this.door.listen(0, "127.0.0.1"), "listening");
     const child = spawn(STAGEFLOW, ["serve", "--port", "0"], this.place);
     this.process = child;
-    let output = "";
-    this.port = await new Promise<number>((resolve, reject) => {
-      child.on("error", reject);
-      child.on("close", () => reject(new Error(`${STAGEFLOW} serve did not start:\n${output}`)));
-      for (const stream of [child.stdout, child.stderr]) {
-        stream.on("data", (chunk: Buffer) => {
-          output += chunk.toString();
-          const [, port] = /http:\/\/127\.0\.0\.1:(\d+)\s/.exec(output) ?? [];
-          if (port) resolve(Number(port));
-        });
-      }
-    });
+    this.port = Number(new URL(await addressOf(child)).port);
   }
 
   async stop() {
