@@ -107,6 +107,18 @@ test("callers follow what a subpipeline takes and hands back", () => {
   expect(renameVariable(graph("a", "b"), ["s"], ["a", "z"])?.document).toEqual(graph("z", "b"));
 });
 
+test("an unlinked reader stays with what its callers give", () => {
+  const graph = (written: string) => ({
+    nodes: [{ type: "subpipeline", subpipeline_id: "s", inputs: { a: "x" } }],
+    subpipelines: {
+      s: { nodes: [{ id: "first" }, { id: "r", ...reader("a") }, { id: "w", ...writer(written) }] },
+    },
+  });
+  expect(rename(graph("a"), ["subpipelines", "s", "nodes", 2, "outputs", "value"])).toEqual(
+    graph("z"),
+  );
+});
+
 test("a rename that would lose a key is refused", () => {
   const document = { nodes: [{ type: "entry", variables: { a: 1, "z.$": "2" } }] };
   expect(rename(document, ["nodes", 0, "variables", "a"])).toBeUndefined();

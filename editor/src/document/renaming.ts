@@ -84,6 +84,12 @@ function tiedTo(path: Path, uses: Located[], document: JsonObject, scope: Scope)
     // Callers cannot tell one terminal's artifact from another's.
     [RETURNED, ...uses.filter(({ node }) => scope.length && node.type === "terminal")],
   ];
+  // A reader that is not linked up yet, and that no writer reaches, means what the callers give.
+  const fed = new Set(groups.slice(0, -1).flat());
+  const loose = uses.filter((use) => !fed.has(use));
+  const isGiven = first && ofCallers(document, scope, first.name, new Set([GIVEN])).length > 0;
+  if (isGiven) groups.push([GIVEN, ...loose]);
+
   const tied: Tied = new Set(first && [first]);
   const groupsOf = groupBy(
     groups.flatMap((group) => group.map((member) => ({ member, group }))),
@@ -96,7 +102,7 @@ function tiedTo(path: Path, uses: Located[], document: JsonObject, scope: Scope)
       taken.add(group);
     }
   }
-  // With no other writer left, a reader that is not linked up yet can only have meant this one.
+  // If they give nothing, and no other writer is left, it can only have meant this one.
   const isOnly = writers.every((writer) => tied.has(writer));
   const meant = uses.filter((use) => isOnly && !groupsOf.has(use));
   return new Set([...tied, ...meant]);
