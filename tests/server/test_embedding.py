@@ -1,6 +1,7 @@
 """The server as an ASGI app, and the parts of it that need no process."""
 
 import asyncio
+import signal
 import subprocess
 import sys
 from unittest.mock import Mock
@@ -53,6 +54,34 @@ def test_the_app_works_mounted_in_a_fastapi_app_and_lets_its_process_end(tmp_pat
     line = [sys.executable, "-c", MOUNTING, lifespan]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+
+
+SERVING = """
+import socket, uvicorn
+from fastapi import FastAPI
+from stageflow.server import create_app
+
+flows = create_app()
+app = FastAPI(lifespan=flows.lifespan)
+app.mount("/flows", flows)
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+uvicorn.Server(uvicorn.Config(app)).run([listener])
+"""
+
+
+def test_an_open_event_stream_does_not_keep_the_hosts_server_from_ending(tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([sys.executable, "-c", SERVING], cwd=tmp_path, **pipes) as host:
+        try:
+            url = f"http://127.0.0.1:{int(host.stdout.readline())}/flows/api/run"
+            held = {"pipeline": chain(put("a", "1")), "mode": "step"}
+            run_id = httpx2.post(url, json=held, timeout=PATIENCE).json()["id"]
+            with httpx2.stream("GET", f"{url}/{run_id}/events", timeout=PATIENCE):
+                host.send_signal(signal.SIGTERM)
+                assert "Application shutdown complete" in host.communicate(timeout=PATIENCE)[0]
+        finally:
+            host.kill()
 
 
 def test_the_hosts_own_code_needs_no_token_and_nobody_else_gains_by_it(tmp_path):

@@ -31,6 +31,7 @@ from stageflow.server.api.guard import Guard
 from stageflow.server.api.mcp import route as mcp_route
 from stageflow.server.api.routing import own_path
 from stageflow.server.api.sign_in import VOUCHED_FOR, Authenticate, SignIn
+from stageflow.server.api.signals import on_exit_signal
 from stageflow.server.callers import Caller
 from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
@@ -102,7 +103,8 @@ class App:
         async with host.opened(), Worker(host).working() if self._with_worker else nullcontext():
             self._is_open = True
             try:
-                yield
+                with on_exit_signal(host.begin_closing):
+                    yield
             finally:
                 self._is_open = False
 
