@@ -123,6 +123,14 @@ def test_keys_rotate_and_a_wrong_one_stops_the_server_from_starting(deployment, 
     assert client.ok("GET", "/api/secrets")["missing"] == ["CRM_TOKEN"]
 
 
+def test_a_key_is_taken_without_the_space_around_it(deployment):
+    deployment.serve()
+    client = deployment.client()
+    client.put(URL, json={"value": f" {VALUE}\r\n"})
+    client.ok("PUT", URL, 400, json={"value": " \n"})
+    assert reads(client, VALUE)
+
+
 def test_a_tenant_cannot_choose_a_secret_that_uncovers_the_hosts(deployment):
     deployment.serve()
     client = deployment.client()

@@ -36,7 +36,10 @@ async def list_secrets(call: ApiCall) -> Response:
 
 @routes.put("/{name}", statuses=(204,))
 async def set_secret(call: ApiCall, name: str, body: SecretBody) -> Response:
-    return await _change(call, name, body.value)
+    # A pasted key, or one read from a file, often brings a line break along.
+    if not (value := body.value.strip()):
+        raise Refusal(400, "value: a secret cannot be blank")
+    return await _change(call, name, value)
 
 
 @routes.delete("/{name}")
