@@ -85,11 +85,11 @@ function TooLate({ question, winner }: { question: Asked; winner: Given | undefi
 export function Answer({ by, payload, path }: Given) {
   const t = useWords().questions;
   return (
-    <div className="answer">
-      <p className="row">
+    <div>
+      <p>
         <b>{by ? t.answeredBy(by) : t.answered}</b>
-        <small>{path}</small>
       </p>
+      <small>{path}</small>
       <Readable value={payload} />
     </div>
   );

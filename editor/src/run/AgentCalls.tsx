@@ -57,7 +57,7 @@ function Call({ step: { spot, tool, cost, error }, said }: { step: Step; said?: 
   const status = tool?.status === "declined" || tool?.status === "failed" ? tool.status : undefined;
   return (
     <details data-tool={Boolean(tool)}>
-      <summary>
+      <summary title={costLine(cost, t)}>
         <b>{name ?? t.calls.turn(turn)}</b>{" "}
         {(status ?? error) && <span className="fault">{t.calls[status ?? "failed"]} </span>}
         <small>{costLine(cost, t)}</small>
