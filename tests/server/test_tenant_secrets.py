@@ -34,6 +34,7 @@ class Whose(BaseStage):
 class Crm(BaseStage):
     """
     secrets: [CRM_TOKEN]
+    reserve: {crm_calls: 1}
     """
 
     async def run(self):
@@ -121,6 +122,17 @@ def test_keys_rotate_and_a_wrong_one_stops_the_server_from_starting(deployment, 
     assert "dropped 1" in deployment.command("tenant", "rekey", "--drop-unreadable").stderr
     deployment.serve()
     assert client.ok("GET", "/api/secrets")["missing"] == ["CRM_TOKEN"]
+
+
+def test_a_stage_whose_secret_is_unset_costs_nothing_and_is_retried_once_it_is_set(deployment):
+    deployment.serve()
+    client = deployment.client()
+    failed = client.run(GRAPH)
+    assert "no secret 'CRM_TOKEN'" in failed["error"] and "crm_calls" not in failed["meters"]
+    client.put(URL, json={"value": VALUE})
+    client.ok("POST", f"/api/run/{failed['id']}/control", json={"action": "retry"})
+    state = client.settled(failed["id"])
+    assert (state["outcome"], state["meters"]["crm_calls"]) == ("completed", 1)
 
 
 def test_a_key_is_taken_without_the_space_around_it(deployment):

@@ -120,7 +120,7 @@ def test_a_function_has_a_spec_a_reservation_and_a_context():
         ctx.charge(lookups=1)
         return Lead(company=email.partition("@")[2], employees=depth)
 
-    result = asyncio.run(run_stage(enrich, {"email": "a@acme"}))
+    result = asyncio.run(run_stage(enrich, {"email": "a@acme"}, secrets={"KEY": "k-1"}))
     assert result.outputs == {"company": "acme", "employees": 2}
     assert (result.reserved, result.meters) == ({"lookups": 2}, {"lookups": 1})
     specs = get_stage("enrich").get_specs()

@@ -84,6 +84,8 @@ class Attempt(Struct, eq=False):
         try:
             if call.checks_arguments and not spec.takes.plainly_fits(arguments):
                 arguments = await self._conform(arguments)
+            for name in spec.secrets:  # before the reservation, so that a missing one costs nothing
+                run.secrets.get(name)
             budget = run.usage.budget
             if call.reserves or budget.has_slots:
                 reserved = call.reservation(run, arguments) if call.reserves else NOTHING

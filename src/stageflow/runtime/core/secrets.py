@@ -32,7 +32,7 @@ class Secrets:
 
     def get(self, name: str) -> str:
         if name not in self._values:
-            raise StageContractError(f"the host gave this run no secret '{name}'")
+            raise StageContractError(f"there is no secret '{name}': it has not been set")
         return self._values[name]
 
     def mask(self, text: str) -> str:
