@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 from base64 import b64encode
+from contextlib import suppress
 from pathlib import Path
 
 import stand_ins
@@ -34,7 +35,8 @@ def main() -> None:
 
     app.mount("/stand-ins", stand_ins.app)
     print(f"Leadbook is at {url} (its CRM and its model are stand-ins)", flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
 if __name__ == "__main__":
