@@ -181,7 +181,7 @@ def test_descriptions_come_from_the_usual_docstrings(docstring):
         (dict[int, str], {"1": "a"}, {1: "a"}),
         (list[int], [], []),
     ],
-    ids=lambda each: str(each)[:20],
+    ids=lambda each: type(each).__name__,
 )
 def test_the_function_gets_real_objects(annotation, given, received):
     seen = []
@@ -218,7 +218,7 @@ def test_the_function_gets_real_objects(annotation, given, received):
         (set[int], [n * (2**61 - 1) for n in range(30_000)], ": more than 5,000 members"),
         (dict[str, list[list[int]]], {"a": [[0] * 1000] * 1000}, ": more than 250,000 members"),
     ],
-    ids=lambda each: str(each)[:20],
+    ids=lambda each: type(each).__name__,
 )
 def test_every_constraint_holds_before_the_reservation(annotation, given, message):
     seen = []
@@ -280,7 +280,7 @@ def test_defaults_are_real_objects_too_and_fresh_for_each_call():
         (Tree, {"children": [{"children": []}]}, {"children": [{"children": []}]}),
         (Strict, Strict(dueOn=date(2020, 1, 2)), {"dueOn": "2020-01-02"}),
     ],
-    ids=lambda each: str(each)[:20],
+    ids=lambda each: type(each).__name__,
 )
 def test_the_frame_holds_the_json_form_with_or_without_a_store(annotation, returned, expected):
     @stage
@@ -360,7 +360,7 @@ def test_a_function_can_be_a_double():
         (Literal[Colour.RED], "must be a StrEnum"),
         (Left, "give it a discriminator"),
     ],
-    ids=lambda each: str(each)[:20],
+    ids=lambda each: type(each).__name__,
 )
 def test_what_cannot_be_described_is_refused_with_the_parameters_name(annotation, message):
     with pytest.raises(StageContractError, match=f"^subject: parameter 'value': .*{message}"):
