@@ -4,6 +4,7 @@ from math import inf, nan
 import pytest
 
 from stageflow import StageContractError, cel
+from stageflow.metering.clock import BusyClock
 from stageflow.metering.meters import check_amount
 
 
@@ -40,3 +41,12 @@ def test_anything_else_is_refused(amount):
 def test_the_engines_names_cannot_be_spent(meter):
     with pytest.raises(StageContractError, match="belongs to the engine"):
         check_amount(meter, 1)
+
+
+def test_billed_seconds_never_go_back():
+    clock = BusyClock(inf, print, lambda: 0)
+    for restored in (n / 1e6 for n in range(2_000)):
+        clock.banked = restored
+        assert clock.whole_microseconds == restored
+    clock.banked -= 0.00002  # as when a neighbour's stall is noted a moment after a reading
+    assert clock.whole_microseconds == restored

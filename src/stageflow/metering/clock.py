@@ -51,6 +51,7 @@ class BusyClock:
         self.watched: dict[Watched, None] = {}
         self._lost_seconds = lost_seconds
         self._since = 0.0
+        self._billed: float = 0
         self._timer: TimerHandle | None = None
         self._due = inf
 
@@ -70,8 +71,10 @@ class BusyClock:
 
     @property
     def whole_microseconds(self) -> float:
-        """`seconds`, as they are billed."""
-        return int(self.seconds * 1e6) / 1e6 or 0
+        """`seconds`, as they are billed. It never goes back, as that would be a refund."""
+        # With a nanosecond more, for a restored figure that its float is just short of.
+        self._billed = max(self._billed, int(self.seconds * 1e6 + 1e-3) / 1e6)
+        return self._billed
 
     def _start(self) -> None:
         self.working += 1
