@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Collection
 from datetime import UTC, datetime, timedelta
+from math import inf
 from threading import Lock
 from typing import Any, Final
 
@@ -42,6 +43,7 @@ class Queue:
         self._schema = "dbos"
         self._is_migrated = self._is_consuming = False
         self._recovering = Lock()
+        self._called_at = -inf
 
     def migrate(self) -> None:
         if self._is_migrated:
@@ -111,7 +113,11 @@ class Queue:
 
         @DBOS.workflow(name=_WORKFLOW, validate_args=_as_given)
         async def call(tenant: str) -> None:
-            await answer(tenant)
+            self._called_at = inf
+            try:
+                await answer(tenant)
+            finally:
+                self._called_at = time.monotonic()
 
         DBOS.listen_queues([_name(plan) for plan in self._plans])
         DBOS.launch()
@@ -135,7 +141,9 @@ class Queue:
         # Let a recovery finish, unless it is waiting for a database that is down.
         if self._recovering.acquire(timeout=2):
             self._recovering.release()
-        DBOS.destroy(destroy_registry=True)
+        # A call that ends after this logs a traceback. Waiting takes DBOS a whole second.
+        is_busy = time.monotonic() < self._called_at + 1
+        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=2 if is_busy else 0)
         self._engine.dispose()
 
     def recover(self, worker: str) -> None:
