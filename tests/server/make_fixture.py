@@ -60,6 +60,8 @@ def fill(deployment):
     pro.settled(start(pro, "waiting", pipeline=asking))
     answered = pro.settled(start(pro, "answered", pipeline=asking))["id"]
     basic.settled(start(basic, "short", pipeline=chain(spend(reserve=60), spend(reserve=60))))
+    thrifty = deployment.client("monthly", "thrifty")
+    thrifty.settled(start(thrifty, "month", pipeline=chain(spend(reserve=400), spend(reserve=400))))
     crashed = start(large, "crashed", pipeline=chain(spend(reserve=3), spend(reserve=2, gate=GATE)))
     eventually(lambda: len(deployment.starts(crashed)) == 2)
     server.kill()

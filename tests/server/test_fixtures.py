@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from stageflow.server.db.ledger import month_of
+from stageflow.server.db.ledger import month_ends, month_of
 from tests.server.deployment import Deployment, counters, eventually
 from tests.server.make_fixture import FIXTURES, GATE, SAVED, TENANT, TEXT, loaded, start_done
 
@@ -64,6 +64,16 @@ def test_an_unfinished_run_finishes(old, client, name, stages, tokens):
     assert old.starts(run_id).total() == stages
     assert old.billed(run_id) == pytest.approx(counters(state))
     assert [event["index"] for event in client.events(run_id)] == list(range(state["events"]))
+
+
+def test_a_run_that_the_month_stopped_is_kept_and_goes_on_when_there_is_room(old):
+    run_id = run_named(old, "month")
+    query = "SELECT updated, deadline FROM stageflow_tenant_runs WHERE id = :id"
+    ((updated, kept_until),) = old.rows(query, id=run_id)
+    assert kept_until == month_ends(month_of(updated)) + 7 * 86_400
+    client = old.client("large", "thrifty")
+    client.control(run_id, "continue")
+    assert client.settled(run_id)["meters"]["tokens"] == old.billed(run_id)["tokens"] == 800
 
 
 def test_old_rows_take_the_prices_in_force_when_they_are_migrated(old, client):

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -151,7 +152,7 @@ def _convert_runs() -> None:
 
 
 def _convert_run(run_id: str) -> None:
-    row = _execute(f"SELECT brief, state FROM {_RUNS} WHERE id = :id", id=run_id).one()
+    row = _execute(f"SELECT brief, state, updated FROM {_RUNS} WHERE id = :id", id=run_id).one()
     try:
         brief, state = json.loads(row.brief), _LATE_KEYS | json.loads(row.state)
         outcome = brief.pop("outcome")
@@ -168,6 +169,14 @@ def _convert_run(run_id: str) -> None:
         outcome=outcome,
         size=state["kept_bytes"] + state["journal_bytes"] + len(text),
     )
+    if state["stop"] and state["stop"].get("scope") == "month":
+        keep = f"UPDATE {_RUNS} SET deadline = :until WHERE id = :id"
+        _execute(keep, id=run_id, until=_week_into_next_month(row.updated))
+
+
+def _week_into_next_month(moment: float) -> float:
+    later = datetime.fromtimestamp(moment, UTC).replace(day=28) + timedelta(days=4)
+    return datetime(later.year, later.month, 8, tzinfo=UTC).timestamp()
 
 
 def _convert_state(run_id: str, state: dict[str, Any], outcome: str | None) -> None:
