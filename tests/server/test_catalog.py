@@ -38,7 +38,7 @@ def test_problems_follow_the_language(one_process):
     refused = {"json": {"pipeline": chain({"type": "sleep", "for": 1})}, "headers": russian}
     for method, path, status in (("POST", "/api/validate", 200), ("PUT", "/api/pipelines/a", 400)):
         (problem,) = client.ok(method, path, status, **refused)["problems"]
-        assert problem["text"] == "тариф не разрешает узлы типа «sleep»"
+        assert problem["text"] == "тариф не разрешает узлы типа «Пауза»"
         assert problem["params"] == {"type": "sleep"}
 
 
