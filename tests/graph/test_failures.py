@@ -8,7 +8,6 @@ from stageflow import (
     ExpressionError,
     Pipeline,
     PipelineValidationError,
-    Policy,
     Session,
     cel,
     check,
@@ -172,19 +171,11 @@ def test_no_values_get_past_a_certain_mistake():
     assert 300 < certain < 1200
 
 
-def test_a_run_under_way_is_judged_on_what_lies_ahead_of_it():
+def test_a_run_under_way_needs_only_a_sound_structure():
     child = {"child": graph(stage("inner", name="GraphGone"))}
     nodes = [entry("old", x_="nope()"), stage("old", "here", "GraphCount"), stage("here")]
     pipeline = Pipeline.from_dict(graph(*nodes, call("aside", "child"), subpipelines=child))
     pipeline.require_resumable()
-    pipeline.require_resumable(ahead=[(pipeline.root, "here")])
-    pipeline.require_allowed(Policy())
-    with pytest.raises(PipelineValidationError, match="'subpipeline' is not allowed"):
-        pipeline.require_allowed(Policy(node_types={"entry", "stage"}))
-    for start, problem in [("old", "requires the argument"), ("aside", "'GraphGone' not found")]:
-        with pytest.raises(PipelineValidationError, match=problem) as refusal:
-            pipeline.require_resumable(ahead=[(pipeline.root, start)])
-        assert len(refusal.value.problems) == 1
     with pytest.raises(PipelineValidationError, match="not found in the graph"):
         Pipeline.from_dict(graph(stage("a", "nowhere"))).require_resumable()
 

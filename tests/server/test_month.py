@@ -82,14 +82,27 @@ def test_an_unreserved_charge_that_crosses_the_month_ends_the_run_and_bars_its_s
 
 def test_an_answer_goes_on_under_the_plan_of_whoever_gave_it(server):
     pro = server.client()
-    run_id = pro.run(chain(wait(), spend(reserve=701)))["id"]
+    run_id = pro.run(chain(wait(), spend(reserve=701), wait()))["id"]
     refusal = server.client("basic", pro.tenant).answer(run_id, "approval", {"ok": True})
-    assert refusal.status_code == 400 and "'wait' is not allowed" in refusal.text
+    assert refusal.status_code == 400
+    assert [(p["node"], p["code"]) for p in refusal.json()["problems"]] == [
+        ("n3", "node_type_not_allowed")
+    ]
     downgraded = server.client("monthly", pro.tenant)
     assert downgraded.answer(run_id, "approval", {"ok": True}).status_code == 200
     state = downgraded.settled(run_id)
     assert (state["plan"], state["result"]["scope"]) == ("monthly", "month")
     assert not server.starts(run_id)
+
+
+def test_a_run_goes_on_under_a_plan_that_refuses_only_what_is_behind_it(server):
+    client = server.client("monthly")
+    nap = {"type": "sleep", "for": 0.001}
+    run_id = client.run(chain(nap, spend(reserve=701)))["id"]
+    server.change_plan(client, node_types=["entry", "stage", "terminal"], monthly={"tokens": 800})
+    client.until(run_id, can_continue=True)
+    client.control(run_id, "continue")
+    assert client.settled(run_id)["outcome"] == "completed"
 
 
 def test_the_stage_whose_charge_crossed_the_month_is_the_runs_node(server):

@@ -1,18 +1,15 @@
 """The public face of a pipeline document."""
 
-from collections.abc import Iterable
 from copy import deepcopy
 from os import PathLike
 from typing import Any, Final, Self
 
 from stageflow.document import Node
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError, Problem
-from stageflow.graph.ahead import nodes_ahead
 from stageflow.graph.catalog import Catalog
 from stageflow.graph.cost.estimate import Estimate, estimate
 from stageflow.graph.cost.known import Known
 from stageflow.graph.files import read_json
-from stageflow.graph.graph import Graph
 from stageflow.graph.reader import Reader
 from stageflow.graph.salvage import with_the_rest
 from stageflow.graph.validation import find_problems
@@ -88,27 +85,14 @@ class Pipeline:
         """Whether it is already known to pass `require_runnable`."""
         return _outlook(policy) in self._runnable
 
-    def require_resumable(
-        self, policy: Policy | None = None, ahead: Iterable[tuple[Graph, str]] = ()
-    ) -> None:
-        """`require_runnable` for a run that is under way, and can go on to the nodes `ahead`.
-
-        Only what those lead to is refused for being certain to fail, and no size is too large.
-        """
+    def require_resumable(self, policy: Policy | None = None) -> None:
+        """For a run that is under way: only the structure is checked, at any size."""
         policy = policy or _OPEN
         outlook = _outlook(policy)
-        if outlook in self._runnable:
-            return
-        reach = nodes_ahead(ahead)
-        if reach or outlook != self._resumable:
-            if problems := find_problems(self.root, policy, plan=False, ahead=reach):
+        if outlook not in self._runnable and outlook != self._resumable:
+            if problems := find_problems(self.root, policy, plan=False, ahead={}):
                 raise PipelineValidationError(problems)
             self._resumable = outlook
-
-    def require_allowed(self, policy: Policy) -> None:
-        """`validate` for a run that is under way: `require_resumable`, and the policy's rules."""
-        if problems := find_problems(self.root, policy, plan=True, ahead={}):
-            raise PipelineValidationError(problems)
 
     def _require(self, policy: Policy, *, plan: bool) -> None:
         outlook = _outlook(policy)

@@ -10,6 +10,8 @@ import sqlalchemy as sa
 
 from stageflow.exceptions import PipelineDefinitionError, PipelineValidationError
 from stageflow.metering.prices import counted, scaled
+from stageflow.runtime.replay.ahead import require_way_ahead
+from stageflow.runtime.replay.reading import read_run
 from stageflow.server import graphs
 from stageflow.server.db import events, loads, runs, sums
 from stageflow.server.db.changes import Changes
@@ -57,9 +59,20 @@ def own_source(connection: sa.Connection, tenant: str, run_id: str) -> runs.Sour
 
 
 async def check_graph(call: ForTenant, run_id: str) -> None:
-    """On a plan that refuses one of its nodes, a run would pay its way there and then fail."""
+    """On a plan that refuses a node ahead of it, a run would pay its way there and then fail."""
+    account, plan = call.account, call.tenant.plan
     source = await call.query(partial(own_source, tenant=call.tenant.id, run_id=run_id))
-    await graphs.valid(call.account, source.pipeline, call.tenant.plan)
+    try:
+        await graphs.valid(account, source.pipeline, plan)
+    except (PipelineDefinitionError, PipelineValidationError):
+        run = await call.query(partial(own_run, tenant=call.tenant.id, run_id=run_id))
+        if not run.state.journal_bytes or run.worker:  # no journal says where it stands
+            raise
+        pipeline = await graphs.compiled(account, source.pipeline, plan)
+        async with account.holding(run.state.journal_bytes):
+            stored = await read_run(call.host.records, run_id)
+            judge = partial(require_way_ahead, pipeline, plan.policy, stored, plan=True)
+            await call.compute(judge, len(source.pipeline))
 
 
 async def current_state(call: ForTenant, run_id: str) -> str:
@@ -68,7 +81,7 @@ async def current_state(call: ForTenant, run_id: str) -> str:
     run, stored, variables, can_continue = await call.query(read)
     if live := call.host.watch.live.get(run_id):
         live.is_wanted = True
-    can_continue = can_continue and await _is_allowed(call, run_id)
+    can_continue = can_continue and await _is_allowed(call, run)
     if variables is not None and run.state.edits:
         variables = await call.compute(partial(_edited, variables, run.state.edits), len(variables))
     return state_json(run, stored, variables, can_continue)
@@ -182,12 +195,12 @@ def _read_state(
     return run, stored, variables, tenant.is_active and has_room(connection, tenant.plan, run)
 
 
-async def _is_allowed(call: ForTenant, run_id: str) -> bool:
-    """Clients poll a run's state, and neither its graph nor a plan ever changes."""
-    known, key = call.host.allowed_graphs, (run_id, call.tenant.plan)
+async def _is_allowed(call: ForTenant, run: Run) -> bool:
+    """Clients poll a run's state, and the verdict stands until the run or its plan moves on."""
+    known, key = call.host.allowed_graphs, (f"{run.id} {run.state.journal_bytes}", call.tenant.plan)
     if key not in known:
         try:
-            await check_graph(call, run_id)
+            await check_graph(call, run.id)
             known[key] = True
         except (PipelineDefinitionError, PipelineValidationError):
             known[key] = False

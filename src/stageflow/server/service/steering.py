@@ -177,8 +177,9 @@ async def _fits(call: ForTenant, run: Run, request_id: str, answer: dict[str, An
     """Try the answer on a copy of the run that is never stored. False if the run has moved on."""
     account, plan = call.account, call.tenant.plan
     source = await call.query(partial(own_source, tenant=run.tenant, run_id=run.id))
-    read = graphs.compiled if plan.name == run.plan else graphs.valid
-    pipeline = await read(account, source.pipeline, plan)
+    if plan.name != run.plan:
+        await check_graph(call, run.id)
+    pipeline = await graphs.compiled(account, source.pipeline, plan)
     payload = await call.compute(partial(json.loads, answer["payload"]))
     try:
         await account.wait_to_stall(may_refuse=True)
