@@ -122,9 +122,10 @@ class Budget:
         self.prices = prices
         self.has_fractions = False
         self.steps = 0
-        self.max_steps = self.unchecked_steps = counters.get("steps", _NO_LIMIT)
+        self.max_steps = counters.get("steps", _NO_LIMIT)
+        self.unchecked_steps = min(self.max_steps, _ENDLESS)
         """A step past `unchecked_steps` is either refused or paid for."""
-        self.granted_steps: float = 0
+        self.granted_steps: float = _ENDLESS
         """How far the run's `Share` lets `steps` go before it must be asked again."""
         self.has_slots = slots is not None
         self.slots = _ENDLESS if slots is None else int(slots)

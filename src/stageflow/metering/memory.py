@@ -68,6 +68,8 @@ class ByteLimiter:
     def admit(self, given: Iterable[Any]) -> None:
         """Make room for frozen values that the graph did not build."""
         for value in given:
+            if type(value) is int:
+                continue
             # One that has its size has been in a frame, and a stage has only handed it back.
             if not value.size if type(value) in CONTAINERS else isinstance(value, _TEXTS):
                 self.max_footprint += GIVEN_FACTOR * footprint(value, sizer=self.sizer)

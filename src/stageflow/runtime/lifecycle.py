@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
-from stageflow.metering.clock import Activity, Pause
+from stageflow.metering.clock import Activity
 from stageflow.metering.memory import Pin
 from stageflow.metering.share import Share
 from stageflow.runtime.core.context import Context
@@ -62,10 +62,7 @@ async def _walk_main_road(
     road, memory, frame = run.road, run.usage.memory, None
     given = Pin(memory)
     try:
-        with Pause(
-            road.activity
-        ):  # connecting to a store, or migrating it, is not the graph's doing
-            await run.journal.open(road)
+        await run.journal.open(road)
         logger.info("%s started", run)
         run.slicer.begin_slice()
         first = "session_restored" if run.journal.is_restored else "session_started"

@@ -68,10 +68,10 @@ class Attempt(Struct, eq=False):
         """The stage's outputs, or `None` if it was skipped."""
         road, visit, call = self.road, self.visit, self.call
         run = road.run
-        if not call.is_pure:  # it is never run again in silence
+        if road.cursor.replaying and not call.is_pure:  # it is never run again in silence
             self.report = run.events.emit
         report = self.report
-        now, build, spec = run.now, call.build, call.spec  # Python 3.11 is slow to call attributes
+        now, build = run.now, call.build  # Python 3.11 is slow to call attributes
         if call.is_missing:  # the host's doing, and nothing for a graph to catch
             run.end(RegistryError(f"{call.name}: stage '{call.stage_name}' not found in registry"))
             raise Halt
@@ -82,10 +82,10 @@ class Attempt(Struct, eq=False):
             await self._compute(frame, bound)
         arguments: Mapping[str, Any] = ReadOnlyDict(bound)
         try:
-            if call.checks_arguments and not spec.takes.plainly_fits(arguments):
+            if call.checks_arguments and not call.spec.takes.plainly_fits(arguments):
                 arguments = await self._conform(arguments)
-            for name in spec.secrets:  # before the reservation, so that a missing one costs nothing
-                run.secrets.get(name)
+            if call.secrets:  # before the reservation, so that a missing one costs nothing
+                run.secrets.require(call.secrets)
             budget = run.usage.budget
             if call.reserves or budget.has_slots:
                 reserved = call.reservation(run, arguments) if call.reserves else NOTHING
@@ -114,8 +114,8 @@ class Attempt(Struct, eq=False):
             outputs: Mapping[str, Any] = stage._outputs or EMPTY
             if run.secrets.has_any and outputs:  # first, or a refusal could quote a part of one
                 outputs = self._without_secrets(outputs, arguments)
-            if not (call.any_outputs.issuperset(outputs) or spec.gives.plainly_fits(outputs)):
-                checking = spec.gives.conform(outputs, call.title, run.usage.size_limit)
+            if not (call.any_outputs.issuperset(outputs) or call.spec.gives.plainly_fits(outputs)):
+                checking = call.spec.gives.conform(outputs, call.title, run.usage.size_limit)
                 outputs = outputs if road.cursor.replaying else await road.drive(checking, True)
         except BaseException as error:
             raise self._ended_by(error) from None

@@ -44,6 +44,7 @@ class StageCall:
         self.is_missing = found is None
         self.cls = cls = found or BaseStage
         self.spec = spec = spec_of(cls)
+        self.secrets = spec.secrets
         self.build = _builder(cls)
         self.is_threaded = not iscoroutinefunction(cls.run)
         self.is_repeatable = cls.repeatable

@@ -10,12 +10,14 @@ from stageflow.exceptions import PolicyViolationError
 from stageflow.metering.budget import Hold
 from stageflow.metering.clock import Activity, Pause
 from stageflow.metering.futures import start_task, wake
+from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.journal import Cursor
 from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.core.visits import Visit
 
 if TYPE_CHECKING:
     from stageflow.runtime.core.lanes import LaneGroup
+    from stageflow.runtime.core.node import Node
     from stageflow.runtime.core.run import Run
 
 _T = TypeVar("_T")
@@ -63,8 +65,8 @@ class Road:
 
     # The gate.
 
-    def enter(self, visit: Visit) -> None:
-        """No node, and no further attempt at one, runs without passing here."""
+    def enter(self, frame: Frame, visit: Visit, node: "Node") -> Awaitable["Node | None"]:
+        """Start a node. None runs, and no further attempt at one, without passing here."""
         run, cursor = self.run, self.cursor
         if run.refusals and not cursor.is_past_next_node:
             self._judge(visit)
@@ -77,6 +79,7 @@ class Road:
             if steps >= budget.granted_steps:
                 run.slicer.demand_checks("steps")
         cursor.count_step()
+        return node.run(self, frame, visit)
 
     def _judge(self, visit: Visit) -> None:
         refusals = self.run.refusals

@@ -33,11 +33,6 @@ Step: TypeAlias = Callable[[Road, Frame, Visit, "Node"], Awaitable["Node | None"
 """Takes a road through one node, and gives the next. A journal or a debugger wraps it."""
 
 
-def plain_step(road: Road, frame: Frame, visit: Visit, node: "Node") -> Awaitable["Node | None"]:
-    road.enter(visit)
-    return node.run(road, frame, visit)
-
-
 class InFlight(Protocol):
     """An attempt whose stage has awaited something."""
 
@@ -66,13 +61,15 @@ class Run:
         self.refusals: Mapping[Kind, str] = {}
         """What the gate says to each kind of node that the policy does not allow."""
         self.journal = NO_JOURNAL
-        self.step: Step = plain_step
+        self.step: Step = Road.enter
         self.on_billed: Callable[[str, Mapping[str, Amount]], None] | None = None
 
         self.usage = usage = Usage(limits, share, self)
         self.now = usage.clock.now
         self.slicer = TimeSlicer(usage.clock, share.give_way)
-        self.slicer.demand_checks("steps")  # none is granted yet
+        if type(share) is not Share:  # it has granted none yet
+            usage.budget.granted_steps = 0
+            self.slicer.demand_checks("steps")
         if usage.engine_cost is not None and usage.engine_cost.can_wait_for_step:
             self.slicer.demand_checks("cost")
         self.events = EventLog(id, usage.clock, secrets, *listeners)

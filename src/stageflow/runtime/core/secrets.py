@@ -35,6 +35,10 @@ class Secrets:
             raise StageContractError(f"there is no secret '{name}': it has not been set")
         return self._values[name]
 
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.get(name)
+
     def mask(self, text: str) -> str:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)

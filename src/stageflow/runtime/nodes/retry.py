@@ -30,9 +30,10 @@ class Retrying(GraphNode):
         failures = Counter(journal.kept(visit, "failures") or ())
         """For each rule."""
         attempt = Visit(visit.scope, self, visit.turn, failures.total() + 1)
+        running = self.inner.run(road, frame, attempt)
         while True:
             try:
-                return await self.inner.run(road, frame, attempt)
+                return await running
             except Exception as error:
                 pause = self._pause_after(road, attempt, road.run.failure(error, attempt), failures)
             except Halt:
@@ -42,7 +43,7 @@ class Retrying(GraphNode):
                 await road.sleep(pause, road.wait_busy)
             await road.clear_to_enter()
             attempt = Visit(visit.scope, self, visit.turn, attempt.attempt + 1)
-            road.enter(attempt)
+            running = road.enter(frame, attempt, self.inner)
 
     def _pause_after(
         self, road: Road, visit: Visit, failure: Failure, failures: Counter[int]

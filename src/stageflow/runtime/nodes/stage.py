@@ -29,8 +29,8 @@ class StageNode(GraphNode):
         if outputs.formulas:
             returned = outputs.needed(returned)
         writes = outputs.copy(returned, run.usage)
-        if run.usage.memory is not None and is_new and not self.call.is_recomputed:
-            run.usage.memory.admit((returned if outputs.formulas else writes).values())
+        if frame.memory is not None and is_new and not self.call.is_recomputed:
+            frame.memory.admit((returned if outputs.formulas else writes).values())
         if outputs.formulas:
             writes |= await outputs.compute(road, visit, {"vars": frame, "output": returned})
         if self.has_epilogue:

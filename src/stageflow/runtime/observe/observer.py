@@ -18,12 +18,11 @@ class Observer:
         debugger, span, is_new = self._debugger, None, not road.cursor.replaying
         if debugger is not None and is_new:
             await debugger.before(road, frame, visit, node)
-        road.enter(visit)
         if self._tracer is not None and is_new:
             span = self._tracer.start_node(node.id, node.type, node.kind[1], visit.path)
         outcome, error = "completed", None
         try:
-            return await node.run(road, frame, visit)
+            return await road.enter(frame, visit, node)
         except Terminated:
             raise
         except Exception as cause:

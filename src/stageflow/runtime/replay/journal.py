@@ -11,6 +11,7 @@ from typing import Any, Final, TypeVar
 
 from stageflow.exceptions import CheckpointError, StageInterruptedError
 from stageflow.metering.budget import NOTHING, Hold
+from stageflow.metering.clock import Pause
 from stageflow.metering.meters import COST, Exact
 from stageflow.metering.prices import PriceList, scaled_text
 from stageflow.runtime.core.frame import Frame
@@ -73,7 +74,8 @@ class StoredJournal(Journal):
         self._inner_step, run.step = run.step, self._step
         road.follow(cursor := self.positions.cursor(None, None, self.is_restored))
         cursor.excuse(road.activity)
-        await self._writer.open(self._header() | self._label())
+        with Pause(road.activity):  # connecting to a store is not the graph's doing
+            await self._writer.open(self._header() | self._label())
 
     async def settle_lost(self) -> None:
         run, lost = self._run, self._stored.unsettled
