@@ -1,7 +1,7 @@
 import { expect, test } from "./support/fixtures";
 import { chain, stage } from "./support/graphs";
 
-const NO_MAP = "per_ticket: node type 'map' is not allowed by the policy";
+const NO_MAP = "per_ticket: node type 'map' is not allowed by the plan";
 
 test("the batch on basic shows what is refused before Run", async ({ editor }) => {
   await editor.signIn("basic");
@@ -33,7 +33,7 @@ test("a problem leads to its node, also in a subpipeline", async ({ editor }) =>
   await editor.openExample("support-bot");
   await editor.tab("Problems");
   await editor.page
-    .getByText("[write_reply] model_reply: stage 'LlmReplyStage' is not allowed by the policy")
+    .getByText("[write_reply] model_reply: stage 'LlmReplyStage' is not allowed by the plan")
     .click();
   await expect(editor.node("model_reply")).toBeInViewport();
   await expect(editor.field("Node id")).toHaveValue("model_reply");

@@ -42,6 +42,14 @@ def test_problems_follow_the_language(one_process):
         assert problem["params"] == {"type": "sleep"}
 
 
+def test_a_tenant_reads_of_its_plan_and_its_own_words_stay(one_process):
+    graph = chain({"type": "stage", "stage": "policy"})
+    (problem,) = one_process.client("basic").ok("POST", "/api/validate", json={"pipeline": graph})[
+        "problems"
+    ]
+    assert problem["text"] == "stage 'policy' is not allowed by the plan"
+
+
 def test_stage_prose_follows_the_language(one_process):
     client, russian = one_process.client(), {"Accept-Language": "ru-RU, en;q=0.8"}
 

@@ -22,6 +22,7 @@ from stageflow.wording import ECHO, clip, printable, quote, shorten
 LOCALES: Final = ("en", "ru")
 """The first is the fallback."""
 
+_TENANTS_ENGLISH: Final = "en-x-plan"
 _LONGEST: Final = 300
 _PREFERENCE: Final = r"\s*([A-Za-z]+)[\w-]*\s*(?:;\s*[qQ]=([01](?:\.\d{0,3})?)\s*)?"
 
@@ -36,7 +37,8 @@ class Phrase:
         self._params = {name: _kept(value) for name, value in params.items()}
 
     def worded(self, locale: str) -> str:
-        locale = choose_locale(locale)
+        if locale != _TENANTS_ENGLISH:
+            locale = choose_locale(locale)
         return _Wording(locale).vformat(catalogue(locale)[self.key], (), self._params)
 
     def params(self, locale: str) -> dict[str, Any]:
@@ -75,12 +77,19 @@ def choose_locale(preferred: str | None) -> str:
     return best
 
 
+def for_tenants(locale: str) -> str:
+    """That language as a server speaks it: its tenants know their policy as their plan."""
+    return _TENANTS_ENGLISH if locale == "en" else locale
+
+
 @cache
 def catalogue(locale: str) -> dict[str, str]:
     """The templates of one language, by key."""
     import tomllib  # here, since a sound graph needs no words
     from importlib.resources import files
 
+    if locale == _TENANTS_ENGLISH:
+        return {key: text.replace("policy", "plan") for key, text in catalogue("en").items()}
     return tomllib.loads((files(__name__) / f"{locale}.toml").read_text("utf-8"))
 
 

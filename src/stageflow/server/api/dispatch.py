@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stageflow.exceptions import CheckpointError, PipelineDefinitionError, PipelineValidationError
+from stageflow.phrases import for_tenants
 from stageflow.server.api import access, bodies
 from stageflow.server.api.access import AccessRule
 from stageflow.server.api.approval.page import Page
@@ -197,7 +198,10 @@ def word_refusal(host: Host, error: Exception, locale: str) -> tuple[Refusal, di
     # Its frames hold what was refused, and may be in a cycle that is collected much later.
     refusal = _as_refusal(error.with_traceback(None))
     host.refusals[refusal.status] += 1
-    body = {"error": str(refusal), "problems": [p.to_dict(locale) for p in refusal.problems]}
+    body = {
+        "error": str(refusal),
+        "problems": [p.to_dict(for_tenants(locale)) for p in refusal.problems],
+    }
     return refusal, {**body, **refusal.more}
 
 

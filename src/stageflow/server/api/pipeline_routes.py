@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 from starlette.responses import Response
 
+from stageflow.phrases import for_tenants
 from stageflow.server import graphs
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import ApiCall, PageSize, answer, page
@@ -68,7 +69,10 @@ async def save_pipeline(
     saved, is_new = await call.write(
         lambda connection: pipelines.save(connection, tenant.id, name, document, expected, room)
     )
-    shown = {**saved, "warnings": [warning.to_dict(call.locale) for warning in warnings]}
+    shown = {
+        **saved,
+        "warnings": [warning.to_dict(for_tenants(call.locale)) for warning in warnings],
+    }
     return answer(shown, 201 if is_new else 200, _tag(saved["version"]))
 
 

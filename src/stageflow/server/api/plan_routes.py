@@ -11,6 +11,7 @@ from starlette.responses import Response
 from stageflow import Pipeline, capabilities, get_stages, pipeline_schema
 from stageflow.exceptions import StageFlowError
 from stageflow.graph.files import read_json
+from stageflow.phrases import for_tenants
 from stageflow.server import graphs
 from stageflow.server.api import shapes
 from stageflow.server.api.exchange import ApiCall, answer
@@ -115,12 +116,18 @@ def _validation(document: Any, plan: ServedPlan, unset: list[str], locale: str) 
         document = Pipeline.from_dict(document)  # once, so that no expression is compiled twice
         estimate = document.estimate(plan.policy).to_dict()
     found = graphs.problems(document, plan, unset)
-    errors = [problem.to_dict(locale) for problem in found if problem.severity == "error"]
+    errors = [
+        problem.to_dict(for_tenants(locale)) for problem in found if problem.severity == "error"
+    ]
     return {
         "valid": not errors,
         "plan": plan.name,
         "problems": errors,
-        "warnings": [problem.to_dict(locale) for problem in found if problem.severity == "warning"],
+        "warnings": [
+            problem.to_dict(for_tenants(locale))
+            for problem in found
+            if problem.severity == "warning"
+        ],
         "estimate": estimate,
         "limits": plan.flat_limits,
     }
