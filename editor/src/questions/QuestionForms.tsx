@@ -1,4 +1,4 @@
-import { Suspense, useState, type ReactNode } from "react";
+import { Suspense, useEffect, useState, type ReactNode } from "react";
 import type { Asked } from "../api/types";
 import { ObjectEditor } from "../fields/fields";
 import { schemaOfType } from "../fields/schema";
@@ -14,6 +14,8 @@ import { Hint } from "../ui/Section";
 import { setDraft, submit, useDrafts, type Given, type Send } from "./drafts";
 
 const BATCH = 20;
+/** Longer than a double click, and than it takes to notice that a list has moved. */
+const SETTLE_MS = 700;
 
 interface Props {
   open: Asked[];
@@ -38,10 +40,12 @@ export function QuestionForms({ open, run, send, answers, origin, blank, batch =
   const closed = [...drafts.values()]
     .map(({ question }) => question)
     .filter((question) => !ids.has(question.id) && question.run === (run ?? question.run));
-  const all = [...closed, ...open].filter(({ id }) => drafts.get(id)?.progress !== "taken");
+  const all = [...closed, ...open]
+    .filter(({ id }) => drafts.get(id)?.progress !== "taken")
+    .sort((a, b) => (a.opened ?? 0) - (b.opened ?? 0));
   return (
     <>
-      {all.slice(0, room).map((question) => {
+      {all.slice(0, room).map((question, place) => {
         const { progress, winner = answers?.get(question.id) } = drafts.get(question.id) ?? {};
         const isLate = progress === "late" || (!progress && !ids.has(question.id) && winner);
         return (
@@ -58,7 +62,7 @@ export function QuestionForms({ open, run, send, answers, origin, blank, batch =
             {isLate ? (
               <TooLate question={question} winner={winner} />
             ) : (
-              <AnswerForm question={question} send={send} />
+              <AnswerForm question={question} place={place} send={send} />
             )}
           </article>
         );
@@ -71,9 +75,10 @@ export function QuestionForms({ open, run, send, answers, origin, blank, batch =
 
 function TooLate({ question, winner }: { question: Asked; winner: Given | undefined }) {
   const t = useWords();
+  const mayBeOwn = useDrafts((drafts) => drafts.get(question.id)?.isInDoubt);
   return (
     <div className="callout stack" role="alert">
-      <p>{winner ? t.questions.answeredFirst : t.questions.closed}</p>
+      <p>{winner && !mayBeOwn ? t.questions.answeredFirst : t.questions.closed}</p>
       {winner && <Answer by={winner.by} payload={winner.payload} />}
       <div className="actions">
         <Button onClick={() => setDraft(question, { progress: "taken" })}>{t.close}</Button>
@@ -95,8 +100,19 @@ export function Answer({ by, payload, path }: Given) {
   );
 }
 
-function AnswerForm({ question, send }: { question: Asked; send: Send }) {
+/** A form that has just come under the pointer must not take a click that was meant for another. */
+function useHasSettled(place: number) {
+  const [settledAt, settle] = useState<number>();
+  useEffect(() => {
+    const timer = setTimeout(() => settle(place), SETTLE_MS);
+    return () => clearTimeout(timer);
+  }, [place]);
+  return settledAt === place;
+}
+
+function AnswerForm({ question, place, send }: { question: Asked; place: number; send: Send }) {
   const t = useWords();
+  const hasSettled = useHasSettled(place);
   const payload = useDrafts((drafts) => drafts.get(question.id)?.payload) ?? {};
   const [mayAnswer, mayEdit] = [useMay("answer"), useMay("edit")];
   const [asJson, setAsJson] = useState(false);
@@ -114,6 +130,7 @@ function AnswerForm({ question, send }: { question: Asked; send: Send }) {
       label={question.path ?? question.prompt ?? question.input}
       action={t.questions.send}
       extra={toggle}
+      disabled={!hasSettled}
       onSubmit={() => submit(question, send)}
     >
       {asJson ? (

@@ -2,6 +2,7 @@ import { create } from "zustand";
 import { ApiError, ConnectionError } from "../api/client";
 import { words } from "../i18n";
 import { lookUp, splitError } from "../i18n/server";
+import { asList, asObject, asText } from "../json/json";
 
 export interface Notice {
   text: string;
@@ -26,11 +27,14 @@ export function explain(error: unknown): string {
 }
 
 /** The server's words, under a heading in the page's language where there is one. */
-function refusal({ status, message: said }: ApiError) {
+function refusal({ status, message: said, body }: ApiError) {
   const { errors } = words().server;
   const { name, message } = splitError(said);
   const byClass = lookUp(errors, name);
-  const lines = byClass ? [byClass, message] : [lookUp(errors, String(status)), said];
+  const problems = asList(body.problems).map((problem) => asText(asObject(problem).message));
+  const lines = byClass
+    ? [byClass, problems.join("\n") || message]
+    : [lookUp(errors, String(status)), said];
   return lines.filter(Boolean).join("\n");
 }
 

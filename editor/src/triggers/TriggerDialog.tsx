@@ -1,7 +1,9 @@
 import { Plus } from "lucide-react";
-import { useCallback, useState } from "react";
-import { getTrigger, listFirings } from "../api/routes";
+import { useCallback, useRef, useState } from "react";
+import { getPipeline, getTrigger, listFirings } from "../api/routes";
 import type { Trigger, When } from "../api/types";
+import { graphAt } from "../document/graph";
+import { inputNames } from "../document/variables";
 import { useWords } from "../i18n";
 import { keys, type JsonObject } from "../json/json";
 import { StartingVariables } from "../run/RunSetup";
@@ -16,7 +18,7 @@ import { Await } from "../ui/Page";
 import { Fold, Hint } from "../ui/Section";
 import { Segments } from "../ui/Segments";
 import { useLoaded } from "../ui/useLoaded";
-import { addTrigger, changeTrigger, liveVersion, removeTrigger } from "./commands";
+import { addTrigger, changeTrigger, freeName, liveVersion, removeTrigger } from "./commands";
 import { EventFields, ScheduleFields, WebhookFields } from "./WhenFields";
 import { inWords, kindOf, type Kind } from "./wording";
 
@@ -86,11 +88,26 @@ function TriggerForm(props: FormProps & { trigger: Trigger | null }) {
   const [vars, setVars] = useState<JsonObject>(trigger?.vars ?? {});
   const on = drafts[kind];
   const onChange = (next: When) => setDrafts({ ...drafts, [kind]: next });
+  const starts = trigger ? liveVersion(trigger) : version;
+  const { value: graph } = useLoaded(
+    useCallback(
+      async () => graphAt((await getPipeline(pipeline, starts)).pipeline, []),
+      [pipeline, starts],
+    ),
+  );
+  const hasInputs = graph !== undefined && inputNames(graph).length > 0;
+  // A try whose reply was lost may have made the trigger, and a second one would double every run.
+  const newName = useRef<string>(undefined);
 
   async function save() {
     const saved = await (trigger
       ? changeTrigger(trigger.name, { on, vars })
-      : addTrigger(pipeline, { on, vars, version }));
+      : addTrigger((newName.current ??= await freeName(pipeline)), {
+          pipeline,
+          on,
+          vars,
+          version,
+        }));
     // A new webhook's address is what the user came for.
     if (!saved.url || trigger?.url) onClose();
     else onAdded(saved.name);
@@ -116,11 +133,15 @@ function TriggerForm(props: FormProps & { trigger: Trigger | null }) {
       {"cron" in on && <ScheduleFields on={on} onChange={onChange} />}
       {"webhook" in on && <WebhookFields on={on} url={trigger?.url} onChange={onChange} />}
       {"event" in on && <EventFields on={on} onChange={onChange} />}
-      <Fold title={t.run.startingVariables} filled={keys(vars).length > 0}>
-        <StartingVariables vars={vars} onChange={setVars} />
+      <Fold
+        key={String(hasInputs)}
+        title={t.run.startingVariables}
+        filled={hasInputs || keys(vars).length > 0}
+      >
+        <StartingVariables graph={graph} vars={vars} onChange={setVars} />
       </Fold>
       {trigger?.last_firing && <Firings name={trigger.name} />}
-      <Hint>{t.triggers.startsVersion(trigger ? liveVersion(trigger) : version)}</Hint>
+      <Hint>{t.triggers.startsVersion(starts)}</Hint>
     </fieldset>
   );
   if (!mayEdit) return fields;

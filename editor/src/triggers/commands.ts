@@ -15,12 +15,15 @@ export async function changeTrigger(name: string, change: JsonObject) {
 }
 
 /** Nobody is asked for a name: it is the pipeline's, with a number if that is taken. */
-export async function addTrigger(pipeline: string, body: JsonObject) {
+export async function freeName(pipeline: string) {
   const taken = new Set((await api.listTriggers()).map(({ name }) => name));
   let name = pipeline;
   for (let n = 2; taken.has(name); n++) name = `${pipeline.slice(0, 90).trim()} ${n}`;
-  return api.putTrigger(name, { pipeline, ...body }).finally(changed);
+  return name;
 }
+
+export const addTrigger = (name: string, body: JsonObject) =>
+  api.putTrigger(name, body).finally(changed);
 
 export const removeTrigger = (name: string) => api.deleteTrigger(name).finally(changed);
 

@@ -27,11 +27,12 @@ interface FormProps {
   onSubmit: () => Promise<unknown>;
   /** More buttons, before the one that submits. */
   extra?: ReactNode;
+  disabled?: boolean;
   children: ReactNode;
 }
 
 /** A form that shows why it was not accepted. */
-export function Form({ label, action, onSubmit, extra, children }: FormProps) {
+export function Form({ label, action, onSubmit, extra, disabled, children }: FormProps) {
   const [fault, setFault] = useState("");
   const [busy, setBusy] = useState(false);
   return (
@@ -51,7 +52,7 @@ export function Form({ label, action, onSubmit, extra, children }: FormProps) {
       <Fault>{fault}</Fault>
       <div className="actions">
         {extra}
-        <Button look="primary" type="submit" disabled={busy}>
+        <Button look="primary" type="submit" disabled={busy || disabled}>
           {action}
         </Button>
       </div>

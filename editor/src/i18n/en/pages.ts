@@ -115,6 +115,7 @@ export const pages = {
     openUntil: (moment: string) => `Open until ${moment}.`,
     answered: "Answered",
     answeredBy: (who: string) => `Answered by ${who}`,
+    lacks: (fields: string) => `Still to answer: ${fields}.`,
     answeredFirst: "Someone else answered first, so your answer was not used.",
     closed: "This question is no longer open, so your answer was not used.",
   },

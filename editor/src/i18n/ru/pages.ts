@@ -118,6 +118,7 @@ export const pages: typeof english = {
     openUntil: (moment) => `Ответ принимается до ${moment}.`,
     answered: "Дан ответ",
     answeredBy: (who) => `Ответ от ${who}`,
+    lacks: (fields: string) => `Осталось заполнить: ${fields}.`,
     answeredFirst: "Кто-то ответил раньше, поэтому ваш ответ не учтён.",
     closed: "Этот вопрос уже закрыт, поэтому ваш ответ не учтён.",
   },

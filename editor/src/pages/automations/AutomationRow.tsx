@@ -1,17 +1,16 @@
-import { Play, Plus } from "lucide-react";
+import { Plus } from "lucide-react";
 import { useState } from "react";
 import type { Automation, Trigger } from "../../api/types";
 import { useWords } from "../../i18n";
-import { launch } from "../../run/commands";
 import { PhaseTag } from "../../run/Report";
-import { go, linkTo } from "../../shell/address";
+import { linkTo } from "../../shell/address";
 import { attempt } from "../../shell/notices";
 import { useMay } from "../../shell/session";
 import { changeTrigger, liveVersion } from "../../triggers/commands";
 import { TriggerDialog } from "../../triggers/TriggerDialog";
 import { ICONS, inWords, kindOf } from "../../triggers/wording";
-import { Action } from "../../ui/Action";
 import { Ago } from "../../ui/Ago";
+import { RunNow } from "./RunNow";
 
 interface Props {
   automation: Automation;
@@ -24,7 +23,6 @@ export function AutomationRow({ automation, cost }: Props) {
   const t = useWords();
   const [mayEdit, mayRun] = [useMay("edit"), useMay("run")];
   const [editing, setEditing] = useState<string>();
-  const runNow = async () => go(linkTo("runs", (await launch({ name, version })).id));
   return (
     <li className="automation">
       <div className="subject">
@@ -63,11 +61,7 @@ export function AutomationRow({ automation, cost }: Props) {
       </div>
       <div className="controls">
         {triggers.length > 0 && <OnSwitch name={name} triggers={triggers} />}
-        {!triggers.length && mayRun && (
-          <Action icon={Play} act={runNow}>
-            {t.run.run}
-          </Action>
-        )}
+        {!triggers.length && mayRun && <RunNow name={name} version={version} />}
       </div>
       {editing !== undefined && (
         <TriggerDialog
