@@ -37,6 +37,25 @@ test("a question that slides under the pointer takes no click", async ({ editor,
   expect((await api.state(second.id)).status).toBe("waiting");
 });
 
+test("a failed run that a new one pushes down takes no click", async ({ editor, page }) => {
+  const api = await editor.api();
+  await api.run({ pipeline: lookUp });
+  await page.clock.install();
+  await editor.visit(api, "/runs");
+  const retry = editor.button("Retry");
+  await expect(retry).toBeEnabled();
+  await page.clock.pauseAt(Date.now() + 600_000);
+  await api.run({ pipeline: lookUp });
+  await expect(async () => {
+    await page.clock.runFor(300);
+    await page.evaluate(() => fetch("healthz").then(() => null));
+    await expect(retry).toHaveCount(2, { timeout: 200 });
+  }).toPass({ intervals: [0] });
+  await expect(retry.last()).toBeDisabled();
+  await page.clock.resume();
+  await expect(retry.last()).toBeEnabled();
+});
+
 test("an answer names what it lacks, and is not its own rival", async ({ editor, page }) => {
   const api = await editor.api();
   await api.run({ pipeline: review });

@@ -1,4 +1,4 @@
-import { Suspense, useEffect, useState, type ReactNode } from "react";
+import { Suspense, useState, type ReactNode } from "react";
 import type { Asked } from "../api/types";
 import { ObjectEditor } from "../fields/fields";
 import { schemaOfType } from "../fields/schema";
@@ -11,11 +11,10 @@ import { Form } from "../ui/Action";
 import { Button } from "../ui/Button";
 import { Readable } from "../ui/Readable";
 import { Hint } from "../ui/Section";
+import { useHasSettled } from "../ui/useHasSettled";
 import { setDraft, submit, useDrafts, type Given, type Send } from "./drafts";
 
 const BATCH = 20;
-/** Longer than a double click, and than it takes to notice that a list has moved. */
-const SETTLE_MS = 700;
 
 interface Props {
   open: Asked[];
@@ -98,16 +97,6 @@ export function Answer({ by, payload, path }: Given) {
       <Readable value={payload} />
     </div>
   );
-}
-
-/** A form that has just come under the pointer must not take a click that was meant for another. */
-function useHasSettled(place: number) {
-  const [settledAt, settle] = useState<number>();
-  useEffect(() => {
-    const timer = setTimeout(() => settle(place), SETTLE_MS);
-    return () => clearTimeout(timer);
-  }, [place]);
-  return settledAt === place;
 }
 
 function AnswerForm({ question, place, send }: { question: Asked; place: number; send: Send }) {

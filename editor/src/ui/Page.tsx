@@ -112,7 +112,7 @@ interface RowsProps<T> extends Omit<AwaitProps<T[]>, "value" | "children"> {
   more?: () => void;
   blank: ReactNode;
   /** Gives an `li`. */
-  children: (item: T) => ReactNode;
+  children: (item: T, place: number) => ReactNode;
 }
 
 /** A list from `usePages`, in each of its states. */

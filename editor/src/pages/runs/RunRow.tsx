@@ -10,10 +10,19 @@ import { useMay } from "../../shell/session";
 import { Action } from "../../ui/Action";
 import { Ago } from "../../ui/Ago";
 import { clip } from "../../ui/preview";
+import { useHasSettled } from "../../ui/useHasSettled";
 
-export function RunRow({ run, onChange }: { run: RunSummary; onChange: () => void }) {
+interface Props {
+  run: RunSummary;
+  /** In the list, where each new run pushes it down. */
+  place: number;
+  onChange: () => void;
+}
+
+export function RunRow({ run, place, onChange }: Props) {
   const t = useWords();
   const mayEdit = useMay("edit");
+  const isMoving = !useHasSettled(place);
   const link = linkTo("runs", run.id);
   async function goOn(action: "continue" | "retry") {
     await tellRun(run.id, "control", { action }).catch((error: unknown) => {
@@ -35,12 +44,12 @@ export function RunRow({ run, onChange }: { run: RunSummary; onChange: () => voi
       </div>
       <div className="controls">
         {mayEdit && run.can_retry && (
-          <Action icon={RotateCcw} act={() => goOn("retry")}>
+          <Action icon={RotateCcw} disabled={isMoving} act={() => goOn("retry")}>
             {t.run.retry}
           </Action>
         )}
         {mayEdit && run.outcome === "budget_exceeded" && (
-          <Action icon={Play} act={() => goOn("continue")}>
+          <Action icon={Play} disabled={isMoving} act={() => goOn("continue")}>
             {t.runs.continue}
           </Action>
         )}

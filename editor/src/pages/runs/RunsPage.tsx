@@ -86,7 +86,7 @@ function List() {
   );
   return (
     <Rows label={t.nav.runs} {...runs} blank={blank}>
-      {(run) => <RunRow key={run.id} run={run} onChange={runs.reload} />}
+      {(run, place) => <RunRow key={run.id} run={run} place={place} onChange={runs.reload} />}
     </Rows>
   );
 }
