@@ -132,3 +132,30 @@ test("a question, a sleep, a budget and an agent have forms and cards", async ({
     },
   ]);
 });
+
+test("what a trigger gives can be picked, and is not called unwritten", async ({
+  editor,
+  page,
+}) => {
+  const api = await editor.api();
+  const read = stage("read", "SetValueStage", { "value.$": "vars.shop" }, { value: "seen" });
+  await api.save("hook", chain([read], ["seen"]));
+  await editor.visit(api, "/graph/hook");
+  await expect(editor.status).toContainText("nothing writes the variable 'shop'");
+  await api.call("PUT", "triggers/hook", {
+    pipeline: "hook",
+    on: { webhook: {} },
+    vars: { shop: "A" },
+  });
+  await page.reload();
+  await expect(editor.status).toHaveText("Fits plan 'pro'");
+  await editor.select("read");
+  await page.getByRole("combobox", { name: "value", exact: true }).fill("trigger.d");
+  await page.getByRole("option", { name: "trigger.data" }).click();
+  await editor.checked();
+  await expect(editor.status).toHaveText("Fits plan 'pro'");
+  await editor.tab("Run");
+  await editor.field("Starting value of trigger").fill('{"data": "by hand"}');
+  await editor.run();
+  await expect(editor.region("Artifacts")).toContainText("by hand");
+});

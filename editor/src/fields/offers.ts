@@ -9,6 +9,7 @@ import { asText, entries, keys, type Json, type JsonObject } from "../json/json"
 import { getIn, type Path } from "../json/path";
 import { usePlan } from "../plan/store";
 import { useRun } from "../run/store";
+import { useGiven } from "../triggers/given";
 import { kindOf } from "./literal";
 import { resolve, schemaOfType } from "./schema";
 
@@ -17,7 +18,7 @@ export type Kind = keyof Words["kinds"];
 export interface Offer {
   name: string;
   kind: Kind | undefined;
-  /** In the run on screen. */
+  /** In the run on screen, or else as a trigger would give it. */
   value: Json | undefined;
   /** The id of the nearest node that writes it. */
   from: string | undefined;
@@ -72,10 +73,12 @@ export function offersAt(path: Path, moment?: Moment): Offer[] {
   const values = lastValues(scope);
   // An entry's defaults may read each other.
   const when = moment ?? (node.type === "entry" ? "leave" : "arrive");
-  return variablesAt(document, scope, useRun.getState().vars, node, when).map((variable) => {
+  const given = scope.length ? {} : useGiven.getState();
+  const starting = { ...given, ...useRun.getState().vars };
+  return variablesAt(document, scope, starting, node, when).map((variable) => {
     const { name, writer } = variable;
     const schema = declaredSchema(document, scope, name) ?? writtenSchema(variable);
-    const value = values.get(name);
+    const value = values.has(name) || writer ? values.get(name) : getIn(given, [name]);
     const sample = value ?? getIn(writer?.node.json, ["variables", name]);
     const kind = kindOfSchema(schema) ?? (sample === undefined ? undefined : kindOf(sample));
     return { name, kind, value, schema, from: writer?.node.id };

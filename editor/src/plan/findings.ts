@@ -9,7 +9,7 @@ import {
   type GraphNode,
   type Scope,
 } from "../document/graph";
-import type { JsonObject } from "../json/json";
+import { asText, type JsonObject } from "../json/json";
 import { fromPointer } from "../json/path";
 
 export interface Finding extends Problem {
@@ -25,11 +25,16 @@ export interface Report {
   reserves: Map<string, Reserve>;
 }
 
-export function readVerdict(document: JsonObject, verdict: Verdict): Report {
-  const findings = [...verdict.problems, ...verdict.warnings].map((problem) => ({
-    ...problem,
-    ...locate(document, problem),
-  }));
+/** The server checks a graph without its triggers, and so misses the variables `given` by them. */
+export function readVerdict(document: JsonObject, verdict: Verdict, given: string[]): Report {
+  const isGiven = ({ code, params, scope }: Finding) =>
+    code === "unwritten_variable" && !scope.length && given.includes(asText(params.variable));
+  const findings = [...verdict.problems, ...verdict.warnings]
+    .map((problem) => ({
+      ...problem,
+      ...locate(document, problem),
+    }))
+    .filter((finding) => !isGiven(finding));
   const byPlace = Map.groupBy(findings, ({ scope, about }) => placeOf(scope, about?.key ?? ""));
   const reserves = new Map(
     verdict.estimate?.nodes.map((n) => [reserveKey(n.subpipeline, n.node), n.reserve]),

@@ -4,8 +4,10 @@ import { turns } from "../api/order";
 import * as api from "../api/routes";
 import type { Amounts, Meta, Stage, Usage } from "../api/types";
 import { documentOf } from "../document/store";
+import { keys } from "../json/json";
 import { explain, inBackground } from "../shell/notices";
 import { usePreferences } from "../shell/preferences";
+import { useGiven } from "../triggers/given";
 import { readVerdict, type Report } from "./findings";
 
 const TYPING_PAUSE_MS = 200;
@@ -89,7 +91,8 @@ async function check(signal: AbortSignal) {
   try {
     const verdict = await api.validate(document, usePlan.getState().preview, signal);
     if (signal.aborted) return;
-    usePlan.setState({ report: readVerdict(document, verdict), checkFault: null, checking: false });
+    const report = readVerdict(document, verdict, keys(useGiven.getState()));
+    usePlan.setState({ report, checkFault: null, checking: false });
   } catch (error) {
     if (signal.aborted) return;
     usePlan.setState({ report: null, checkFault: explain(error), checking: false });

@@ -8,6 +8,7 @@ import { useWords } from "../i18n";
 import { asText, entries, keys, type Json, type JsonObject } from "../json/json";
 import { getIn, setIn } from "../json/path";
 import { useMay } from "../shell/session";
+import { useGiven } from "../triggers/given";
 import { IconButton } from "../ui/Button";
 import { Section } from "../ui/Section";
 import { Segments } from "../ui/Segments";
@@ -19,6 +20,7 @@ export function RunSetup() {
   const t = useWords().run;
   const graph = useDocument((state) => graphAt(documentOf(state), []));
   const vars = useRun((run) => run.vars);
+  const given = keys(useGiven());
   const delay = useRun((run) => run.delay);
   const [mayRun, mayEdit] = [useMay("run"), useMay("edit")];
   const paces = [0, 0.25, 1].map((value) => ({
@@ -31,6 +33,7 @@ export function RunSetup() {
       <Section title={t.startingVariables}>
         <StartingVariables
           graph={graph}
+          given={given}
           vars={vars}
           onChange={(vars) => useRun.setState({ vars })}
         />
@@ -47,15 +50,17 @@ export function RunSetup() {
 interface Props {
   /** Has a row offered for each of its inputs. An empty box leaves the default in force. */
   graph?: Graph;
+  /** What its triggers would give, which a run by hand lacks. */
+  given?: string[];
   vars: JsonObject;
   onChange: (vars: JsonObject) => void;
 }
 
-export function StartingVariables({ graph, vars, onChange }: Props) {
+export function StartingVariables({ graph, given = [], vars, onChange }: Props) {
   const t = useWords();
   const entry = graph?.nodes.find((node) => node.type === "entry");
   const defaults = new Map(entries(entry?.json.variables).map(([k, v]) => [plainName(k), v]));
-  const offered = new Set([...defaults.keys(), ...(graph ? inputNames(graph) : [])]);
+  const offered = new Set([...defaults.keys(), ...(graph ? inputNames(graph) : []), ...given]);
   const names = [...new Set([...offered, ...keys(vars)])];
   const typeOf = (name: string) => asText(getIn(graph?.json, ["variables", name]));
   const setVariable = (name: string, value: Json | undefined) =>

@@ -1,13 +1,15 @@
 // The triggers of the pipeline that is on the canvas.
 import { ViewportPortal } from "@xyflow/react";
 import { MousePointerClick, Rocket } from "lucide-react";
-import { createContext, use, useCallback, useState, type ReactNode } from "react";
+import { createContext, use, useCallback, useEffect, useState, type ReactNode } from "react";
 import { listTriggers } from "../api/routes";
 import type { Trigger } from "../api/types";
 import { settledDocument } from "../document/settled";
 import { isChanged, useDocument } from "../document/store";
 import { useWords } from "../i18n";
+import { sameJson } from "../json/json";
 import { save } from "../library/saving";
+import { checkDocument } from "../plan/store";
 import { notify } from "../shell/notices";
 import { show } from "../shell/panels";
 import { useMay } from "../shell/session";
@@ -15,6 +17,7 @@ import { Action } from "../ui/Action";
 import { useLoaded } from "../ui/useLoaded";
 import { triggerBox } from "./box";
 import { changeTrigger, liveVersion, useTriggerChanges } from "./commands";
+import { givenBy, useGiven } from "./given";
 import { TriggerDialog } from "./TriggerDialog";
 import { ICONS, inWords, kindOf } from "./wording";
 
@@ -27,12 +30,17 @@ export function WithTriggers({ children }: { children: ReactNode }) {
   const { name, saved } = useDocument((state) => state.source);
   const [editing, setEditing] = useState(false);
   const pipeline = saved && name;
-  const load = useCallback(
-    async () => ({ pipeline, all: pipeline ? await listTriggers(pipeline) : [] }),
-    [pipeline],
-  );
+  const load = useCallback(async () => {
+    const all = pipeline ? await listTriggers(pipeline) : [];
+    return { pipeline, all, given: await givenBy(all) };
+  }, [pipeline]);
   const { value } = useLoaded(load, `${useTriggerChanges()} ${saved?.latest ?? ""}`, REFRESH_MS);
-  const all = value?.pipeline === pipeline ? value?.all : undefined;
+  const { all, given } = (value?.pipeline === pipeline ? value : undefined) ?? {};
+  useEffect(() => {
+    if (sameJson(given ?? {}, useGiven.getState())) return;
+    useGiven.setState(given ?? {}, true);
+    checkDocument(0);
+  }, [given]);
   const edit = () => (saved ? setEditing(true) : show({ dialog: "save" }));
   return (
     <Triggers value={{ all, edit }}>
