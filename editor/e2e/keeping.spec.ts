@@ -8,7 +8,7 @@ const withValue = (value: string) => chain([stage("a", "SetValueStage", { value 
 const jsonOf = (page: Page) => page.getByRole("textbox", { name: "Pipeline JSON" });
 
 async function saveAs(editor: Editor, name: string) {
-  await editor.menu("Save");
+  await editor.button("Save").click();
   await editor.page.getByRole("dialog").getByLabel("Name").fill(name);
   await editor.page.keyboard.press("Enter");
   await expect(editor.title).toHaveText(`${name}v1`);

@@ -61,7 +61,7 @@ test("each save is a version, and another's is not overwritten unasked", async (
 }) => {
   const token = await editor.signIn("pro");
   await editor.import(withValue("one"));
-  await editor.menu("Save");
+  await editor.button("Save").click();
   await page.getByRole("dialog").getByLabel("Name").fill("мой граф");
   await page.keyboard.press("Enter");
   await expect(editor.button("Pipeline menu")).toHaveText("мой графv1");

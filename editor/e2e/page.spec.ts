@@ -99,7 +99,7 @@ test.describe("in Russian", () => {
     await expect(problems).toContainText("start: в графе нет узла «gone»");
     await expect(problems).toContainText("a: у этапа «SetValueStage» нет выхода «other»");
     await expect(problems).toContainText("a.arguments.const.value.$: выражение оборвалось");
-    await editor.menu(ru.library.save);
+    await editor.button(ru.library.save).click();
     await editor.button(ru.library.save, page.getByRole("dialog")).click();
     await expect(page.getByRole("alert")).toContainText(
       "исправьте ошибки в графе: start: в графе нет",

@@ -116,14 +116,14 @@ test("slow saves follow each other, and name no other document", async ({ editor
   await editor.signIn("pro");
   await editor.importText(JSON.stringify(withValue("one")), "mine.json");
   await editor.opened("mine");
-  await editor.menu("Save");
+  await editor.button("Save").click();
   await editor.button("Save", page.getByRole("dialog")).click();
   await expect(editor.title).toHaveText("minev1");
 
   await editor.select("a");
   async function saveWith(value: string) {
     await editor.field("value").fill(value);
-    await editor.menu("Save");
+    await editor.button("Save").click();
   }
   const second = await holdAnswer(page, "PUT", SAVE);
   await saveWith("two");

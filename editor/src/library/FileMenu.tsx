@@ -1,4 +1,4 @@
-import { ChevronDown, Download, FilePlus, FolderOpen, Save, SaveAll, Upload } from "lucide-react";
+import { ChevronDown, Download, FilePlus, FolderOpen, SaveAll, Upload } from "lucide-react";
 import { useRef } from "react";
 import { isChanged, useDocument } from "../document/store";
 import { useWords } from "../i18n";
@@ -37,9 +37,6 @@ export function FileMenu() {
         {maySave && (
           <>
             <hr />
-            <MenuItem icon={Save} shortcut={keyLabel(SHORTCUTS.save)} onPick={SHORTCUTS.save.act}>
-              {t.save}
-            </MenuItem>
             <MenuItem icon={SaveAll} onPick={askForName}>
               {t.saveAs}
             </MenuItem>

@@ -29,6 +29,10 @@ export function useItems(): Item[] {
       : t.palette.lacks(plan.plan, t.types[type].name);
   // The host's own stages are what a tenant came for, so the built-in ones go last.
   const rank = (stage: Stage) => Number(isBuiltIn(stage));
+  const groupOf = (stage: Stage) => {
+    if (isBuiltIn(stage)) return t.palette.builtIn;
+    return stage.category === "llm" ? t.palette.models : (stage.category ?? t.palette.stages);
+  };
   return [
     ...NODE_TYPES.map((type) => ({
       ...t.types[type],
@@ -41,7 +45,7 @@ export function useItems(): Item[] {
       .filter((stage) => !hidden?.includes(stage.stage_name))
       .sort((a, b) => rank(a) - rank(b))
       .map((stage) => ({
-        group: isBuiltIn(stage) ? t.palette.builtIn : (stage.category ?? t.palette.stages),
+        group: groupOf(stage),
         name: stage.stage_name,
         about: prose(stage.description, t),
         type: "stage",

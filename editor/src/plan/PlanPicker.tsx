@@ -6,7 +6,7 @@ export function PlanPicker() {
   const t = useWords();
   const own = usePlan((plan) => plan.own);
   const preview = usePlan((plan) => plan.preview);
-  if (!own) return null;
+  if (!own?.plans.some((name) => name !== own.plan)) return null;
   return (
     <label className="plan-picker">
       {t.plan.label}

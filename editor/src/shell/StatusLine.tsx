@@ -1,5 +1,6 @@
 import { CircleCheck, TriangleAlert } from "lucide-react";
 import { graphOf, useDocument } from "../document/store";
+import { host } from "../embed/host";
 import { useWords } from "../i18n";
 import { FindingLine, goToFinding } from "../plan/Problems";
 import { useShortages } from "../plan/Shortages";
@@ -48,7 +49,7 @@ export function StatusLine() {
         )}
       </div>
       <span>{t.status.nodes(nodes)}</span>
-      <span>{own?.plan_source === "open" ? t.status.open : own?.tenant}</span>
+      {!host.signsIn && <span>{own?.plan_source === "open" ? t.status.open : own?.tenant}</span>}
     </footer>
   );
 }

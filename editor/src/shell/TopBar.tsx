@@ -1,4 +1,4 @@
-import { Braces, Redo2, Undo2 } from "lucide-react";
+import { Braces, Redo2, Save, Undo2 } from "lucide-react";
 import { redo, undo, useDocument } from "../document/store";
 import { useWords } from "../i18n";
 import { FileMenu } from "../library/FileMenu";
@@ -7,6 +7,7 @@ import { RunButtons } from "../run/RunButtons";
 import { Publish } from "../triggers/OnGraph";
 import { Button, IconButton } from "../ui/Button";
 import { show, usePanels } from "./panels";
+import { useMay } from "./session";
 import { keyLabel, SHORTCUTS } from "./shortcuts";
 
 export function TopBar() {
@@ -14,9 +15,15 @@ export function TopBar() {
   const canUndo = useDocument(({ history }) => history.past.length > 0);
   const canRedo = useDocument(({ history }) => history.future.length > 0);
   const json = usePanels((panels) => panels.json);
+  const maySave = useMay("edit");
   return (
     <div className="top-bar">
       <FileMenu />
+      {maySave && (
+        <Button icon={Save} title={keyLabel(SHORTCUTS.save)} onClick={SHORTCUTS.save.act}>
+          {t.library.save}
+        </Button>
+      )}
       <Publish />
       <hr />
       <IconButton

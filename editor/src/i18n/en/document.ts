@@ -42,6 +42,7 @@ export const document = {
     search: "Search nodes and stages",
     flow: "Nodes",
     stages: "Stages",
+    models: "AI models",
     builtIn: "Built-in stages",
     inThisGraph: "In this graph",
     nothing: "Nothing in this plan matches.",

@@ -43,6 +43,7 @@ export const document: typeof english = {
     search: "Найти узел или этап",
     flow: "Узлы",
     stages: "Этапы",
+    models: "Модели ИИ",
     builtIn: "Встроенные этапы",
     inThisGraph: "В этом графе",
     nothing: "В этом тарифе ничего не найдено.",
