@@ -243,3 +243,21 @@ test("a copied call shares its subpipeline, and brings what that one calls", asy
   await expect(editor.node("to_outer")).toBeVisible();
   expect((await editor.export()).subpipelines).toEqual(subpipelines);
 });
+
+test("a viewer at the same browser neither sees nor spoils a draft", async ({ editor }) => {
+  const api = await editor.api();
+  await api.save("mine", chain([]));
+  await editor.visit(api, "/graph/mine");
+  await editor.select("start");
+  await editor.button("Sleep", editor.palette).click();
+  await editor.visit(await editor.api("pro", "viewer"), "/graph/mine");
+  await expect(editor.title).toHaveText("minev1");
+  await editor.button("Wait", editor.palette).click();
+  await editor.visit(api, "/graph/mine");
+  await expect(editor.title).toHaveText("minev1edited");
+  expect((await editor.export()).nodes.map(({ type }) => type).sort()).toEqual([
+    "entry",
+    "sleep",
+    "terminal",
+  ]);
+});

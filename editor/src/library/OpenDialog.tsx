@@ -8,7 +8,7 @@ import { getIn } from "../json/path";
 import { usePlan } from "../plan/store";
 import { attempt } from "../shell/notices";
 import { closeDialog } from "../shell/panels";
-import { useMay } from "../shell/session";
+import { hasDrafts, useMay } from "../shell/session";
 import { Button, IconButton } from "../ui/Button";
 import { confirm } from "../ui/Confirm";
 import { Dialog } from "../ui/Dialog";
@@ -22,7 +22,7 @@ export function OpenDialog() {
   const t = useWords();
   return (
     <Dialog title={t.library.openTitle} onClose={closeDialog} wide>
-      <Drafts />
+      {hasDrafts() && <Drafts />}
       <div className="columns">
         <Saved />
         <Examples />

@@ -37,6 +37,10 @@ export function may(right: Right, { caller }: Pick<Session, "caller"> = useSessi
   return (ROLES[right] as string[]).includes(caller.role);
 }
 
+/** A browser may be shared, and only an author is shown the unsaved work that it keeps. */
+export const hasDrafts = ({ caller }: Pick<Session, "caller"> = useSession.getState()) =>
+  caller?.role === "author";
+
 export const useMay = (right: Right) => useSession((session) => may(right, session));
 
 /** Another token may be another tenant, with its own plan, draft and runs. So the page starts anew. */

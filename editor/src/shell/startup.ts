@@ -12,7 +12,7 @@ import { keepDraft, readDraft } from "../library/draft";
 import { checkDocument, loadPlan, usePlan } from "../plan/store";
 import { inBackground, notify } from "./notices";
 import { usePreferences } from "./preferences";
-import { borrowToken, may, useSession } from "./session";
+import { borrowToken, hasDrafts, may, useSession } from "./session";
 
 const RETRY_MS = 2000;
 const CALLER_REFRESH_MS = 30_000;
@@ -30,7 +30,7 @@ export const enter = () =>
     try {
       const caller = await (host.signsIn ? borrowToken() : getCaller());
       billing.currency = caller.currency;
-      if (may("read", { caller })) await openWork();
+      if (may("read", { caller })) await openWork(hasDrafts({ caller }));
       useSession.setState({ caller, fault: null });
     } catch (fault) {
       useSession.setState({ fault });
@@ -38,14 +38,15 @@ export const enter = () =>
     }
   });
 
-async function openWork() {
+async function openWork(withDrafts: boolean) {
   const { tenant } = await loadPlan();
-  const draft = readDraft(tenant);
+  const draft = withDrafts && readDraft(tenant);
   if (draft) await openDraft(draft);
   else {
     openDocument(emptyPipeline(), { name: "" });
     blank = useDocument.getState().opened;
   }
+  if (!withDrafts) return;
   keepDraft(tenant);
   if (isForgetful)
     addEventListener("beforeunload", (event) => isChanged() && event.preventDefault());
