@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Final
 from urllib.parse import unquote
 
-from stageflow.document import AgentNode, ParallelNode, SubpipelineNode, TryNode
+from stageflow.document import AgentNode, MapNode, ParallelNode, SubpipelineNode, TryNode
 from stageflow.exceptions import PipelineValidationError, Problem
 from stageflow.graph import Graph, Pipeline
 from stageflow.graph.ahead import nodes_ahead
@@ -55,6 +55,8 @@ def _next_along(graph: Graph, route: str, waits: bool) -> Iterator[tuple[Graph, 
         if isinstance(node, AgentNode) or (depth == len(names) and not waits):
             yield graph, node.id
             return
+        if isinstance(node, MapNode):  # it may have passes to come
+            yield graph, node.id
         is_entered = isinstance(node, (TryNode, ParallelNode) if waits else TryNode)
         is_entered = is_entered and not node.retry
         for (field, *_), target in node.links():
