@@ -18,8 +18,9 @@ serve: $(VENV)/.installed-server $(BUNDLE)
 saas: $(VENV)/.installed-saas $(BUNDLE)
 	@$(BIN)/python examples/saas/offline.py $(ARGS)
 
+# More workers than a small machine has cores, since the server's tests mostly wait.
 test: dev
-	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

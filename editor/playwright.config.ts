@@ -9,7 +9,7 @@ const onPath = (name: string) =>
 
 export default defineConfig({
   testDir: "e2e",
-  workers: 1,
+  workers: 2,
   // Only a failure waits these out, so they can be long enough for the busiest machine.
   timeout: 240_000,
   expect: { timeout: 60_000 },

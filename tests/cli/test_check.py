@@ -11,7 +11,7 @@ def test_a_plan_refuses_a_node_type(bot):
 
 def test_problems_in_russian(bot):
     words = ("check", "pipelines/batch-triage.json", "--plan", "basic", "--locale", "ru")
-    assert "per_ticket: тариф не разрешает узлы типа «map»" in bot.run(*words, exits=2).stdout
+    assert "per_ticket: тариф не разрешает узлы типа «Цикл»" in bot.run(*words, exits=2).stdout
 
 
 def test_the_example_has_no_problems_under_its_default_plan(bot):
