@@ -152,9 +152,10 @@ class Trace:
     @property
     def spent_in_order(self):
         """Whether its stages took turns, and none was cut off."""
-        fans = self.of_type("parallel_started") + [
-            event for event in self.of_type("map_started") if event.payload["mode"] == "parallel"
-        ]
+        fans = self.of_type("tool_call_started") or any(
+            "parallel" in event.path or event.payload.get("mode") == "parallel"
+            for event in self.events
+        )
         fans += [event for event in self.of_type("tool_call_started") if "[1]/" in event.path]
         is_cut = self.setting.top_ups or "taken over" in self.seen
         return not (fans or is_cut or any(attempt.lingered for attempt in self.attempts))

@@ -21,6 +21,8 @@ GIVEN_FACTOR: Final = 4
 """How many times over it may hold what the host, its stages and people have given it."""
 LIGHT: Final = 64
 """A value of no more than this size is not worth a second measure."""
+WEIGHTLESS: Final = frozenset({int, float, bool, type(None)})
+"""The types that `admit` makes no room for."""
 _SHARE_STEP: Final = 256_000
 _TEXTS: Final = (str, bytes)
 
@@ -65,14 +67,11 @@ class ByteLimiter:
         self.start = ()
         return weight
 
-    def admit(self, given: Iterable[Any]) -> None:
-        """Make room for frozen values that the graph did not build."""
-        for value in given:
-            if type(value) is int:
-                continue
-            # One that has its size has been in a frame, and a stage has only handed it back.
-            if not value.size if type(value) in CONTAINERS else isinstance(value, _TEXTS):
-                self.max_footprint += GIVEN_FACTOR * footprint(value, sizer=self.sizer)
+    def admit(self, value: Any) -> None:
+        """Make room for a frozen value that the graph did not build."""
+        # One that has its size has been in a frame, and a stage has only handed it back.
+        if not value.size if type(value) in CONTAINERS else isinstance(value, _TEXTS):
+            self.max_footprint += GIVEN_FACTOR * footprint(value, sizer=self.sizer)
 
     def require_room(self, weight: int) -> None:
         if weight > self.max_footprint:

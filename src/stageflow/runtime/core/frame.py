@@ -134,7 +134,8 @@ class Frame(Holder, Mapping[str, Any]):
         """Write all of `writes`. If they pass `frame_bytes`, none shows, and the frame is spent."""
         memory = self.memory
         if memory is not None:
-            written, heavy, pinned, heavier = self.written, self.heavy, self.pin.size, 0
+            written, heavy, pin, heavier = self.written, self.heavy, self.pin, 0
+            pinned = pin.size
             for name, value in writes.items():
                 if name in written:
                     pinned -= written[name]
@@ -151,9 +152,9 @@ class Frame(Holder, Mapping[str, Any]):
                 pinned += size
             if self.base + pinned > memory.peak:
                 memory.reach(self.base + pinned)
-            if pinned != self.pin.size or heavier:
-                self.pin.add(pinned - self.pin.size, heavier)
-        self.own.update(writes)
+            if pinned != pin.size or heavier:
+                pin.add(pinned - pin.size, heavier)
+        self.own |= writes
         self._layers = None
         if self.touched is not None:
             self.touched.update(writes)

@@ -1,6 +1,7 @@
 """The `stage` node: arguments in, one attempt, outputs out."""
 
 from stageflow import document
+from stageflow.metering.memory import WEIGHTLESS
 from stageflow.runtime.calls.attempt import Attempt
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.formulas import Outputs
@@ -30,7 +31,9 @@ class StageNode(GraphNode):
             returned = outputs.needed(returned)
         writes = outputs.copy(returned, run.usage)
         if frame.memory is not None and is_new and not self.call.is_recomputed:
-            frame.memory.admit((returned if outputs.formulas else writes).values())
+            for value in (returned if outputs.formulas else writes).values():
+                if type(value) not in WEIGHTLESS:
+                    frame.memory.admit(value)
         if outputs.formulas:
             writes |= await outputs.compute(road, visit, {"vars": frame, "output": returned})
         if self.has_epilogue:

@@ -63,7 +63,7 @@ class StageStep(GraphNode):
             raise StageContractError(f"{self.name}: the call was skipped")
         output = freeze(dict(returned), run.usage.size_limit)
         if run.usage.memory is not None and is_new and not call.is_recomputed:
-            run.usage.memory.admit([output])
+            run.usage.memory.admit(output)
         frame.write({OUTPUT: output})
 
 
