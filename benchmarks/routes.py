@@ -161,7 +161,7 @@ def _listing(row, served: Deployment) -> None:
         return Prepared(lambda: save(tenant, f"d{next(_serials)}", size), delete)
 
     for size, tenant in tenants.items():
-        ended = partial(runs.Run, tenant=tenant.name, plan="orders", status="finished")
+        ended = partial(runs.RunRecord, tenant=tenant.name, plan="orders", status="finished")
         insert(
             runs.runs, [ended(runs.new_id(), state=runs.State()).next_row() for _ in range(size)]
         )

@@ -116,7 +116,9 @@ def test_runs_share_a_large_graph_and_take_turns_with_another(one_process):
 def test_tenants_take_turns_at_timing_out(deployment):
     def overdue(tenant, deadline):
         state = runs.State()
-        return runs.Run(runs.new_id(), tenant, "pro", state, status="waiting", deadline=deadline)
+        return runs.RunRecord(
+            runs.new_id(), tenant, "pro", state, status="waiting", deadline=deadline
+        )
 
     def store(connection):
         changes = Changes(connection, ["busy", "small"])

@@ -5,7 +5,7 @@ from os import urandom
 from typing import Any, Final
 
 from stageflow.builtins.containers import BATCH
-from stageflow.stages.base import Attempt
+from stageflow.stages.base import AttemptProtocol
 
 _CHEAP: Final = 16
 """A value with no more parts than this is read again rather than remembered."""
@@ -18,7 +18,7 @@ class Fingerprints:
     hash is salted, as the digests here are. A shared subvalue is read once.
     """
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: AttemptProtocol) -> None:
         from hashlib import blake2b
 
         self._attempt = attempt

@@ -21,7 +21,7 @@ from stageflow.cel.datatypes import (
     native,
     reader,
 )
-from stageflow.cel.errors import Failure, MissingKey, UnknownName
+from stageflow.cel.errors import ErrorValue, MissingKey, UnknownName
 from stageflow.values import MISSING, GrownList
 
 _RECENT: Final = 16
@@ -65,7 +65,7 @@ def variable(name: str, steps: Sequence[Step]) -> Code:
 def now(run: Evaluation) -> Any:
     """`now()`. The caller reads the clock, so that it can give a resumed run the same time."""
     if NOW not in run.bindings:
-        raise Failure("now() is not available here")
+        raise ErrorValue("now() is not available here")
     return native(run, run.bindings[NOW])
 
 
@@ -121,7 +121,7 @@ def index(run: Evaluation, container: Any, key: Any, where: str) -> Any:
     key = native(run, key)
     container = container.mapping if type(container) is View else native(run, container)
     if type(container) in LISTS:
-        raise Failure(
+        raise ErrorValue(
             f"no index {{}} in {_literal(where)}, whose size is {{}}", key, len(container)
         )
     raise MissingKey(key, container, where)
@@ -153,11 +153,11 @@ def find(run: Evaluation, container: Any, key: Any, where: str) -> Any:
             return container[int(key)] if 0 <= key < len(container) else MISSING
     elif type(container) not in DICTS and type(container) is not View:
         if type(key) is str:
-            raise Failure(f"cannot read {{}} of {_literal(where)}, {_a(container)}", key)
-        raise Failure(f"cannot index {where}, {_a(container)}")
+            raise ErrorValue(f"cannot read {{}} of {_literal(where)}, {_a(container)}", key)
+        raise ErrorValue(f"cannot index {where}, {_a(container)}")
     elif type(key) is str or type(key) is bool or type(key) in NUMBERS:
         return get(run, container, key)
-    raise Failure(f"cannot index {where} with {_a(key)}")
+    raise ErrorValue(f"cannot index {where} with {_a(key)}")
 
 
 def get(run: Evaluation, container: Any, key: Any) -> Any:
@@ -182,11 +182,13 @@ def put(run: Evaluation, built: dict[Any, Any], key: Any, value: Any) -> None:
     """Add an entry to a map that the expression is building."""
     key = native(run, key)
     if type(key) is not str and type(key) is not bool and type(key) not in INTEGERS:
-        raise Failure(f"a map key must be a string, an int, a uint or a bool, not {kind_of(key)}")
+        raise ErrorValue(
+            f"a map key must be a string, an int, a uint or a bool, not {kind_of(key)}"
+        )
     if type(key) is int and key.bit_length() > 64:
-        raise Failure("integer overflow")
+        raise ErrorValue("integer overflow")
     if get(run, built, key) is not MISSING:
-        raise Failure("the key {} is repeated in a map", key)
+        raise ErrorValue("the key {} is repeated in a map", key)
     built[BOOL_KEYS[key] if type(key) is bool else key] = value
 
 

@@ -9,7 +9,7 @@ from stageflow.cel.access import entries, put
 from stageflow.cel.control import absorb, mismatch, optional
 from stageflow.cel.cost import Code, Evaluation
 from stageflow.cel.datatypes import DICTS, LISTS, native
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.values import MISSING
 
 PUT: Final = 16
@@ -89,7 +89,7 @@ def quantifier(loop: Loop) -> Code:
         for _ in loop.turns(run, loop.target(run)):
             try:
                 value = body(run)
-            except Failure as failure:
+            except ErrorValue as failure:
                 value = absorb(run, failure)
             if value is decisive:
                 return decisive

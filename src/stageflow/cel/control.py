@@ -4,18 +4,18 @@ from typing import Any
 
 from stageflow.cel.cost import ABSORBED_ERROR, Code, Evaluation
 from stageflow.cel.datatypes import Optional, kind_of, native
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.values import MISSING
 
 
-def mismatch(run: Evaluation, user: str, wanted: str, value: Any) -> Failure:
+def mismatch(run: Evaluation, user: str, wanted: str, value: Any) -> ErrorValue:
     """The error for a value that is not what `user` needs, or the error that it already is."""
-    if issubclass(type(value), Failure):
+    if issubclass(type(value), ErrorValue):
         return value  # type: ignore[no-any-return]
-    return Failure(f"{user} needs {wanted}, not {kind_of(native(run, value))}")
+    return ErrorValue(f"{user} needs {wanted}, not {kind_of(native(run, value))}")
 
 
-def absorb(run: Evaluation, failure: Failure) -> Failure:
+def absorb(run: Evaluation, failure: ErrorValue) -> ErrorValue:
     """Pay for an error, and keep it as a value without the frames that it passed."""
     run.charge(ABSORBED_ERROR)
     failure.__context__ = None
@@ -30,7 +30,7 @@ def logical(symbol: str, left: Code, right: Code) -> Code:
     def decide(run: Evaluation) -> Any:
         try:
             a = left(run)
-        except Failure as failure:
+        except ErrorValue as failure:
             a = absorb(run, failure)
         if a is decisive:
             return decisive
@@ -62,7 +62,7 @@ def bind(slot: int, initial: Code, body: Code) -> Code:
     def evaluate(run: Evaluation) -> Any:
         try:
             run.locals[slot] = initial(run)
-        except Failure as failure:
+        except ErrorValue as failure:
             run.locals[slot] = absorb(run, failure)
         return body(run)
 
@@ -76,7 +76,7 @@ def local(slot: int) -> Code:
 def bound_local(slot: int) -> Code:
     def read(run: Evaluation) -> Any:
         value = run.locals[slot]
-        if issubclass(type(value), Failure):
+        if issubclass(type(value), ErrorValue):
             raise value
         return value
 

@@ -10,7 +10,7 @@ from operator import getitem
 from typing import Any, Final
 
 from stageflow.cel.cost import Evaluation, copying
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.values import (
     MISSING,
     FrozenDict,
@@ -249,29 +249,29 @@ def divide(dividend: int, divisor: int) -> int:
 def checked_int(number: int) -> int:
     if INT_MIN <= number <= INT_MAX:
         return number
-    raise Failure("integer overflow")
+    raise ErrorValue("integer overflow")
 
 
 def checked_uint(number: int) -> UInt:
     if 0 <= number <= UINT_MAX:
         return UInt(number)
-    raise Failure("unsigned integer overflow")
+    raise ErrorValue("unsigned integer overflow")
 
 
 def checked_duration(nanos: int) -> Duration:
     if INT_MIN <= nanos <= INT_MAX:
         return Duration(nanos)
-    raise Failure("a duration is at most about 292 years")
+    raise ErrorValue("a duration is at most about 292 years")
 
 
 def checked_timestamp(nanos: int) -> Timestamp:
     if -62_135_596_800 * 10**9 <= nanos < 253_402_300_800 * 10**9:
         return Timestamp(nanos)
-    raise Failure("a timestamp must lie in the years 1 to 9999")
+    raise ErrorValue("a timestamp must lie in the years 1 to 9999")
 
 
 def to_double(number: float) -> float:
     try:
         return float(number)
     except OverflowError:
-        raise Failure("integer overflow") from None
+        raise ErrorValue("integer overflow") from None

@@ -16,7 +16,7 @@ from stageflow.cel.datatypes import (
     native,
     to_double,
 )
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.values import MISSING
 
 Pairs = Iterator[tuple[Any, Any]]
@@ -67,7 +67,7 @@ def _compare(run: Evaluation, a: Any, b: Any) -> bool | Pairs:
     elif cls not in KINDS:
         # Calling its `__eq__` has no bound, and "false" might not be the truth.
         if a is not b and any("__eq__" in vars(base) for base in cls.__mro__[:-1]):
-            raise Failure("cannot compare two host objects of the class {}", cls.__name__)
+            raise ErrorValue("cannot compare two host objects of the class {}", cls.__name__)
         return a is b
     return a == b  # type: ignore[no-any-return]
 

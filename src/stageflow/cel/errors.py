@@ -57,7 +57,7 @@ class ResultNestingError(ExpressionError, NestingError):
     """An expression built a value too deep for a frame to hold."""
 
 
-class Failure(Exception):
+class ErrorValue(Exception):
     """CEL's error value, on its way up. Most are absorbed unread, so the wording waits.
 
     The arguments are a template and the values to echo into it.
@@ -68,7 +68,7 @@ class Failure(Exception):
         return str(template.format(*map(echo, values)) if values else template)
 
 
-class MissingKey(Failure):
+class MissingKey(ErrorValue):
     """The arguments are the key, the map that lacks it, and the source text of that map."""
 
     def describe(self) -> str:
@@ -76,7 +76,7 @@ class MissingKey(Failure):
         return f"no key {echo(key)} in {where}{hint(key, container)}"
 
 
-class UnknownName(Failure):
+class UnknownName(ErrorValue):
     """The arguments are what kind of thing was named, its name, and the names that exist."""
 
     def describe(self) -> str:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, Final, Self, cast
 
 from stageflow.cel.cost import Allowance, Code, Evaluation
-from stageflow.cel.errors import NO_STACK, CompileError, Failure, Mistake
+from stageflow.cel.errors import NO_STACK, CompileError, ErrorValue, Mistake
 from stageflow.cel.results import export
 from stageflow.exceptions import ExpressionError
 from stageflow.values import FROZEN
@@ -121,7 +121,7 @@ class Program:
             code = self._code
             value = code(run)
             return value if type(value) in FROZEN else export(run, value, held)
-        except Failure as failure:
+        except ErrorValue as failure:
             raise ExpressionError(failure.describe()) from None
         except RecursionError:
             raise ExpressionError(str(NO_STACK)) from None

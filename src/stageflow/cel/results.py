@@ -6,7 +6,7 @@ from typing import Any
 from stageflow.cel.access import entries
 from stageflow.cel.cost import BYTES_PER_UNIT, Evaluation
 from stageflow.cel.datatypes import DICTS, Duration, Joined, Optional, Timestamp, View, native
-from stageflow.cel.errors import Failure, ResultNestingError
+from stageflow.cel.errors import ErrorValue, ResultNestingError
 from stageflow.exceptions import NestingError
 from stageflow.values import (
     FROZEN,
@@ -66,7 +66,7 @@ class _Exporter:
     def scalar(self, value: Any) -> Any:
         self.run.charge(60)
         if type(value) is Optional:
-            raise Failure("an optional cannot be a result; end it with .orValue(...)")
+            raise ErrorValue("an optional cannot be a result; end it with .orValue(...)")
         return value.to_python() if type(value) in (Timestamp, Duration) else value
 
     def join(self, value: Joined, level: int) -> FrozenList | GrownList:
@@ -83,7 +83,9 @@ class _Exporter:
         self.run.charge(50 + (20 if is_map else 8) * len(value))
         copy = dict(entries(value)) if is_map else list(value)
         if len(copy) != len(value):
-            raise Failure("a result cannot have both true and 1, or false and 0, as keys of a map")
+            raise ErrorValue(
+                "a result cannot have both true and 1, or false and 0, as keys of a map"
+            )
         for key, member in self._members(copy):
             if type(member) not in FROZEN:
                 copy[key] = self.convert(member, level + 1)

@@ -13,8 +13,8 @@ from stageflow import graph
 from stageflow.cli.errors import ExitCode
 from stageflow.cli.options import (
     ConfigOption,
-    Host,
     JsonOption,
+    LoadedConfig,
     PlanOption,
     StagesOption,
     load_host,
@@ -76,7 +76,7 @@ def check(
 
 
 @contextmanager
-def refusing_invalid(name: str, host: Host) -> Iterator[None]:
+def refusing_invalid(name: str, host: LoadedConfig) -> Iterator[None]:
     """Turn a pipeline's refusal into the list that `check` would print, and exit."""
     try:
         yield
@@ -85,7 +85,7 @@ def refusing_invalid(name: str, host: Host) -> Iterator[None]:
         raise typer.Exit(ExitCode.MISUSED) from None
 
 
-def print_warnings(pipeline: graph.Pipeline, host: Host, given: Iterable[str]) -> None:
+def print_warnings(pipeline: graph.Pipeline, host: LoadedConfig, given: Iterable[str]) -> None:
     """What `check` would warn of, less that nothing writes the variables that were `given`."""
     supplied = {("unwritten_variable", name) for name in given}
     problems = graph.check(pipeline, host.policy)
@@ -96,7 +96,7 @@ def print_warnings(pipeline: graph.Pipeline, host: Host, given: Iterable[str]) -
         say(to=err())
 
 
-def _judge(file: Path, host: Host) -> _Verdict:
+def _judge(file: Path, host: LoadedConfig) -> _Verdict:
     try:
         document = read_json(file)
     except JsonError as error:
@@ -112,7 +112,9 @@ def _judge(file: Path, host: Host) -> _Verdict:
     return _Verdict(str(file), valid, problems, estimate)
 
 
-def _print_problems(name: str, problems: Sequence[Problem], host: Host, to: Console) -> None:
+def _print_problems(
+    name: str, problems: Sequence[Problem], host: LoadedConfig, to: Console
+) -> None:
     errors = sum(problem.severity == "error" for problem in problems)
     tally = [count(errors, "error") if errors else "valid"]
     tally += [count(len(problems) - errors, "warning")] if len(problems) > errors else []
@@ -136,7 +138,7 @@ def _print_problem(problem: Problem, to: Console) -> None:
         say(" " * 11, (notes, "dim"), to=to)
 
 
-def _print_estimate(estimate: Mapping[str, Any], host: Host) -> None:
+def _print_estimate(estimate: Mapping[str, Any], host: LoadedConfig) -> None:
     limits = host.policy.limits.counters
     numbers = ("At least", "At most", "Limit")
     grid = table("Estimate", *numbers, "", right=numbers)

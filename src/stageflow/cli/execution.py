@@ -10,7 +10,7 @@ import typer
 from stageflow import Session, Tenant
 from stageflow.cli.driver import Driver, Ending, nodes_of
 from stageflow.cli.errors import ExitCode
-from stageflow.cli.options import Host
+from stageflow.cli.options import LoadedConfig
 from stageflow.cli.progress import Progress
 from stageflow.cli.report import print_ending
 from stageflow.cli.stores import store_words
@@ -31,7 +31,13 @@ class Execution:
     """One command's run. Build its session with `options`, then call `finish`."""
 
     def __init__(
-        self, host: Host, store: str | None, tenant: str | None, *, json: bool, traceback: bool
+        self,
+        host: LoadedConfig,
+        store: str | None,
+        tenant: str | None,
+        *,
+        json: bool,
+        traceback: bool,
     ) -> None:
         self._host = host
         self._store = store
@@ -65,7 +71,7 @@ class Execution:
         raise typer.Exit(_EXIT_CODES[ending["status"]])
 
 
-def _print_heading(session: Session, host: Host, progress: Progress) -> None:
+def _print_heading(session: Session, host: LoadedConfig, progress: Progress) -> None:
     document = session.pipeline.to_dict()
     metadata = document.get("metadata")
     title = metadata.get("title") if isinstance(metadata, dict) else None

@@ -34,7 +34,7 @@ TracebackOption = Annotated[
 ]
 
 
-class Host(NamedTuple):
+class LoadedConfig(NamedTuple):
     """A configuration with its stages imported and one plan chosen."""
 
     config: Config
@@ -50,7 +50,7 @@ class Host(NamedTuple):
 
 def load_host(
     config_file: Path | None, plan: str | None, stages: list[str] | None, *, default: bool = True
-) -> Host:
+) -> LoadedConfig:
     """With `default`, no `plan` means the configuration's default plan."""
     config = load_config(config_file)
     plan = config.default_plan if plan is None and default else plan
@@ -62,7 +62,7 @@ def load_host(
     for source in stages or ():
         options += ["--stages", source]
     _warn_of_unknown_stages(plan, policy)
-    return Host(config, plan, policy, options)
+    return LoadedConfig(config, plan, policy, options)
 
 
 def _warn_of_unknown_stages(plan: str | None, policy: Policy) -> None:

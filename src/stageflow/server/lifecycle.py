@@ -6,14 +6,14 @@ from typing import Any, Final
 
 from stageflow.server.db import ledger, runs
 from stageflow.server.db.events import LogWriter
-from stageflow.server.db.runs import OpenRequest, Run
+from stageflow.server.db.runs import OpenRequest, RunRecord
 
 _LONGEST_ERROR: Final = 10_000
 _WEEK: Final = 7 * 86_400
 
 
 def finish(
-    run: Run, log: LogWriter, outcome: str, result: Any, artifacts: Mapping[str, Any]
+    run: RunRecord, log: LogWriter, outcome: str, result: Any, artifacts: Mapping[str, Any]
 ) -> None:
     """Close a run that completed, was stopped or met a limit."""
     state, met_limit = run.state, outcome == "budget_exceeded"
@@ -28,14 +28,14 @@ def finish(
     log.add_event(event, state.frame or {}, None, more)
 
 
-def fail(run: Run, log: LogWriter, error: str, *, can_retry: bool = False) -> None:
+def fail(run: RunRecord, log: LogWriter, error: str, *, can_retry: bool = False) -> None:
     _close(run, "failed", "failed", may_go_on=can_retry)
     run.state.can_retry = can_retry
     run.brief.error = error if len(error) <= _LONGEST_ERROR else error[:_LONGEST_ERROR] + "…"
     log.add_event({**_event("failed", run), "error": run.brief.error})
 
 
-def suspend(run: Run, log: LogWriter, requests: list[OpenRequest], due: float | None) -> None:
+def suspend(run: RunRecord, log: LogWriter, requests: list[OpenRequest], due: float | None) -> None:
     """Close a segment at the run's open questions and sleeps."""
     _close(run, "waiting", "waiting", may_go_on=True)
     run.state.requests, run.deadline = requests, due
@@ -47,7 +47,7 @@ def suspend(run: Run, log: LogWriter, requests: list[OpenRequest], due: float | 
     log.add_event({**_event("waiting", run), **asked})
 
 
-def requeue(run: Run, delay: float = 0) -> None:
+def requeue(run: RunRecord, delay: float = 0) -> None:
     """Put a run at the end of its tenant's line."""
     run.status, run.outcome, run.worker, run.deadline = "running", None, None, time.time() + delay
     state = run.state
@@ -55,7 +55,7 @@ def requeue(run: Run, delay: float = 0) -> None:
     state.held = state.can_retry = state.is_on_trial = False
 
 
-def _close(run: Run, status: runs.Status, outcome: str, may_go_on: bool) -> None:
+def _close(run: RunRecord, status: runs.Status, outcome: str, may_go_on: bool) -> None:
     run.status, run.outcome = status, outcome
     run.worker = run.deadline = None
     state = run.state
@@ -66,5 +66,5 @@ def _close(run: Run, status: runs.Status, outcome: str, may_go_on: bool) -> None
         state.edits, state.journal_bytes, state.spared_bytes = {}, 0, 0
 
 
-def _event(kind: str, run: Run) -> dict[str, Any]:
+def _event(kind: str, run: RunRecord) -> dict[str, Any]:
     return {"type": kind, "node": run.brief.node, "meters": run.brief.meters}

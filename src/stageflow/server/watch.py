@@ -10,7 +10,7 @@ from typing import Final
 from stageflow.server.db import runs
 from stageflow.server.db.database import Records, retry_on_outage
 from stageflow.server.db.pages import Page
-from stageflow.server.db.runs import Run
+from stageflow.server.db.runs import RunRecord
 
 POLL_SECONDS: Final = 0.04
 _RECENT_BYTES: Final = 32_000
@@ -29,7 +29,7 @@ async def heard(bell: asyncio.Event, seconds: float) -> bool:
 class LiveRun:
     """A run that works in this process, with the end of its log as far as that is stored."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunRecord) -> None:
         self.run = run
         self.is_closed = False
         """Whether its last page is posted, so that `run` is as the tables have it."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stageflow import cel
 
 
-class Attempt(Protocol):
+class AttemptProtocol(Protocol):
     """What the runtime does for the one attempt that a stage instance serves."""
 
     @property
@@ -67,7 +67,7 @@ class BaseStage:
     allowed_events: ClassVar[Sequence[EventSpec]] = ()
     allowed_inputs: ClassVar[Sequence[InputSpec]] = ()
 
-    _attempt: Attempt
+    _attempt: AttemptProtocol
     _outputs: dict[str, Any] | None = None
 
     def __init__(self, stage_id: str, arguments: Mapping[str, Any], session: Any) -> None:

@@ -16,7 +16,7 @@ from stageflow.cel.datatypes import (
     native,
     to_double,
 )
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.cel.functions.table import FLAT, METERED, define, overload
 
 _DOUBLE: Final = r"(?ai)[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|inf|infinity|nan)"
@@ -34,21 +34,21 @@ for _kind in ("int", "uint", "double", "bool", "string", "bytes", "timestamp", "
 def _type(run: Evaluation, value: Any) -> Type:
     kind = KINDS.get(type(native(run, value)))
     if kind is None:
-        raise Failure("a host object has no CEL type")
+        raise ErrorValue("a host object has no CEL type")
     return TYPE_OF_KIND[kind]
 
 
 @overload("int(double)", FLAT)
 def _int_of_double(number: float) -> int:
     if not -(2.0**63) < number < 2.0**63:
-        raise Failure("{} is out of range for an int", number)
+        raise ErrorValue("{} is out of range for an int", number)
     return int(number)
 
 
 @overload("uint(double)", 8)
 def _uint_of_double(number: float) -> UInt:
     if not 0 <= number < 2.0**64:
-        raise Failure("{} is out of range for a uint", number)
+        raise ErrorValue("{} is out of range for a uint", number)
     return UInt(number)
 
 
@@ -56,7 +56,7 @@ def _parse_integer(text: str) -> int:
     """Stricter than `int()`, which takes spaces, underscores and the digits of any script."""
     digits = text[1:] if text.startswith(("+", "-")) else text
     if not (digits.isascii() and digits.isdigit()):
-        raise Failure("{} is not an integer", text)
+        raise ErrorValue("{} is not an integer", text)
     number = int(digits.lstrip("0")[:21] or "0")  # 21 digits are out of any range
     return -number if text[0] == "-" else number
 
@@ -75,17 +75,17 @@ define("double(int|uint)", FLAT, to_double)
 @overload("double(string)", lambda text: 30 + len(text))
 def _parse_double(text: str) -> float:
     if not re.fullmatch(_DOUBLE, text):
-        raise Failure("{} is not a number", text)
+        raise ErrorValue("{} is not a number", text)
     number = float(text)
     if isinf(number) and text[-1] not in "fFyY":
-        raise Failure("{} is out of range for a double", text)
+        raise ErrorValue("{} is out of range for a double", text)
     return number
 
 
 @overload("bool(string)", copying)
 def _parse_bool(text: str) -> bool:
     if text not in _BOOLS:
-        raise Failure("{} is not a bool", text)
+        raise ErrorValue("{} is not a bool", text)
     return _BOOLS[text]
 
 
@@ -112,7 +112,7 @@ def _decode(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        raise Failure("the bytes are not valid UTF-8") from None
+        raise ErrorValue("the bytes are not valid UTF-8") from None
 
 
 @overload("bytes(string)", lambda text: 4 + copying(text))
@@ -120,7 +120,7 @@ def encode(text: str) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError:
-        raise Failure("the string holds half of a surrogate pair") from None
+        raise ErrorValue("the string holds half of a surrogate pair") from None
 
 
 define("base64.encode(bytes)", lambda data: 8 + len(data) // 4, lambda b: b64encode(b).decode())
@@ -131,4 +131,4 @@ def _from_base64(text: str) -> bytes:
     try:
         return b64decode(text + "=" * (-len(text) % 4), validate=True)
     except ValueError:
-        raise Failure("{} is not base64", text) from None
+        raise ErrorValue("{} is not base64", text) from None

@@ -19,7 +19,7 @@ from stageflow.cel.datatypes import (
     native,
     to_double,
 )
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.cel.functions.conversions import double_text, encode, integer_text
 from stageflow.cel.functions.table import METERED, overload
 from stageflow.cel.functions.times import duration_text, timestamp_text
@@ -52,7 +52,7 @@ def _format(run: Evaluation, template: str, arguments: Sequence[Any]) -> str:
             pieces.append("%")
             continue
         if used == len(arguments):
-            raise Failure("format has more clauses than its {} arguments", used)
+            raise ErrorValue("format has more clauses than its {} arguments", used)
         pieces.append(_clause(run, clause[2], clause[1], native(run, arguments[used])))
         used += 1
     return _joined(run, [*pieces, template[position:]], "")
@@ -71,13 +71,13 @@ def _clause(run: Evaluation, verb: str, precision: str | None, value: Any) -> st
         digits: str = (encode(value) if cls is str else value).hex()
         return digits.upper() if verb == "X" else digits
     if verb and verb in "dfeboxX":
-        raise Failure(f"%{verb} cannot format {kind_of(value)}")
-    raise Failure("format has no clause {}", "%" + verb)
+        raise ErrorValue(f"%{verb} cannot format {kind_of(value)}")
+    raise ErrorValue("format has no clause {}", "%" + verb)
 
 
 def _decimal(run: Evaluation, verb: str, precision: str, number: float) -> str:
     if len(precision) > 3 or int(precision) > _MAX_PRECISION:
-        raise Failure("format allows a precision of at most {}", _MAX_PRECISION)
+        raise ErrorValue("format allows a precision of at most {}", _MAX_PRECISION)
     run.charge(20 + 2 * int(precision) + (0 if abs(number) < 1e21 else 300))
     return format(number, f".{precision}{verb}") if isfinite(number) else double_text(number)
 
@@ -89,9 +89,9 @@ def _text(run: Evaluation, value: Any, level: int) -> str:
         run.charge(_writing(value))
         return _TEXT_OF[type(value)](value)  # type: ignore[no-any-return]
     if level >= MAX_DEPTH:
-        raise Failure("cannot format a value that nests more than {} levels deep", MAX_DEPTH)
+        raise ErrorValue("cannot format a value that nests more than {} levels deep", MAX_DEPTH)
     if type(value) not in LISTS and type(value) not in DICTS:
-        raise Failure(f"%s cannot format {kind_of(value)}")
+        raise ErrorValue(f"%s cannot format {kind_of(value)}")
     run.charge(40)
     if type(value) in LISTS:
         members = [_text(run, member, level + 1) for member in value]

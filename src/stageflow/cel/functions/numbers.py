@@ -18,7 +18,7 @@ from stageflow.cel.datatypes import (
     native,
     to_double,
 )
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.cel.functions.table import FLAT, METERED, define, overload
 
 
@@ -26,10 +26,10 @@ def _extreme(name: str, choose: Any, run: Evaluation, members: Sequence[Any]) ->
     run.charge(16 + 6 * len(members))
     numbers = [native(run, member) for member in members]
     if not numbers:
-        raise Failure(f"{name} needs at least one number")
+        raise ErrorValue(f"{name} needs at least one number")
     for number in numbers:
         if type(number) not in NUMBERS:
-            raise Failure(f"{name} needs numbers, not {kind_of(number)}")
+            raise ErrorValue(f"{name} needs numbers, not {kind_of(number)}")
     return math.nan if any(number != number for number in numbers) else choose(numbers)
 
 
@@ -45,7 +45,7 @@ def _sum(run: Evaluation, members: Sequence[Any]) -> int | float:
     for member in members:
         number = native(run, member)
         if type(number) not in (int, float):
-            raise Failure(f"sum needs ints and doubles, not {kind_of(number)}")
+            raise ErrorValue(f"sum needs ints and doubles, not {kind_of(number)}")
         total += checked_int(number) if type(number) is int else number
     return checked_int(total) if type(total) is int else total
 
@@ -100,7 +100,7 @@ def _bitwise(apply: Callable[[int, int], int], a: int, b: int) -> int:
 
 def _shift(apply: Callable[[int, int], int], number: int, places: int) -> int:
     if places < 0:
-        raise Failure("cannot shift by {} bits", places)
+        raise ErrorValue("cannot shift by {} bits", places)
     return _like(number, apply(_bits(number), min(places, 64)))
 
 

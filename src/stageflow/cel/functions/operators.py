@@ -17,7 +17,7 @@ from stageflow.cel.datatypes import (
     to_double,
 )
 from stageflow.cel.equality import equal
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.cel.functions.table import FLAT, METERED, define, overload
 from stageflow.values import MISSING, SCALARS, FrozenList, GrownList
 
@@ -62,7 +62,7 @@ def _remainder(a: int, b: int) -> int:
 
 def _divisor(number: int) -> int:
     if not number:
-        raise Failure("division by zero")
+        raise ErrorValue("division by zero")
     return number
 
 

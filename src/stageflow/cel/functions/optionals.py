@@ -4,7 +4,7 @@ from typing import Any
 
 from stageflow.cel.cost import Evaluation
 from stageflow.cel.datatypes import KINDS, NONE, Duration, Optional, native
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.cel.functions.table import FLAT, METERED, define, overload
 from stageflow.values import MISSING
 
@@ -25,5 +25,5 @@ def _of_non_zero(run: Evaluation, value: Any) -> Optional:
 @overload("<optional_type>.value()", FLAT)
 def _value(optional: Optional) -> Any:
     if optional.value is MISSING:
-        raise Failure("the optional has no value")
+        raise ErrorValue("the optional has no value")
     return optional.value

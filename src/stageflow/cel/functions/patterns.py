@@ -12,7 +12,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 from stageflow.cel.cost import Evaluation, copying
-from stageflow.cel.errors import Failure, blank_controls
+from stageflow.cel.errors import ErrorValue, blank_controls
 from stageflow.cel.functions.table import METERED, overload
 from stageflow.wording import shorten
 
@@ -67,7 +67,7 @@ def _matches(run: Evaluation, text: str, pattern: str) -> bool:
 def _paid_for(run: Evaluation, pattern: str) -> tuple[Any, int]:
     """Each evaluation pays to compile a pattern once, whether or not the process has it cached."""
     if len(pattern) > _MAX_LENGTH:
-        raise Failure("a regular expression is at most {} characters long", _MAX_LENGTH)
+        raise ErrorValue("a regular expression is at most {} characters long", _MAX_LENGTH)
     run.charge(copying(pattern))
     if not hasattr(run, "patterns"):
         run.patterns = {}
@@ -79,7 +79,7 @@ def _paid_for(run: Evaluation, pattern: str) -> tuple[Any, int]:
         run.patterns[pattern] = regex, min(instructions, 4 + size.active)
     regex, active = run.patterns[pattern]
     if isinstance(regex, str):
-        raise Failure("invalid regular expression: " + regex)
+        raise ErrorValue("invalid regular expression: " + regex)
     return regex, active
 
 
@@ -97,7 +97,7 @@ def _measure(pattern: str) -> _Size:
         elif not token["nothing"]:
             before, last = before.plus(last), _atom(token[0])
         if before.instructions + last.instructions > _MAX_INSTRUCTIONS:
-            raise Failure("the regular expression is too large")
+            raise ErrorValue("the regular expression is too large")
     # A group left open is an error, but RE2 parses what comes before it.
     for part in outer:
         before = before.plus(part)

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from stageflow.cel.cost import BYTES_PER_UNIT, Evaluation, copying, width
 from stageflow.cel.datatypes import kind_of, native
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.cel.functions.table import METERED, define, overload
 
 # Unicode's White_Space. Python's own idea of it takes in four control characters.
@@ -43,7 +43,7 @@ def _matching_end(text: str, part: str) -> int:
 
 def _position(text: str, index: int) -> int:
     if not 0 <= index <= len(text):
-        raise Failure("position {} is outside a string of size {}", index, len(text))
+        raise ErrorValue("position {} is outside a string of size {}", index, len(text))
     return index
 
 
@@ -72,7 +72,7 @@ def _last_index_from(text: str, part: str, start: int) -> int:
 def _substring(run: Evaluation, text: str, start: int, end: int | None = None) -> str:
     start, end = _position(text, start), len(text) if end is None else _position(text, end)
     if start > end:
-        raise Failure("a substring cannot start at {} and end at {}", start, end)
+        raise ErrorValue("a substring cannot start at {} and end at {}", start, end)
     run.charge(8 + (end - start) * width(text) // BYTES_PER_UNIT)
     return text[start:end]
 
@@ -132,7 +132,7 @@ def _join(run: Evaluation, parts: Sequence[Any], separator: str = "") -> str:
 def _member_text(run: Evaluation, part: Any) -> str:
     text = native(run, part)
     if type(text) is not str:
-        raise Failure(f"join needs a list of strings, not one that holds {kind_of(text)}")
+        raise ErrorValue(f"join needs a list of strings, not one that holds {kind_of(text)}")
     return text
 
 

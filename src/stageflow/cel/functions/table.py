@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from stageflow.cel.cost import Evaluation
 from stageflow.cel.datatypes import KINDS, Joined, View, kind_of, native
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.values import GrownList
 
 Apply = Callable[..., Any]
@@ -86,7 +86,7 @@ class Function:
         entry = self._match(converted)
         if entry is None:
             kinds = ", ".join(map(kind_of, converted))
-            raise Failure(f"no overload of '{self.name}' takes ({kinds})")
+            raise ErrorValue(f"no overload of '{self.name}' takes ({kinds})")
         apply, metered = entry
         return apply(run, *converted) if metered else apply(*converted)
 

@@ -14,7 +14,7 @@ from stageflow.cel.datatypes import (
     checked_timestamp,
     divide,
 )
-from stageflow.cel.errors import Failure
+from stageflow.cel.errors import ErrorValue
 from stageflow.cel.functions.operators import ORDERINGS
 from stageflow.cel.functions.table import FLAT, define, overload
 
@@ -42,7 +42,7 @@ def _parse_timestamp(text: str) -> Timestamp:
     try:
         moment = datetime.fromisoformat((parts[1] + parts[3]).upper() if parts else "")
     except ValueError:
-        raise Failure("{} is not a timestamp such as '2030-01-31T09:00:00Z'", text) from None
+        raise ErrorValue("{} is not a timestamp such as '2030-01-31T09:00:00Z'", text) from None
     assert parts is not None
     seconds = (moment - EPOCH) // timedelta(seconds=1)
     return checked_timestamp(seconds * _SECOND + _fraction(parts[2], _SECOND))
@@ -57,7 +57,7 @@ def _parse_duration(text: str) -> Duration:
         nanos += int(part[1] or 0) * unit + _fraction(part[2], unit)
         position = part.end()
     if not start < position == len(text) and text not in ("0", "+0", "-0"):
-        raise Failure("{} is not a duration such as '1h30m' or '2.5s'", text)
+        raise ErrorValue("{} is not a duration such as '1h30m' or '2.5s'", text)
     return checked_duration(-nanos if text[0] == "-" else nanos)
 
 
@@ -120,14 +120,14 @@ def _zone(name: str) -> tzinfo:
         # ZoneInfo takes a name for a path, so a tenant's text reaches it only from this list.
         if name in _zone_names():
             return _named_zone(name)
-    raise Failure("unknown time zone {}", name)
+    raise ErrorValue("unknown time zone {}", name)
 
 
 def _part_of_date(read: Callable[[datetime], int], moment: Timestamp, zone: Any = None) -> int:
     try:
         return read(moment.to_python().astimezone(UTC if zone is None else _zone(zone)))
     except OverflowError:
-        raise Failure("in that time zone the date is outside the years 1 to 9999") from None
+        raise ErrorValue("in that time zone the date is outside the years 1 to 9999") from None
 
 
 _PARTS_OF_DATE: Final[dict[str, Callable[[datetime], int]]] = {

@@ -13,7 +13,7 @@ from stageflow.server.db import commands, events, ledger, pages, runs, sums, wor
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.loads import Load
 from stageflow.server.db.pages import Page, Posting
-from stageflow.server.db.runs import Idempotency, Run, Source
+from stageflow.server.db.runs import Idempotency, RunRecord, Source
 from stageflow.server.errors import RETRY_SOON, Refusal
 from stageflow.server.plans import ServedPlan
 from stageflow.server.queue import Queue
@@ -29,7 +29,7 @@ class Superseded(Exception):
 
 
 class Applicant(NamedTuple):
-    run: Run
+    run: RunRecord
     source: Source
     once: Idempotency | None
     may_wait: bool
@@ -38,7 +38,7 @@ class Applicant(NamedTuple):
 class Claim(NamedTuple):
     """A run that this worker has taken."""
 
-    run: Run
+    run: RunRecord
     source: Source | None
     commands: list[commands.Command]
     stored_values: list[str]
@@ -147,7 +147,7 @@ class Batch:
             self.result.claims.append(Claim(run, sources.get(run.id), accepted, stored_values))
         return adopted
 
-    def _take(self, run: Run, plan: ServedPlan) -> None:
+    def _take(self, run: RunRecord, plan: ServedPlan) -> None:
         run.worker, run.deadline, run.plan = self.worker, None, plan.name
         run.stretch += 1
         run.state.held, run.state.limits = False, plan.flat_limits

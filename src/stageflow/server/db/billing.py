@@ -13,7 +13,7 @@ from stageflow.metering.prices import EXACTLY, money_text
 from stageflow.server.db import sums, thresholds
 from stageflow.server.db.ledger import Entry
 from stageflow.server.db.loads import Load
-from stageflow.server.db.sums import Line, Place
+from stageflow.server.db.sums import Line, SumKey
 from stageflow.storage.statements import Additions
 
 _DAY: Final = 86_400
@@ -52,13 +52,13 @@ class Bill:
 
     def new_sums(self, connection: sa.Connection) -> Additions:
         """The rows to store. The thresholds that they cross are noticed at once."""
-        added = defaultdict[Place, list[Line]](list)
+        added = defaultdict[SumKey, list[Line]](list)
         for (tenant, number, pipeline, _, _), line in self._lines.items():
             day = time.strftime("%Y-%m-%d", time.gmtime(number * _DAY))
             month = day[:7]
-            added[Place(month, tenant)].append(line)
-            added[Place(month, tenant, "day", day)].append(line)
-            added[Place(month, tenant, "pipeline", pipeline or "")].append(line)
+            added[SumKey(month, tenant)].append(line)
+            added[SumKey(month, tenant, "day", day)].append(line)
+            added[SumKey(month, tenant, "pipeline", pipeline or "")].append(line)
         totals = sums.read(connection, added)
         for place, total in totals.items():
             total.add(added[place])

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from stageflow.server.db import answers, commands, effects, ledger, loads, runs, tables, thresholds
 from stageflow.server.db.billing import Bill
 from stageflow.server.db.pages import Page, Posting
-from stageflow.server.db.runs import Footprint, Idempotency, Run, Source
+from stageflow.server.db.runs import Footprint, Idempotency, RunRecord, Source
 from stageflow.storage import log as journal
 from stageflow.storage.statements import Insert, Statement, among_ids, insert, replacing
 
@@ -36,17 +36,17 @@ class Changes:
         self._postings: list[Posting] = []
         self._added: defaultdict[Insert, list[dict[str, Any]]] = defaultdict(list)
 
-    def read(self, run_id: str) -> Run | None:
+    def read(self, run_id: str) -> RunRecord | None:
         """A run of one of these tenants."""
         run = runs.read(self.connection, run_id)
         return self.track(run) if run and run.tenant in self.loads else None
 
-    def track(self, run: Run) -> Run:
+    def track(self, run: RunRecord) -> RunRecord:
         """Note a run as it was read under the lock, so that it can be saved."""
         self._stored[run.id] = run.footprint
         return run
 
-    def add(self, run: Run, source: Source, once: Idempotency | None) -> None:
+    def add(self, run: RunRecord, source: Source, once: Idempotency | None) -> None:
         key, request_hash = once or (None, None)
         run.state.kept_bytes = len(source.pipeline) + len(source.vars)
         self.save(run)
@@ -57,7 +57,7 @@ class Changes:
         """Add a row to any table, with no statement of its own."""
         self._added[statement].append(row)
 
-    def save(self, run: Run, pages: Sequence[Page] = ()) -> Posting:
+    def save(self, run: RunRecord, pages: Sequence[Page] = ()) -> Posting:
         """Once for a run, between two calls of `write`."""
         self.post(posting := Posting(run, self._stored.get(run.id), pages))
         self._stored[run.id] = posting.footprint
@@ -74,7 +74,7 @@ class Changes:
         self._postings.append(posting)
         self.bill.add(posting.entries, load)
 
-    def delete(self, doomed: Sequence[Run]) -> None:
+    def delete(self, doomed: Sequence[RunRecord]) -> None:
         """Forget runs that have no worker, all but their rows in the ledger."""
         for run in doomed:
             self.loads[run.tenant].count(run.footprint, -1)

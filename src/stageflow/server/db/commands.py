@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow.server.db.runs import Run
+from stageflow.server.db.runs import RunRecord
 from stageflow.server.db.tables import commands
 from stageflow.server.jsontext import dump
 from stageflow.storage.statements import Statement, among_ids
@@ -47,7 +47,7 @@ _WITHDRAW_OPEN = Statement(_WITHDRAW)
 _WITHDRAW_AWAITED = Statement(_WITHDRAW.where(commands.c.worker.is_not(None)))
 
 
-def send(connection: sa.Connection, run: Run, body: dict[str, Any]) -> str:
+def send(connection: sa.Connection, run: RunRecord, body: dict[str, Any]) -> str:
     """Leave a command for the worker of `run`, whose tenant is locked, or else for its next."""
     last = sa.select(sa.func.max(commands.c.position)).where(_OF_RUN)
     position = (connection.scalar(last, {"run": run.id}) or 0) + 1

@@ -16,7 +16,7 @@ from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
-from stageflow.server.db.runs import Run
+from stageflow.server.db.runs import RunRecord
 from stageflow.server.db.tables import events, values
 from stageflow.server.errors import not_found
 from stageflow.server.jsontext import dump, join, quoted
@@ -47,7 +47,7 @@ _HASHES = Statement(sa.select(values.c.hash).where(_OF_RUN))
 class LogWriter:
     """Adds to the log of `run`, and keeps the run's count of it."""
 
-    def __init__(self, run: Run, stored: Iterable[str] = ()) -> None:
+    def __init__(self, run: RunRecord, stored: Iterable[str] = ()) -> None:
         self._run = run
         self._stored = set(stored)
         self._lines: list[str] = []
@@ -218,6 +218,6 @@ def read_values(connection: sa.Connection, run_id: str, hashes: Iterable[str]) -
     return found
 
 
-def stored_hashes(connection: sa.Connection, run: Run) -> list[str]:
+def stored_hashes(connection: sa.Connection, run: RunRecord) -> list[str]:
     rows = _HASHES.execute(connection, run_id=run.id).fetchall() if run.events else ()
     return [slot for (slot,) in rows]

@@ -16,7 +16,7 @@ from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary
 from stageflow.server.db import events
 from stageflow.server.db.commands import Reply
 from stageflow.server.db.ledger import Entry
-from stageflow.server.db.runs import Footprint, Run
+from stageflow.server.db.runs import Footprint, RunRecord
 
 Row = dict[str, Any]
 
@@ -44,7 +44,9 @@ encode: Final = msgspec.msgpack.Encoder().encode
 decode: Final = msgspec.msgpack.Decoder(list[Page]).decode
 
 
-def cut(run: Run, log: events.LogWriter, journal: list[JournalEntry], entries: list[Entry]) -> Page:
+def cut(
+    run: RunRecord, log: events.LogWriter, journal: list[JournalEntry], entries: list[Entry]
+) -> Page:
     """A page of these, and of all that `log` has been given since the last."""
     state, (lines, values) = run.state, log.cut()
     run.revision += 1
@@ -53,7 +55,7 @@ def cut(run: Run, log: events.LogWriter, journal: list[JournalEntry], entries: l
     return Page(*standing, lines, values, journal, entries, size)
 
 
-def catch_up(run: Run, page: Page) -> None:
+def catch_up(run: RunRecord, page: Page) -> None:
     """Bring a run that was read from its row to where its worker had it after `page`."""
     state = run.state
     run.revision, run.events = page.revision, page.events
@@ -73,7 +75,7 @@ class Posting:
     `was` is the footprint of the row that is replaced, if there is one.
     """
 
-    def __init__(self, run: Run, was: Footprint | None, pages: Sequence[Page] = ()) -> None:
+    def __init__(self, run: RunRecord, was: Footprint | None, pages: Sequence[Page] = ()) -> None:
         self.was = was
         self.entries = [entry for page in pages for entry in page.entries]
         self.values = [
@@ -106,7 +108,7 @@ class Posting:
         self.size = len(packed) + sum(page.size for page in pages) + len(self.row["state"])
 
 
-def _summary(run: Run) -> RunSummary:
+def _summary(run: RunRecord) -> RunSummary:
     """For `stageflow runs`."""
     status = cast(RunStatus, run.outcome or "running")
     asked = run.state.requests[0] if status == "waiting" and run.state.requests else None

@@ -118,7 +118,7 @@ class Footprint(NamedTuple):
     """The ids of its open requests."""
 
 
-class Run(Struct):
+class RunRecord(Struct):
     id: str
     tenant: str
     plan: str
@@ -240,30 +240,30 @@ def open_request(
     return next((r for r in requests if r.input == kind and request_id in (None, r.id)), None)
 
 
-def read(connection: sa.Connection, run_id: str) -> Run | None:
+def read(connection: sa.Connection, run_id: str) -> RunRecord | None:
     row = _READ.first(connection, id=run_id)
     return None if row is None else _from_row(row)
 
 
-def owned_by(connection: sa.Connection, worker: str) -> list[Run]:
+def owned_by(connection: sa.Connection, worker: str) -> list[RunRecord]:
     return list(map(_from_row, _OWNED.execute(connection, worker=worker).fetchall()))
 
 
-def queued(connection: sa.Connection, tenant: str, count: int) -> list[Run]:
+def queued(connection: sa.Connection, tenant: str, count: int) -> list[RunRecord]:
     """The front of a tenant's line."""
     # A little ahead, for the clock of whichever machine queued them.
     rows = _QUEUED.execute(connection, tenant=tenant, now=time.time() + 1, count=count).fetchall()
     return list(map(_from_row, rows))
 
 
-def _from_row(row: Sequence[Any]) -> Run:
+def _from_row(row: Sequence[Any]) -> RunRecord:
     columns = dict(zip(_COLUMNS, row, strict=True))
     columns["brief"] = _read_brief(columns["brief"])
     try:
         columns["state"] = msgspec.convert(json.loads(columns["state"]), State)
     except ValueError as error:
         columns["state"] = State(damage=str(error)[:200], frame={})
-    return Run(**columns)
+    return RunRecord(**columns)
 
 
 def _read_brief(text: str) -> Brief:

@@ -20,7 +20,7 @@ from stageflow.storage.statements import Statement, among_ids, replacing
 Grouping = Literal["month", "pipeline", "day"]
 
 
-class Place(NamedTuple):
+class SumKey(NamedTuple):
     """Which sum. `name` is the day or the pipeline, and empty for the month or for no name."""
 
     month: str
@@ -78,17 +78,17 @@ def counts_of(lines: Collection[Line]) -> dict[str, Exact]:
     return counts
 
 
-PUT: Final = replacing(sums, but=Place._fields)
+PUT: Final = replacing(sums, but=SumKey._fields)
 _READ: Final = Statement(sa.select(sums.c.id, sums.c.data).where(among_ids(sums.c.id)))
 _READ_AT_ONCE: Final = 256
 _decode: Final = msgspec.json.Decoder(Sum).decode
 
 
-def row(place: Place, total: Sum) -> dict[str, Any]:
+def row(place: SumKey, total: Sum) -> dict[str, Any]:
     return place._asdict() | {"id": place.id, "data": msgspec.json.encode(total).decode()}
 
 
-def read(connection: sa.Connection, places: Collection[Place]) -> dict[Place, Sum]:
+def read(connection: sa.Connection, places: Collection[SumKey]) -> dict[SumKey, Sum]:
     ids, found = [place.id for place in places], {}
     for start in range(0, len(ids), _READ_AT_ONCE):
         found.update(_READ.execute(connection, ids[start : start + _READ_AT_ONCE]).fetchall())
@@ -98,7 +98,7 @@ def read(connection: sa.Connection, places: Collection[Place]) -> dict[Place, Su
 
 
 def of_month(connection: sa.Connection, tenant: str, month: str | None = None) -> list[Line]:
-    place = Place(month or month_of(), tenant)
+    place = SumKey(month or month_of(), tenant)
     return read(connection, [place])[place].lines
 
 

@@ -9,7 +9,7 @@ from stageflow.metering.meters import Exact
 from stageflow.metering.prices import scaled, shown
 from stageflow.server.db import notices, sums
 from stageflow.server.db.loads import Load
-from stageflow.server.db.sums import Place, Sum
+from stageflow.server.db.sums import Sum, SumKey
 
 _TYPE: Final = "usage.threshold"
 _PERCENTAGES: Final = (80, 100)
@@ -17,7 +17,7 @@ _LOW_PART: Final = 5
 
 
 def check_month(
-    connection: sa.Connection, place: Place, month: Sum, quotas: Mapping[str, Exact]
+    connection: sa.Connection, place: SumKey, month: Sum, quotas: Mapping[str, Exact]
 ) -> None:
     """`month` keeps what was told, and is yet to be stored."""
     if not notices.is_wanted(connection, _TYPE):

@@ -15,7 +15,7 @@ from stageflow.runtime.replay.reading import read_run
 from stageflow.server import graphs
 from stageflow.server.db import events, loads, runs, sums
 from stageflow.server.db.changes import Changes
-from stageflow.server.db.runs import OpenRequest, Run
+from stageflow.server.db.runs import OpenRequest, RunRecord
 from stageflow.server.errors import Refusal, not_found
 from stageflow.server.host import Host
 from stageflow.server.jsontext import dump
@@ -44,7 +44,7 @@ class ForTenant(Protocol):
     async def write(self, work: Work[T]) -> T: ...
 
 
-def own_run(connection: sa.Connection, tenant: str, run_id: str) -> Run:
+def own_run(connection: sa.Connection, tenant: str, run_id: str) -> RunRecord:
     run = runs.read(connection, run_id) if run_id.isalnum() else None
     if run is None or run.tenant != tenant:
         raise not_found("run")
@@ -121,7 +121,7 @@ async def delete(call: ForTenant, run_id: str) -> None:
 
 
 def state_json(
-    run: Run,
+    run: RunRecord,
     stored: Mapping[str, str] = {},
     variables: str | None = None,
     can_continue: bool = False,
@@ -174,7 +174,7 @@ def _request_json(request: OpenRequest, stored: Mapping[str, str]) -> str:
     return f"{dump(brief)[:-1]},{stored.get(request.detail, request.detail)[1:]}"
 
 
-def _hashes(run: Run) -> set[str]:
+def _hashes(run: RunRecord) -> set[str]:
     state = run.state
     details = (request.detail for request in state.requests)
     slots = [state.result, state.artifacts, *details, *(state.frame or {}).values()]
@@ -188,14 +188,14 @@ def _edited(variables: str, edits: Mapping[str, str | None]) -> str:
 
 def _read_state(
     connection: sa.Connection, tenant: TenantRecord, run_id: str
-) -> tuple[Run, dict[str, str], str | None, bool]:
+) -> tuple[RunRecord, dict[str, str], str | None, bool]:
     run = own_run(connection, tenant.id, run_id)
     variables = own_source(connection, tenant.id, run_id).vars if run.state.frame is None else None
     stored = events.read_values(connection, run_id, _hashes(run))
     return run, stored, variables, tenant.is_active and has_room(connection, tenant.plan, run)
 
 
-async def _is_allowed(call: ForTenant, run: Run) -> bool:
+async def _is_allowed(call: ForTenant, run: RunRecord) -> bool:
     """Clients poll a run's state, and the verdict stands until the run or its plan moves on."""
     known, key = call.host.allowed_graphs, (f"{run.id} {run.state.journal_bytes}", call.tenant.plan)
     if key not in known:
@@ -209,7 +209,7 @@ async def _is_allowed(call: ForTenant, run: Run) -> bool:
     return known[key]
 
 
-def has_room(connection: sa.Connection, plan: ServedPlan, run: Run) -> bool:
+def has_room(connection: sa.Connection, plan: ServedPlan, run: RunRecord) -> bool:
     """Whether the run met a limit, and there is now room for what was refused."""
     if (stop := run.state.stop) is None:
         return False

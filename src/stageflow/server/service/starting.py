@@ -13,7 +13,7 @@ from stageflow.runtime.observe import tracing
 from stageflow.server import graphs
 from stageflow.server.commits.batch import Applicant, same_run
 from stageflow.server.db import runs
-from stageflow.server.db.runs import Idempotency, Run, Source, State
+from stageflow.server.db.runs import Idempotency, RunRecord, Source, State
 from stageflow.server.errors import Refusal, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
@@ -79,7 +79,7 @@ async def applicant(call: ForTenant, body: RunBody, once: Idempotency | None = N
     plan = call.tenant.plan
     state = State(plan.flat_limits, body.mode or "run", body.delay or 0, body.breakpoints)
     state.prices, state.prepaid = plan.built_in_prices, plan.prepaid
-    run = Run(runs.new_id(), call.tenant.id, plan.name, state)
+    run = RunRecord(runs.new_id(), call.tenant.id, plan.name, state)
     source = await _source(call, body, run)
     signs = '"type":"wait"', '"type":"sleep"', '"approval":true'
     return Applicant(run, source, once, any(sign in source.pipeline for sign in signs))
@@ -115,7 +115,7 @@ def _idempotency(tenant: str, key: str, body: RunBody) -> Idempotency:
     return Idempotency(dump([tenant, key]), sha256(canonical.encode()).hexdigest())
 
 
-async def _source(call: ForTenant, body: RunBody, run: Run) -> Source:
+async def _source(call: ForTenant, body: RunBody, run: RunRecord) -> Source:
     plan = call.tenant.plan
     if body.name is None or body.pipeline is not None:
         run.name = body.name

@@ -15,7 +15,7 @@ from stageflow.server.db import answers, commands, events, pages, runs
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.commands import Reply
 from stageflow.server.db.database import is_outage
-from stageflow.server.db.runs import NO_SUCH_REQUEST, Run
+from stageflow.server.db.runs import NO_SUCH_REQUEST, RunRecord
 from stageflow.server.errors import RETRY_SOON, Refusal, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.service.runs import (
@@ -41,13 +41,13 @@ _PATIENCE_SECONDS: Final = 30
 
 class _Sent(NamedTuple):
     command_id: str
-    run: Run
+    run: RunRecord
 
 
 class _Unchecked(NamedTuple):
     """An answer to a run with no worker, whose payload must be checked before it is accepted."""
 
-    run: Run
+    run: RunRecord
     request_id: str
 
 
@@ -93,7 +93,7 @@ async def _carry_out(call: ForTenant, run_id: str, command: dict[str, Any]) -> N
         if isinstance(outcome, _Unchecked):
             if await _fits(call, *outcome, command):
                 checked.add(outcome.request_id)
-        elif isinstance(outcome, Run):
+        elif isinstance(outcome, RunRecord):
             host.watch.ring(run_id)
             if outcome.status == "running":
                 host.commits.visit(outcome.tenant)
@@ -108,7 +108,7 @@ def _in_transaction(
     command: dict[str, Any],
     checked: set[str],
     connection: sa.Connection,
-) -> Run | _Sent | _Unchecked:
+) -> RunRecord | _Sent | _Unchecked:
     changes = Changes(connection, [call.tenant.id])
     run, action = changes.track(own_run(connection, call.tenant.id, run_id)), command["action"]
     request_id = _open_request(run, command) if action == "input" else None
@@ -141,7 +141,7 @@ def _in_transaction(
     return run
 
 
-def _check_going_on(changes: Changes, call: ForTenant, run: Run, action: str) -> None:
+def _check_going_on(changes: Changes, call: ForTenant, run: RunRecord, action: str) -> None:
     plan, stop = call.tenant.plan, run.state.stop
     if action == "retry":
         if not run.state.can_retry:
@@ -155,7 +155,7 @@ def _check_going_on(changes: Changes, call: ForTenant, run: Run, action: str) ->
         raise refusal
 
 
-def _open_request(run: Run, answer: dict[str, Any]) -> str:
+def _open_request(run: RunRecord, answer: dict[str, Any]) -> str:
     request = runs.open_request(run.state.requests, answer["type"], answer["request_id"])
     if request is None:
         kinds = ", ".join(sorted({repr(r.input) for r in run.state.requests}))
@@ -163,7 +163,7 @@ def _open_request(run: Run, answer: dict[str, Any]) -> str:
     return request.id
 
 
-def _check_edit(run: Run, edits: dict[str, str | None]) -> None:
+def _check_edit(run: RunRecord, edits: dict[str, str | None]) -> None:
     if run.has_ended:
         raise Refusal(409, "the run has ended, and its variables cannot change")
     waiting = run.state.edits | edits
@@ -173,7 +173,7 @@ def _check_edit(run: Run, edits: dict[str, str | None]) -> None:
         raise Refusal(413, "the sum of the edits that wait for the next node is over 10 MB")
 
 
-async def _fits(call: ForTenant, run: Run, request_id: str, answer: dict[str, Any]) -> bool:
+async def _fits(call: ForTenant, run: RunRecord, request_id: str, answer: dict[str, Any]) -> bool:
     """Try the answer on a copy of the run that is never stored. False if the run has moved on."""
     account, plan = call.account, call.tenant.plan
     source = await call.query(partial(own_source, tenant=run.tenant, run_id=run.id))
@@ -210,7 +210,7 @@ async def _fits(call: ForTenant, run: Run, request_id: str, answer: dict[str, An
     return is_unchanged
 
 
-def _stop(changes: Changes, run: Run) -> None:
+def _stop(changes: Changes, run: RunRecord) -> None:
     connection = changes.connection
     log = events.LogWriter(run, events.stored_hashes(connection, run))
     if run.state.frame is None:

@@ -21,7 +21,7 @@ from stageflow.metering.share import Share
 from stageflow.runtime.replay.store import Commit
 from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db.ledger import Entry, storable
-from stageflow.server.db.runs import Run
+from stageflow.server.db.runs import RunRecord
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import TenantAccount
 
@@ -38,7 +38,7 @@ class RunShare(Share):
     bills_waiting = False
 
     def __init__(
-        self, run: Run, plan: ServedPlan, account: TenantAccount, commits: CommitStream
+        self, run: RunRecord, plan: ServedPlan, account: TenantAccount, commits: CommitStream
     ) -> None:
         self.allowance = commits.allowance(run.tenant)
         self.needs: Mapping[str, Exact] = _NOTHING

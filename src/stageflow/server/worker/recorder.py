@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
 from stageflow.server.db.events import LogWriter
-from stageflow.server.db.runs import Run
+from stageflow.server.db.runs import RunRecord
 from stageflow.server.jsontext import dump, quoted
 
 _LOGGED_REQUESTS: Final = 10
@@ -18,7 +18,7 @@ class _Place(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, run: Run, log: LogWriter) -> None:
+    def __init__(self, run: RunRecord, log: LogWriter) -> None:
         self._run = run
         self._log = log
         self._origin: Any = None
