@@ -152,11 +152,11 @@ class Trace:
     @property
     def spent_in_order(self):
         """Whether its stages took turns, and none was cut off."""
-        fans = self.of_type("tool_call_started") or any(
+        fans = any(
             "parallel" in event.path or event.payload.get("mode") == "parallel"
             for event in self.events
         )
-        fans += [event for event in self.of_type("tool_call_started") if "[1]/" in event.path]
+        fans |= any("[1]/" in event.path for event in self.of_type("tool_call_started"))
         is_cut = self.setting.top_ups or "taken over" in self.seen
         return not (fans or is_cut or any(attempt.lingered for attempt in self.attempts))
 
