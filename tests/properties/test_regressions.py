@@ -142,3 +142,9 @@ def test_a_branch_that_was_stopped_at_its_first_node_is_not_walked_again_once_it
     trace = play(pipeline, Setting(plans[0], stored=True, top_ups=plans[1:]))
     assert happened(trace, "budget_exceeded") == ["fan[turn]/turn", "big"]
     assert trace.meters["steps"] == plain.meters["steps"]
+
+
+def test_a_stage_does_not_start_if_the_handler_stops_the_run_as_its_skip_is_denied():
+    trace = play(graph(stage("a")), Setting(meddling=[("skip", 1, None), ("stop", 2, None)]))
+    obey(trace, *ONE_RUN)
+    assert (happened(trace, "skip_denied"), trace.attempts) == (["a"], [])

@@ -135,6 +135,8 @@ class Attempt(Struct, eq=False):
         run.controls.skip_requested = False
         event = "stage_skipped" if call.cls.skipable else "skip_denied"
         run.events.emit((event, self.visit, call.payload, run.now()))
+        if self.road.halted and not call.cls.skipable:  # the event's handler stopped the run
+            raise Halt
         return call.cls.skipable
 
     async def _compute(self, frame: Frame, arguments: dict[str, Any]) -> None:
