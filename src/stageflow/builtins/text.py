@@ -63,7 +63,10 @@ class Text:
         size = len(chunk) if limit == inf else json_size(chunk, limit) - len('""')
         self.require_room(size)
         self._size += size
-        self._chunks.append(chunk)
+        # A long piece exists anyway. Each stage that yields would hold an uncounted copy of it.
+        is_long = max(map(len, self._pieces), default=0) > _WORK_PER_FLUSH
+        self._chunks += self._pieces if is_long else [chunk]
+        del chunk
         self._pieces.clear()
         self._work = 0
         await self._attempt.yield_if_due()
