@@ -224,7 +224,7 @@ def test_a_full_postgres_disk_loses_nothing(tmp_path, postgres_url):
 
 
 def test_a_run_that_kills_its_workers_is_failed_and_billed(tmp_path, sqlite_url):
-    tuning = {"liveness__SILENCE_SECONDS": 2, "segment__MAX_STRIKES": 1}
+    tuning = {"liveness__SILENCE_SECONDS": 2, "endings__MAX_STRIKES": 1}
     with Deployment(tmp_path, sqlite_url, **tuning) as deployment:
         deployment.split(workers=0)
         client = deployment.client("large")

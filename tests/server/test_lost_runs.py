@@ -14,7 +14,7 @@ from tests.support.database_faults import locked
 
 
 def test_a_run_waits_for_a_worker_that_has_its_stage(tmp_path, sqlite_url):
-    with Deployment(tmp_path, sqlite_url, segment__LOOK_AGAIN_SECONDS=1.1) as deployment:
+    with Deployment(tmp_path, sqlite_url, endings__LOOK_AGAIN_SECONDS=1.1) as deployment:
         (newer,) = deployment.split(workers=1)
         client = deployment.client()
         asked = client.run(chain(stage("Newer"), wait(), stage("Newer")))["id"]
@@ -41,7 +41,7 @@ def test_a_run_waits_for_a_worker_that_has_its_stage(tmp_path, sqlite_url):
 
 
 def test_a_run_whose_stage_no_worker_gets_fails_and_can_be_retried(tmp_path, sqlite_url):
-    with Deployment(tmp_path, sqlite_url, segment__MISSING_STAGE_SECONDS=0) as deployment:
+    with Deployment(tmp_path, sqlite_url, endings__MISSING_STAGE_SECONDS=0) as deployment:
         (newer,) = deployment.split(workers=1)
         client = deployment.client()
         asked = client.run(chain(stage("Newer"), wait(), stage("Newer")))["id"]
@@ -125,7 +125,7 @@ def test_health_tells_of_a_loop_that_keeps_failing_and_the_loop_comes_back(tmp_p
 
 
 def test_after_a_crash_only_the_culprit_fails(tmp_path, sqlite_url):
-    tuning = {"liveness__SILENCE_SECONDS": 1.5, "segment__MAX_STRIKES": 2}
+    tuning = {"liveness__SILENCE_SECONDS": 1.5, "endings__MAX_STRIKES": 2}
     with Deployment(tmp_path, sqlite_url, **tuning) as deployment:
         (worker,) = deployment.split(workers=1)
         quiet, (gate, open_gate) = deployment.client(), deployment.gate()

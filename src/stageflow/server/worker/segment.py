@@ -1,49 +1,40 @@
 """One segment of a run: from its start, an answer or a takeover, to the next wait or the end."""
 
 import asyncio
-import json
 import time
 import traceback
 from contextlib import ExitStack, suppress
-from functools import partial
 from math import inf
-from typing import Any, Final
+from typing import Any
 
-from stageflow import Context, Pipeline, Session, SessionResult, StepDebugger
+from stageflow import Session, SessionResult
 from stageflow.exceptions import (
     BudgetExceeded,
     CheckpointError,
-    PipelineValidationError,
     PolicyViolationError,
-    RegistryError,
 )
 from stageflow.metering.meters import COST
 from stageflow.metering.prices import scaled, scaled_text
 from stageflow.runtime.observe import tracing
 from stageflow.server import graphs, lifecycle
 from stageflow.server.commits.batch import Claim, Superseded
-from stageflow.server.db import events, runs
+from stageflow.server.db import events
 from stageflow.server.db.commands import Command
-from stageflow.server.db.database import logger, retry_on_outage
-from stageflow.server.errors import describe
+from stageflow.server.db.database import logger
 from stageflow.server.host import Host
 from stageflow.server.plans import JOURNAL_BYTES, STORED_BYTES
 from stageflow.server.service.directory import TenantRecord
 from stageflow.server.watch import LiveRun
+from stageflow.server.worker import endings
 from stageflow.server.worker.controls import Controls
+from stageflow.server.worker.observer import Observer
+from stageflow.server.worker.opening import open_session
 from stageflow.server.worker.quota import RunShare
-from stageflow.server.worker.recorder import Recorder
 from stageflow.server.worker.requests import Requests
 from stageflow.server.worker.store import SegmentStore
 
 IDLE_SECONDS = 600.0
 """How long the debugger may hold a run that nobody steers."""
-MISSING_STAGE_SECONDS = 3600.0
-"""How long a run waits for a worker that has its stages."""
-LOOK_AGAIN_SECONDS = 3.0
-MAX_STRIKES = 3
-_MAX_CRASHES: Final = 8
-_ASKING: Final = frozenset(("waiting_for_input", "input_timeout"))
 
 
 class Segment:
@@ -58,14 +49,11 @@ class Segment:
         self._plan = host.terms(run.tenant).plan
         self._account = host.accounts.of(run.tenant)
         self._log = events.LogWriter(run, claim.stored_values)
-        self._recorder = Recorder(run, self._log)
         self._share = RunShare(run, self._plan, self._account, host.commits)
         self.store = SegmentStore(
             host, self.live, self._log, self._share, self._refresh, self._check_month
         )
-        self._debugger = StepDebugger(
-            run.state.mode, run.state.delay, self._on_debugger_event, frames="delta"
-        )
+        self._observer = Observer(run, self._log, self)
         self._session: Session
         self._requests: Requests
         self._controls: Controls
@@ -75,7 +63,7 @@ class Segment:
         self._attending: asyncio.Task[None] | None = None
         self._wants_flush = False
         self._leave_by: float | None = None
-        self._doom = self._why_doomed()
+        self._doom = endings.why_doomed(run.state, self._plan)
         self._held = ExitStack()
         self._posted_log_bytes = run.state.log_bytes
         self._share.allowance.runs += 1
@@ -152,7 +140,7 @@ class Segment:
     def look_at_clocks(self) -> None:
         if not self._is_walking:
             return
-        if not self._debugger.waiting:
+        if not self._observer.debugger.waiting:
             self._controls.commanded_at = time.monotonic()
         elif time.monotonic() - self._controls.commanded_at > IDLE_SECONDS:
             self._was_idle = True
@@ -160,7 +148,7 @@ class Segment:
         if self._controls.early:
             self._attend()
         has_billed, stop = self._share.catch_up()
-        if stop and not self._debugger.waiting:
+        if stop and not self._observer.debugger.waiting:
             self._session.exceed(stop)
         if has_billed:
             self.flush(post=True)
@@ -181,7 +169,7 @@ class Segment:
         except Superseded:
             raise
         except graphs.NoRoomYet:
-            return lifecycle.requeue(self.run, LOOK_AGAIN_SECONDS)
+            return endings.look_again(self.run)
         except Exception as error:
             return self._fail(self._doom or error)
         self._is_walking = True
@@ -195,37 +183,25 @@ class Segment:
         return None
 
     async def _open(self) -> None:
-        host, run, state, account = self._host, self.run, self.run.state, self._account
-        # A doomed run is restored only to bill what a crash cut off, unless even that was fatal.
-        is_fatal = state.strikes > MAX_STRIKES or state.crashes > _MAX_CRASHES
-        if self._doom and (not state.crashes or is_fatal):
+        state, source, self._source = self.run.state, self._source, None
+        if self._doom and not endings.is_worth_restoring(state):
             raise self._doom
-        read = partial(runs.read_sources, run_ids=[run.id])
-        source = self._source or (await retry_on_outage(account.query, read))[run.id]
-        self._source = None
-        self._held.callback(await graphs.take_room(account, source.pipeline))
-        options: dict[str, Any] = {
-            "id": run.id,
-            "pipeline": await graphs.compiled(account, source.pipeline, self._plan),
-            "policy": self._plan.policy,
-            "event_sink": self._on_engine_event,
-            "debugger": self._debugger,
-            "services": host.services,
-            "secrets": host.secrets_of(self._tenant) if self._tenant else host.secrets,
-            "tenant": self._tenant and self._tenant.for_stages,
-            "share": self._share,
-            "store": self.store,
-        }
-        if state.journal_bytes:
-            self._require_stages(options["pipeline"])
-            async with account.holding(state.journal_bytes, may_refuse=False):
-                session = await Session.restore(takeover=True, retry=True, **options)
-        else:
-            context = await account.compute(partial(_context, source.vars), len(source.vars))
-            session = Session(context=context, **options)
+        session = await open_session(
+            self._host,
+            self.run,
+            source,
+            self._tenant,
+            self._plan,
+            self._held,
+            is_doomed=self._doom is not None,
+            share=self._share,
+            store=self.store,
+            **self._observer.session_options(),
+        )
         self.store.must_post |= self._share.begin(session)
         self._session, self._requests = session, Requests(session, self._log, state.requests)
-        self._controls = Controls(state, session, self._debugger, self._requests, self.store)
+        self._observer.requests, debugger = self._requests, self._observer.debugger
+        self._controls = Controls(state, session, debugger, self._requests, self.store)
         self._is_open = True
         await self._obey()
         if self._doom:
@@ -235,31 +211,13 @@ class Segment:
         elif not state.crashes and (stop := self._share.out_of_time()):
             session.exceed(stop)
 
-    def _require_stages(self, pipeline: Pipeline) -> None:
-        """Only of a run that waits is it known which stages lie behind it.
-
-        Any other would pay its way to the missing one, on every worker that lacks it.
-        """
-        state, policy = self.run.state, self._plan.policy
-        if state.journal_status == "waiting" or self._doom or self._is_stuck_for_good():
-            return
-        try:
-            pipeline.require_runnable(policy)
-        except PipelineValidationError as error:
-            if _lacks_stage(error):
-                raise
-
-    def _is_stuck_for_good(self) -> bool:
-        since = self.run.state.stuck_since
-        return since is not None and time.time() - since >= MISSING_STAGE_SECONDS
-
     def _conclude(self, ending: SessionResult | BaseException) -> None:
         self._is_walking = False
         run = self.run
         self._refresh()
         if isinstance(ending, asyncio.CancelledError) and self._leave_by is not None:
             return lifecycle.requeue(run)
-        self._recorder.blame(self._session.failed_node)
+        self._observer.recorder.blame(self._session.failed_node)
         if self._doom:
             return self._fail(self._doom)
         if isinstance(ending, BaseException):
@@ -267,25 +225,15 @@ class Segment:
         if ending.waiting:
             requests = self._requests.stored(ending.waiting["requests"])
             return lifecycle.suspend(run, self._log, requests, ending.waiting["due"])
-        self._recorder.keep_frame(ending.context.vars)
-        result = ending.result
-        if self._was_idle and ending.status == "stopped":
-            result = {"result": "stopped", "reason": "idle"}
-        lifecycle.finish(run, self._log, ending.status, result, ending.artifacts)
+        self._observer.recorder.keep_frame(ending.context.vars)
+        endings.finish(run, self._log, ending, self._was_idle)
         if run.state.stop:
             self._share.note_needs(run.state.stop)
         return None
 
     def _fail(self, error: BaseException) -> None:
-        state = self.run.state
-        if lacks_stage := _lacks_stage(error):
-            state.stuck_since = state.stuck_since or time.time()
-            if not self._is_stuck_for_good():
-                return lifecycle.requeue(self.run, LOOK_AGAIN_SECONDS)
-        text = self._session.mask(describe(error)) if self._is_open else describe(error)
-        has_failed = self._is_open and state.journal_status == "failed"
-        can_retry = lacks_stage or (has_failed and not self._doom)
-        return lifecycle.fail(self.run, self._log, text, can_retry=can_retry)
+        session = self._session if self._is_open else None
+        endings.fail(self.run, self._log, error, session, is_doomed=self._doom is not None)
 
     async def _close(self) -> None:
         run = self.run
@@ -308,18 +256,8 @@ class Segment:
             self._is_open = False
             self._share.forget_session()
             del self._session, self._requests, self._controls
-        del self.store, self._debugger
-
-    def _why_doomed(self) -> Exception | None:
-        """Why the run cannot go on, if it cannot."""
-        state = self.run.state
-        if state.damage:
-            return CheckpointError(f"the run's stored state is damaged: {state.damage}")
-        if not self._plan.is_offered:
-            return PolicyViolationError(f"the run's plan {self._plan.name!r} is no longer offered")
-        if state.strikes >= MAX_STRIKES or state.crashes >= _MAX_CRASHES:
-            return CheckpointError(f"{state.crashes} workers in a row died while running this")
-        return None
+        self._observer.let_go()
+        del self.store
 
     # While it walks.
 
@@ -345,26 +283,7 @@ class Segment:
         while self._inbox:
             await self._controls.obey(self._inbox.pop(0))
 
-    def _on_engine_event(self, record: tuple[str, Any, Any, float]) -> None:
-        kind, origin, payload, _ = record
-        self._recorder.engine_event(kind, origin, payload)
-        if self._is_open and self._requests.due:
-            self._requests.note(kind, origin.path, payload)
-            self._attend()
-        if kind in _ASKING:
-            self.flush(post=True)
-
-    def _on_debugger_event(self, event: dict[str, Any]) -> None:
-        if "path" not in event:
-            self._recorder.edit_event(event)
-            self.store.must_post = True
-            return
-        self._recorder.frame_event(event, self._debugger.waiting)
-        self._check_storage()
-        if event["type"] == "paused":
-            self.flush(post=True)
-
-    def _check_storage(self) -> None:
+    def check_storage(self) -> None:
         """With what is not posted yet, since a quick run can write its whole log before then."""
         unposted = self.run.state.log_bytes - self._posted_log_bytes
         stored, most = self._share.allowance.stored_bytes + unposted, self._plan.max_stored_bytes
@@ -373,31 +292,26 @@ class Segment:
 
     def _check_month(self) -> None:
         if stop := self._share.crossed():
-            self._recorder.crossed_meter = stop.meter
+            self._observer.recorder.crossed_meter = stop.meter
             self._session.exceed(stop)
 
     def _refresh(self) -> None:
         """Bring the run's record up to date, for posting."""
         if not self._is_open:  # a takeover commits before there is a session
             return
-        state, debugger = self.run.state, self._debugger
-        state.mode, state.delay, state.held = debugger.mode, debugger.delay, debugger.waiting
+        state = self.run.state
         state.requests = self._requests.listed()
         self.run.brief.meters = dict(self._session.meters)
         if COST in self.run.brief.meters:
             self.run.brief.cost = scaled_text(
                 scaled(self._session.cost) + scaled(state.earlier_cost)
             )
-        self._recorder.keep_frame()
-        self._check_storage()
+        self._observer.refresh()
+        self.check_storage()
         self._posted_log_bytes = state.log_bytes
         # Going on from a wait reads all of it into memory.
         if state.journal_bytes > (most := self._plan.max_journal_bytes):
             self._session.exceed(BudgetExceeded(JOURNAL_BYTES, most, state.journal_bytes))
-
-
-def _context(variables: str) -> Context:
-    return Context(json.loads(variables))
 
 
 def _terms(tenant: TenantRecord) -> tuple[Any, ...]:
@@ -405,10 +319,3 @@ def _terms(tenant: TenantRecord) -> tuple[Any, ...]:
     plan = tenant.plan
     sizes = plan.max_journal_bytes, plan.max_stored_bytes
     return plan.name, plan.policy, plan.prepaid, sizes, tenant.metadata, tenant.encrypted_secrets
-
-
-def _lacks_stage(error: BaseException) -> bool:
-    """The graph was valid when it was admitted, so another worker may well have the stage."""
-    if isinstance(error, PipelineValidationError):
-        return any(problem.code == "unknown_stage" for problem in error.problems)
-    return isinstance(error, RegistryError)

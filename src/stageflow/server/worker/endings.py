@@ -1,0 +1,75 @@
+"""What becomes of a run when its segment ends, or cannot begin."""
+
+import time
+from typing import Final
+
+from stageflow import Session, SessionResult
+from stageflow.exceptions import (
+    CheckpointError,
+    PipelineValidationError,
+    PolicyViolationError,
+    RegistryError,
+)
+from stageflow.server import lifecycle
+from stageflow.server.db.events import LogWriter
+from stageflow.server.db.runs import RunRecord, State
+from stageflow.server.errors import describe
+from stageflow.server.plans import ServedPlan
+
+MISSING_STAGE_SECONDS = 3600.0
+"""How long a run waits for a worker that has its stages."""
+LOOK_AGAIN_SECONDS = 3.0
+MAX_STRIKES = 3
+_MAX_CRASHES: Final = 8
+
+
+def why_doomed(state: State, plan: ServedPlan) -> Exception | None:
+    """Why a run cannot go on, if it cannot."""
+    if state.damage:
+        return CheckpointError(f"the run's stored state is damaged: {state.damage}")
+    if not plan.is_offered:
+        return PolicyViolationError(f"the run's plan {plan.name!r} is no longer offered")
+    if state.strikes >= MAX_STRIKES or state.crashes >= _MAX_CRASHES:
+        return CheckpointError(f"{state.crashes} workers in a row died while running this")
+    return None
+
+
+def is_worth_restoring(state: State) -> bool:
+    """Of a doomed run: only to bill what a crash cut off, unless even that was fatal."""
+    return 0 < state.crashes <= _MAX_CRASHES and state.strikes <= MAX_STRIKES
+
+
+def lacks_stage(error: BaseException) -> bool:
+    """The graph was valid when it was admitted, so another worker may well have the stage."""
+    if isinstance(error, PipelineValidationError):
+        return any(problem.code == "unknown_stage" for problem in error.problems)
+    return isinstance(error, RegistryError)
+
+
+def is_stuck_for_good(state: State) -> bool:
+    since = state.stuck_since
+    return since is not None and time.time() - since >= MISSING_STAGE_SECONDS
+
+
+def look_again(run: RunRecord) -> None:
+    lifecycle.requeue(run, LOOK_AGAIN_SECONDS)
+
+
+def finish(run: RunRecord, log: LogWriter, ending: SessionResult, was_idle: bool) -> None:
+    result = ending.result
+    if was_idle and ending.status == "stopped":
+        result = {"result": "stopped", "reason": "idle"}
+    lifecycle.finish(run, log, ending.status, result, ending.artifacts)
+
+
+def fail(
+    run: RunRecord, log: LogWriter, error: BaseException, session: Session | None, is_doomed: bool
+) -> None:
+    state = run.state
+    if is_missing := lacks_stage(error):
+        state.stuck_since = state.stuck_since or time.time()
+        if not is_stuck_for_good(state):
+            return look_again(run)
+    text = session.mask(describe(error)) if session else describe(error)
+    has_failed = session is not None and state.journal_status == "failed"
+    return lifecycle.fail(run, log, text, can_retry=is_missing or (has_failed and not is_doomed))
