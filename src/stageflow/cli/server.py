@@ -26,13 +26,17 @@ def serve(
     config: ConfigOption = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
-    worker: Annotated[bool, typer.Option(help="Whether this process also runs graphs.")] = True,
+    worker: Annotated[bool, typer.Option(help="Whether this server also runs graphs.")] = True,
+    processes: Annotated[
+        int | None,
+        typer.Option(min=1, help="The most to use when busy. 2, given Linux and two cores."),
+    ] = None,
 ) -> None:
     """Serve the HTTP API and the editor."""
     require_server()
     from stageflow.server import process
 
-    process.serve(load_config(config), host, port, worker, say)
+    process.serve(load_config(config), host, port, worker, processes, say)
 
 
 def worker(config: ConfigOption = None) -> None:

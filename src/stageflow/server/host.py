@@ -16,6 +16,7 @@ from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db import notices, offers, workers
 from stageflow.server.db.database import Records, logger, retry_on_outage
 from stageflow.server.errors import Refusal
+from stageflow.server.figures import Figures
 from stageflow.server.plans import ServedPlan, served_plans, with_a_plan
 from stageflow.server.queue import Queue
 from stageflow.server.service.accounts import Accounts
@@ -66,6 +67,8 @@ class Host:
         """Those that tenants are on, and no process has offered for a while."""
         self.refusals = Counter[int]()
         """How many requests have been refused, by status."""
+        self.figures_of_others: list[Figures] = []
+        """Those of the other processes behind this one's port."""
         self.commands_sent = asyncio.Event()
         """Spares this process's own worker the wait for its next poll."""
         self.is_closing = False
@@ -92,6 +95,11 @@ class Host:
             raise CheckpointError(str(failure))
         if self.loops.is_failing:
             raise Refusal(503, "a background task keeps failing; see the server's log")
+
+    def figures(self) -> Figures:
+        shared = self.accounts.shared
+        held = {each.tenant: each.memory.used for each in self.accounts.all() if each.memory.used}
+        return Figures(dict(self.refusals), shared.stalled, max(shared.lags, default=0), held)
 
     def secrets_of(self, tenant: TenantRecord) -> dict[str, str]:
         """What the stages of a tenant's runs may read: the host's secrets, and its own."""

@@ -3,11 +3,14 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
+from mmap import mmap
 from typing import Any, Final
 
 import uvicorn
@@ -17,6 +20,7 @@ from stageflow.server.api.app import App
 from stageflow.server.api.connections import BoundedConnection
 from stageflow.server.host import Host
 from stageflow.server.loopback import is_loopback
+from stageflow.server.spares import FirstProcess, MovableConnection, Spares
 from stageflow.server.worker.worker import Worker
 
 if sys.platform == "win32":
@@ -27,46 +31,77 @@ else:
     from uvloop import new_event_loop
 
 _OBJECTS_IN_A_RUN: Final = 400
+_PROCESSES: Final = 2
+"""More may not fit a container's memory, or the connections that Postgres allows."""
 
 
 def serve(
-    config: Config, address: str, port: int, with_worker: bool, say: Callable[[str], None]
+    config: Config,
+    address: str,
+    port: int,
+    with_worker: bool,
+    processes: int | None,
+    say: Callable[[str], None],
 ) -> None:
     """Serve until a signal says to stop. `say` gets a line or two once requests are taken."""
-    host = Host(config)
-    open_plan = host.config.open_plan
-    if open_plan and not is_loopback(address):
-        raise ConfigError(
-            f"an open server listens only on loopback, and not on {address!r}; "
-            "to serve others, configure plans without open_plan and create tokens"
-        )
-    listener = _listen(address, port)
+    spares, newest_revision = Spares(), memoryview(mmap(-1, 8)).cast("Q")
+
+    def new_host() -> Host:
+        host = Host(config)
+        host.directory.newest_revision = newest_revision
+        return host
+
+    for _ in range(_count_processes(processes) - 1):
+        gc.freeze()  # a collection would write to the pages that the processes share
+        spares.fork(partial(_serve_as_spare, new_host, with_worker))
+    with spares.ending_with_this():
+        host = new_host()
+        open_plan = host.config.open_plan
+        if open_plan and not is_loopback(address):
+            raise ConfigError(
+                f"an open server listens only on loopback, and not on {address!r}; "
+                "to serve others, configure plans without open_plan and create tokens"
+            )
+        listener = _listen(address, port)
+        _prepare(host)
+
+        async def beside(server: _Server) -> None:
+            _announce(host, address, listener.getsockname()[1], say)
+            try:
+                await spares.follow(host, server.server_state.connections)
+            finally:
+                spares.dismiss()
+
+        _Server(host, with_worker, partial(MovableConnection, spares), beside).run([listener])
+
+
+def _serve_as_spare(new_host: Callable[[], Host], with_worker: bool, first: FirstProcess) -> None:
+    host = new_host()
     _prepare(host)
+
+    async def beside(server: _Server) -> None:
+        await first.follow(host, server.server_state.connections, server.new_connection)
+        signal.raise_signal(signal.SIGTERM)
+
+    _Server(host, with_worker, BoundedConnection, beside).run([])
+
+
+def _count_processes(asked: int | None) -> int:
+    if sys.platform == "linux":
+        return asked or min(len(os.sched_getaffinity(0)), _PROCESSES)
+    if asked not in (None, 1):
+        raise ConfigError("--processes needs Linux; here, run several servers behind a proxy")
+    return 1
+
+
+def _announce(host: Host, address: str, port: int, say: Callable[[str], None]) -> None:
     shown = f"[{address}]" if ":" in address else address
-
-    def announce() -> None:
-        say(f"StageFlow is listening on http://{shown}:{listener.getsockname()[1]}")
-        if open_plan:
-            say(f"Open: anyone on this machine may call it without a token, on plan {open_plan}")
-        else:
-            say("Not open: every caller needs a token (see stageflow token create)")
-        say(f"Database: {host.records.database.backend.name}")
-
-    settings = uvicorn.Config(
-        App(host, with_worker),
-        http=BoundedConnection,
-        lifespan="on",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        timeout_graceful_shutdown=3,
-        # Longer than clients and proxies keep an idle connection, or a request could cross its end.
-        timeout_keep_alive=75,
-    )
-    # uvicorn raises the signal again when it is done, and a clean end is not a failure.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    with suppress(KeyboardInterrupt):
-        _run(_Server(settings, host, announce).serve([listener]))
+    say(f"StageFlow is listening on http://{shown}:{port}")
+    if open_plan := host.config.open_plan:
+        say(f"Open: anyone on this machine may call it without a token, on plan {open_plan}")
+    else:
+        say("Not open: every caller needs a token (see stageflow token create)")
+    say(f"Database: {host.records.database.backend.name}")
 
 
 def work(config: Config, say: Callable[[str], None]) -> None:
@@ -108,19 +143,48 @@ def _run(main: Coroutine[Any, Any, None]) -> None:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: uvicorn.Config, host: Host, announce: Callable[[], None]) -> None:
+    """`beside` runs for as long as requests are taken."""
+
+    def __init__(
+        self,
+        host: Host,
+        with_worker: bool,
+        connection: Any,
+        beside: Callable[["_Server"], Coroutine[Any, Any, None]],
+    ) -> None:
+        settings = uvicorn.Config(
+            App(host, with_worker),
+            http=connection,
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=3,
+            # Longer than clients and proxies keep an idle connection, or a request could cross
+            # its end.
+            timeout_keep_alive=75,
+        )
         super().__init__(settings)
-        self._host = host
-        self._announce = announce
+        self._connection = connection
+        self._beside = beside
 
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        if self.started:
-            self._announce()
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn raises the signal again when it is done, and a clean end is not a failure.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        with suppress(KeyboardInterrupt):
+            _run(self.serve(sockets))
 
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._host.begin_closing()
-        await super().shutdown(sockets)
+    async def main_loop(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            beside = tasks.create_task(self._beside(self))
+            await super().main_loop()
+            beside.cancel()
+
+    def new_connection(self) -> asyncio.Protocol:
+        protocol: asyncio.Protocol = self._connection(
+            config=self.config, server_state=self.server_state, app_state=self.lifespan.state
+        )
+        return protocol
 
 
 def _listen(address: str, port: int) -> socket.socket:

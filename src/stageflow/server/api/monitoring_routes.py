@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 import sqlalchemy as sa
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -16,6 +17,8 @@ from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Routes
 from stageflow.server.db import ledger, runs, sums
 from stageflow.server.host import Host
+
+Key = TypeVar("Key")
 
 routes = Routes()
 
@@ -31,7 +34,7 @@ async def check_health(host: Host) -> Response:
 async def read_metrics(call: ApiCall) -> Response:
     stored = await call.query(lambda connection: list(_of_installation(connection)))
     registry = CollectorRegistry()
-    registry.register(_Collected([*stored, *_of_process(call.host)]))
+    registry.register(_Collected([*stored, *_of_server(call.host)]))
     headers = {"Cache-Control": "no-store", "Content-Type": CONTENT_TYPE_LATEST}
     return Response(generate_latest(registry), headers=headers)
 
@@ -57,20 +60,28 @@ def _of_installation(connection: sa.Connection) -> Iterator[Metric]:
     yield _gauge("month_spent", "What all tenants have spent in this UTC month", "meter", spent)
 
 
-def _of_process(host: Host) -> Iterator[Metric]:
+def _of_server(host: Host) -> Iterator[Metric]:
     statuses = Counter(tenant.status for tenant in host.directory.all())
     yield _gauge("tenants", "Tenants, by status", "status", statuses)
+    processes = [host.figures(), *host.figures_of_others]
     refusals = CounterMetricFamily("stageflow_refusals", "Refused requests", labels=["status"])
-    for status, count in sorted(host.refusals.items()):
+    for status, count in sorted(_total(each.refusals for each in processes).items()):
         refusals.add_metric([str(status)], count)
     yield refusals
-    shared = host.accounts.shared
-    lag = "The latest that the event loop has been for a timer, in the last minute"
-    yield GaugeMetricFamily("stageflow_loop_lag_seconds", lag, max(shared.lags, default=0))
-    stalled = "Time for which tenants' large requests have held the event loop"
-    yield CounterMetricFamily("stageflow_stalled_seconds", stalled, shared.stalled)
-    held = {each.tenant: each.memory.used for each in host.accounts.all() if each.memory.used}
+    lag = "The latest that an event loop has been for a timer, in the last minute"
+    yield GaugeMetricFamily(
+        "stageflow_loop_lag_seconds", lag, max(each.lag_seconds for each in processes)
+    )
+    stalled = "Time for which tenants' large requests have held an event loop"
+    yield CounterMetricFamily(
+        "stageflow_stalled_seconds", stalled, sum(each.stalled_seconds for each in processes)
+    )
+    held = _total(each.memory_bytes for each in processes)
     yield _gauge("tenant_memory_bytes", "What requests and runs hold", "tenant", held)
+
+
+def _total(counts: Iterable[Mapping[Key, int]]) -> Counter[Key]:
+    return sum(map(Counter, counts), Counter())
 
 
 def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:

@@ -63,6 +63,8 @@ class Directory:
         self._callers: dict[str, Caller] = {}
         self._listeners: list[Callable[[str], None]] = []
         self._revision = 0
+        self.newest_revision: list[int] | memoryview = [0]
+        """The processes behind one port share this, so that a caller meets its own changes."""
         self._trusted_until = -inf
         self.refresh = Coalesced(self._refresh)
         """Learn every change that was committed before this call."""
@@ -71,7 +73,7 @@ class Directory:
 
     @property
     def is_stale(self) -> bool:
-        return time.monotonic() > self._trusted_until
+        return time.monotonic() > self._trusted_until or self._revision < self.newest_revision[0]
 
     def get(self, tenant: str) -> TenantRecord | None:
         return self._tenants.get(tenant)
@@ -124,6 +126,7 @@ class Directory:
         for row in news.tenants:
             self._learn(row)
         self._revision, self._trusted_until = news.revision, asked + TRUSTED_SECONDS
+        self.newest_revision[0] = max(self.newest_revision[0], news.revision)
         for row in news.tenants:
             for listener in self._listeners:
                 listener(row.id)

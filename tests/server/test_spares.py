@@ -1,0 +1,135 @@
+"""Several processes behind one port."""
+
+import re
+import signal
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from tests.server.deployment import Client, Deployment, RawConnection, at_once, eventually
+from tests.server.graphs import chain, spend
+
+ALWAYS_BUSY = """
+from stageflow.server import spares
+spares.BUSY_SHARE, spares.FEW_CONNECTIONS = -1, 1
+"""
+
+
+class Busy:
+    """A server of two processes, with a caller whose connection is in each."""
+
+    def __init__(self, deployment, plan="pro"):
+        with (deployment.folder / "tuning.py").open("a") as tuning:
+            tuning.write(ALWAYS_BUSY)
+        self.deployment, self.first = deployment, deployment.serve("--processes", "2")
+        (self.spare,) = psutil.Process(self.first.child.pid).children()
+        self.callers = [deployment.client(plan, tenant="acme") for _ in range(4)]
+        eventually(lambda: len({self.process_of(caller) for caller in self.callers}) == 2)
+        self.here, self.there = (
+            next(caller for caller in self.callers if self.process_of(caller) == pid)
+            for pid in (self.first.child.pid, self.spare.pid)
+        )
+
+    def process_of(self, caller):
+        started = caller.ok("POST", "/api/run", 201, json={"pipeline": chain(spend()), "wait": 60})
+        return self.deployment.trace("start", started["id"])[0][3]
+
+    def has_spare_ended(self):
+        try:
+            return self.spare.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+
+@pytest.fixture
+def on_sqlite(tmp_path):
+    with Deployment(tmp_path, f"sqlite:///{tmp_path}/stageflow.db") as deployment:
+        yield deployment
+
+
+def test_a_quiet_server_is_one_process_whose_spare_ends_with_it(on_sqlite):
+    first = on_sqlite.serve("--processes", "3")
+    spares = psutil.Process(first.child.pid).children()
+    assert on_sqlite.client().run(chain(spend()))["outcome"] == "completed"
+    assert (len(spares), len(on_sqlite.rows("SELECT id FROM stageflow_workers"))) == (2, 1)
+    assert first.end() == 0
+    assert not any(spare.is_running() for spare in spares)
+
+
+def test_busy_processes_share_one_quota_and_one_set_of_metrics(deployment):
+    busy = Busy(deployment, "monthly")
+    body = {"pipeline": chain(*[spend(reserve=10, charge=10)] * 5), "wait": 60}
+
+    def spend_all(place):
+        return [busy.callers[place].post("/api/run", json=body).json() for _ in range(5)]
+
+    states = [answer["state"] for answers in at_once(4, spend_all) for answer in answers]
+    assert sum(state["meters"].get("tokens", 0) for state in states) == 700
+    assert busy.here.usage()["tokens"]["spent"] == 700
+
+    operator = {"Authorization": f"Bearer {deployment.operator().token}"}
+
+    def refusals(caller):
+        return re.findall(r'status="404"} (\d+)', caller.get("/metrics", headers=operator).text)
+
+    for caller in (busy.here, busy.there):
+        assert caller.get("/api/run/none").status_code == 404
+    eventually(lambda: refusals(busy.here) == refusals(busy.there) == ["2"])
+
+
+def test_a_change_made_in_one_process_binds_the_next_request_in_the_other(on_sqlite):
+    busy = Busy(on_sqlite)
+    operator = {"Authorization": f"Bearer {on_sqlite.operator().token}"}
+    for plan in ("single", "large", "pro") * 3:
+        busy.there.ok("PUT", "/api/admin/tenants/acme", json={"plan": plan}, headers=operator)
+        assert busy.here.run(chain(spend()))["plan"] == plan
+
+
+def test_a_connection_moves_between_requests_and_loses_none(on_sqlite):
+    busy = Busy(on_sqlite)
+    request = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with ExitStack() as stack:
+        connections = [stack.enter_context(RawConnection(busy.first.url)) for _ in range(8)]
+        for connection in connections:
+            connection.sendall(request * 2 + request[:20])
+        for connection in connections:
+            assert _answers(connection, 2) == 2
+        for connection in connections:
+            connection.sendall(request[20:])
+            assert _answers(connection, 1) == 1
+
+
+def _answers(connection, count):
+    read = b""
+    while read.count(b'"ok"') < count and (piece := connection.recv(4096)):
+        read += piece
+    return read.count(b"200 OK")
+
+
+def test_the_server_goes_on_when_a_spare_is_killed(on_sqlite):
+    busy = Busy(on_sqlite)
+    busy.spare.kill()
+    eventually(lambda: f"process {busy.spare.pid} has ended" in busy.first.output)
+    with ExitStack() as stack:
+        late = [stack.enter_context(Client(busy.first.url, busy.here.token)) for _ in range(4)]
+        assert set(map(busy.process_of, late)) == {busy.first.child.pid}
+    assert busy.first.end() == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_spare_hands_its_runs_over_when_the_first_process_ends(on_sqlite, number):
+    busy = Busy(on_sqlite)
+    gate, open_gate = on_sqlite.gate()
+    run = busy.there.start(chain(spend(reserve=9, charge=1, gate=gate), spend(reserve=9, charge=1)))
+    eventually(lambda: on_sqlite.starts(run))
+    busy.first.child.send_signal(number)
+    open_gate()
+    busy.first.child.wait(60)
+    eventually(busy.has_spare_ended)
+    assert "Traceback" not in busy.first.output
+
+    on_sqlite.serve()
+    state = on_sqlite.client(tenant="acme").settled(run)
+    assert (state["outcome"], on_sqlite.billed(run)["tokens"]) == ("completed", 2)
+    assert set(on_sqlite.starts(run).values()) == {1}
