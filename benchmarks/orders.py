@@ -12,6 +12,7 @@ limits.counters = {{ {", ".join(f"{meter} = {limit}" for meter, limit in COUNTER
 limits.gauges = {{ concurrency = 8, frame_bytes = 10_000_000 }}
 """
 NODES = (20, 200, 2000)
+LINES = (30, 300, 3000)
 PAID = (4, 40, 400)
 """Stages that reserve and charge, each of which a store must commit."""
 _serials = count()

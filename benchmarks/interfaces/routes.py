@@ -1,16 +1,17 @@
-"""The rows of `benchmarks.interfaces` for each HTTP route of a real server on loopback."""
+"""The routes for graphs and their runs, of a real server on loopback."""
 
 import json
 import time
 from functools import partial
 from itertools import count
 
+from benchmarks.interfaces.table import process_clock
 from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, pricing
 from benchmarks.server_harness import KINDS, database
 from benchmarks.timing import Prepared
-from stageflow.server.db import ledger, pipelines, runs
-from stageflow.server.db.billing import Bill
-from stageflow.storage.statements import insert
+from stageflow.server.db import pipelines, runs
+from stageflow.server.db.changes import Changes
+from stageflow.server.db.ledger import Entry, month_of
 from tests.server.deployment import Deployment
 from tests.server.graphs import chain, spend
 
@@ -22,11 +23,19 @@ _serials = count()
 
 
 def bill(records, tenant: str, rows: int) -> None:
-    entry = partial(ledger.Entry, tenant, "run", None)
-    entries = [entry(f"n{n}", "Spend", f"meter{n % 3}", 7, True, time.time()) for n in range(rows)]
-    summed = Bill()
-    summed.add(entries)
-    records.database.write(lambda c: insert(c, {**ledger.additions(entries), **summed.new_sums(c)}))
+    """Add rows to this month's ledger, spread over 28 days, 20 pipelines and 3 meters."""
+    first = time.mktime(time.strptime(f"{month_of()}-01 12", "%Y-%m-%d %H"))
+
+    def entry(n: int) -> Entry:
+        spent = f"meter{n % 3}", 7, True, first + n % 28 * 86_400, "0.1", "0.7"
+        return Entry(tenant, "run", f"p{n % 20}", "a", "Spend", *spent)
+
+    def add(connection) -> None:
+        changes = Changes(connection, [tenant])
+        changes.bill.add([*map(entry, range(rows))])
+        changes.write()
+
+    records.database.write(add)
 
 
 class Tenant:
@@ -69,8 +78,7 @@ class Tenant:
 def measure(table) -> None:
     for kind in KINDS:
         with database(kind) as (folder, url), Deployment(folder, url, plans=PLAN_TOML) as served:
-            # Linux's id for the CPU clock of another process, as clock_getcpuclockid makes it.
-            server_time = partial(time.clock_gettime, ~served.serve().child.pid << 3 | 2)
+            server_time = process_clock(served.serve().child.pid)
             row, tenant = table.section(f"HTTP, {kind}", server_time), Tenant(served)
             if kind == KINDS[0]:
                 _without_records(row, tenant)
@@ -165,11 +173,9 @@ def _listing(row, served: Deployment) -> None:
         insert(
             runs.runs, [ended(runs.new_id(), state=runs.State()).next_row() for _ in range(size)]
         )
-        bill(served.records, tenant.name, size)
         save(tenant, "p", size // 10)
     versions = [size // 10 for size in ROWS]
     row("`GET /api/runs`", "runs", ROWS, getting("/api/runs"))
-    row("`GET /api/usage`", "ledger rows", ROWS, getting("/api/usage"))
     for path in ("/api/pipelines", "/api/pipelines/p/versions"):
         what = f"`GET {path.replace('/p/', '/{name}/')}`"
         row(what, "versions", versions, lambda size, path=path: tenants[size * 10].get(path))
