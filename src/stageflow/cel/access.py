@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Final
 
-from stageflow.cel.cost import NOW, Code, Evaluation, comparing
+from stageflow.cel.cost import NOW, Code, Evaluation, Operation, comparing
 from stageflow.cel.datatypes import (
     BIT_KEYS,
     BOOL_KEYS,
@@ -31,35 +31,47 @@ Step = tuple[str, str]
 """A field, and the source text of what it is read from."""
 
 
-def variable(name: str, steps: Sequence[Step]) -> Code:
-    """`name.field.field`, the commonest thing that an expression does."""
+class Constant(Operation):
+    value: Any
+
+    def read(self, run: Evaluation) -> Any:
+        return self.value
+
+
+def variable(name: str, steps: list[Step]) -> Code:
     if not steps:
         return lambda run: _resolve(run, name, steps)
-    (first, where), *rest = steps
-    # The last class seen, and how to read it: asking `Mapping` costs more than the read.
-    seen: tuple[type, Callable[[Any, Any], Any]] = dict, reader(dict)
+    return Variable(name, steps[0], steps[1:]).read
 
-    def read(run: Evaluation) -> Any:
-        nonlocal seen
+
+class Variable(Operation):
+    """`name.field.field`, the commonest thing that an expression does."""
+
+    name: str
+    first: Step
+    rest: list[Step]
+    seen: tuple[type, Callable[[Any, Any], Any]] = (dict, reader(dict))
+    """The last class seen, and how to read it: asking `Mapping` costs more than the read."""
+
+    def read(self, run: Evaluation) -> Any:
         try:
-            root = run.bindings[name]
+            root = run.bindings[self.name]
         except KeyError:
             root = None
-        mapping_class, read_key = seen
+        mapping_class, read_key = self.seen
         if type(root) is not mapping_class:
             if not issubclass(type(root), Mapping):
-                return _resolve(run, name, steps)
-            seen = _, read_key = type(root), reader(type(root))
+                return _resolve(run, self.name, [self.first, *self.rest])
+            self.seen = _, read_key = type(root), reader(type(root))
+        field, where = self.first
         try:
-            value = read_key(root, first)
+            value = read_key(root, field)
         except KeyError:
-            raise MissingKey(first, root, where) from None
-        if rest:
-            for field, source in rest:
-                value = select(run, value, field, source)
+            raise MissingKey(field, root, where) from None
+        if self.rest:
+            for field, where in self.rest:
+                value = select(run, value, field, where)
         return value
-
-    return read
 
 
 def now(run: Evaluation) -> Any:
@@ -69,16 +81,38 @@ def now(run: Evaluation) -> Any:
     return native(run, run.bindings[NOW])
 
 
-def path(target: Code, steps: Sequence[Step]) -> Code:
+class Path(Operation):
     """`target.field.field`, where the target is anything but a binding."""
 
-    def read(run: Evaluation) -> Any:
-        value = target(run)
-        for field, where in steps:
+    target: Code
+    steps: list[Step]
+
+    def read(self, run: Evaluation) -> Any:
+        value = self.target(run)
+        for field, where in self.steps:
             value = select(run, value, field, where)
         return value
 
-    return read
+
+class Indexing(Operation):
+    look_up: Callable[[Evaluation, Any, Any, str], Any]
+    target: Code
+    key: Code
+    where: str
+
+    def read(self, run: Evaluation) -> Any:
+        return self.look_up(run, self.target(run), self.key(run), self.where)
+
+
+class Presence(Operation):
+    """`has(target.field)`."""
+
+    target: Code
+    field: str
+    where: str
+
+    def test(self, run: Evaluation) -> bool:
+        return index_optional(run, self.target(run), self.field, self.where).value is not MISSING
 
 
 def _resolve(run: Evaluation, name: str, steps: Sequence[Step]) -> Any:

@@ -1,23 +1,29 @@
-"""A checked tree to closures, with the cost of its straight-line code added up on the way.
+"""One walk over a tree: what it reads, what is wrong with its calls, its code, and its cost.
 
-That cost is charged in one go when an evaluation, or a turn of a loop, begins. It counts both
-sides of `?:`, `||` and `&&`, so the closures themselves need no counting.
+The cost of straight-line code is charged in one go when an evaluation, or a turn of a loop, begins.
+It counts both sides of `?:`, `||` and `&&`, so the code itself needs no counting.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, Final
 
-from stageflow.cel import access, calls, containers, control
-from stageflow.cel.checker import NAMES
+from stageflow.cel import access, calls, containers, control, lexer
 from stageflow.cel.containers import LOOPS, Loop
 from stageflow.cel.cost import Code, Evaluation, comparing
-from stageflow.cel.errors import UnknownName, blank_controls
-from stageflow.cel.functions import FUNCTIONS
+from stageflow.cel.datatypes import TYPES
+from stageflow.cel.errors import CompileError, Mistake, UnknownName, blank_controls
+from stageflow.cel.functions import FUNCTIONS, NAMESPACES, usage
+from stageflow.cel.functions.table import Function
+from stageflow.cel.mistakes import Suspect
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
-from stageflow.values import MISSING, freeze
+from stageflow.phrases import Phrase
+from stageflow.values import freeze
+
+Read = tuple[list[str], str | None]
+"""A path from a free variable, and the key that is then read from it, if that is known."""
 
 _WHERE: Final = 60
+_TYPE_ROOTS: Final = frozenset(name.partition(".")[0] for name in TYPES)
 
 
 class Compiler:
@@ -29,110 +35,175 @@ class Compiler:
         self.scope: list[tuple[str, Code]] = []
         """The variables of the enclosing macros, by slot, each with the code that reads it."""
         self.slots = 0
+        self.reads: list[Read] = []
+        self.reads_time = False
+        self.suspects: list[Suspect] = []
+        self.unknown_functions: list[str] = []
+        self.has_bad_operand = False
+        self._offsets: list[int] = []
 
-    def compile(self, node: Node) -> Code:
+    def compile(self, node: Node, key: object = None) -> Code:
+        """`key` is all that is then read from its value, if that is known."""
+        if type(node) is Name:
+            return self.name(node, key)
         if type(node) is not Call:
             return _NODES[type(node)](self, node)
-        macro = _MACROS.get((node.name, node.target is not None))
-        return (macro or Compiler.call)(self, node)
+        if type(node.target) is Name:
+            self.qualify(node, node.target)
+        return _MACROS.get((node.name, node.target is not None), Compiler.call)(self, node)
 
     def literal(self, node: Literal) -> Code:
         self.cost += 1
-        value = node.value
-        return lambda run: value
+        return access.Constant(node.value).read
 
-    def name(self, node: Name) -> Code:
-        name, *fields = node.path
-        steps, where = [], name
-        for field in fields:
-            self.cost += 3 + comparing(field)
-            steps.append((field, _ending(where)))
-            where = f"{where[-_WHERE:]}.{field}"
-        for known, code in () if node.rooted else reversed(self.scope):
-            if known == name:
-                self.cost += 2
-                return access.path(code, steps) if steps else code
+    def name(self, node: Name, key: object = None) -> Code:
+        path = node.path
+        name = path[0]
+        steps = self.steps(name, path[1:])
+        if self.scope and (code := self.local(node)):
+            self.cost += 2
+            return access.Path(code, steps).read if steps else code
+        if name not in _TYPE_ROOTS or ".".join(path) not in TYPES:
+            self.reads.append((path, key if type(key) is str else None))
+            self.suspects.append((node, None))
         self.cost += comparing(name) + (0 if steps else 8)
         return access.variable(name, steps)
 
+    def local(self, node: Name) -> Code | None:
+        for known, code in () if node.rooted else reversed(self.scope):
+            if known == node.path[0]:
+                return code
+        return None
+
+    def steps(self, where: str, fields: list[str]) -> list[access.Step]:
+        """For reading `fields` in turn, from what messages call `where`."""
+        steps = []
+        for field in fields:
+            self.cost += 3 + comparing(field)
+            steps.append((field, where if len(where) <= _WHERE else _ending(where)))
+            where = f"{steps[-1][1]}.{field}"
+        return steps
+
     def select(self, node: Select) -> Code:
-        """A whole run of `.a.b.c` at once, or one `.?a`."""
-        if node.optional:
-            self.cost += 12 + comparing(node.field)
-            target = self.compile(node.target)
-            field, where = node.field, self.text(node.target)
-            return lambda run: access.index_optional(run, target(run), field, where)
-        steps: list[access.Step] = []
-        root: Node = node
-        while type(root) is Select and not root.optional:
-            self.cost += 3 + comparing(root.field)
-            steps.insert(0, (root.field, self.text(root.target)))
-            root = root.target
-        return access.path(self.compile(root), steps)
+        first, where = node.fields[0], self.text(node)
+        target = self.compile(node.target, first)
+        if not node.optional:
+            return access.Path(target, self.steps(where, node.fields)).read
+        self.cost += 12 + comparing(first)
+        code = access.Indexing(access.index_optional, target, access.Constant(first).read, where)
+        steps = self.steps(f"{where}.?{first}", node.fields[1:])
+        return access.Path(code.read, steps).read if steps else code.read
 
     def index(self, node: Index) -> Code:
         self.cost += 12
-        target = self.compile(node.target)
+        target = self.compile(node.target, _value(node.key))
         read = access.index_optional if node.optional else access.index
-        key, where = self.compile(node.key), self.text(node.target)
-        return lambda run: read(run, target(run), key(run), where)
+        return access.Indexing(read, target, self.compile(node.key), self.text(node)).read
 
     def list_of(self, node: ListOf) -> Code:
-        literals = [e.value for e in node.entries if type(e.value) is Literal and not e.optional]
+        literals = [
+            e.value.value for e in node.entries if type(e.value) is Literal and not e.optional
+        ]
         if len(literals) == len(node.entries):
-            members = freeze([member.value for member in literals])
-            return self.literal(Literal(0, 0, 0, "list", members))
+            return self.literal(Literal(0, 0, "list", freeze(literals)))
         self.cost += 8 + len(node.entries)
         codes = self.marked(node.entries, [*map(self.compile, (e.value for e in node.entries))])
         return containers.list_of(codes, any(entry.optional for entry in node.entries))
 
     def map_of(self, node: MapOf) -> Code:
         self.cost += 12 + containers.PUT * len(node.entries)
-        keys = [*map(self.compile, (e.key for e in node.entries if e.key is not None))]
-        values = [*map(self.compile, (e.value for e in node.entries))]
-        return containers.map_of(keys, self.marked(node.entries, values))
+        parts = (part for e in node.entries for part in (e.key, e.value) if part is not None)
+        codes = [*map(self.compile, parts)]
+        return containers.map_of(codes[::2], self.marked(node.entries, codes[1::2]))
 
     def marked(self, entries: list[Entry], values: list[Code]) -> list[Code]:
         self.cost += 3 * sum(entry.optional for entry in entries)
         pairs = zip(entries, values, strict=True)
         return [containers.if_present(code) if entry.optional else code for entry, code in pairs]
 
+    def qualify(self, node: Call, target: Name) -> None:
+        """Reads `math.abs(x)` as a function with a dotted name, not as a method of `math`."""
+        space = target.path[0]
+        if space in NAMESPACES and len(target.path) == 1 and not self.local(target):
+            name = f"{space}.{node.name}"
+            if name in NAMES or node.name not in NAMES:
+                node.name, node.target, node.place = name, None, target.start
+
     def call(self, node: Call) -> Code:
         operands = node.arguments if node.target is None else [node.target, *node.arguments]
-        codes = [*map(self.compile, operands)]
         function = FUNCTIONS.get((node.name, node.target is not None, len(operands)))
         if function is None:
-            return _unknown(node.name)
-        self.cost += 4 if len(codes) in (1, 2) else 24
-        if len(codes) == 1:
-            return calls.unary(function, *codes)
-        if len(codes) != 2:
-            return calls.general(function, codes)
-        if type(last := operands[1]) is Literal:
-            return calls.with_constant(function, codes[0], last.value)
-        return calls.binary(function, *codes)
+            if node.name in NAMES:
+                raise self.misused(node)
+            before = len(self.suspects)
+            for operand in operands:  # never run, but their mistakes and their variables count
+                self.compile(operand)
+            return self.unknown(node, before)
+        if len(operands) != 2:
+            self.check_kinds(node, function, tuple([operand.kind for operand in operands]))
+            self.cost += 4 if len(operands) == 1 else 24
+            return calls.general(function, [*map(self.compile, operands)])
+        left, right = operands
+        if left.kind or right.kind:
+            self.check_kinds(node, function, (left.kind, right.kind))
+        self.cost += 4
+        if type(right) is Literal:
+            self.cost += 1
+            return calls.with_constant(function, self.compile(left), right.value)
+        key = _value(left) if node.name == "in" else None
+        return calls.Binary(function, self.compile(left), self.compile(right, key)).call
 
-    def logical(self, node: Call) -> Code:
-        self.cost += 2
-        left, right = map(self.compile, node.arguments)
-        return control.logical(node.name, left, right)
+    def check_kinds(self, node: Call, function: Function, kinds: tuple[str | None, ...]) -> None:
+        if not function.may_take(kinds):
+            types = [kind or "any" for kind in kinds]
+            self.bad_operand(node, Phrase("type_mismatch.overload", name=node.name, types=types))
 
-    def conditional(self, node: Call) -> Code:
+    def bad_operand(self, node: Node, text: Phrase) -> None:
+        self.suspects.append((node, Mistake("operand", text)))
+        self.has_bad_operand = True
+
+    def unknown(self, node: Call, suspects_before: int) -> Code:
+        """CEL lets `unknown() || true` be true, so this fails only when it is evaluated."""
+        name = node.name
+        if node.target is not None and len(node.arguments) > 1:
+            del self.suspects[suspects_before:]  # perhaps the variables of a misspelt macro
+        self.suspects.append((node, Mistake("function", name)))
+        self.unknown_functions.append(name)
+
+        def fail(run: Evaluation) -> Any:
+            raise UnknownName("function", name, NAMES)
+
+        return fail
+
+    def choice(self, node: Call) -> Code:
+        """`||`, `&&` and `?:`."""
+        for operand in node.arguments[:1] if node.name == "?" else node.arguments:
+            if operand.kind not in (None, "bool"):
+                text = Phrase("type_mismatch.bool", operator=node.name, got=operand.kind)
+                self.bad_operand(operand, text)
         self.cost += 2
-        condition, then, otherwise = map(self.compile, node.arguments)
-        return control.conditional(condition, then, otherwise)
+        first, second, *third = map(self.compile, node.arguments)
+        if third:
+            return control.Conditional(first, second, *third).choose
+        return control.Logical(node.name == "||", first, second).decide
 
     def has(self, node: Call) -> Code:
-        (selection,) = node.arguments
-        assert type(selection) is Select
-        self.cost += 14 + comparing(selection.field)
-        target = self.compile(selection.target)
-        field, where = selection.field, self.text(selection.target)
-        return lambda run: (
-            access.index_optional(run, target(run), field, where).value is not MISSING
-        )
+        (read,) = self.arguments(node, 1)
+        holder: Node
+        # The last field is taken off in the tree itself, which is searched for mistakes later.
+        if type(read) is Name and len(read.path) > 1:
+            holder, field, where = read, read.path.pop(), ".".join(read.path)
+        elif type(read) is Select:
+            field, where = read.fields.pop(), ".".join([self.text(read), *read.fields])
+            holder = read if read.fields else read.target
+        else:
+            raise self.misused(node)
+        self.cost += 14 + comparing(field)
+        return access.Presence(self.compile(holder, field), field, _ending(where)).test
 
     def now(self, node: Call) -> Code:
+        self.arguments(node, 0)
+        self.reads_time = True
         self.cost += 4
         return access.now
 
@@ -142,75 +213,90 @@ class Compiler:
             return self.call(node)
         self.cost += 12 + len(node.arguments)
         numbers = containers.list_of([*map(self.compile, node.arguments)], has_optionals=False)
-        return calls.unary(FUNCTIONS[node.name, False, 1], numbers)
+        return calls.general(FUNCTIONS[node.name, False, 1], [numbers])
 
     def bind(self, node: Call) -> Code:
-        name, initial, body = node.arguments
+        name, initial, body = self.arguments(node, 3)
         self.cost += 3
         value = self.compile(initial)
-        with self.declared([name], control.bound_local) as slot:
-            return control.bind(slot, value, self.compile(body))
+        slot = self.declare([name], control.bound_local)
+        code = self.compile(body)
+        del self.scope[slot:]
+        return control.bind(slot, value, code)
 
     def fallback(self, node: Call) -> Code:
         assert node.target is not None
-        (alternative,) = node.arguments
+        (alternative,) = self.arguments(node, 1)
         self.cost += 5
         return control.fallback(node.name, self.compile(node.target), self.compile(alternative))
 
     def map_optional(self, node: Call) -> Code:
         assert node.target is not None
-        name, body = node.arguments
+        name, body = self.arguments(node, 2)
         self.cost += 8
         target = self.compile(node.target)
-        with self.declared([name]) as slot:
-            return control.map_optional(node.name, target, slot, self.compile(body))
+        slot = self.declare([name])
+        code = self.compile(body)
+        del self.scope[slot:]
+        return control.map_optional(node.name, target, slot, code)
 
     def loop(self, node: Call) -> Code:
         assert node.target is not None
         form = LOOPS[node.name]
-        count = form.shapes[len(node.arguments)]
+        if (count := form.shapes.get(len(node.arguments))) is None:
+            raise self.misused(node)
+        if (kind := node.target.kind) not in (None, "list", "map"):
+            self.bad_operand(node.target, Phrase("type_mismatch.loop", name=node.name, got=kind))
         target = self.compile(node.target)
         outside, self.cost = self.cost, 3 + 2 * len(node.arguments)
-        with self.declared(node.arguments[:count]) as slot:
-            *conditions, body = map(self.compile, node.arguments[count:])
+        slot = self.declare(node.arguments[:count])
+        *conditions, body = map(self.compile, node.arguments[count:])
+        del self.scope[slot:]
         turn, self.cost = self.cost, outside + 24
         condition = conditions[0] if conditions else None
         return form.build(Loop(node.name, target, slot, count == 2, turn, condition, body))
 
-    @contextmanager
-    def declared(
-        self, names: Sequence[Node], reader: Callable[[int], Code] = control.local
-    ) -> Iterator[int]:
-        """Brings a macro's variables into scope, and yields the slot of the first."""
+    def declare(self, names: Sequence[Node], reader: Callable[[int], Code] = control.local) -> int:
+        """Brings a macro's variables into scope, and gives the slot of the first."""
         first = len(self.scope)
         for node in names:
-            assert type(node) is Name
+            if type(node) is not Name or node.rooted or len(node.path) > 1:
+                raise lexer.error_at(Phrase("cel.variable"), self.source, node.start)
+            if len(self.scope) > first and self.scope[first][0] == node.path[0]:
+                raise lexer.error_at(Phrase("cel.same_variables"), self.source, node.start)
             self.scope.append((node.path[0], reader(len(self.scope))))
         self.slots = max(self.slots, len(self.scope))
-        yield first
-        del self.scope[first:]
+        return first
 
-    def text(self, node: Node) -> str:
-        """What a message calls the value of `node`."""
-        return _ending(self.source[max(node.start, node.end - _WHERE - 1) : node.end])
+    def arguments(self, node: Call, count: int) -> list[Node]:
+        if len(node.arguments) != count:
+            raise self.misused(node)
+        return node.arguments
+
+    def misused(self, node: Call) -> CompileError:
+        forms = [_MACRO_USAGE[node.name]] if node.name in _MACRO_USAGE else usage(node.name)
+        reason = Phrase("cel.usage", name=node.name, forms=forms)
+        return lexer.error_at(reason, self.source, node.place)
+
+    def text(self, node: Select | Index) -> str:
+        """What a message calls the value that `node` reads from."""
+        if type(node.target) is Name:
+            return _ending(".".join(node.target.path))
+        offsets = self._offsets = self._offsets or lexer.offsets(self.source)
+        start, end = offsets[node.start], offsets[node.place]
+        return blank_controls(_ending(self.source[max(start, end - 2 * _WHERE) : end].rstrip()))
 
 
 def _ending(text: str) -> str:
-    return blank_controls(text if len(text) <= _WHERE else "..." + text[3 - _WHERE :])
+    return text if len(text) <= _WHERE else "..." + text[3 - _WHERE :]
 
 
-def _unknown(name: str) -> Code:
-    """CEL lets `unknown() || true` be true, so this fails only when it is evaluated."""
-
-    def fail(run: Evaluation) -> Any:
-        raise UnknownName("function", name, NAMES)
-
-    return fail
+def _value(node: Node) -> object:
+    return node.value if type(node) is Literal else None
 
 
 _NODES: Final[dict[type[Node], Callable[[Compiler, Any], Code]]] = {
     Literal: Compiler.literal,
-    Name: Compiler.name,
     Select: Compiler.select,
     Index: Compiler.index,
     ListOf: Compiler.list_of,
@@ -219,17 +305,23 @@ _NODES: Final[dict[type[Node], Callable[[Compiler, Any], Code]]] = {
 
 # By name, and whether it is called on a target.
 _MACROS: Final[dict[tuple[str, bool], Callable[[Compiler, Call], Code]]] = {
-    ("||", False): Compiler.logical,
-    ("&&", False): Compiler.logical,
-    ("?", False): Compiler.conditional,
+    **{(name, False): Compiler.choice for name in ("||", "&&", "?")},
     ("has", False): Compiler.has,
     ("now", False): Compiler.now,
     ("cel.bind", False): Compiler.bind,
-    ("math.least", False): Compiler.extreme,
-    ("math.greatest", False): Compiler.extreme,
-    ("or", True): Compiler.fallback,
-    ("orValue", True): Compiler.fallback,
-    ("optMap", True): Compiler.map_optional,
-    ("optFlatMap", True): Compiler.map_optional,
+    **{(name, False): Compiler.extreme for name in ("math.least", "math.greatest")},
+    **{(name, True): Compiler.fallback for name in ("or", "orValue")},
+    **{(name, True): Compiler.map_optional for name in ("optMap", "optFlatMap")},
     **{(name, True): Compiler.loop for name in LOOPS},
 }
+_MACRO_USAGE: Final = {
+    "has": "has(map.field)",
+    "now": "now()",
+    "cel.bind": "cel.bind(x, value, expression)",
+    "or": "optional.or(optional)",
+    "orValue": "optional.orValue(value)",
+    "optMap": "optional.optMap(x, value)",
+    "optFlatMap": "optional.optFlatMap(x, optional)",
+    **{name: f"items.{name}({form.usage})" for name, form in LOOPS.items()},
+}
+NAMES: Final = dict.fromkeys([*(key[0] for key in FUNCTIONS), *(key[0] for key in _MACROS)])

@@ -1,4 +1,4 @@
-"""Closures that build lists and maps: literals, and the macros that loop."""
+"""Code that builds lists and maps: literals, and the macros that loop."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Final

@@ -1,8 +1,8 @@
-"""Closures that choose what to evaluate: logic, conditionals, bindings and optionals."""
+"""Code that chooses what to evaluate: logic, conditionals, bindings and optionals."""
 
 from typing import Any
 
-from stageflow.cel.cost import ABSORBED_ERROR, Code, Evaluation
+from stageflow.cel.cost import ABSORBED_ERROR, Code, Evaluation, Operation
 from stageflow.cel.datatypes import Optional, kind_of, native
 from stageflow.cel.errors import ErrorValue
 from stageflow.values import MISSING
@@ -22,12 +22,15 @@ def absorb(run: Evaluation, failure: ErrorValue) -> ErrorValue:
     return failure.with_traceback(None)
 
 
-def logical(symbol: str, left: Code, right: Code) -> Code:
+class Logical(Operation):
     """`||` or `&&`. Either side may decide, even if the other fails."""
-    decisive = symbol == "||"
-    neutral = not decisive
 
-    def decide(run: Evaluation) -> Any:
+    decisive: bool
+    left: Code
+    right: Code
+
+    def decide(self, run: Evaluation) -> Any:
+        decisive, left, right = self.decisive, self.left, self.right
         try:
             a = left(run)
         except ErrorValue as failure:
@@ -37,23 +40,24 @@ def logical(symbol: str, left: Code, right: Code) -> Code:
         b = right(run)
         if b is decisive:
             return decisive
+        neutral = not decisive
         if a is neutral and b is neutral:
             return neutral
-        raise mismatch(run, f"'{symbol}'", "a bool", b if a is neutral else a)
-
-    return decide
+        raise mismatch(run, "'||'" if decisive else "'&&'", "a bool", b if a is neutral else a)
 
 
-def conditional(condition: Code, then: Code, otherwise: Code) -> Code:
-    def choose(run: Evaluation) -> Any:
-        verdict = condition(run)
+class Conditional(Operation):
+    condition: Code
+    then: Code
+    otherwise: Code
+
+    def choose(self, run: Evaluation) -> Any:
+        verdict = self.condition(run)
         if verdict is True:
-            return then(run)
+            return self.then(run)
         if verdict is False:
-            return otherwise(run)
+            return self.otherwise(run)
         raise mismatch(run, "'?'", "a bool", verdict)
-
-    return choose
 
 
 def bind(slot: int, initial: Code, body: Code) -> Code:

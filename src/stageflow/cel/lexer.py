@@ -1,73 +1,75 @@
-"""Source text to tokens."""
+"""Source text to tokens, and a literal's token to its value.
+
+A token is its own text, so one call of the regular expression finds them all. A place in an
+expression is the number of a token, and only a message needs to know where that one stands.
+"""
 
 import re
-from functools import cache
 from typing import Any, Final
 
 from stageflow.cel.datatypes import UINT_MAX, UInt
 from stageflow.cel.errors import CompileError
 from stageflow.phrases import Phrase
 
-Token = tuple[str, Any, int, int]
-"""Kind, value, start and end. The kind is `name`, `quoted`, `literal`, `end` or the symbol.
+END: Final = ""
+QUOTES: Final = ("'", '"')
 
-The value of a `name` is a list: the name, and the fields that plainly follow it.
-"""
-
-_TOKEN: Final = re.compile(
-    r"""
-    [ \t\r\n\f]*+
-    (?: (?P<symbol>[-+*%?:,()\[\]{}]|&&|\|\||[!<>]=?|==|\.(?!\d)|/(?!/)|in\b)
-      | (?P<keyword>(?:true|false|null)\b)
-      | (?P<name>(?!(?:[bB][rR]?|[rR])['"])[A-Za-z_]\w*+
-          (?:\.(?!(?:true|false|null|in)\b)[A-Za-z_]\w*+(?!\s*+(?:\(|//)))*+)
-      | (?P<double>\d*+\.\d+(?:[eE][+-]?\d+)?|\d++[eE][+-]?\d+)
-      | (?P<integer>(?:0[xX][\da-fA-F]+|\d+)[uU]?)
-      | (?P<string>(?:[bB][rR]?|[rR])?(?:'{3}|"{3}|'|"))
-      | (?P<quoted>`[\w./ -]+`)
-      | (?P<comment>\A\ufeff|//[^\n]*|\Z)
-      | (?P<stray>.)
-    )
-    """,
-    re.VERBOSE | re.ASCII,
+_SPACE: Final = r"[ \t\r\n\f]*+(?://[^\n]*+[ \t\r\n\f]*+)*+"
+_OPENING: Final = r"""(?:[bB][rR]?|[rR])?['"]"""
+_STRINGS: Final = "|".join(
+    rf"""[bB]?[rR](?:{q}{q}{q}.*?{q}{q}{q}|{q}(?!{q}{q})[^{q}\r\n]*+{q})
+    | [bB]?(?:{q}{q}{q}(?:[^\\]|\\.)*?{q}{q}{q}|{q}(?!{q}{q})(?:[^{q}\\\r\n]++|\\.)*+{q})"""
+    for q in QUOTES
 )
+# A name comes with the fields that plainly follow it. What is no token takes all that is left.
+_TOKEN: Final = re.compile(
+    rf"""
+    (   [-+*%?:,()\[\]{{}}/] | && | \|\| | [!<>]=? | == | \.(?!\d)
+      | (?:true|false|null|in)\b
+      | (?!{_OPENING})[A-Za-z_]\w*+
+          (?:\.(?!(?:true|false|null|in)\b)[A-Za-z_]\w*+(?!\s*+(?:\(|//)))*+
+      | \d*+\.\d+(?:[eE][+-]?\d+)? | \d++[eE][+-]?\d+
+      | (?:0[xX][\da-fA-F]+|\d+)[uU]?
+      | {_STRINGS}
+      | `[\w./ -]+`
+    ) {_SPACE} | .+
+    """,
+    re.VERBOSE | re.ASCII | re.DOTALL,
+)
+_skip_to_first: Final[Any] = re.compile(f"\ufeff?{_SPACE}").match
 _ESCAPE: Final = r"(?s)\\([0-3][0-7]{2}|[xX][\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|.)"
 _LETTER_ESCAPES: Final = dict(zip("abfnrtv\\?\"'`", "\a\b\f\n\r\t\v\\?\"'`", strict=True))
-_KEYWORDS: Final = {"true": True, "false": False, "null": None}
 _MEANT: Final = {"=": "==", "&": "&&", "|": "||"}
 
 
-def tokenize(source: str) -> list[Token]:
-    tokens: list[Token] = []
-    end, length = 0, len(source)
-    while end < length:
-        match: Any = _TOKEN.match(source, end)
-        kind = match.lastgroup
-        text, (start, end) = match[kind], match.span(kind)
-        if kind == "symbol":
-            tokens.append((text, None, start, end))
-        elif kind == "name":
-            tokens.append((kind, text.split("."), start, end))
-        elif kind == "integer":
-            tokens.append(("literal", _integer(source, start, text), start, end))
-        elif kind == "string":
-            value, end = _string(source, start, text)
-            tokens.append(("literal", value, start, end))
-        elif kind == "keyword":
-            tokens.append(("literal", _KEYWORDS[text], start, end))
-        elif kind == "double":
-            tokens.append(("literal", _double(source, start, text), start, end))
-        elif kind == "quoted":
-            tokens.append((kind, [text.strip("`")], start, end))
-        elif kind == "stray":
-            raise _stray(source, start)
-    tokens.append(("end", None, end, end))
+class BadLiteral(Exception):
+    """The arguments are the reason, and how far into the token its cause is."""
+
+
+def tokenize(source: str) -> list[str]:
+    """Its tokens, and then `END`."""
+    tokens: list[str] = _TOKEN.findall(source, _skip_to_first(source).end())
+    if tokens and not tokens[-1]:
+        raise _stray(source, offsets(source)[-2])
+    tokens.append(END)
     return tokens
+
+
+def offsets(source: str) -> list[int]:
+    """Where each of its tokens starts."""
+    matches = _TOKEN.finditer(source, _skip_to_first(source).end())
+    return [*(match.start() for match in matches), len(source)]
+
+
+def error_at(reason: Phrase, source: str, place: int, within: int = 0) -> CompileError:
+    return CompileError(reason, source, offsets(source)[place] + within)
 
 
 def _stray(source: str, offset: int) -> CompileError:
     character = source[offset]
-    if character in _MEANT:
+    if re.match(_OPENING, source[offset:]):
+        reason = Phrase("cel.open_string")
+    elif character in _MEANT:
         reason = Phrase("cel.character_meant", character=character, meant=_MEANT[character])
     elif character.isalpha():
         reason = Phrase("cel.not_ascii", character=character)
@@ -76,51 +78,35 @@ def _stray(source: str, offset: int) -> CompileError:
     return CompileError(reason, source, offset)
 
 
-def _double(source: str, start: int, text: str) -> float:
-    if float(text) == float("inf"):
-        raise CompileError(Phrase("cel.large_double"), source, start)
-    return float(text)
-
-
-def _integer(source: str, start: int, text: str) -> int:
+def number(token: str) -> float:
     """The parser checks the range of a signed integer, once it knows the sign."""
-    if len(text) < 20 and text.isdigit():
-        return int(text)
-    digits = text.rstrip("uU").lower()
+    if len(token) < 20 and token.isdigit():
+        return int(token)
+    digits = token.rstrip("uU").lower()
     base = 16 if digits.startswith("0x") else 10
+    if base == 10 and not digits.isdigit():
+        if float(token) == float("inf"):
+            raise BadLiteral(Phrase("cel.large_double"), 0)
+        return float(token)
     digits = digits.removeprefix("0x").lstrip("0") or "0"
     if len(digits) > 20 or int(digits, base) > UINT_MAX:
-        raise CompileError(Phrase("cel.large_integer"), source, start)
-    return UInt(digits, base) if text[-1] in "uU" else int(digits, base)
+        raise BadLiteral(Phrase("cel.large_integer"), 0)
+    return UInt(digits, base) if token[-1] in "uU" else int(digits, base)
 
 
-def _string(source: str, start: int, opening: str) -> tuple[str | bytes, int]:
-    prefix, pattern = _style(opening)
-    first = start + len(opening)
-    body = pattern.match(source, first)
-    if body is None:
-        raise CompileError(Phrase("cel.open_string"), source, start)
-    text = body[1]
+def string(token: str) -> str | bytes:
+    opening = token.index(token[-1])
+    prefix, quotes = token[:opening].lower(), 3 if token.startswith(3 * token[-1], opening) else 1
+    text = token[opening + quotes : -quotes]
     if "b" in prefix:
         # As Latin-1, each byte is one character, which is also what an escape gives.
         text = text.encode(errors="surrogatepass").decode("latin-1")
-    if "r" not in prefix and "\\" in text:
-        text = _unescape(text, "b" in prefix, source, first)
-    return text.encode("latin-1") if "b" in prefix else text, body.end()
+    if "\\" in text and "r" not in prefix:
+        text = _unescape(text, "b" in prefix, opening + quotes)
+    return text.encode("latin-1") if "b" in prefix else text
 
 
-@cache
-def _style(opening: str) -> tuple[str, re.Pattern[str]]:
-    """The prefix of a string that opens so, and the pattern of the rest."""
-    quote = opening.lstrip("bBrR")
-    prefix = opening.removesuffix(quote).lower()
-    barred = ("" if "r" in prefix else r"\\") + ("" if len(quote) == 3 else r"\r\n")
-    character = f"[^{barred}]" if barred else "."
-    escape = "" if "r" in prefix else r"|\\."
-    return prefix, re.compile(f"((?:{character}{escape})*?){quote}", re.DOTALL)
-
-
-def _unescape(text: str, in_bytes: bool, source: str, first: int) -> str:
+def _unescape(text: str, in_bytes: bool, first: int) -> str:
     def replace(match: re.Match[str]) -> str:
         character = _escaped(match[1], in_bytes)
         if character is not None:
@@ -128,8 +114,7 @@ def _unescape(text: str, in_bytes: bool, source: str, first: int) -> str:
         before = text[: match.start()]
         if in_bytes:
             before = before.encode("latin-1").decode(errors="surrogatepass")
-        reason = Phrase("cel.escape", escape=match[1])
-        raise CompileError(reason, source, first + len(before))
+        raise BadLiteral(Phrase("cel.escape", escape=match[1]), first + len(before))
 
     return re.sub(_ESCAPE, replace, text, flags=re.ASCII)
 

@@ -10,19 +10,18 @@ from stageflow.cel import syntax
 from stageflow.cel.containers import LOOPS
 from stageflow.cel.errors import Mistake
 
-Span = tuple[int, int]
 Suspect = tuple[syntax.Node, Mistake | None]
 """A node and its mistake. With none, it is a free variable, which is wrong unless it is bound."""
 
 
 def find_mistakes(tree: syntax.Node, suspects: Iterable[Suspect], bound: Set[str]) -> list[Mistake]:
-    """The `suspects` that the checker noted, less the names that are `bound`."""
-    mistakes: dict[Span, Mistake] = {}
+    """The `suspects` that the compiler noted, less the names that are `bound`."""
+    mistakes: dict[int, Mistake] = {}
     for node, mistake in suspects:
         if isinstance(node, syntax.Name) and node.path[0] not in bound:
             mistake = Mistake("name", node.path[0])
         if mistake is not None:
-            mistakes[node.start, node.end] = mistake
+            mistakes[id(node)] = mistake
     certain = _Search(mistakes).failures(tree, {})
     return [m._replace(certain=m in certain) for m in dict.fromkeys(mistakes.values())]
 
@@ -32,12 +31,12 @@ _NONE: _Found = frozenset()
 
 
 class _Search:
-    def __init__(self, mistakes: Mapping[Span, Mistake]) -> None:
+    def __init__(self, mistakes: Mapping[int, Mistake]) -> None:
         self.mistakes = mistakes
 
     def failures(self, node: syntax.Node, bound: Mapping[str, _Found]) -> _Found:
         """The mistakes that make `node` fail every time. `bound` has them for `cel.bind`."""
-        own = self.mistakes.get((node.start, node.end))
+        own = self.mistakes.get(id(node))
         found = {own} if own else set()
         if isinstance(node, syntax.Name) and not node.rooted:
             found |= bound.get(node.path[0], _NONE)

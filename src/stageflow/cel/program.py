@@ -1,14 +1,19 @@
-"""An expression that has been checked, and can be evaluated."""
+"""An expression that has been compiled, and can be evaluated."""
 
 from collections.abc import Collection, Mapping, Set
-from functools import lru_cache
-from typing import Any, Final, Self, cast
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, Final, cast
 
 from stageflow.cel.cost import Allowance, Code, Evaluation
 from stageflow.cel.errors import NO_STACK, CompileError, ErrorValue, Mistake
+from stageflow.cel.parser import parse
 from stageflow.cel.results import export
+from stageflow.cel.syntax import Node
 from stageflow.exceptions import ExpressionError
 from stageflow.values import FROZEN
+
+if TYPE_CHECKING:
+    from stageflow.cel.compiler import Compiler
 
 _DEFAULT: Final = Allowance()
 
@@ -21,7 +26,6 @@ class Program:
         "_cost",
         "_has_bad_operand",
         "_reads",
-        "_tree",
         "depth",
         "names",
         "reads_time",
@@ -31,38 +35,19 @@ class Program:
     )
 
     def __init__(self, source: str) -> None:
-        # Here, so that a program with no expression never builds the table of functions.
-        import stageflow.cel.checker
-
-        checker = stageflow.cel.checker.Checker(source)
-        self._tree: Any = checker.tree
-        """Until it is compiled."""
-        self._reads = checker.reads
-        self._has_bad_operand = checker.has_bad_operand
+        tree, self.tokens, compiler, code = _compile(source)
+        self._code = _with_locals(code, compiler.slots) if compiler.slots else code
+        self._cost = compiler.cost
+        self._reads = compiler.reads
+        self._has_bad_operand = compiler.has_bad_operand
         self.source: Final = source
-        self.tokens: Final = checker.tokens
-        self.depth: Final = checker.tree.depth
-        self.names: Final = frozenset([path[0] for path, _ in checker.reads])
+        self.depth: Final = tree.depth
+        self.names: Final = frozenset([path[0] for path, _ in compiler.reads])
         """The variables that the expression expects among its bindings."""
-        self.unknown_functions: Final = frozenset(checker.unknown_functions)
+        self.unknown_functions: Final = frozenset(compiler.unknown_functions)
         """The functions that it calls and that do not exist. Each fails when it is reached."""
-        self.reads_time: Final = checker.reads_time
+        self.reads_time: Final = compiler.reads_time
         """Whether it calls `now()`, which gives the `datetime` bound to the key `NOW`."""
-
-    def compiled(self) -> Self:
-        """Build its closures now, which the first evaluation would otherwise."""
-        if (tree := self._tree) is not None:
-            import stageflow.cel.compiler
-
-            compiler = stageflow.cel.compiler.Compiler(self.source)
-            try:
-                code = compiler.compile(tree)
-            except RecursionError:
-                raise CompileError(NO_STACK, self.source, 0) from None
-            self._code = _with_locals(code, compiler.slots) if compiler.slots else code
-            self._cost = compiler.cost
-            self._tree = None  # last, for another thread
-        return self
 
     @property
     def paths(self) -> list[tuple[str, ...]]:
@@ -88,12 +73,11 @@ class Program:
         """What is wrong whatever the values, if those of `bound` are the only bindings."""
         if self.is_sound(bound):
             return []
-        from stageflow.cel.checker import Checker
         from stageflow.cel.mistakes import find_mistakes
 
         try:
-            checker = Checker(self.source)  # again, since a sound program has no use for suspects
-            return find_mistakes(checker.tree, checker.suspects, bound)
+            tree, _, compiler, _ = _compile(self.source)  # again: a sound program needs no tree
+            return find_mistakes(tree, compiler.suspects, bound)
         except (CompileError, RecursionError):
             return []
 
@@ -107,8 +91,6 @@ class Program:
         """
         if allowance is None:
             allowance = _DEFAULT
-        if self._tree is not None:
-            self.compiled()
         run = Evaluation()
         run.bindings = bindings
         run.allowance = allowance
@@ -132,6 +114,23 @@ class Program:
                 allowance.peak = spent
 
 
+@cache
+def _compiler() -> "type[Compiler]":
+    """Loaded late, so that a program with no expression never builds the table of functions."""
+    from stageflow.cel.compiler import Compiler
+
+    return Compiler
+
+
+def _compile(source: str) -> tuple[Node, int, "Compiler", Code]:
+    compiler = _compiler()(source)
+    try:
+        tree, tokens = parse(source)
+        return tree, tokens, compiler, compiler.compile(tree)
+    except RecursionError:
+        raise CompileError(NO_STACK, source, 0) from None
+
+
 def _with_locals(code: Code, slots: int) -> Code:
     def start(run: Evaluation) -> Any:
         run.locals = [None] * slots
@@ -147,17 +146,12 @@ _cached: Final = lru_cache(maxsize=1024)(Program)
 
 def compile(source: str) -> Program:
     """Parse and compile an expression, or raise `CompileError`, an `ExpressionError`."""
-    return check(source).compiled()
-
-
-def check(source: str) -> Program:
-    """`compile` at half the cost, for an expression that may never be evaluated."""
     if not isinstance(source, str):
         raise ExpressionError(f"an expression must be a string, not {type(source).__name__}")
     return _cached(source) if len(source) <= _CACHED_LENGTH else Program(source)
 
 
 def function_names() -> Collection[str]:
-    from stageflow.cel.checker import NAMES
+    from stageflow.cel.compiler import NAMES
 
     return NAMES

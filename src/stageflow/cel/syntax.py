@@ -7,7 +7,7 @@ from msgspec import Struct
 
 class Node(Struct, gc=False):
     start: int
-    end: int
+    """The place of its first token."""
     depth: int
     """The levels below this node."""
     kind: str | None
@@ -22,35 +22,35 @@ class Name(Node):
     """A variable, with all the fields that are then plainly read: `vars.order.total`."""
 
     path: list[str]
-    rooted: bool = False
+    rooted: bool
     """Written `.name`, which no macro's variable can hide."""
-
-    def as_selection(self) -> "Select":
-        """The same, as a selection of its last field."""
-        *rest, field = self.path
-        end = self.end - len(field) - 1
-        target = Name(self.start, end, self.depth - 1, None, rest, self.rooted)
-        return Select(self.start, self.end, self.depth, None, target, field, optional=False)
 
 
 class Select(Node):
+    """`target.a.b`, or `target.?a.b`."""
+
     target: Node
-    field: str
+    fields: list[str]
     optional: bool
+    """Whether the first field is."""
+    place: int
+    """Of the first dot."""
 
 
 class Index(Node):
     target: Node
     key: Node
     optional: bool
+    place: int
+    """Of the opening bracket."""
 
 
 class Call(Node):
     name: str
     target: Node | None
     arguments: list[Node]
-    offset: int
-    """Where the function's name, or the operator, stands."""
+    place: int
+    """Of the function's name, or of the operator."""
 
 
 class Entry(Struct, gc=False):

@@ -83,13 +83,9 @@ class Graph:
 
     def program(self, source: str) -> cel.Program:
         """An expression of this document, compiled once."""
-        return self.checked(source).compiled()
-
-    def checked(self, source: str) -> cel.Program:
-        """The same, not compiled unless it is evaluated."""
         program = self._programs.get(source)
         if program is None:
-            program = self._programs[source] = cel.check(source)
+            program = self._programs[source] = cel.compile(source)
         return program
 
     def locate(self, node: BaseNode, *path: str | int) -> Place:
@@ -180,7 +176,7 @@ class Graph:
         open_ended = set()
         for key, source in entry.variables.items():
             computed = key.endswith(EXPRESSION) and isinstance(source, str)
-            read = self.checked(source).fields("vars") if computed else frozenset()
+            read = self.program(source).fields("vars") if computed else frozenset()
             if read is None:
                 open_ended.add(key)
             needs[key] = [keys[name] for name in sorted(read or ()) if name in keys]

@@ -124,7 +124,7 @@ class Known:
 
     def _constant(self, graph: Graph, source: str) -> Any:
         try:
-            program = graph.checked(source)
+            program = graph.program(source)
         except StageFlowError:
             return MISSING
         return self.constant(program)

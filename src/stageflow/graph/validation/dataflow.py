@@ -81,7 +81,7 @@ class Dataflow:
         self._work.spend(PER_ENTRY)
         try:
             if isinstance(source, str):
-                program = self.graph.checked(source)
+                program = self.graph.program(source)
                 self.expressions.append(Expression(node, path, program, wanted, output))
                 self._work.spend_on(program)
                 return
