@@ -20,7 +20,7 @@ saas: $(VENV)/.installed-saas $(BUNDLE)
 
 # More workers than a small machine has cores, since the server's tests mostly wait.
 test: dev
-	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n 5 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

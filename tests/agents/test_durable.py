@@ -2,9 +2,6 @@
 
 import asyncio
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -19,6 +16,7 @@ from stageflow.llm import LlmUnavailable
 from tests.agents.kit import MAIL, VARIABLES, agent, refund
 from tests.durable.kit import Host
 from tests.support.agents import ScriptedModel, call
+from tests.support.forking import Fork
 
 GUARDED = {**MAIL, "approval": True}
 LOOK = call("look_up", query="a")
@@ -108,13 +106,13 @@ async def test_a_waiting_agent_cannot_go_on_under_a_plan_that_lacks_one_of_its_t
 
 
 def spawn(*arguments):
-    command = [sys.executable, "-m", "tests.agents.owner", *arguments]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=Path(__file__).parents[2], text=True, **pipes)
+    return Fork("-m", "tests.agents.owner", *arguments)
 
 
 def told_by(process):
-    lines = [json.loads(line) for line in process.communicate()[0].splitlines()]
+    with process:
+        process.stdin.close()
+        lines = [json.loads(line) for line in process.stdout]
     return {line["started"]: line["key"] for line in lines if "started" in line}, lines
 
 

@@ -1,7 +1,8 @@
 import json
 import re
+import subprocess
 
-from tests.support.command import Project, stage
+from tests.support.command import PATIENCE, Project, stage
 
 
 def test_a_plan_refuses_a_node_type(bot):
@@ -67,7 +68,10 @@ def test_init_writes_a_project_that_runs_and_overwrites_nothing(tmp_path):
 
 def test_running_the_example_loads_no_optional_library(bot):
     bot.env["PYTHONPROFILEIMPORTTIME"] = "1"
-    imports = bot.run("run", "pipelines/support-bot.json", "--json").stderr
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with bot.start("run", "pipelines/support-bot.json", "--json", **streams) as process:
+        imports = process.communicate(timeout=PATIENCE)[1].decode()
+    assert process.returncode == 0 and "Traceback" not in imports
     loaded = set(re.findall(r"\| +(\w+)$", imports, re.MULTILINE))
     assert "typer" in loaded
     assert not loaded & {"openai", "sqlalchemy", "starlette", "dbos", "opentelemetry", "rich"}

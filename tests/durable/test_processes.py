@@ -2,23 +2,19 @@
 
 import json
 import signal
-import subprocess
-import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from tests.durable.kit import Host, end, job, wait
 from tests.durable.owner import ITEMS, PLAN
+from tests.support.forking import Fork
 from tests.support.graphs import graph
 
 
-class Owner(subprocess.Popen):
+class Owner(Fork):
     def __init__(self, *arguments):
-        command = [sys.executable, "-m", "tests.durable.owner", *map(str, arguments)]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        super().__init__(command, cwd=Path(__file__).parents[2], text=True, **pipes)
+        super().__init__("-m", "tests.durable.owner", *arguments)
         self.said = []
 
     def listen(self, until=lambda: False):

@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,7 @@ from stageflow.server.db import tenants, tokens
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.database import Records
 from stageflow.server.db.ledger import Entry
-from tests.server.forking import Fork
+from tests.support.forking import Fork, run_python
 
 CANARY = "canary-7f3a9c1e5b"
 PATIENCE = 90
@@ -48,7 +47,10 @@ def at_once(count, call):
 class Process:
     def __init__(self, folder: Path, *words: str):
         self.log = folder / f"{uuid4().hex}.log"
-        self.child = Fork(words, folder, {**os.environ, "CANARY": CANARY}, self.log, self.log)
+        with Path(os.devnull).open() as nothing, self.log.open("a") as log:
+            place = {"cwd": folder, "env": {**os.environ, "CANARY": CANARY}}
+            streams = {"stdin": nothing, "stdout": log, "stderr": log}
+            self.child = Fork("-m", "stageflow", *words, **place, **streams)
 
     def ready(self):
         eventually(lambda: "Database:" in self.output or not self.is_alive)
@@ -128,9 +130,9 @@ class Deployment:
         return self.processes[-1]
 
     def serve(self, *words):
-        """Start a server, on the port of the one before if there was one."""
+        """Start a server of one process, on the port of the one before if there was one."""
         port = self.server.url.rpartition(":")[2] if hasattr(self, "server") else "0"
-        self.server = self.launch("serve", "--port", port, *words).ready()
+        self.server = self.launch("serve", "--port", port, "--processes", "1", *words).ready()
         return self.server
 
     def split(self, workers=2):
@@ -163,13 +165,7 @@ class Deployment:
         return self._clients[-1]
 
     def command(self, *words):
-        out, err = (self.folder / f"{uuid4().hex}.log" for _ in range(2))
-        child = Fork(words, self.folder, dict(os.environ), out, err)
-        try:
-            status = child.wait(PATIENCE)
-        finally:
-            child.send_signal(signal.SIGKILL)
-        return subprocess.CompletedProcess(words, status, out.read_text(), err.read_text())
+        return run_python("-m", "stageflow", *words, cwd=self.folder)
 
     def rows(self, query, **values):
         return self.records.database.read(lambda c: c.execute(sa.text(query), values).all())

@@ -2,6 +2,8 @@
 
 import csv
 
+import pytest
+
 from stageflow.config import load_config
 from tests.server.deployment import JANUARY_2020, Client, Deployment, at_once
 from tests.server.graphs import chain, spend, wait
@@ -45,6 +47,7 @@ def test_usage_lines_up_whatever_the_names_are(deployment):
     ]
 
 
+@pytest.mark.empty_database
 def test_tokens_can_be_made_while_a_server_sets_up_a_new_database(deployment):
     server = deployment.launch("serve", "--port", "0")
     words = ("token", "create", "--plan", "pro", "--tenant")

@@ -129,6 +129,7 @@ def test_polling_a_run_that_can_continue_checks_its_graph_once(tmp_path, monkeyp
     assert validate.call_count == 1
 
 
+@pytest.mark.empty_database
 def test_the_migrations_make_the_tables_that_the_code_describes(database_url):
     def differences(connection):
         def is_ours(name, kind, _):

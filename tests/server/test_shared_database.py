@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
 import sqlalchemy as sa
 
 from tests.server.deployment import Deployment, at_once, eventually
@@ -27,6 +28,7 @@ DBOS.destroy()
 """
 
 
+@pytest.mark.empty_database
 def test_a_quota_holds_whatever_isolation_the_database_defaults_to(tmp_path, postgres_url):
     name = sa.make_url(postgres_url).database
     level = "SET default_transaction_isolation = 'repeatable read'"
@@ -40,6 +42,7 @@ def test_a_quota_holds_whatever_isolation_the_database_defaults_to(tmp_path, pos
         assert not any("serialize" in process.output for process in deployment.processes)
 
 
+@pytest.mark.empty_database
 def test_another_dbos_programs_history_is_left_alone(tmp_path, postgres_url):
     def shop():
         return subprocess.check_output([sys.executable, "-c", PAYMENT, postgres_url], text=True)
@@ -60,6 +63,7 @@ def test_another_dbos_programs_history_is_left_alone(tmp_path, postgres_url):
     assert shop() == ""
 
 
+@pytest.mark.empty_database
 def test_two_installations_in_one_database_each_run_their_own(tmp_path, postgres_url):
     def installation(name):
         url = sa.make_url(postgres_url).update_query_dict({"options": f"-csearch_path={name}"})

@@ -79,6 +79,7 @@ def pooled(folder, url):
             process.kill()
 
 
+@pytest.mark.empty_database
 def test_everything_works_behind_pgbouncer_in_transaction_mode(tmp_path, postgres_url):
     with (
         pooled(tmp_path, postgres_url) as url,
@@ -109,6 +110,7 @@ def test_everything_works_behind_pgbouncer_in_transaction_mode(tmp_path, postgre
             assert "Traceback" not in process.output and "cannot use" not in process.output
 
 
+@pytest.mark.empty_database
 def test_a_role_with_no_create_is_told_what_to_grant_and_then_works(tmp_path, postgres_url):
     role = f"role_{uuid4().hex}"
     url = rendered(postgres_url, username=role, password="secret-word")

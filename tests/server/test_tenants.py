@@ -226,6 +226,7 @@ def test_the_command_line_does_what_the_api_does(one_process):
         operator.ok("GET", url(name), 404)
 
 
+@pytest.mark.empty_database
 def test_migrating_gives_a_tenant_the_plan_of_its_newest_valid_token(database_url, tmp_path):
     *stores, server = Records.schemas
     (first,) = server.migrations.glob("0001_*.py")

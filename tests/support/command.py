@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+from tests.support.forking import PATIENCE, run_python
 from tests.support.graphs import graph
 
 COMMAND = [sys.executable, "-m", "stageflow"]
-PATIENCE = 120
 
 
 class Project:
@@ -23,15 +23,7 @@ class Project:
         self.env = {k: v for k, v in os.environ.items() if "COLOR" not in k and "TTY_" not in k}
 
     def run(self, *words, stdin="", exits=0):
-        done = subprocess.run(
-            [*COMMAND, *map(str, words)],
-            cwd=self.folder,
-            env=self.env,
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=PATIENCE,
-        )
+        done = run_python("-m", "stageflow", *words, cwd=self.folder, env=self.env, stdin=stdin)
         assert done.returncode == exits, done.stdout + done.stderr
         assert "--traceback" in words or "Traceback" not in done.stderr, done.stderr
         return done
@@ -46,6 +38,7 @@ class Project:
 
     @contextmanager
     def start(self, *words, **streams):
+        """In a new interpreter, where `run` forks one that has imported much."""
         streams = streams or {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         # A suite that runs in the background would pass on its deafness to Ctrl-C.
         before = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 
 @contextmanager
-def new_database() -> Iterator[str]:
-    """The URL of a new Postgres database, dropped after the block."""
+def new_database(template: str | None = None) -> Iterator[str]:
+    """The URL of a new Postgres database, dropped after the block. It copies `template`'s."""
     server = os.environ.get("STAGEFLOW_TEST_POSTGRES")
     if not server:
         pytest.skip("needs Postgres: set STAGEFLOW_TEST_POSTGRES=postgresql://user@host/postgres")
@@ -23,7 +23,8 @@ def new_database() -> Iterator[str]:
         poolclass=sa.NullPool,
     )
     with admin.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        original = sa.make_url(template).database if template else "template1"
+        connection.exec_driver_sql(f"CREATE DATABASE {name} TEMPLATE {original}")
         yield url.set(database=name).render_as_string(hide_password=False)
         connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
 

@@ -6,6 +6,24 @@ import pytest
 
 from stageflow.runtime.replay.store import Commit, MemoryStore, RunSummary, Store
 from stageflow.storage import SQLStore
+from stageflow.storage.tables import metadata
+from tests.support.postgres import new_database
+
+
+@pytest.fixture(scope="session")
+def reused_sqlite(tmp_path_factory) -> str:
+    return f"sqlite:///{tmp_path_factory.mktemp('store')}/runs.db"
+
+
+@pytest.fixture(scope="session")
+def reused_postgres() -> Iterator[str]:
+    with new_database() as url:
+        yield url
+
+
+def delete_all(connection) -> None:
+    for table in reversed(metadata.sorted_tables):
+        connection.execute(table.delete())
 
 
 @pytest.fixture(params=["memory", "sqlite", "postgres"])
@@ -14,12 +32,14 @@ def store(request) -> Iterator[Store]:
     if request.param == "memory":
         yield MemoryStore()
     else:
-        with SQLStore(request.getfixturevalue(f"{request.param}_url")) as sql:
+        with SQLStore(request.getfixturevalue(f"reused_{request.param}")) as sql:
+            sql.database.write(delete_all)  # a tenth of what a new database costs
             yield sql
 
 
 @pytest.fixture
 def sql_store(database_url) -> Iterator[SQLStore]:
+    """On a database of its own, which it has not opened yet."""
     with SQLStore(database_url) as sql:
         yield sql
 

@@ -11,7 +11,7 @@ from tests.server.deployment import at_once, eventually
 from tests.server.graphs import chain, each, stage, wait
 
 HOSTILE = """</textarea></h1><script>alert("1")</script><img src=x onerror='y'>&amp;{title}"""
-once = pytest.mark.parametrize("server", ["on_sqlite"], indirect=True)
+once = pytest.mark.parametrize("server", ["one_process"], indirect=True)
 
 
 class Page(HTMLParser):

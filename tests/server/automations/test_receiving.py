@@ -19,7 +19,7 @@ from tests.server.graphs import chain, spend
 FORM, JSON = "application/x-www-form-urlencoded", "application/json"
 MULTIPART = "multipart/form-data; boundary=b"
 HOOK_KEY = "whsec_" + b64encode(b"the sender's key").decode()
-once = pytest.mark.parametrize("server", ["on_sqlite"], indirect=True)
+once = pytest.mark.parametrize("server", ["one_process"], indirect=True)
 
 
 def part(disposition, value):

@@ -10,7 +10,7 @@ from tests.server.graphs import chain, spend, wait
 
 EACH_SECOND = {"cron": "* * * * * *"}
 DAILY = {"cron": "0 9 * * 1-5", "timezone": "Europe/Paris"}
-once = pytest.mark.parametrize("server", ["on_sqlite"], indirect=True)
+once = pytest.mark.parametrize("server", ["one_process"], indirect=True)
 
 
 def make_due(server, client, ago=0):
