@@ -5,9 +5,7 @@ def leftovers(session):
     """Whatever an ended run still holds."""
     run = session._run
     held = {
-        "reservations": [
-            a for a in run.usage.budget.accounts.values() if a.spent + a.free != a.limit
-        ],
+        "reservations": [a for a in run.usage.budget.accounts.values() if a.held],
         "slots": run.usage.budget.running,
         "queued holds": sum(
             not turn.done() for q in run.usage.budget.queues.values() for _, turn in q

@@ -33,9 +33,9 @@ def sabotage(owner, method, caught_by, experiment=proofs.limits_hold):
     return register
 
 
-@sabotage(Hold, "_first_short", laws.ceilings_are_hard)
-def reservations_ignore_each_other(first_short, hold, wanted):
-    first_short(hold, wanted)
+@sabotage(Hold, "_hold_reservation", laws.ceilings_are_hard)
+def reservations_ignore_each_other(hold_reservation, hold):
+    return hold_reservation(hold) or True
 
 
 @sabotage(Ledger, "__init__", laws.block_budgets_are_hard)

@@ -5,7 +5,7 @@ Every `Exact` in here is as `prices.counted` gives it, which matters for `cost`.
 
 from asyncio import Future
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Final, Protocol, TypeAlias
@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from stageflow.exceptions import BudgetExceeded, StageContractError
 from stageflow.metering.meters import COST, ENGINE_NAMES, LARGEST, Amount, Exact, check_amount
-from stageflow.metering.prices import PriceList, counted, read_money, shown
+from stageflow.metering.prices import PriceList, counted, read_money, shown, uncached
 
 SLOT: Final = "concurrency"
 NOTHING: Final[Mapping[str, Any]] = {}
@@ -43,15 +43,20 @@ class BlockLimitMet(BudgetExceeded):
 class Account:
     """One counter, of the run or of one block."""
 
-    __slots__ = ("block", "free", "limit", "meter", "spent")
+    __slots__ = ("block", "held", "limit", "meter", "spent")
 
     def __init__(self, meter: str, block: str | None, limit: Exact = _NO_LIMIT) -> None:
         self.meter = meter
         self.block = block
         self.limit = limit
         self.spent: Exact = 0
-        self.free = limit
-        """What is neither spent nor held by a stage in flight. An overshoot makes it negative."""
+        self.held: Exact = 0
+        """By stages in flight."""
+
+    @property
+    def free(self) -> Exact:
+        """What is neither spent nor held. An overshoot makes it negative."""
+        return self.limit - self.spent - self.held
 
     def require(self, amount: Exact) -> None:
         """Refuse `amount` if it would not fit even with nothing held."""
@@ -80,7 +85,6 @@ class Ledger(dict[str, Account]):
         """Bill work that no live hold stands for."""
         for meter, amount in amounts.items():
             self[meter].spent += amount
-            self[meter].free -= amount
 
     def spent_by_stages(self) -> dict[str, Exact]:
         return {m: a.spent for m, a in self.items() if a.spent and m not in ENGINE_NAMES}
@@ -160,8 +164,7 @@ class Budget:
         self.has_fractions |= any(type(count) is not int for count in bill.values())
 
     def overdrawn(self) -> BudgetExceeded | None:
-        over = (account for account in self.accounts.values() if account.spent > account.limit)
-        return next((account.exceeded(account.spent) for account in over), None)
+        return _first_passed((self.accounts,), self.accounts)
 
     def enqueue(self, obstacle: Obstacle, hold: Taker, turn: Future[None]) -> None:
         """Resolve `turn` when `hold` has been taken, or can never be."""
@@ -193,12 +196,17 @@ class Budget:
         """What is neither spent nor held by others, and can be paid for. `None` if unlimited."""
         own, bounds = held.get(meter, 0), []
         if meter == COST:  # the rest is there to pay for its units
-            own -= self.prices.with_cost({**held, COST: 0})[COST]
+            own -= self.prices.as_held({**held, COST: 0})[COST]
         if (free := _least_free(meter, ledgers)) is not None:
             bounds.append(free + own - self.steps * (meter == "steps"))
         if (price := self.prices.get(meter)) and (free := _least_free(COST, ledgers)) is not None:
             bounds.append(free // price + own)
         return shown(meter, max(0, min(bounds))) if bounds else None
+
+
+def _first_passed(ledgers: Ledgers, meters: Iterable[str]) -> BudgetExceeded | None:
+    accounts = (ledger[meter] for ledger in ledgers for meter in meters)
+    return next((a.exceeded(a.spent) for a in accounts if a.spent > a.limit), None)
 
 
 def _least_free(meter: str, ledgers: Ledgers) -> Exact | None:
@@ -216,7 +224,6 @@ class Hold(Struct, gc=False, eq=False):
     """These two are as the stage gave them: their `cost` is without the price of their units."""
     held: dict[str, Exact] | None = None
     """The part of the reservation that is not yet charged, from `take` until `settle`."""
-    is_taken: bool = False
     has_slot: bool = False
     presumed: Mapping[str, Exact] = NOTHING
     """What work of unknown cost is to add, should a later charge replace the reservation."""
@@ -229,76 +236,84 @@ class Hold(Struct, gc=False, eq=False):
         Raises `BudgetExceeded` if no wait could help.
         """
         budget = self.budget
-        wanted = NOTHING if self.is_taken else self.reserved  # only the slot is ever retaken
-        if budget.prices:
-            wanted = budget.prices.with_cost(wanted)
-        if wanted and (short := self._first_short(wanted)) is not None:
-            return short
-        if budget.running >= budget.slots:
+        running = budget.running + 1
+        if self.reserved and self.held is None:  # only the slot is ever taken again
+            if not self._hold_reservation() or running > budget.slots:
+                return self._back_out()
+        elif running > budget.slots:
             return SLOT
-        self.is_taken = self.has_slot = True
-        budget.running += 1
-        if budget.running > budget.peak_running:
-            budget.peak_running = budget.running
-        if wanted:
-            self.held = {**wanted}
-            for ledger in self.ledgers:
-                for meter in wanted:
-                    ledger[meter].free -= wanted[meter]
+        self.has_slot, budget.running = True, running
+        if running > budget.peak_running:
+            budget.peak_running = running
         return None
 
-    def _first_short(self, wanted: Mapping[str, Exact]) -> Account | None:
-        short = None
+    def _hold_reservation(self) -> bool:
+        """Says whether every account can bear it."""
+        prices, fits = self.budget.prices, True
+        held = self.held = prices.as_held(self.reserved) if prices else {**self.reserved}
         for ledger in self.ledgers:
-            for meter in wanted:
-                if wanted[meter] > ledger[meter].free and wanted[meter]:
-                    ledger[meter].require(wanted[meter])
-                    short = short or ledger[meter]
-        return short
+            for meter, amount in held.items():
+                account = ledger[meter]
+                account.held += amount
+                if account.spent + account.held > account.limit and amount:
+                    fits = False
+        return fits
+
+    def _back_out(self) -> Obstacle:
+        wanted = dict(self.held or ())
+        self._free()
+        self.held = None
+        accounts = (ledger[m] for ledger in self.ledgers for m in wanted if wanted[m])
+        short = [account for account in accounts if wanted[account.meter] > account.free]
+        for account in short:
+            account.require(wanted[account.meter])
+        return short[0] if short else SLOT
 
     def charge(self, amounts: Mapping[str, Exact]) -> BudgetExceeded | None:
         """Bill `amounts` at once. Gives the outermost ceiling that is now passed."""
-        held, passed = self.held or NOTHING, None
+        held, ledgers, is_over = self.held or {}, self.ledgers, False
         self.charged = _sum(self.charged, amounts) if self.charged else amounts
         if self.budget.prices:
             amounts = self.budget.prices.with_cost(amounts)
-        for ledger in self.ledgers:
-            for meter, amount in amounts.items():
+        for meter, amount in amounts.items():
+            if (covered := held.pop(meter, 0)) > amount:
+                held[meter], covered = covered - amount, amount
+            elif covered < amount:
+                self.is_overspent = True
+            for ledger in ledgers:
                 account = ledger[meter]
+                account.held -= covered
                 account.spent += amount
-                if amount > (own := held.get(meter, 0)):
-                    account.free -= amount - own
-                    self.is_overspent = True
                 if account.spent > account.limit:
-                    passed = passed or account.exceeded(account.spent)
-        if self.held:
-            for meter, amount in amounts.items():
-                if meter in held:
-                    self.held[meter] = held[meter] - amount if held[meter] > amount else 0
-        return passed
+                    is_over = True
+        return _first_passed(ledgers, amounts) if is_over else None
 
     def presume(self, meter: str, most: Exact) -> None:
         self.presumed = _sum(self.presumed, {meter: most})
 
     def settle(self, started: bool) -> BudgetExceeded | None:
-        """Make `charged` the attempt's cost, and give the rest back. Gives a ceiling so passed."""
+        """Make `charged` the attempt's cost, and free the rest. Gives a ceiling so passed.
+
+        Those who wait get what it frees from `release_slot`.
+        """
         passed = None
-        reserved = self.reserved
-        if reserved and started and (self.presumed or not reserved.keys() <= self.charged.keys()):
+        if started and (self.presumed or not self.reserved.keys() <= self.charged.keys()):
             passed = self.charge(self._unpaid())
-        if self.held:
-            for meter, unused in self.held.items():
-                for ledger in self.ledgers if unused else ():
-                    ledger[meter].free += unused
-        self.held = None
-        self.release_slot()
+        self._free()
         return passed
+
+    def _free(self) -> None:
+        held = self.held
+        while held:
+            meter, unused = held.popitem()
+            for ledger in self.ledgers:
+                ledger[meter].held -= unused
 
     def _unpaid(self) -> dict[str, Exact]:
         # A call that timed out still went out, so an uncharged meter costs its reservation.
         return {
             meter: self.presumed.get(meter, 0) if meter in self.charged else amount
-            for meter, amount in self.reserved.items()
+            for meter, amount in uncached(self.reserved).items()
         }
 
     def release_slot(self) -> None:

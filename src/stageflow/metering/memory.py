@@ -4,7 +4,8 @@ A value has two measures. Its size is its length as JSON, which is what a plan l
 is about the memory that a plain copy takes, which is what bounds a graph under any plan.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from math import inf
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded
@@ -21,10 +22,10 @@ GIVEN_FACTOR: Final = 4
 """How many times over it may hold what the host, its stages and people have given it."""
 LIGHT: Final = 64
 """A value of no more than this size is not worth a second measure."""
-WEIGHTLESS: Final = frozenset({int, float, bool, type(None)})
-"""The types that `admit` makes no room for."""
+_REWORKED: Final = 2
+"""How many times its arguments a stage may return by only encoding or joining them."""
 _SHARE_STEP: Final = 256_000
-_TEXTS: Final = (str, bytes)
+_WEIGHED: Final = CONTAINERS | {str, bytes}
 
 
 class NameSizes(dict[str, int]):
@@ -67,11 +68,20 @@ class ByteLimiter:
         self.start = ()
         return weight
 
-    def admit(self, value: Any) -> None:
-        """Make room for a frozen value that the graph did not build."""
-        # One that has its size has been in a frame, and a stage has only handed it back.
-        if not value.size if type(value) in CONTAINERS else isinstance(value, _TEXTS):
-            self.max_footprint += GIVEN_FACTOR * footprint(value, sizer=self.sizer)
+    def admit(self, values: Mapping[str, Any], sources: Mapping[str, Any]) -> None:
+        """Make room for frozen values that a person gave, or that a stage made of `sources`.
+
+        Only what the stage added counts: a graph earns nothing by having its own values back.
+        """
+        weight = 0
+        for name in values:
+            # A container that has its size has been in a frame.
+            if type(values[name]) in _WEIGHED and not getattr(values[name], "size", 0):
+                weight += footprint(values[name], inf, self.sizer)
+        if weight:
+            for source in sources.values():
+                weight -= _REWORKED * footprint(source, weight, self.sizer)
+            self.max_footprint += GIVEN_FACTOR * max(weight, 0)
 
     def require_room(self, weight: int) -> None:
         if weight > self.max_footprint:

@@ -99,12 +99,12 @@ def read_counts(amounts: Mapping[str, Any]) -> dict[str, Exact]:
 
 def uncached(reserved: Mapping[str, Exact]) -> dict[str, Exact]:
     """A model's input is reserved on two meters, and can be spent on only one."""
-    return {
-        meter: count
-        for meter, count in reserved.items()
-        if not meter.endswith(_CACHED)
-        or count != reserved.get(meter.removesuffix(_CACHED) + _INPUT)
-    }
+    return {m: count for m, count in reserved.items() if count != reserved.get(_input_of(m))}
+
+
+def _input_of(meter: str) -> str:
+    """For a model's meter of cached input, that of its other input; otherwise empty."""
+    return meter.removesuffix(_CACHED) + _INPUT if meter.endswith(_CACHED) else ""
 
 
 def price_list(prices: Mapping[str, Decimal]) -> "PriceList":
@@ -121,6 +121,12 @@ class PriceList(dict[str, Exact]):
         self.decimals = {meter: Decimal(price) for meter, price in prices.items()}
         self.texts = {meter: money_text(price) for meter, price in self.decimals.items()}
         super().__init__({meter: scaled(price) for meter, price in self.decimals.items()})
+        self._pairs = [
+            (meter, input, cheaper)
+            for meter, price in self.items()
+            if (input := _input_of(meter)) and (cheaper := min(price, self.get(input, 0)))
+        ]
+        """Each model's two meters of input, and the lower of their prices."""
 
     def with_cost(self, counts: Mapping[str, Exact]) -> Mapping[str, Exact]:
         """`counts`, with their price added to any `cost` that is among them."""
@@ -129,6 +135,14 @@ class PriceList(dict[str, Exact]):
             if meter in self:
                 cost += count * self[meter]
         return {**counts, COST: cost + counts.get(COST, 0)} if cost else counts
+
+    def as_held(self, reserved: Mapping[str, Exact]) -> dict[str, Exact]:
+        """`with_cost` for a reservation, in which a model's input counts once, at the most."""
+        held = {**self.with_cost(reserved)}
+        for cached, input, cheaper in self._pairs:
+            if cached in reserved and reserved[cached] == reserved.get(input) != 0:
+                held[COST] -= reserved[cached] * cheaper
+        return held
 
 
 NO_PRICES: Final = PriceList({})

@@ -26,6 +26,7 @@ from stageflow.metering.meters import Amount
 from stageflow.metering.share import Share
 from stageflow.metering.usage import BudgetView
 from stageflow.policy import Limits, Policy
+from stageflow.runtime.calls.invoke import invoke
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import Event, History, Record
 from stageflow.runtime.core.questions import Answer, said_by
@@ -177,7 +178,7 @@ class Session:
         run, loop = self._run, get_running_loop()
         if run.thread is not None:
             raise RuntimeError(f"session {self.id!r} has already run; make or restore another")
-        run.begin(loop)
+        run.begin(loop, invoke)
         tracer = tracing.current
         if self.debugger is not None:
             self.debugger.attach(run)

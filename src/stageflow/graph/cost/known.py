@@ -150,7 +150,7 @@ def _cost_of(reserve: Mapping[str, Amount | None], prices: PriceList) -> Exact |
             counts[meter] = counted(meter, amount)
         elif meter == COST or prices.get(meter):
             return None
-    return prices.with_cost(counts).get(COST, 0)
+    return prices.as_held(counts).get(COST, 0)
 
 
 def _written_length(source: str) -> int | None:

@@ -72,4 +72,4 @@ async def ask(road: Road, request: Request, graph: Path, variables: dict[str, An
             road.busy_with = None
             asking.halt()
     if memory is not None and not road.cursor.replaying:
-        memory.admit(request.answer)
+        memory.admit({"answer": request.answer}, {})

@@ -7,7 +7,7 @@ from typing import Any
 from stageflow import cel
 from stageflow.exceptions import BudgetExceeded, ExpressionError, StageContractError
 from stageflow.metering.memory import ARGUMENTS_FACTOR, ByteLimiter
-from stageflow.metering.meters import Exact
+from stageflow.metering.meters import COST, Exact
 from stageflow.runtime.calls.formulas import Formula, Outputs
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.road import Road
@@ -19,7 +19,7 @@ from stageflow.values import MISSING, GrownList, freeze, json_size
 
 
 class StageCall:
-    """Any node can make one, and have an `Attempt` run it. `name` is how errors name it."""
+    """Any node can make one, and have its run `invoke` it. `name` is how errors name it."""
 
     def __init__(
         self,
@@ -76,11 +76,12 @@ class StageCall:
         }
         self.weighed = from_frame if len(from_frame) > ARGUMENTS_FACTOR else []
         """The arguments to add up. Each fits the limit by itself, so a few need no sum."""
-        self._reserve = reserve_of(cls)
+        self.computes = bool(formulas or self.weighed)
+        self._reserve: dict[str, Any] = reserve_of(cls)
         self._estimates = [
             (meter, amount if isinstance(amount, cel.Program) else cel.compile(repr(amount)))
             for meter, amount in self._reserve.items()
-            if type(amount) is not int
+            if type(amount) is not int or meter == COST
         ]
         """The amounts that have yet to be worked out or made exact."""
 
@@ -109,12 +110,13 @@ class StageCall:
                 await road.yield_if_due()
 
     def reservation(self, run: Run, arguments: Mapping[str, Any]) -> dict[str, Exact]:
-        amounts: dict[str, Any] = self._reserve.copy()
+        amounts: dict[str, Any] = {}
         budget, allowance = run.usage.budget, run.usage.allowance
         try:
             for meter, program in self._estimates:
                 amounts[meter] = program.evaluate({"args": arguments}, allowance)
             budget.make_exact(amounts)
+            amounts = self._reserve | amounts
             if self._adjusts:
                 amounts = dict(
                     self.cls.reservation(budget.plain(amounts), arguments, run.session())

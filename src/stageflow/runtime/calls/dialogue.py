@@ -144,7 +144,7 @@ class Dialogue:
         attempt, hold, cancel = self._attempt, self._attempt.hold, None
         while (
             hold is not None
-            and hold.is_taken
+            and hold.budget.has_slots
             and not (hold.has_slot or self.waits or attempt.settled)
         ):
             if (obstacle := hold.take()) is not None:

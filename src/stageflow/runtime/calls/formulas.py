@@ -12,6 +12,7 @@ from stageflow.exceptions import ExpressionError, StageOutputError
 from stageflow.metering.memory import Pin
 from stageflow.metering.usage import Usage
 from stageflow.runtime.core.events import EMPTY
+from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.visits import Visit
@@ -127,11 +128,11 @@ class Outputs:
             f"{self._source} has no output '{field}'{hint * (returned is EMPTY)}"
         )
 
-    async def compute(
-        self, road: Road, visit: Visit, bindings: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    async def map(self, road: Road, frame: Frame, visit: Visit, output: Any) -> dict[str, Any]:
+        """What `copy` gives, and the expressions too. `output` is frozen."""
+        writes, bindings = self.copy(output, road.run.usage), {"vars": frame, "output": output}
         with Pin(road.run.usage.memory) as built:
-            return await evaluate_all(road, visit, self.formulas, bindings, built)
+            return writes | await evaluate_all(road, visit, self.formulas, bindings, built)
 
 
 def only(values: Mapping[str, Any], names: frozenset[str] | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ that keep a run in a store.
 """
 
 from asyncio import Future
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, Final, Protocol, TypeVar
 
 from stageflow.metering.budget import NOTHING, Hold
@@ -67,8 +67,12 @@ class PassLog:
         """Raise what decided a race among them, or give what `keep` was given, if either."""
         return None
 
-    def begin(self, lane: Walking, index: int) -> None: ...
-    def end(self, lane: Walking, failed: bool) -> None: ...
+    def follow(self, lane: Walking, indexes: Iterator[int]) -> Iterator[int]:
+        """The passes of `lane`. Each has succeeded by the time that the next is asked for."""
+        return indexes
+
+    def fail(self, lane: Walking) -> None:
+        """The pass that `lane` was given last has failed."""
 
     def decide(self, outcome: Failure | Terminated) -> None:
         """Timing chose `outcome`, so walking again must not choose anew."""
@@ -101,17 +105,6 @@ class Journal:
         """Bill the attempts that a crash cut off, and stop if the plan is already spent."""
 
     async def close(self, status: Any, failure: Failure | None) -> None: ...
-
-    def call(
-        self,
-        road: Walking,
-        visit: Visit,
-        call: Recordable,
-        attempt: Coroutine[Any, Any, _T],
-        frame: Frame,
-    ) -> Awaitable[_T]:
-        """The outputs of `attempt`, which is not run if they are known."""
-        return attempt
 
     def begin(
         self, road: Walking, visit: Visit, call: Recordable, hold: Hold | None

@@ -32,6 +32,11 @@ Ending: TypeAlias = BaseException | Literal["stopped", "waiting", "interrupted",
 Step: TypeAlias = Callable[[Road, Frame, Visit, "Node"], Awaitable["Node | None"]]
 """Takes a road through one node, and gives the next. A journal or a debugger wraps it."""
 
+Invoked: TypeAlias = tuple[Mapping[str, Any] | None, Mapping[str, Any] | None]
+"""A stage's outputs, unless it was skipped; and its arguments, if the host's code has just run."""
+Invoke: TypeAlias = Callable[[Road, Frame, Visit, Any], Awaitable[Invoked]]
+"""Makes one attempt at a `StageCall`. A journal wraps it."""
+
 
 class InFlight(Protocol):
     """An attempt whose stage has awaited something."""
@@ -43,6 +48,7 @@ class InFlight(Protocol):
 
 class Run:
     loop: AbstractEventLoop
+    invoke: Invoke
 
     def __init__(
         self,
@@ -100,8 +106,8 @@ class Run:
         tenant = self.session().tenant
         return f"run {self.id!r}" + ("" if tenant is None else f" of tenant {tenant.id!r}")
 
-    def begin(self, loop: AbstractEventLoop) -> None:
-        self.loop, self.thread = loop, get_ident()
+    def begin(self, loop: AbstractEventLoop, invoke: Invoke) -> None:
+        self.loop, self.thread, self.invoke = loop, get_ident(), invoke
         self.usage.clock.bind(loop)
         self.now = self.usage.clock.now
 

@@ -1,8 +1,6 @@
 """The `stage` node: arguments in, one attempt, outputs out."""
 
 from stageflow import document
-from stageflow.metering.memory import WEIGHTLESS
-from stageflow.runtime.calls.attempt import Attempt
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.formulas import Outputs
 from stageflow.runtime.core.frame import Frame
@@ -21,21 +19,17 @@ class StageNode(GraphNode):
         self.next = self.graph.node(spec.next)
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
-        run, outputs, is_new = road.run, self.outputs, not road.cursor.replaying
-        attempt = Attempt(road, visit, self.call, road.emit, road.activity).run(frame)
-        returned = await run.journal.call(road, visit, self.call, attempt, frame)
+        run, outputs = road.run, self.outputs
+        invoke = run.invoke  # Python 3.11 is slow to call attributes
+        returned, arguments = await invoke(road, frame, visit, self.call)
         if returned is None:  # skipped
             await self.commit(road, frame, {})
             return self.next
+        writes = outputs.needed(returned) if outputs.formulas else outputs.copy(returned, run.usage)
+        if frame.memory is not None and arguments is not None:
+            frame.memory.admit(writes, arguments)
         if outputs.formulas:
-            returned = outputs.needed(returned)
-        writes = outputs.copy(returned, run.usage)
-        if frame.memory is not None and is_new and not self.call.is_recomputed:
-            for value in (returned if outputs.formulas else writes).values():
-                if type(value) not in WEIGHTLESS:
-                    frame.memory.admit(value)
-        if outputs.formulas:
-            writes |= await outputs.compute(road, visit, {"vars": frame, "output": returned})
+            writes = await outputs.map(road, frame, visit, writes)
         if self.has_epilogue:
             await self.add_epilogue(road, frame, writes)
         frame.write(writes)

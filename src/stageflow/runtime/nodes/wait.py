@@ -66,8 +66,7 @@ class WaitNode(GraphNode):
             await self.commit(road, frame, {})
             road.emit(("wait_timed_out", visit, payload, run.now()))
             return self.on_timeout
-        writes = outputs.copy(request.answer, run.usage)
-        writes |= await outputs.compute(road, visit, {"vars": frame, "output": request.answer})
+        writes = await outputs.map(road, frame, visit, request.answer)
         await self.commit(road, frame, writes)
         road.emit(("wait_completed", visit, payload | said_by(request.by), run.now()))
         return self.next

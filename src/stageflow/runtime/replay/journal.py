@@ -4,7 +4,7 @@ Resuming is the same walker on the same graph, from the last checkpoint. It take
 whatever could come out otherwise (the host's stages, answers, races, edits) and computes the rest.
 """
 
-from collections.abc import Awaitable, Callable, Container, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 from typing import Any, Final, TypeVar
@@ -18,7 +18,7 @@ from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.journal import Journal, PassLog, Recordable, Walking
 from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.road import Road
-from stageflow.runtime.core.run import Run, Step
+from stageflow.runtime.core.run import Invoke, Invoked, Run, Step
 from stageflow.runtime.core.signals import Failure, Halt, Terminated
 from stageflow.runtime.core.suspensions import Request
 from stageflow.runtime.core.visits import StoredVisit, Visit
@@ -66,12 +66,14 @@ class StoredJournal(Journal):
         self._overtaken: list[Any] = []
         """The `sources` of the failures that a halt came before. A retry undoes those too."""
         self._inner_step: Step
+        self._inner_invoke: Invoke
 
     # A segment of the run.
 
     async def open(self, road: Walking) -> None:
         run = self._run
         self._inner_step, run.step = run.step, self._step
+        self._inner_invoke, run.invoke = run.invoke, self._invoke
         road.follow(cursor := self.positions.cursor(None, None, self.is_restored))
         cursor.excuse(road.activity)
         with Pause(road.activity):  # connecting to a store is not the graph's doing
@@ -202,32 +204,25 @@ class StoredJournal(Journal):
 
     # Stages.
 
-    async def call(
-        self,
-        road: Walking,
-        visit: Visit,
-        call: Recordable,
-        attempt: Coroutine[Any, Any, Any],
-        frame: Frame,
-    ) -> Any:
-        cursor = cursor_of(road)
+    async def _invoke(self, road: Road, frame: Frame, visit: Visit, call: Recordable) -> Invoked:
+        cursor, arguments = cursor_of(road), None
         is_new = not cursor.replaying
         try:
             outcome = self.recall(cursor, visit, "stage", frame)
             if outcome is MISSING:
-                outcome = await self._attempt(visit, call, attempt)
+                outcome, arguments = await self._attempt(road, frame, visit, call)
                 if is_new and (type(outcome) is not dict or not call.is_recomputed):
                     self._remember_call(visit, call, outcome, frame)
         except Failure as recalled:
             outcome = recalled
-        finally:
-            attempt.close()
         cursor.count_progress()
         if isinstance(outcome, Failure):
             raise outcome
-        return outcome
+        return outcome, arguments
 
-    async def _attempt(self, visit: Visit, call: Recordable, attempt: Awaitable[Any]) -> Any:
+    async def _attempt(
+        self, road: Road, frame: Frame, visit: Visit, call: Recordable
+    ) -> tuple[Any, Mapping[str, Any] | None]:
         run = self._run
         if not call.is_repeatable and self._stored.starts.get(visit.path):
             stage = call.stage_name
@@ -235,12 +230,12 @@ class StoredJournal(Journal):
             run.events.emit(("stage_failed", visit, {"stage": stage, "error": problem}, run.now()))
             failure = run.failure(StageInterruptedError(problem), visit)
             failure.sources.append(("cut off", visit.path))
-            return failure
+            return failure, None
         try:
-            returned = await attempt
-            return None if returned is None else call.needed(returned)
+            returned, arguments = await self._inner_invoke(road, frame, visit, call)
+            return None if returned is None else call.needed(returned), arguments
         except Exception as error:
-            return run.failure(error, visit)
+            return run.failure(error, visit), None
 
     def _remember_call(self, visit: Visit, call: Recordable, outcome: Any, frame: Frame) -> None:
         try:
@@ -263,7 +258,7 @@ class StoredJournal(Journal):
     async def _begin(self, road: Walking, visit: Visit, stage: str, hold: Hold | None) -> None:
         run, stored = self._run, StoredVisit.of(visit)
         budget, reserved = run.usage.budget, NOTHING if hold is None else hold.reserved
-        held = budget.prices.with_cost(reserved) if budget.prices else reserved
+        held = budget.prices.as_held(reserved) if budget.prices else reserved
         self._reserved[stored.path] = False
         if (asking := run.share.reserve(stored.path, stage, held)) is not None:
             await road.ask_to_start(asking, hold)

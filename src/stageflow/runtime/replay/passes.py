@@ -1,6 +1,6 @@
 """What a stored run remembers of one visit's passes or branches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from stageflow.metering.clock import Pause
@@ -35,7 +35,17 @@ class StoredPassLog(PassLog):
         self._journal.recall(self._parent, self._visit, "block")
         return kept
 
-    def begin(self, lane: Walking, index: int) -> None:
+    def follow(self, lane: Walking, indexes: Iterator[int]) -> Iterator[int]:
+        for index in indexes:
+            self._begin(lane, index)
+            yield index
+            self._end(lane)
+            cursor_of(lane).drop()
+
+    def fail(self, lane: Walking) -> None:
+        self._end(lane)
+
+    def _begin(self, lane: Walking, index: int) -> None:
         positions, begun = self._journal.positions, self._begun
         is_old = self._parent.has_begun_next_pass() or index < begun.past
         if index >= begun.past:
@@ -46,14 +56,12 @@ class StoredPassLog(PassLog):
         if self._between and lane in self._between:
             self._between.pop(lane).release()
 
-    def end(self, lane: Walking, failed: bool) -> None:
+    def _end(self, lane: Walking) -> None:
         cursor = cursor_of(lane)
         if cursor.replaying:
             self._between[lane] = Pause(lane.activity)
         cursor.count_progress()
         cursor.catch_up()
-        if not failed:
-            cursor.drop()
 
     def decide(self, outcome: Failure | Terminated) -> None:
         if isinstance(outcome, Failure):

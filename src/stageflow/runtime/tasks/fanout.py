@@ -34,6 +34,7 @@ class Fanout(LaneGroup):
     ) -> None:
         super().__init__(parent, count)
         self.started = 0
+        """How many had begun when it was halted."""
         self.cut_off: list[int] = []
         """The indexes that were in flight when it was halted."""
         self.outcome: Failure | Terminated | None = None
@@ -43,7 +44,8 @@ class Fanout(LaneGroup):
         self._visit = visit
         self._work = work
         self._cancel_on_error = cancel_on_error
-        self._failed_index = count
+        self._count = self._failed_index = count
+        self._is_halted = False
         self._failure_text = Pin(parent.run.usage.memory)
         self._decided = False
         self._joined: Future[None] | None = None
@@ -81,8 +83,8 @@ class Fanout(LaneGroup):
         self._log.finish()
 
     def _take_up(self, kept: Mapping[str, Any]) -> None:
-        count, self.started = self.unstarted, kept["started"]
-        self._indexes = chain(kept["open"], range(self.started, count))
+        self.started = kept["started"]
+        self._indexes = chain(kept["open"], range(self.started, self._count))
         self.unstarted += len(kept["open"]) - self.started
 
     def _spread(self, eagerly: bool) -> None:
@@ -101,7 +103,9 @@ class Fanout(LaneGroup):
             run.lanes.keep(MovableTask(run.loop, lane, self._context.copy()).outcome)
 
     def halt(self) -> None:
-        self.unstarted = 0
+        if not self._is_halted:
+            self.started = max(self.started, self._count - self.unstarted)
+        self._is_halted, self.unstarted = True, 0
         self.cut_off = sorted(index for index in self.lanes.values() if index is not None)
         for lane in self.lanes:
             lane.halt()
@@ -119,9 +123,9 @@ class Fanout(LaneGroup):
                 await lane.next_slice()
             while True:
                 try:
-                    return await self._work(lane, self._deal(lane))
+                    return await self._work(lane, self._log.follow(lane, self._deal(lane)))
                 except Failure as failure:
-                    self._log.end(lane, failed=True)
+                    self._log.fail(lane)
                     self._fail(lane, failure)
                 except Terminated as terminated:
                     self._decide(lane, terminated)
@@ -134,15 +138,13 @@ class Fanout(LaneGroup):
 
     def _deal(self, lane: Road) -> Iterator[int]:
         """The next index that no lane has taken, each time that `lane` is done with one."""
-        lanes, log = self.lanes, self._log
-        while self.unstarted:
+        lanes = self.lanes
+        for index in self._indexes if self.unstarted else ():
             self.unstarted -= 1
-            index = lanes[lane] = next(self._indexes)
-            if index >= self.started:
-                self.started = index + 1
-            log.begin(lane, index)
+            lanes[lane] = index
             yield index
-            log.end(lane, False)
+            if not self.unstarted:
+                return
 
     def _close(self, lane: Road) -> None:
         del self.lanes[lane]

@@ -9,6 +9,7 @@ from contextvars import copy_context
 from threading import Thread, get_ident
 from typing import Any, TypeVar
 
+from stageflow.metering.share import Share
 from stageflow.runtime.core.run import Run
 
 _T = TypeVar("_T")
@@ -38,13 +39,42 @@ def post(run: Run, function: Callable[..., object], *arguments: Any) -> None:
         run.loop.call_soon_threadsafe(function, *arguments)
 
 
-async def in_thread(
-    function: Callable[[], Any], on_exit: Callable[[], None], is_wanted: Callable[[], bool]
-) -> None:
-    """Call a plain `def run`. A thread cannot be cancelled, so this waits while `is_wanted`."""
+class ThreadGrant:
+    """A share's leave to start one thread. It goes back when that ends, or if none is started."""
+
+    def __init__(self, share: Share) -> None:
+        self._share = share
+        self._is_unused = False
+        self._is_wanted = True
+
+    async def take(self) -> None:
+        await self._share.take_thread()
+        self._is_unused = True
+
+    def give_up(self) -> None:
+        """Wait for the thread no longer."""
+        self._is_wanted = False
+        if self._is_unused:
+            self._share.release_thread()
+
+    async def run(self, function: Callable[[], Any]) -> None:
+        """Call a plain `def run`. A thread cannot be cancelled, so this waits until `give_up`."""
+        self._is_unused = False
+        done = _start_thread(function)
+        done.add_done_callback(lambda _: self._share.release_thread())
+        while not done.done() and self._is_wanted:
+            with suppress(CancelledError):
+                await wait([done])
+        returned, error = done.result() if done.done() else (None, None)
+        if error is not None:
+            raise error
+        if inspect.isawaitable(returned):  # an async method behind a plain decorator
+            await returned
+
+
+def _start_thread(function: Callable[[], Any]) -> Future[tuple[Any, BaseException | None]]:
     loop = get_running_loop()
     done: Future[tuple[Any, BaseException | None]] = loop.create_future()
-    done.add_done_callback(lambda _: on_exit())
 
     def work() -> None:
         try:
@@ -59,11 +89,4 @@ async def in_thread(
         Thread(target=copy_context().run, args=(work,), daemon=True).start()
     except RuntimeError as no_more_threads:
         done.set_result((None, no_more_threads))
-    while not done.done() and is_wanted():
-        with suppress(CancelledError):
-            await wait([done])
-    returned, error = done.result() if done.done() else (None, None)
-    if error is not None:
-        raise error
-    if inspect.isawaitable(returned):  # an async method behind a plain decorator
-        await returned
+    return done

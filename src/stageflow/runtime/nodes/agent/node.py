@@ -62,10 +62,7 @@ class AgentNode(Block):
             with Pin(frame.memory) as built:
                 await loop.prepare(frame, built)
                 limit = await loop.run()
-            output = loop.conversation.outputs()
-            writes = self.outputs.copy(output, run.usage)
-            if self.outputs.formulas:
-                writes |= await self.outputs.compute(road, visit, {"vars": frame, "output": output})
+            writes = await self.outputs.map(road, frame, visit, loop.conversation.outputs())
         finally:
             loop.conversation.frame.close()
         await self.commit(road, frame, writes)

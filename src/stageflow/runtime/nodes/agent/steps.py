@@ -9,7 +9,6 @@ from stageflow import document
 from stageflow.document.agent import APPROVAL
 from stageflow.exceptions import PayloadValidationError, StageContractError
 from stageflow.runtime.calls.asking import ask
-from stageflow.runtime.calls.attempt import Attempt
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.formulas import Outputs
 from stageflow.runtime.core.frame import Frame
@@ -56,14 +55,13 @@ class StageStep(GraphNode):
         self.call.checks_arguments = True
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> None:
-        run, call, is_new = road.run, self.call, not road.cursor.replaying
-        attempt = Attempt(road, visit, call, road.emit, road.activity).run(frame)
-        returned = await run.journal.call(road, visit, call, attempt, frame)
+        usage = road.run.usage
+        returned, arguments = await road.run.invoke(road, frame, visit, self.call)
         if returned is None:
             raise StageContractError(f"{self.name}: the call was skipped")
-        output = freeze(dict(returned), run.usage.size_limit)
-        if run.usage.memory is not None and is_new and not call.is_recomputed:
-            run.usage.memory.admit(output)
+        output = freeze(dict(returned), usage.size_limit)
+        if usage.memory is not None and arguments is not None:
+            usage.memory.admit(output, arguments)
         frame.write({OUTPUT: output})
 
 
