@@ -1,9 +1,11 @@
 """Reading variables, fields, keys and indexes, and putting keys into a new map."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
-from stageflow.cel.cost import NOW, Code, Evaluation, Operation, comparing
+from msgspec import Struct
+
+from stageflow.cel.cost import NOW, Code, Evaluation, comparing
 from stageflow.cel.datatypes import (
     BIT_KEYS,
     BOOL_KEYS,
@@ -14,7 +16,6 @@ from stageflow.cel.datatypes import (
     NONE,
     NUMBERS,
     TYPES,
-    ExactKey,
     Optional,
     View,
     kind_of,
@@ -29,6 +30,10 @@ _RECENT: Final = 16
 
 Step = tuple[str, str]
 """A field, and the source text of what it is read from."""
+
+
+class Operation(Struct, gc=False):
+    """Its one method is `Code`. A closure is several objects, and much slower to make."""
 
 
 class Constant(Operation):
@@ -224,11 +229,6 @@ def put(run: Evaluation, built: dict[Any, Any], key: Any, value: Any) -> None:
     if get(run, built, key) is not MISSING:
         raise ErrorValue("the key {} is repeated in a map", key)
     built[BOOL_KEYS[key] if type(key) is bool else key] = value
-
-
-def entries(container: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
-    for key, value in container.items():
-        yield key.value if type(key) is ExactKey else key, value
 
 
 def _probing(container: dict[Any, Any]) -> int:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stageflow.cel.cost import Code, Evaluation, Operation
+from stageflow.cel.access import Operation
+from stageflow.cel.cost import Code, Evaluation
 from stageflow.cel.functions.table import Function
 
 

@@ -11,10 +11,11 @@ from stageflow.cel import access, calls, containers, control, lexer
 from stageflow.cel.containers import LOOPS, Loop
 from stageflow.cel.cost import Code, Evaluation, comparing
 from stageflow.cel.datatypes import TYPES
-from stageflow.cel.errors import CompileError, Mistake, UnknownName, blank_controls
+from stageflow.cel.errors import NO_STACK, CompileError, Mistake, UnknownName, blank_controls
 from stageflow.cel.functions import FUNCTIONS, NAMESPACES, usage
 from stageflow.cel.functions.table import Function
 from stageflow.cel.mistakes import Suspect
+from stageflow.cel.parser import parse
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
 from stageflow.phrases import Phrase
 from stageflow.values import freeze
@@ -41,6 +42,11 @@ class Compiler:
         self.unknown_functions: list[str] = []
         self.has_bad_operand = False
         self._offsets: list[int] = []
+        try:
+            self.tree, self.tokens = parse(source)
+            self.code = self.compile(self.tree)
+        except RecursionError:
+            raise CompileError(NO_STACK, source, 0) from None
 
     def compile(self, node: Node, key: object = None) -> Code:
         """`key` is all that is then read from its value, if that is known."""

@@ -5,10 +5,10 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from stageflow.cel.access import entries, put
+from stageflow.cel.access import put
 from stageflow.cel.control import absorb, mismatch, optional
 from stageflow.cel.cost import Code, Evaluation
-from stageflow.cel.datatypes import DICTS, LISTS, native
+from stageflow.cel.datatypes import DICTS, LISTS, entries, native
 from stageflow.cel.errors import ErrorValue
 from stageflow.values import MISSING
 

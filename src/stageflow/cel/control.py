@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stageflow.cel.cost import ABSORBED_ERROR, Code, Evaluation, Operation
+from stageflow.cel.access import Operation
+from stageflow.cel.cost import ABSORBED_ERROR, Code, Evaluation
 from stageflow.cel.datatypes import Optional, kind_of, native
 from stageflow.cel.errors import ErrorValue
 from stageflow.values import MISSING

@@ -7,8 +7,6 @@ values that it reads, never on a clock or on what some cache holds.
 from collections.abc import Callable, Mapping
 from typing import Any, Final
 
-from msgspec import Struct
-
 from stageflow.exceptions import BudgetExceeded
 
 DEFAULT_LIMIT: Final = 10_000_000
@@ -74,10 +72,6 @@ class Evaluation:
 
 Code = Callable[[Evaluation], Any]
 """A compiled expression."""
-
-
-class Operation(Struct, gc=False):
-    """Its one method is `Code`. A closure is several objects, and much slower to make."""
 
 
 def copying(text: str | bytes) -> int:

@@ -3,7 +3,7 @@
 Everything here goes by `type(value)`. Even `isinstance` would read an attribute of a host object.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from numbers import Number
 from operator import getitem
@@ -169,6 +169,11 @@ _FULL_NAMES: Final = {
 }
 TYPE_OF_KIND: Final = {kind: Type(_FULL_NAMES.get(kind, kind)) for kind in KINDS.values()}
 TYPES: Final = {value.name: value for value in TYPE_OF_KIND.values()}
+
+
+def entries(container: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    for key, value in container.items():
+        yield key.value if type(key) is ExactKey else key, value
 
 
 def kind_of(value: Any) -> str:

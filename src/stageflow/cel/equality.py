@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Final
 
-from stageflow.cel.access import entries, get
+from stageflow.cel.access import get
 from stageflow.cel.cost import Evaluation, comparing
 from stageflow.cel.datatypes import (
     DICTS,
@@ -13,6 +13,7 @@ from stageflow.cel.datatypes import (
     Duration,
     Optional,
     Timestamp,
+    entries,
     native,
     to_double,
 )

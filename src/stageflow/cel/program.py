@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, Final, cast
 
 from stageflow.cel.cost import Allowance, Code, Evaluation
 from stageflow.cel.errors import NO_STACK, CompileError, ErrorValue, Mistake
-from stageflow.cel.parser import parse
 from stageflow.cel.results import export
-from stageflow.cel.syntax import Node
 from stageflow.exceptions import ExpressionError
 from stageflow.values import FROZEN
 
@@ -35,13 +33,15 @@ class Program:
     )
 
     def __init__(self, source: str) -> None:
-        tree, self.tokens, compiler, code = _compile(source)
+        compiler = _compiler()(source)
+        code = compiler.code
         self._code = _with_locals(code, compiler.slots) if compiler.slots else code
         self._cost = compiler.cost
         self._reads = compiler.reads
         self._has_bad_operand = compiler.has_bad_operand
         self.source: Final = source
-        self.depth: Final = tree.depth
+        self.tokens: Final = compiler.tokens
+        self.depth: Final = compiler.tree.depth
         self.names: Final = frozenset([path[0] for path, _ in compiler.reads])
         """The variables that the expression expects among its bindings."""
         self.unknown_functions: Final = frozenset(compiler.unknown_functions)
@@ -76,8 +76,8 @@ class Program:
         from stageflow.cel.mistakes import find_mistakes
 
         try:
-            tree, _, compiler, _ = _compile(self.source)  # again: a sound program needs no tree
-            return find_mistakes(tree, compiler.suspects, bound)
+            compiler = _compiler()(self.source)  # again: a sound program needs no tree
+            return find_mistakes(compiler.tree, compiler.suspects, bound)
         except (CompileError, RecursionError):
             return []
 
@@ -120,15 +120,6 @@ def _compiler() -> "type[Compiler]":
     from stageflow.cel.compiler import Compiler
 
     return Compiler
-
-
-def _compile(source: str) -> tuple[Node, int, "Compiler", Code]:
-    compiler = _compiler()(source)
-    try:
-        tree, tokens = parse(source)
-        return tree, tokens, compiler, compiler.compile(tree)
-    except RecursionError:
-        raise CompileError(NO_STACK, source, 0) from None
 
 
 def _with_locals(code: Code, slots: int) -> Code:

@@ -3,9 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-from stageflow.cel.access import entries
 from stageflow.cel.cost import BYTES_PER_UNIT, Evaluation
-from stageflow.cel.datatypes import DICTS, Duration, Joined, Optional, Timestamp, View, native
+from stageflow.cel.datatypes import (
+    DICTS,
+    Duration,
+    Joined,
+    Optional,
+    Timestamp,
+    View,
+    entries,
+    native,
+)
 from stageflow.cel.errors import ErrorValue, ResultNestingError
 from stageflow.exceptions import NestingError
 from stageflow.values import (

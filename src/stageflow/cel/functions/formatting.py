@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Any, Final
 
-from stageflow.cel.access import entries
 from stageflow.cel.cost import Evaluation, copying
 from stageflow.cel.datatypes import (
     DICTS,
@@ -15,6 +14,7 @@ from stageflow.cel.datatypes import (
     Duration,
     Timestamp,
     Type,
+    entries,
     kind_of,
     native,
     to_double,
