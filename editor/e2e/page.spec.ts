@@ -110,6 +110,11 @@ test.describe("in Russian", () => {
     await editor.run(ru.phases.failed);
     const standing = editor.region(ru.run.status);
     await expect(standing).toContainText("Не удалось вычислить выражение.ExpressionError: ");
+
+    await editor.button(ru.library.save).click();
+    await page.getByRole("dialog").getByLabel(ru.library.name).fill("-draft");
+    await page.keyboard.press("Enter");
+    await expect(page.getByRole("dialog")).toContainText("имя графа начинается с буквы или цифры");
   });
 });
 

@@ -1,4 +1,4 @@
-// The server's errors are in English. These are the page's words for them, by class or status.
+// A run's errors are in English. These are the page's words for them by class, and for a status.
 
 export interface ServerWords {
   /** By the class of an error, and by the status of a refusal: headings for what the server says. */

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from stageflow.phrases import Phrase
 from stageflow.server.callers import Role
 from stageflow.server.errors import Refusal
 from stageflow.server.service import links
@@ -40,7 +41,7 @@ class AccessRule:
             raise Refusal(403, "only an operator's token may call this")
         if role == "operator":
             raise Refusal(403, "an operator calls this with the header Stageflow-Tenant")
-        raise Refusal(403, f"the role {role} may not call this")
+        raise Refusal(403, Phrase("refusal.role", role=role))
 
     def check_body(self, role: Role, body: Any) -> None:
         if role in self.only:

@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.types import Message, Send
 
 from stageflow.graph.files import parse_json
+from stageflow.phrases import Phrase
 from stageflow.server.api.exchange import ApiCall, Exchange
 from stageflow.server.errors import Refusal
 from stageflow.server.service.accounts import PATIENCE_SECONDS, TenantAccount
@@ -39,8 +40,8 @@ class Raw(NamedTuple):
     content: bytes
 
 
-def too_large(what: str) -> Refusal:
-    return Refusal(413, f"{what} is over {MAX_BODY_BYTES // 1_000_000} MB")
+def too_large(what: str | Phrase) -> Refusal:
+    return Refusal(413, Phrase("refusal.too_large", what=what, most=MAX_BODY_BYTES // 10**6))
 
 
 def announced(exchange: Exchange) -> int:
@@ -64,7 +65,7 @@ async def pace(
 
 async def make_room(request: RequestHandle, size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise too_large("the body")
+        raise too_large(Phrase("refusal.the_body"))
     await request.reserve(size * _COPIES)
 
 

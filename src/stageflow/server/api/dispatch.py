@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stageflow.exceptions import CheckpointError, PipelineDefinitionError, PipelineValidationError
-from stageflow.phrases import for_tenants
+from stageflow.phrases import Phrase, for_tenants
 from stageflow.server.api import access, bodies
 from stageflow.server.api.access import AccessRule
 from stageflow.server.api.approval.page import Page
@@ -190,7 +190,7 @@ def _check_standing(call: ApiCall, rule: AccessRule) -> None:
     if call.record:
         call.record = call.host.directory.get(call.record.id) or call.record
         if rule.changes and not call.record.is_active:
-            raise Refusal(403, "this tenant is suspended, and may only read")
+            raise Refusal(403, Phrase("refusal.suspended"))
 
 
 def word_refusal(host: Host, error: Exception, locale: str) -> tuple[Refusal, dict[str, Any]]:
@@ -199,7 +199,7 @@ def word_refusal(host: Host, error: Exception, locale: str) -> tuple[Refusal, di
     refusal = _as_refusal(error.with_traceback(None))
     host.refusals[refusal.status] += 1
     body = {
-        "error": str(refusal),
+        "error": refusal.worded(locale),
         "problems": [p.to_dict(for_tenants(locale)) for p in refusal.problems],
     }
     return refusal, {**body, **refusal.more}
@@ -220,4 +220,4 @@ def _as_refusal(error: Exception) -> Refusal:
         case HTTPException():
             return Refusal(error.status_code, str(error.detail), (), dict(error.headers or {}))
     logger.warning("%s", error)  # it says where the database is, which is not for tenants
-    return Refusal(503, "the database cannot be reached", headers=RETRY_SOON)
+    return Refusal(503, Phrase("refusal.no_database"), headers=RETRY_SOON)

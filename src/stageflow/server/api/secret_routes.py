@@ -5,9 +5,10 @@ from typing import Annotated, NotRequired, TypedDict
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
+from stageflow.phrases import Phrase
 from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Routes
-from stageflow.server.errors import Refusal
+from stageflow.server.errors import Refusal, about
 from stageflow.server.plans import OPEN_TENANT
 
 routes = Routes("/api/secrets")
@@ -38,7 +39,7 @@ async def list_secrets(call: ApiCall) -> Response:
 async def set_secret(call: ApiCall, name: str, body: SecretBody) -> Response:
     # A pasted key, or one read from a file, often brings a line break along.
     if not (value := body.value.strip()):
-        raise Refusal(400, "value: a secret cannot be blank")
+        raise Refusal(400, about("value", Phrase("refusal.blank_secret")))
     return await _change(call, name, value)
 
 
@@ -50,7 +51,7 @@ async def delete_secret(call: ApiCall, name: str) -> Response:
 async def _change(call: ApiCall, name: str, value: str | None) -> Response:
     host, tenant = call.host, call.tenant
     if tenant.id == OPEN_TENANT:
-        raise Refusal(403, "a secret belongs to a tenant, so this needs a token")
+        raise Refusal(403, Phrase("refusal.open_secret"))
     await call.write(lambda c: host.tenant_secrets.change(c, call.actor, tenant, name, value))
     await host.directory.refresh()
     return Response(status_code=204)

@@ -8,6 +8,7 @@ from typing import Final
 from starlette.requests import Request
 
 from stageflow.config import ConfigError
+from stageflow.phrases import Phrase
 from stageflow.server.api.exchange import Exchange
 from stageflow.server.callers import Caller
 from stageflow.server.db import tokens
@@ -94,9 +95,9 @@ class SignIn:
             await self._enrol(name)
         tenant = directory.get(name)
         if tenant is None:
-            raise not_found("tenant") if is_operator else Refusal(403, "no such tenant")
+            raise not_found("tenant") if is_operator else Refusal(403, Phrase("refusal.no_tenant"))
         if not tenant.plan.is_offered:
-            raise Refusal(403, f"the tenant's plan {tenant.plan.name!r} is no longer offered")
+            raise Refusal(403, Phrase("refusal.plan_gone", plan=tenant.plan.name))
         return tenant
 
     def has_ended(self, caller: Caller, exchange: Exchange) -> bool:

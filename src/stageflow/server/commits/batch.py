@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 import sqlalchemy as sa
 
 from stageflow.metering.prices import read_counts, scaled
+from stageflow.phrases import Phrase
 from stageflow.server.commits.allowance import Bid, Counts, Renewal, plus, renew
 from stageflow.server.db import commands, events, ledger, pages, runs, sums, workers
 from stageflow.server.db.changes import Changes
@@ -219,14 +220,14 @@ def same_run(once: Idempotency, run_id: str, request_hash: str) -> str | Refusal
 def no_room(load: Load, plan: ServedPlan, size: int = 0, may_wait: bool = False) -> Refusal | None:
     """Why a tenant cannot have one more run at work, if it cannot."""
     if load.working + load.queued >= plan.max_running + plan.max_queued:
-        room = f"{plan.max_running} running and {plan.max_queued} queued"
-        return Refusal(429, f"the queue is full: plan {plan.name!r} allows {room}", (), RETRY_SOON)
+        full = Phrase(
+            "refusal.queue", plan=plan.name, running=plan.max_running, queued=plan.max_queued
+        )
+        return Refusal(429, full, (), RETRY_SOON)
     if may_wait and load.waiting + load.working + load.queued >= plan.max_waiting:
-        bound = f"the plan's max_waiting is {plan.max_waiting:,}"
-        return Refusal(429, f"too many runs wait or may come to: {bound}", (), RETRY_SOON)
+        return Refusal(429, Phrase("refusal.waiting", most=plan.max_waiting), (), RETRY_SOON)
     if load.size + size > plan.max_stored_bytes:
-        bound = f"the plan's max_stored_bytes is {plan.max_stored_bytes:,}"
         return Refusal(
-            413, f"this tenant's runs take {load.size:,} bytes, and {bound}; delete some"
+            413, Phrase("refusal.stored_runs", size=load.size, most=plan.max_stored_bytes)
         )
     return None

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from stageflow.phrases import Phrase
 from stageflow.server.db import loads
 from stageflow.server.db.tables import loads as table
 from stageflow.server.errors import Refusal
@@ -11,8 +12,7 @@ def add(connection: sa.Connection, tenant: str, size: int, most: int | None = No
     """Count `size` more bytes, or fewer. Refuses what would take the tenant past `most`."""
     stored = loads.lock(connection, [tenant])[tenant].size
     if most is not None and stored + size > most:
-        bound = f"the plan's max_stored_bytes is {most:,}"
-        raise Refusal(413, f"this tenant stores {stored:,} bytes, and {bound}; delete something")
+        raise Refusal(413, Phrase("refusal.stored", size=stored, most=most))
     _set(connection, tenant, stored + size)
 
 

@@ -9,6 +9,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
+from stageflow.phrases import Phrase
 from stageflow.server.db import notices
 from stageflow.server.db.tables import firings, keyed_runs, runs, triggers
 from stageflow.server.db.tenants import tenants
@@ -207,7 +208,7 @@ def delete(connection: sa.Connection, tenant: str, name: str) -> bool:
 
 def require_unused(connection: sa.Connection, tenant: str, pipeline: str) -> None:
     if users := listing(connection, tenant, [pipeline], limit=1):
-        raise Refusal(409, f"the trigger {users[0].name!r} uses this pipeline; delete it first")
+        raise Refusal(409, Phrase("refusal.in_use", trigger=users[0].name))
 
 
 def erase_tenant(connection: sa.Connection, tenant: str) -> None:

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.share import Share
+from stageflow.phrases import Phrase
 from stageflow.policy import Policy
 from stageflow.server.db.database import Records
 from stageflow.server.errors import Refusal, too_busy
@@ -116,8 +117,9 @@ class TenantAccount(Share):
     def check_graph(self, size: int) -> None:
         """Refuse a graph that would leave its run no room for values."""
         if size > self.memory.capacity // 2:
-            needs = f"about {size // 10**6:,} MB in memory"
-            raise Refusal(413, f"this graph would take {needs}; it may have half, {self._bound}")
+            raise Refusal(
+                413, Phrase("refusal.graph_memory", size=size // 10**6, bound=self._bound)
+            )
 
     def take_graph(self, key: Hashable, size: int) -> bool:
         """Runs share a graph. False if others' graphs leave it no room in a third of the memory."""
@@ -197,24 +199,23 @@ class TenantAccount(Share):
         """Return when the tenant may do work that cannot yield."""
         while seconds := self.time.overdrawn_seconds():
             if may_refuse and seconds > PATIENCE_SECONDS:
-                share = f"its {STALL_SHARE:.0%} share of processor time for large requests"
-                raise too_busy(f"this tenant has used {share}", seconds)
+                raise too_busy(Phrase("refusal.share", share=STALL_SHARE), seconds)
             await asyncio.sleep(min(seconds, PATIENCE_SECONDS))
 
     def check_open_requests(self) -> None:
         if self.open_requests >= self._most_requests:
             bound = f"2 * max_running + max_queued + {_SPARE_REQUESTS}"
-            raise too_busy(f"this tenant has {self._most_requests:,} requests open ({bound})")
+            raise too_busy(Phrase("refusal.requests", most=self._most_requests, bound=bound))
 
     def too_large(self, size: int) -> Refusal:
-        return Refusal(413, f"this would take about {size // 10**6:,} MB in memory, {self._bound}")
+        return Refusal(413, Phrase("refusal.memory", size=size // 10**6, bound=self._bound))
 
     def out_of_memory(self) -> Refusal:
-        return too_busy(f"this tenant's requests and runs fill its memory, {self._bound}")
+        return too_busy(Phrase("refusal.memory_full", bound=self._bound))
 
     @property
-    def _bound(self) -> str:
-        return f"and the plan's max_memory_bytes is {self.memory.capacity:,}"
+    def _bound(self) -> Phrase:
+        return Phrase("refusal.memory_bound", most=self.memory.capacity)
 
     async def _compute_large(self, work: Callable[[], T], may_refuse: bool, kind: Hashable) -> T:
         while True:

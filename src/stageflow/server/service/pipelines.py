@@ -6,9 +6,10 @@ from functools import partial
 from typing import Final
 from weakref import WeakValueDictionary
 
+from stageflow.phrases import Phrase
 from stageflow.server.db import pipelines
 from stageflow.server.db.pipelines import SavedVersion
-from stageflow.server.errors import Refusal
+from stageflow.server.errors import Refusal, about
 from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.coalesced import Coalesced
 
@@ -23,8 +24,8 @@ _Key = tuple[str, str]
 
 def check_name(name: str, what: str = "name", of: str = "pipeline") -> None:
     if not _NAME.fullmatch(name):
-        rule = "1 to 100 letters, digits, spaces, '_', '-' and '.', starting with a letter or digit"
-        raise Refusal(400, f"{what}: a {of}'s name is {rule}")
+        whose = Phrase("refusal.of_trigger") if of == "trigger" else Phrase("refusal.of_pipeline")
+        raise Refusal(400, about(what, Phrase("refusal.name", whose=whose)))
 
 
 class SavedPipelines:

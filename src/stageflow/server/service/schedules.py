@@ -11,13 +11,14 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from stageflow.config.errors import near_miss
-from stageflow.server.errors import Refusal
+from stageflow.phrases import Phrase
+from stageflow.server.errors import Refusal, about
 
 _SHOWN: Final = 5
 _SAMPLED: Final = 64
 """Ticks, which is enough to go round the seconds, the minutes, the hours or the days."""
 _YEAR: Final = 366 * 86_400
-_FIELDS: Final = "minute, hour, day of the month, month and day of the week, as in '0 9 * * 1-5'"
+_FIELDS: Final = Phrase("refusal.cron_fields")
 _NAMED: Final = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -54,34 +55,35 @@ def check(cron: str, timezone: str, least: int, now: float, place: str = "") -> 
     """The seconds between a schedule's closest ticks. Refuses a wrong one, or one below `least`."""
     if timezone not in _zones():
         meant = near_miss(timezone, _zones())
-        hint = f"did you mean {meant!r}?" if meant else "one is named like 'Europe/Paris'"
-        raise Refusal(400, f"{place}timezone: no time zone {timezone!r} ({hint})")
+        hint = Phrase("hint.meant", meant=meant) if meant else Phrase("refusal.zone_example")
+        cause = Phrase("refusal.zone", zone=timezone, hint=hint)
+        raise Refusal(400, about(f"{place}timezone", cause))
     if problem := _problem(cron, now):
-        raise Refusal(400, f"{place}cron: {problem}")
+        raise Refusal(400, about(f"{place}cron", problem))
     # In UTC, so that a daily line is a day apart even where one day has 23 hours.
     first = next(ticks(cron, "UTC", now))
     sample = takewhile(lambda tick: tick <= first + _YEAR, ticks(cron, "UTC", now))
     gaps = (later - tick for tick, later in pairwise(islice(sample, _SAMPLED)))
     if (spacing := min(gaps, default=_YEAR)) < least:
-        bound = f"the plan's min_trigger_seconds is {least:,}"
-        raise Refusal(403, f"{place}cron: its ticks come {spacing:,.0f} s apart, and {bound}")
+        cause = Phrase("refusal.too_often", spacing=spacing, least=least)
+        raise Refusal(403, about(f"{place}cron", cause))
     return spacing
 
 
-def _problem(cron: str, now: float) -> str | None:
+def _problem(cron: str, now: float) -> Phrase | None:
     fields = _NAMED.get(cron, cron).split()
     if len(fields) not in (5, 6):
-        return f"a line has five fields, and this has {len(fields)}: {_FIELDS}"
+        return Phrase("refusal.cron_count", count=len(fields), fields=_FIELDS)
     try:
         # In any month, or the library would call the 30th of February a bad day.
         CronSim(" ".join([*fields[:-2], "*", fields[-1]]), datetime.now(UTC))
         CronSim(f"* * * {fields[-2]} *", datetime.now(UTC))
     except CronSimError as error:
-        return f"{str(error).lower()}; the fields are {_FIELDS}"
+        return Phrase("refusal.cron_field", cause=str(error).lower(), fields=_FIELDS)
     try:
         next(ticks(cron, "UTC", now))
     except (CronSimError, StopIteration):
-        return "it never fires, since no date fits it"
+        return Phrase("refusal.cron_never")
     return None
 
 

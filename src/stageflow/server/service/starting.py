@@ -9,12 +9,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from stageflow import Context, Pipeline, TypeCheckError
+from stageflow.phrases import Phrase
 from stageflow.runtime.observe import tracing
 from stageflow.server import graphs
 from stageflow.server.commits.batch import Applicant, same_run
 from stageflow.server.db import runs
 from stageflow.server.db.runs import Idempotency, RunRecord, Source, State
-from stageflow.server.errors import Refusal, describe
+from stageflow.server.errors import Refusal, about, describe
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.pipelines import check_name
@@ -134,7 +135,7 @@ def _variables(pipeline: Pipeline, plan: ServedPlan, values: dict[str, Any]) -> 
     # Such a run would be stored, for nothing, only to stop before its first node.
     most = plan.policy.limits.gauges["frame_bytes"]
     if len(text) > most and sum(json_size(value, most) for value in context.vars.values()) > most:
-        raise Refusal(413, f"vars: they are over the plan's frame_bytes, which is {most:,}")
+        raise Refusal(413, about("vars", Phrase("refusal.frame", most=most)))
     try:
         graphs.check_types(pipeline, values)
     except TypeCheckError as error:

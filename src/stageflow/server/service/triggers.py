@@ -13,11 +13,12 @@ import sqlalchemy as sa
 from msgspec import Meta, Struct
 
 from stageflow import cel
-from stageflow.config.automations import EVENT_TYPE, EVENT_TYPE_RULE
+from stageflow.config.automations import EVENT_TYPE
+from stageflow.phrases import Phrase
 from stageflow.server.db import loads, pipelines, triggers
 from stageflow.server.db.database import lock_tenant
 from stageflow.server.db.triggers import Trigger
-from stageflow.server.errors import Refusal, not_found
+from stageflow.server.errors import Refusal, about, not_found
 from stageflow.server.jsontext import dump
 from stageflow.server.service import schedules, starting
 from stageflow.server.service.directory import TenantRecord
@@ -119,7 +120,7 @@ def shown(connection: sa.Connection, tenant: str, some: Sequence[Trigger]) -> li
 
 def check_event_type(type: str, place: str) -> None:
     if not EVENT_TYPE.fullmatch(type):
-        raise Refusal(400, f"{place}: {EVENT_TYPE_RULE}")
+        raise Refusal(400, about(place, Phrase("refusal.event_type")))
 
 
 def _coming(trigger: Trigger) -> list[float]:
@@ -134,7 +135,7 @@ def _variables(values: dict[str, Any]) -> str:
         raise Refusal(400, f"vars: {VARIABLE!r} is set by each firing")
     starting.check_variables(values)
     if len(text := dump(values)) > MAX_VARS_BYTES:
-        raise Refusal(413, f"vars: a trigger's are at most {MAX_VARS_BYTES:,} bytes of JSON")
+        raise Refusal(413, about("vars", Phrase("refusal.trigger_vars", most=MAX_VARS_BYTES)))
     return text
 
 
@@ -171,11 +172,14 @@ def _check_condition(source: str) -> None:
     try:
         mistakes = cel.compile(source).mistakes({"data"})
     except cel.CompileError as error:
-        raise Refusal(400, f"on.when: {error}") from None
+        raise Refusal(400, about("on.when", error.phrase)) from None
     if mistakes:
-        kind, text, _ = mistakes[0]
-        cause = text if kind == "operand" else f"unknown {kind} {text!r}"
-        raise Refusal(400, f"on.when: {cause} (the event is in `data`)")
+        kind, cause, _ = mistakes[0]
+        if kind == "function":
+            cause = Phrase("unknown_function", name=cause)
+        elif kind == "name":
+            cause = Phrase("unknown_name", name=cause)
+        raise Refusal(400, about("on.when", Phrase("refusal.filter", cause=cause)))
 
 
 def _store(connection: sa.Connection, tenant: TenantRecord, asked: Trigger) -> tuple[Trigger, bool]:
@@ -191,6 +195,6 @@ def _store(connection: sa.Connection, tenant: TenantRecord, asked: Trigger) -> t
         if trigger.due and before.due and trigger.cause == before.cause:
             trigger.due = before.due  # it may have just come, or just been fired
     elif not most or triggers.first_past(connection, tenant.id, most - 1) < inf:
-        raise Refusal(403, f"the plan's max_triggers is {most:,}; delete one first")
+        raise Refusal(403, Phrase("refusal.triggers", most=most))
     insert(connection, {triggers.PUT: [trigger.to_row()]})
     return trigger, before is None
