@@ -71,13 +71,13 @@ for (const size of [50, 500, 5000]) {
     const first = page.locator('.react-flow__node[aria-label="a0"]');
     const checked = page.locator('.status-line [aria-busy="false"]');
     for (let round = 0; round < ROUNDS; round++) {
-      await page.evaluate(
-        (tenant) =>
-          addEventListener("pagehide", () => {
-            sessionStorage.removeItem(`stageflow.draft.${tenant}`);
-            localStorage.clear();
-          }),
-        editor.tenant,
+      await page.evaluate(() =>
+        addEventListener("pagehide", () => {
+          for (const key of Object.keys(sessionStorage)) {
+            if (key.startsWith("stageflow.draft")) sessionStorage.removeItem(key);
+          }
+          localStorage.clear();
+        }),
       );
       await page.reload();
       await checked.waitFor();

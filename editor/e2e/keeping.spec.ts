@@ -1,5 +1,7 @@
 // Work is never lost or bent: not by undo, half-typed text, a second tab or a save that fails.
 import type { Page } from "@playwright/test";
+import type { Caller } from "../src/api/types";
+import { Api } from "./support/api";
 import { Editor } from "./support/editor";
 import { expect, test } from "./support/fixtures";
 import { chain, stage } from "./support/graphs";
@@ -260,4 +262,53 @@ test("a viewer at the same browser neither sees nor spoils a draft", async ({ ed
     "sleep",
     "terminal",
   ]);
+});
+
+test("another author at the same browser gets no draft of the first", async ({ editor, page }) => {
+  const token = await editor.signIn("pro");
+  await editor.import(withValue("private"));
+  await editor.select("a");
+  await editor.field("value").fill("still private");
+  for (const tenant of [editor.tenant, `${editor.tenant}-other`]) {
+    await editor.visit(await editor.server.caller(tenant, "pro"), "/graph");
+    await editor.opened("support-bot");
+    await editor.menu("Open…");
+    await expect(editor.region(editor.t.library.examples)).toBeVisible();
+    await expect(editor.region("Unsaved, from other tabs")).toBeHidden();
+  }
+  await editor.visit({ token }, "/graph");
+  await editor.opened("imported");
+  expect(await editor.export()).toEqual(withValue("still private"));
+
+  // Work that is on screen when its token ends goes on under the next.
+  const [operator, tokens] = [
+    await editor.server.operator(),
+    `admin/tenants/${editor.tenant}/tokens`,
+  ];
+  const { subject } = await new Api(editor.server.url, token).call<Caller>("GET", "caller");
+  await operator.call("DELETE", `${tokens}/${subject ?? ""}`);
+  await editor.button("Run").click();
+  await page.getByLabel(editor.t.token.label).fill((await editor.api()).token);
+  await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
+  await editor.opened("imported");
+  expect(await editor.export()).toEqual(withValue("still private"));
+});
+
+test("a draft that version 0.1.0 kept still opens", async ({ editor, page }) => {
+  const source = { name: "old" };
+  const draft = {
+    document: withValue("kept"),
+    source,
+    changed: true,
+    vars: {},
+    breakpoints: [],
+    run: null,
+  };
+  await page.goto(`${editor.server.url}/healthz`);
+  await page.evaluate(
+    ([key = "", text = ""]) => localStorage.setItem(key, text),
+    [`stageflow.draft.${editor.tenant}`, JSON.stringify(draft)],
+  );
+  await editor.signIn("pro");
+  expect(await editor.export()).toEqual(withValue("kept"));
 });

@@ -93,6 +93,23 @@ test("a trigger asks for its inputs, and a lost reply makes no second", async ({
   });
 });
 
+test("Run after a lost reply and a reload finds the first run", async ({ editor, page }) => {
+  await editor.signIn("pro");
+  await editor.import(lookUp);
+  await editor.field("Starting value of order").fill("1001");
+  await loseReply(page, /api\/run$/);
+  await editor.button("Run").click();
+  await editor.noticed("The server cannot be reached.");
+  await page.reload();
+  await editor.run();
+  const api = await editor.api();
+  expect(await api.runs()).toHaveLength(1);
+
+  await editor.button("Close this run").click();
+  await editor.run();
+  expect(await api.runs()).toHaveLength(2);
+});
+
 test("Run in the list asks for inputs, and words a refusal", async ({ editor, page }) => {
   const api = await editor.api();
   await api.save("orders", lookUp);

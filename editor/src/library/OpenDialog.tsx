@@ -5,7 +5,6 @@ import type { SavedPipeline } from "../api/types";
 import { useWords } from "../i18n";
 import { asText } from "../json/json";
 import { getIn } from "../json/path";
-import { usePlan } from "../plan/store";
 import { attempt } from "../shell/notices";
 import { closeDialog } from "../shell/panels";
 import { hasDrafts, useMay } from "../shell/session";
@@ -33,13 +32,12 @@ export function OpenDialog() {
 
 function Drafts() {
   const t = useWords();
-  const tenant = usePlan((plan) => plan.own?.tenant ?? "");
-  const [drafts, setDrafts] = useState(() => otherDrafts(tenant));
+  const [drafts, setDrafts] = useState(otherDrafts);
   const nameOf = ({ source }: Draft) => source.name || t.library.untitled;
   async function drop(draft: Draft) {
     if (!(await confirm(t.library.dropQuestion(nameOf(draft)), t.library.discard))) return;
     dropDraft(draft.kept?.key);
-    setDrafts(otherDrafts(tenant));
+    setDrafts(otherDrafts());
   }
   if (!drafts.length) return null;
   return (

@@ -8,8 +8,7 @@ import type { Source } from "../document/store";
 import { emptyPipeline, STARTER } from "../document/templates";
 import { words } from "../i18n";
 import { faultIn } from "../json/errors";
-import { asList, parseObject, prettyJson, sameJson, type JsonObject } from "../json/json";
-import { usePlan } from "../plan/store";
+import { asList, asNumber, parseObject, prettyJson, sameJson, type JsonObject } from "../json/json";
 import { claimScreen, closeRun, watchRun } from "../run/commands";
 import { followRun } from "../run/spotlight";
 import { useRun } from "../run/store";
@@ -24,7 +23,7 @@ const FIRST_VISIT_CANDIDATES = 8;
 async function mayDiscard() {
   const t = words().library;
   commitTyping();
-  if (leaveBorrowed(usePlan.getState().own?.tenant ?? "")) return true;
+  if (leaveBorrowed()) return true;
   return !isChanged() || confirm(t.discardQuestion, t.discard);
 }
 
@@ -73,11 +72,11 @@ export async function switchToDraft(draft: Draft) {
 }
 
 export async function openDraft(draft: Draft) {
-  const { document, unparsed, source, changed, vars, breakpoints, run } = draft;
+  const { document, unparsed, source, changed, vars, breakpoints, delay, run } = draft;
   takeOver(draft);
   openDocument(document, source, changed);
   if (unparsed) typeJson(unparsed);
-  useRun.setState({ vars, breakpoints });
+  useRun.setState({ vars, breakpoints, delay: asNumber(delay) ?? 0 });
   if (run === null) return;
   try {
     const [{ pipeline }, state] = await fetchRun(run);

@@ -1,10 +1,12 @@
-// The work in progress, kept in the browser for each tenant and tab so that nothing is lost.
+// The work in progress, kept in the browser for each person and tab so that nothing is lost.
+import type { Caller } from "../api/types";
 import { documentOf, isChanged, unparsedOf, useDocument } from "../document/store";
 import type { Source, Typed } from "../document/store";
 import { words } from "../i18n";
 import { parseObject, isObject, printJson, type Json, type JsonObject } from "../json/json";
 import { useRun } from "../run/store";
 import { notify } from "../shell/notices";
+import { ownerName } from "../shell/session";
 
 const PAUSE_MS = 300;
 
@@ -15,23 +17,26 @@ export interface Draft {
   changed: boolean;
   vars: JsonObject;
   breakpoints: string[];
+  delay?: number;
   run: string | null;
   /** For a draft with changes: when it was written, in seconds, and its key in `localStorage`. */
   kept?: { at: number; key: string };
 }
+
+/** Whose drafts this page reads and writes. */
+let owner = "";
 
 /**
  * A tab has its own draft under this key in `sessionStorage`, for a reload. In `localStorage` the key
  * holds the last draft that had no changes. One with changes gets a new key each time it is written,
  * so no tab ever writes over another's.
  */
-const keyFor = (tenant: string) => `stageflow.draft.${tenant}`;
-const prefixFor = (tenant: string) => `stageflow.unsaved/${encodeURIComponent(tenant)}/`;
+const ownKey = () => `stageflow.draft/${owner}`;
+const prefix = () => `stageflow.unsaved/${owner}/`;
 
-const unsavedKeys = (tenant: string) =>
-  Object.keys(localStorage).filter((key) => key.startsWith(prefixFor(tenant)));
+const unsavedKeys = () => Object.keys(localStorage).filter((key) => key.startsWith(prefix()));
 
-const hasOwn = (tenant: string) => sessionStorage.getItem(keyFor(tenant)) !== null;
+const hasOwn = () => sessionStorage.getItem(ownKey()) !== null;
 
 function parse(text: string | null) {
   const draft = parseObject(text ?? "");
@@ -43,18 +48,37 @@ let heldKey: string | undefined;
 let stopKeeping: (() => void) | undefined;
 
 /** The unsaved work of other tabs, open or closed, newest first. */
-export const otherDrafts = (tenant: string) =>
-  unsavedKeys(tenant)
+export const otherDrafts = () =>
+  unsavedKeys()
     .filter((key) => key !== heldKey)
     .sort()
     .reverse()
     .flatMap((key) => parse(localStorage.getItem(key)) ?? []);
 
 /** A tab finds its own draft again, and a new tab finds the latest of any. */
-export const readDraft = (tenant: string): Draft | null =>
-  parse(sessionStorage.getItem(keyFor(tenant))) ??
-  otherDrafts(tenant)[0] ??
-  parse(localStorage.getItem(keyFor(tenant)));
+export function readDraft(caller: Caller): Draft | null {
+  owner = ownerName({ caller });
+  // Version 0.1.0 knew no users, and kept one draft for a tenant. Its next author inherits it.
+  const tenantsKey = `stageflow.draft.${caller.tenant ?? ""}`;
+  const inherited = localStorage.getItem(tenantsKey);
+  if (inherited !== null) {
+    localStorage.removeItem(tenantsKey);
+    localStorage.setItem(ownKey(), inherited);
+  }
+  return (
+    parse(sessionStorage.getItem(ownKey())) ??
+    otherDrafts()[0] ??
+    parse(localStorage.getItem(ownKey()))
+  );
+}
+
+/** The work on screen goes to the token that takes the place of one that has ended. */
+export function handOverDraft(caller: Caller) {
+  stopKeeping?.();
+  sessionStorage.removeItem(ownKey());
+  owner = ownerName({ caller });
+  writeDraft();
+}
 
 export function dropDraft(key: string | undefined) {
   if (key !== undefined) localStorage.removeItem(key);
@@ -67,23 +91,23 @@ export function takeOver(draft: Draft) {
 }
 
 /** A draft that a new tab has only shown is not its own to discard. Says whether that was so. */
-export function leaveBorrowed(tenant: string): boolean {
+export function leaveBorrowed(): boolean {
   const isBorrowed =
-    heldKey !== undefined && !hasOwn(tenant) && !useDocument.getState().history.past.length;
+    heldKey !== undefined && !hasOwn() && !useDocument.getState().history.past.length;
   if (isBorrowed) heldKey = undefined;
   return isBorrowed;
 }
 
-export function forgetDrafts(tenant: string) {
+export function forgetDrafts() {
   stopKeeping?.();
-  sessionStorage.removeItem(keyFor(tenant));
-  for (const key of [keyFor(tenant), ...unsavedKeys(tenant)]) dropDraft(key);
+  sessionStorage.removeItem(ownKey());
+  for (const key of [ownKey(), ...unsavedKeys()]) dropDraft(key);
 }
 
-function writeDraft(tenant: string) {
-  const { vars, breakpoints, id } = useRun.getState();
+function writeDraft() {
+  const { vars, breakpoints, delay, id } = useRun.getState();
   const changed = isChanged();
-  const key = `${prefixFor(tenant)}${Date.now()}-${Math.random()}`;
+  const key = `${prefix()}${Date.now()}-${Math.random()}`;
   const draft: Draft = {
     document: documentOf(),
     unparsed: unparsedOf(),
@@ -91,17 +115,18 @@ function writeDraft(tenant: string) {
     changed,
     vars,
     breakpoints: [...breakpoints],
+    delay,
     run: id,
     kept: changed ? { at: Date.now() / 1000, key } : undefined,
   };
   const text = printJson(draft as unknown as Json);
-  sessionStorage.setItem(keyFor(tenant), text);
+  sessionStorage.setItem(ownKey(), text);
   dropDraft(heldKey);
   heldKey = draft.kept?.key;
-  localStorage.setItem(heldKey ?? keyFor(tenant), text);
+  localStorage.setItem(heldKey ?? ownKey(), text);
 }
 
-export function keepDraft(tenant: string) {
+export function keepDraft() {
   let timer: ReturnType<typeof setTimeout> | undefined;
   let kept = true;
 
@@ -109,7 +134,7 @@ export function keepDraft(tenant: string) {
     clearTimeout(timer);
     timer = undefined;
     try {
-      writeDraft(tenant);
+      writeDraft();
       kept = true;
     } catch {
       if (kept) notify(words().library.draftTooLarge, "error");
@@ -119,7 +144,7 @@ export function keepDraft(tenant: string) {
 
   function leave(event: Event) {
     // Another tab may have taken this one's draft over. One that only looked leaves no copy behind.
-    if (timer !== undefined || (hasOwn(tenant) && isChanged())) write();
+    if (timer !== undefined || (hasOwn() && isChanged())) write();
     if (!kept && isChanged()) event.preventDefault();
   }
 
@@ -130,7 +155,7 @@ export function keepDraft(tenant: string) {
       if (now.history !== before.history || now.source !== before.source) schedule();
     }),
     useRun.subscribe((now, before) => {
-      const fields = ["vars", "breakpoints", "id"] as const;
+      const fields = ["vars", "breakpoints", "delay", "id"] as const;
       if (fields.some((field) => now[field] !== before[field])) schedule();
     }),
   ];

@@ -42,12 +42,12 @@ export function NavBar() {
   );
 }
 
-/** Nothing of the tenant's stays behind in the browser. */
+/** None of this person's work stays behind in the browser. */
 async function signOut() {
   const t = words();
   if (isChanged() && may("edit") && !(await confirm(t.library.discardQuestion, t.token.signOut)))
     return;
-  forgetDrafts(useSession.getState().caller?.tenant ?? "");
+  forgetDrafts();
   switchToken(null);
 }
 

@@ -10,6 +10,7 @@ import { words } from "../i18n";
 const RENEW_AHEAD_SECONDS = 60;
 const RENEW_AGAIN_SECONDS = 5;
 const LONGEST_TIMER_SECONDS = 86_400;
+const OPEN_TENANT = "(open)";
 
 const ROLES = {
   edit: ["author"],
@@ -37,9 +38,21 @@ export function may(right: Right, { caller }: Pick<Session, "caller"> = useSessi
   return (ROLES[right] as string[]).includes(caller.role);
 }
 
-/** A browser may be shared, and only an author is shown the unsaved work that it keeps. */
+/** A browser may be shared, so what it keeps is filed under one person at one server. */
+export const ownerName = ({ caller }: Pick<Session, "caller"> = useSession.getState()) =>
+  JSON.stringify([location.pathname, caller?.tenant, caller?.subject]);
+
+/** Users whom the host's sign-in does not name cannot be told apart, and get none. */
 export const hasDrafts = ({ caller }: Pick<Session, "caller"> = useSession.getState()) =>
-  caller?.role === "author";
+  caller?.role === "author" && (caller.subject !== null || caller.tenant === OPEN_TENANT);
+
+/** Returns only if `caller` is the one whose work is on screen. If not, the page starts anew. */
+export async function requireSame(caller: Caller) {
+  const known = useSession.getState().caller;
+  if (!known || (ownerName() === ownerName({ caller }) && known.role === caller.role)) return;
+  location.reload();
+  await new Promise(() => undefined);
+}
 
 export const useMay = (right: Right) => useSession((session) => may(right, session));
 
@@ -73,12 +86,7 @@ async function renew() {
     const token = await askForToken();
     if (!token) throw new Error(words().token.noneFromHost);
     const caller = await getCaller(token);
-    const known = useSession.getState().caller;
-    if (known && (["tenant", "role", "subject"] as const).some((k) => known[k] !== caller[k])) {
-      // What is on screen is someone else's, and nothing more is sent from it.
-      location.reload();
-      await new Promise(() => undefined);
-    }
+    await requireSame(caller);
     lent.token = token;
     useConnection.setState({ tokenWanted: false });
     const left = Math.min(caller.expires_in ?? Infinity, LONGEST_TIMER_SECONDS);

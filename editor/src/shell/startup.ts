@@ -1,6 +1,7 @@
 import { isPassing, onReconnect, sleep, watchConnection } from "../api/client";
 import { queue } from "../api/order";
 import { getCaller } from "../api/routes";
+import type { Caller } from "../api/types";
 import { documentOf, isChanged, openDocument, useDocument } from "../document/store";
 import { emptyPipeline } from "../document/templates";
 import { applyBrand, host } from "../embed/host";
@@ -12,7 +13,7 @@ import { keepDraft, readDraft } from "../library/draft";
 import { checkDocument, loadPlan, usePlan } from "../plan/store";
 import { inBackground, notify } from "./notices";
 import { usePreferences } from "./preferences";
-import { borrowToken, hasDrafts, may, useSession } from "./session";
+import { borrowToken, hasDrafts, may, requireSame, useSession } from "./session";
 
 const RETRY_MS = 2000;
 const CALLER_REFRESH_MS = 30_000;
@@ -30,7 +31,7 @@ export const enter = () =>
     try {
       const caller = await (host.signsIn ? borrowToken() : getCaller());
       billing.currency = caller.currency;
-      if (may("read", { caller })) await openWork(hasDrafts({ caller }));
+      if (may("read", { caller })) await openWork(caller);
       useSession.setState({ caller, fault: null });
     } catch (fault) {
       useSession.setState({ fault });
@@ -38,24 +39,26 @@ export const enter = () =>
     }
   });
 
-async function openWork(withDrafts: boolean) {
-  const { tenant } = await loadPlan();
-  const draft = withDrafts && readDraft(tenant);
+async function openWork(caller: Caller) {
+  await loadPlan();
+  const withDrafts = hasDrafts({ caller });
+  const draft = withDrafts && readDraft(caller);
   if (draft) await openDraft(draft);
   else {
     openDocument(emptyPipeline(), { name: "" });
     blank = useDocument.getState().opened;
   }
-  if (!withDrafts) return;
-  keepDraft(tenant);
-  if (isForgetful)
+  if (withDrafts) keepDraft();
+  if (may("edit", { caller }) && (isForgetful || !withDrafts))
     addEventListener("beforeunload", (event) => isChanged() && event.preventDefault());
 }
 
-/** A tenant may be suspended, or moved to another plan, while its page is open. */
-async function refresh() {
+/** While a page is open its tenant may be suspended or change plans, and a cookie may change hands. */
+export async function refresh() {
   if (!useSession.getState().caller) return;
-  useSession.setState({ caller: await getCaller() });
+  const caller = await getCaller();
+  await requireSame(caller);
+  useSession.setState({ caller });
   if (!may("read")) return;
   const before = usePlan.getState().own;
   await loadPlan();
@@ -80,9 +83,9 @@ export function start() {
     inBackground(refresh());
     if (may("read")) checkDocument(0);
   });
-  setInterval(() => {
-    if (!document.hidden) refresh().catch(() => null);
-  }, CALLER_REFRESH_MS);
+  const refreshIfSeen = () => void (document.hidden || refresh().catch(() => null));
+  setInterval(refreshIfSeen, CALLER_REFRESH_MS);
+  document.addEventListener("visibilitychange", refreshIfSeen);
   inBackground(watchConnection());
   void enter();
 }
