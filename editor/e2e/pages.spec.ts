@@ -265,3 +265,31 @@ test("a page that cannot load says so, and tries again", async ({ editor, page }
   await editor.button("Try again").click();
   await expect(editor.rows("Connections")).toHaveCount(2);
 });
+
+test("an event's filter is picked as a rule, and reads as one", async ({ editor, page }) => {
+  const api = await editor.api();
+  await api.save("large", chain([]));
+  await editor.visit(api, "/automations");
+  await editor.button("Add a trigger").click();
+  await editor.radio("Trigger", "On an event").check();
+  await page.getByLabel("Event", { exact: true }).fill("ticket.created");
+  const offered = page.getByRole("group", { name: "Only if" }).locator("datalist option");
+  await expect(offered.last()).toHaveAttribute("value", "customer.seats");
+  await page.getByLabel("Field of the event to test").pressSequentially("customer.seats");
+  await page.getByLabel("Test", { exact: true }).selectOption("is at least");
+  await page.getByLabel("Value to compare with").fill("10");
+  await editor.isAccessible();
+  await editor.button("Turn on").click();
+  await page.getByRole("button", { name: "if customer.seats is at least 10" }).click();
+  await editor.radio("How to write: Only if (optional)", "Expression").check();
+  await expect(page.getByRole("textbox", { name: "Only if" })).toHaveValue(
+    "data.customer.seats >= 10",
+  );
+  for (const [seats, count] of [
+    [9, 0],
+    [10, 1],
+  ] as const) {
+    const event = { type: "ticket.created", data: { customer: { seats } } };
+    expect((await api.call<{ runs: string[] }>("POST", "events", event)).runs).toHaveLength(count);
+  }
+});

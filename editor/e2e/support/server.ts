@@ -25,6 +25,9 @@ export const ENVIRONMENT = {
 };
 
 const TEST_PLANS = `
+[events."ticket.created"]
+example = { priority = "high", customer = { seats = 3 } }
+
 [plans.roomy]
 limits.counters = { steps = 100_000 }
 

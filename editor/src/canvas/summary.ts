@@ -1,7 +1,7 @@
 import { readPath } from "../document/expressions";
 import { isNodeType, type GraphNode } from "../document/graph";
 import type { Port } from "../document/ports";
-import { readRule, takesValue } from "../document/rules";
+import { ruleInWords } from "../document/rules";
 import { textOfExpression } from "../document/text";
 import { splitDuration } from "../fields/duration";
 import type { Words } from "../i18n/en";
@@ -38,13 +38,6 @@ export function subtitleOf({ type, json }: GraphNode, t: Words): string {
   if (type === "stage") return asText(json.stage) || typeName(type, t);
   const detail = isNodeType(type) ? details[type]?.() : "";
   return [typeName(type, t), clip(detail ?? "", 200)].filter(Boolean).join(" · ");
-}
-
-function ruleInWords(condition: string, t: Words) {
-  const rule = readRule(condition);
-  if (!rule) return condition;
-  const value = takesValue(rule.test) ? ` ${printJson(rule.value)}` : "";
-  return `${rule.variable} ${t.rules.tests[rule.test]}${value}`;
 }
 
 function inWords(duration: Json | undefined, t: Words) {

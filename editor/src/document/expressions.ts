@@ -12,17 +12,17 @@ const member = (name: string, optional = "") =>
   isPlain(name) ? `.${optional}${name}` : `[${optional}${JSON.stringify(name)}]`;
 
 /** The expression that reads `ticket.subject`. */
-export const writePath = (path: string) =>
-  `vars${path
+export const writePath = (path: string, root = "vars") =>
+  `${root}${path
     .split(".")
     .map((name) => member(name))
     .join("")}`;
 
 /** The other way round, for an expression that is nothing but such a path. */
-export function readPath(expression: string): string | undefined {
+export function readPath(expression: string, root = "vars"): string | undefined {
   const dotted = expression.trim().replace(/\[(["'])([^.]*?)\1\]/g, ".$2");
-  const [root, ...names] = dotted.split(".");
-  return root === "vars" && names.length && names.every(isName) ? names.join(".") : undefined;
+  const [first, ...names] = dotted.split(".");
+  return first === root && names.length && names.every(isName) ? names.join(".") : undefined;
 }
 
 const QUOTES = ['"""', "'''", '"', "'"].join("|");

@@ -27,7 +27,7 @@ export function textOfExpression(expression: string): string | undefined {
   const [, quoted = "", list = ""] = /^(".*")\.format\(\[(.+)\]\)$/s.exec(expression) ?? [];
   const format = tryParseJson(quoted);
   if (typeof format !== "string") return undefined;
-  const paths = list.split(", ").map(readPath);
+  const paths = list.split(", ").map((each) => readPath(each));
   const text = textOfLiteral(format).replace(/%[%s]/g, (clause) =>
     clause === "%%" ? "%" : `{${paths.shift() ?? ""}}`,
   );

@@ -6,6 +6,7 @@ import { useWords } from "../i18n";
 import { Fault, Fold, Hint } from "../ui/Section";
 import { useLoaded } from "../ui/useLoaded";
 import { Value } from "../ui/Value";
+import { EventFilter } from "./EventFilter";
 import { fromCron, RHYTHMS, toCron, type Schedule } from "./schedule";
 import { inWords } from "./wording";
 
@@ -189,15 +190,11 @@ export function EventFields({ on, onChange }: Props<"event">) {
         ))}
       </datalist>
       <Hint>{known?.description}</Hint>
-      <label>
-        {t.onlyIf}
-        <input
-          className="mono"
-          placeholder="data.priority == 'high'"
-          value={on.when ?? ""}
-          onChange={(event) => onChange({ ...on, when: event.target.value || undefined })}
-        />
-      </label>
+      <EventFilter
+        when={on.when ?? ""}
+        example={known?.example}
+        onChange={(when) => onChange({ ...on, when: when || undefined })}
+      />
       {known?.example != null && (
         <Fold title={t.example} filled>
           <Value value={known.example} />

@@ -2,6 +2,7 @@ import cronstrue from "cronstrue";
 import "cronstrue/locales/ru.js";
 import { CalendarClock, Radio, Webhook } from "lucide-react";
 import type { When } from "../api/types";
+import { ruleInWords } from "../document/rules";
 import type { Words } from "../i18n/en";
 
 export type Kind = keyof typeof ICONS;
@@ -13,7 +14,7 @@ export const ICONS = { cron: CalendarClock, webhook: Webhook, event: Radio };
 
 export function inWords(on: When, t: Words) {
   if ("webhook" in on) return t.triggers.onWebhook;
-  if ("event" in on) return t.triggers.onEvent(on.event, on.when ?? "");
+  if ("event" in on) return t.triggers.onEvent(on.event, ruleInWords(on.when ?? "", t, "data"));
   return `${cronInWords(on.cron, t)} (${on.timezone.replaceAll("_", " ")})`;
 }
 

@@ -65,6 +65,9 @@ export const pages = {
     unsigned: "No signature",
     event: "Event",
     onlyIf: "Only if (optional)",
+    field: "Field of the event to test",
+    anyEvent: "Pick a field, or leave this empty for every event",
+    filterHint: "A CEL expression that is true or false. The event's fields are under data.",
     example: "An example of its data",
     firings: "Latest firings",
     statuses: {
