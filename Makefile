@@ -19,8 +19,9 @@ saas: $(VENV)/.installed-saas $(BUNDLE)
 	@$(BIN)/python examples/saas/offline.py $(ARGS)
 
 # More workers than a small machine has cores, since the server's tests mostly wait.
+# Without bytecode, every process that they start would compile StageFlow again.
 test: dev
-	$(BIN)/python -m pytest -n 5 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 5 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -188,7 +188,8 @@ def test_the_frame_that_each_idle_stream_keeps_is_counted(server, quiet):
             stack.enter_context(hostile.unread("GET", url))
             eventually(lambda: held(server, hostile) > count * 800_000)  # noqa: B023
         streams = [stack.enter_context(hostile.unread("GET", url)) for _ in range(20)]
-        streams[-1].read_to_end()
+        if statuses(streams[-1:]) != {429}:  # a refusal leaves its connection open
+            streams[-1].read_to_end()
         assert held(server, hostile) <= 10_000_000 * 7 // 6
         quiet()
     hostile.control(run_id, "stop")

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import venv
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -22,8 +23,9 @@ def installed(requirement, program):
     with (TOOLS / f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # another test process may be installing it
         if not (folder / "ready").exists() or not (folder / "bin" / "python").exists():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            subprocess.run([folder / "bin" / "pip", "install", "-q", requirement], check=True)
+            venv.create(folder, clear=True, symlinks=True)
+            pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
+            subprocess.run([*pip, "install", "--quiet", "--no-compile", requirement], check=True)
             (folder / "ready").touch()
     return folder / "bin" / program
 

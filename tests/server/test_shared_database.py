@@ -1,7 +1,5 @@
 """A Postgres database that has other settings, or other users, than we would have chosen."""
 
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -10,6 +8,7 @@ import sqlalchemy as sa
 from tests.server.deployment import Deployment, at_once, eventually
 from tests.server.graphs import chain, spend
 from tests.support.database_faults import execute
+from tests.support.forking import run_python
 
 PAYMENT = """
 import sys
@@ -45,7 +44,9 @@ def test_a_quota_holds_whatever_isolation_the_database_defaults_to(tmp_path, pos
 @pytest.mark.empty_database
 def test_another_dbos_programs_history_is_left_alone(tmp_path, postgres_url):
     def shop():
-        return subprocess.check_output([sys.executable, "-c", PAYMENT, postgres_url], text=True)
+        done = run_python("-c", PAYMENT, postgres_url)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def workflows():
         return [name for (name,) in deployment.rows("SELECT name FROM dbos.workflow_status")]

@@ -21,6 +21,7 @@ from stageflow.server import create_app
 from stageflow.server.api import editor
 from tests.server.deployment import PATIENCE, Deployment, at_once, eventually
 from tests.server.graphs import chain, spend, wait
+from tests.support.forking import run_python
 
 
 def rendered(url, **changes):
@@ -168,13 +169,6 @@ def test_an_sqlite_that_is_too_old_is_refused(tmp_path, monkeypatch):
         create_app(Config(root=tmp_path))
 
 
-def python(folder, script):
-    line = [sys.executable, "-c", script]
-    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def test_a_hosts_own_dbos_is_left_alone(tmp_path):
     script = """
 from dbos import DBOS
@@ -200,7 +194,9 @@ with TestClient(create_app(worker=False), "http://localhost") as client:
 print(pay())
 DBOS.destroy()
 """
-    refused, started, paid = python(tmp_path, script).splitlines()
+    done = run_python("-c", script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    refused, started, paid = done.stdout.splitlines()
     assert "configured DBOS already" in refused and "create_app(worker=False)" in refused
     assert (started, paid) == ("201", "paid")
 
@@ -226,7 +222,9 @@ vars(process.sys).update(vars(sys))
 sys.platform = real
 process.work(Config(), say)
 """
-    assert "is taking runs" in python(tmp_path, script)
+    line = [sys.executable, "-c", script]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0 and "is taking runs" in done.stdout, done.stderr
 
 
 def test_scripts_are_served_as_such_whatever_the_system_calls_them(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from alembic.migration import MigrationContext
 
 from stageflow.storage import SQLiteStore, SQLStore
 from stageflow.storage.tables import metadata
+from tests.support.forking import Fork
 from tests.support.stores import entry
 
 PRELUDE = """
@@ -84,14 +85,15 @@ def test_stores_that_create_one_database_at_once_all_succeed(database_url):
 
 
 def test_processes_that_create_one_database_at_once_all_succeed(sql_store, database_url):
-    source = "import alembic; print(flush=True); input(); start(sys.argv[2])"
-    processes = [python(source, database_url, run_id) for run_id in "abc"]
+    source = PRELUDE + "print(flush=True); input(); start(sys.argv[2])"
+    processes = [Fork("-c", source, database_url, run_id) for run_id in "abc"]
     for process in processes:
         process.stdout.readline()
     for process in processes:
         print(file=process.stdin, flush=True)
     for process in processes:
-        process.communicate()
+        with process:
+            assert process.wait() == 0
     assert ids(sql_store) == list("abc")
 
 

@@ -24,6 +24,7 @@ _FORKS.set_forkserver_preload(
         "pytest",  # each child imports its parent's `__main__`
         "alembic.command",
         "psycopg",
+        "pydantic.root_model",  # and with it most of pydantic, which typer imports late
         "rich.live",
         "rich.table",
         "sqlalchemy.dialects.postgresql",
@@ -31,7 +32,7 @@ _FORKS.set_forkserver_preload(
         "stageflow.cel.compiler",
         "stageflow.cli",
         "stageflow.server.process",
-        "stageflow.stages.functions",
+        "stageflow.stages.functions.classes",
         "stageflow.stages.reading",
     ]
 )
