@@ -253,6 +253,18 @@ def test_a_hosts_client_keeps_its_connection():
     assert server.requests[0]["max_completion_tokens"] == 100
 
 
+def test_a_configured_model_keeps_a_connection_for_as_long_as_its_loop_runs():
+    async def scenario(server):
+        for _ in range(5):
+            await run_stage(ChatStage, HELLO, services=server.services)
+        return await server.services["model"].client()
+
+    with model_server(answer("a")) as server:
+        clients = [asyncio.run(scenario(server)) for _ in range(2)]
+    assert (len(server.requests), server.connections) == (10, 2)
+    assert all(client.is_closed() for client in clients)
+
+
 class Twice(BaseStage):
     """reserve: {tokens: 1000}"""
 

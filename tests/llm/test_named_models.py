@@ -71,6 +71,16 @@ def test_a_limit_on_any_of_them_binds_before_the_call(meter, most):
     assert ask(answer("a"), FAST, limits=Limits({meter: most}))[0].status == "completed"
 
 
+@pytest.mark.parametrize(("cached", "dearer"), [(None, 2), ("1", 2), ("3", 3), ("0", 2)])
+def test_its_hold_prices_the_input_once_at_the_dearer_price(cached, dearer):
+    prices = {"fast_input_tokens": "2", "fast_output_tokens": "5"}
+    prices |= {"fast_cached_tokens": cached} if cached else {}
+    most = INPUT * dearer + 100 * 5
+    for ceiling, status in ((most, "completed"), (most - 1, "budget_exceeded")):
+        limits = Limits({"cost": ceiling}, prices=prices)
+        assert ask(answer("a"), FAST, limits=limits)[0].status == status
+
+
 def test_its_stream_is_cut_at_the_output_that_was_reserved():
     limits = Limits({"fast_output_tokens": 100})
     result, _ = ask([*[text("word ")] * 150, HANG], FAST, limits=limits)

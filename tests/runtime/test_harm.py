@@ -72,6 +72,15 @@ def test_what_the_host_gives_is_not_held_against_the_graph():
     )
 
 
+@pytest.mark.parametrize("echo", [lambda text: text, str.upper, lambda text: [text, text]])
+def test_a_stage_that_hands_back_the_graphs_own_text_earns_it_no_room(echo):
+    ask = stage("echo", "RtScript", out="page", vars={"do": "do", "text": "text"})
+    document = graph(each("each", "echo", collect=["page"]), ask)
+    frame = {"xs": [*range(200)], "text": "x" * 1_000_000}
+    result = run(document, plan(steps=999), do=lambda s: echo(s.arguments["text"]), **frame)
+    assert stopped_by(result) == "frame_bytes"
+
+
 def test_a_host_with_no_limits_has_nothing_measured():
     assert run(graph(*doubling(40), end()), Policy(), x=[1]).status == "completed"
 

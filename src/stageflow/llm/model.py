@@ -15,6 +15,8 @@ from stageflow.llm.errors import LlmAuthError
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
+    from stageflow.llm.client import Endpoint
+
 _CHOICES: Final = {
     "max_tokens_field": ("max_tokens", "max_completion_tokens"),
     "schema_mode": ("prompt", "json_object", "json_schema"),
@@ -32,7 +34,7 @@ class Model:
 
     def __init__(
         self,
-        client: "AsyncOpenAI | Callable[[], AsyncOpenAI]",
+        client: "AsyncOpenAI | Callable[[], AsyncOpenAI | Endpoint]",
         name: str,
         *,
         max_tokens_field: str = "max_tokens",
@@ -52,7 +54,7 @@ class Model:
         """How a reply in a schema is asked for."""
         self.allowances = Allowances(template_tokens)
         self._source = client
-        self._client: AsyncOpenAI | None = None
+        self._client: AsyncOpenAI | Endpoint | None = None
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}>"
@@ -72,7 +74,9 @@ class Model:
         if self._client is None:
             source = self._source
             self._client = await asyncio.to_thread(source) if callable(source) else source
-        return self._client
+        from stageflow.llm.client import Endpoint
+
+        return await self._client.client() if isinstance(self._client, Endpoint) else self._client
 
 
 def check_table(table: Mapping[str, Any], place: str = "model") -> None:
@@ -110,10 +114,10 @@ def _is_header(name: str, value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"(?a)[\w-]+\n[!-~]+( +[!-~]+)*", line))
 
 
-def _connect(table: Mapping[str, Any], key: str) -> "AsyncOpenAI":
-    from stageflow.llm.client import connect
+def _connect(table: Mapping[str, Any], key: str) -> "Endpoint":
+    from stageflow.llm.client import endpoint
 
-    return connect(table["base_url"], key, tuple(table.get("headers", {}).items()))
+    return endpoint(table["base_url"], key, tuple(table.get("headers", {}).items()))
 
 
 def _no_key(secret: str | None) -> NoReturn:
