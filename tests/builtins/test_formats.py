@@ -1,12 +1,13 @@
 import asyncio
 import csv
 import io
+import itertools
 import json
 from datetime import UTC, datetime
 from math import nan
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from stageflow import Limits, StageContractError
@@ -147,12 +148,27 @@ def test_rows_are_written_under_all_of_their_keys_or_under_the_columns():
 
 
 @pytest.mark.parametrize(
-    "formula", ["=1+1", "+1", "-1+A1", "@SUM(A1)", "\t=1", "\n=1", " =1", "＝1", "'=1"]
+    "formula", ["=1+1", "+1", "-1+A1", "@SUM(A1)", "\t1", "\n1", " =1", "＝1", "'=1"]
 )
 def test_text_stays_text_in_a_spreadsheet(formula):
     text = outputs("WriteCsv", rows=[{formula: formula, "n": "-5"}])["text"]
     marked = f"'{formula}"
     assert list(csv.reader(io.StringIO(text))) == [[marked, "n"], [marked, "-5"]]
+
+
+@seeded
+@given(st.lists(st.text("a,;|\"'=@\n\t ", max_size=6), min_size=2, max_size=2))
+@example(["a", "b;=1+1"])
+@example(["a", "x" * 9_999 + "; =1"])
+def test_no_delimiter_finds_a_formula_inside_a_cell(cells):
+    for ours, theirs in itertools.product(",;", ",;|\t"):
+        text = outputs("WriteCsv", rows=[cells], delimiter=ours)["text"]
+        found = itertools.chain(*csv.reader(io.StringIO(text), delimiter=theirs))
+        assert not [cell for cell in found if cell.lstrip().startswith(("=", "@"))]
+
+
+def test_json_in_a_cell_keeps_its_negative_numbers():
+    assert outputs("WriteCsv", rows=[[[1, -2.5, -3]]])["text"] == '"[1,-2.5,-3]"\r\n'
 
 
 @seeded

@@ -9,20 +9,38 @@ from stageflow.builtins.containers import ContainerStage, batches
 from stageflow.builtins.text import Text
 from stageflow.values import to_json
 
-_FORMULA: Final = re.compile(r"'*+(?:[\t\r\n]|\s*+[-=+@＝＋－＠])")
+_SIGN: Final = "[-=+@＝＋－＠]"
+_FORMULA: Final = re.compile(rf"'*+(?:[\t\r\n]|\s*+{_SIGN})")
 """Marks that are there already count, so that reading takes off only the one that was added."""
 _NEGATIVE: Final = re.compile(r"-[0-9]++(?:[.,][0-9]++)?")
 # Any delimiter, since a spreadsheet splits at the one of its locale.
-_NEEDS_QUOTES: Final = re.compile(r'[",;|\t\r\n]')
+_SPLITS: Final = r",;|\t\r\n"
+_NEEDS_QUOTES: Final = re.compile(rf'["{_SPLITS}]')
+_INNER_FORMULA: Final = re.compile(
+    rf"""[{_SPLITS}](?:[^\S\t\r\n]|["'])*+(?={_SIGN})(?!-[0-9.]++(?:[\]}}{_SPLITS}]|\Z))"""
+)
+"""What comes before one. Split at another delimiter than ours, a cell's quotes do not hold."""
+_PIECE: Final = re.compile(rf"(?s).{{1,10000}}[^{_SPLITS}]*+")
 
 
 def guarded(cell: str) -> str:
-    """With the apostrophe that tells a spreadsheet "this is text", where that is needed."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell
+    """With the apostrophe that tells a spreadsheet "this is text", wherever that is needed."""
+    return _guard_start(_guard_inside(cell))
 
 
 def unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and guarded(cell[1:]) == cell else cell
+    if "'" not in cell:
+        return cell
+    cell = cell[1:] if cell.startswith("'") and _guard_start(cell[1:]) == cell else cell
+    return _INNER_FORMULA.sub(lambda before: before[0].removesuffix("'"), cell)
+
+
+def _guard_start(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell
+
+
+def _guard_inside(text: str) -> str:
+    return _INNER_FORMULA.sub(lambda before: f"{before[0]}'", text)
 
 
 async def written(
@@ -35,7 +53,7 @@ async def written(
         for index, value in enumerate(cells):
             cell = await _cell(stage, value)
             if _NEEDS_QUOTES.search(cell):
-                cell = '"' + cell.replace('"', '""') + '"'
+                cell = await _quoted(stage, cell)
             await text.write(delimiter + cell if index else cell)
         # Readers pass over a blank line, so a lone empty cell has quotes.
         await text.write('""\r\n' if index == 0 and not cell else "\r\n")
@@ -49,6 +67,14 @@ async def written(
             raise stage.refusal(f"rows[{index}] has {len(row)} cells for {len(columns)} columns")
         await write(map(row.get, columns) if isinstance(row, dict) else row)
     return await text.finish()
+
+
+async def _quoted(stage: ContainerStage, cell: str) -> str:
+    pieces = []
+    for piece in _PIECE.finditer(cell):
+        pieces.append(_guard_inside(piece[0]).replace('"', '""'))
+        await stage._attempt.yield_if_due()
+    return f'"{"".join(pieces)}"'
 
 
 async def _keys(stage: ContainerStage, rows: Sequence[dict[Any, Any]]) -> list[str]:
@@ -69,5 +95,5 @@ async def _cell(stage: ContainerStage, value: Any) -> str:
         return await json_text.written(stage, value)
     value = value if type(value) is str else to_json(value)
     if isinstance(value, str):
-        return guarded(value)
+        return _guard_start(value)
     return "" if value is None else json_text.scalar(stage, value)

@@ -14,6 +14,7 @@ from uuid import uuid4
 
 import typer
 
+from stageflow.builtins.csv_writing import guarded
 from stageflow.cli.errors import Misuse
 from stageflow.cli.options import ConfigOption, JsonOption
 from stageflow.cli.serving import print_columns, require_server
@@ -177,5 +178,4 @@ def _print_csv(months: list[Month], by: str | None, currency: str) -> None:
 
 def _inert(cell: str) -> str:
     """Text that no spreadsheet takes for a formula."""
-    text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return guarded(printable(cell))
