@@ -54,6 +54,12 @@ def test_stages_and_schema_show_only_what_the_plan_allows(bot):
     assert ("SendReplyStage" in schema, "Llm" in schema) == (True, False)
 
 
+def test_help_shows_no_value_for_a_flag(tmp_path):
+    shown = Project(tmp_path).run("token", "create", "--help").stdout
+    assert "--operator" in shown
+    assert "bool" not in shown
+
+
 def test_init_writes_a_project_that_runs_and_overwrites_nothing(tmp_path):
     outside = Project(tmp_path)
     outside.run("init", "my bot")

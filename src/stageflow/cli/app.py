@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 from stageflow.cli import catalog, check, init, mcp, run, server, stored
+from stageflow.cli.commands import Commands
 from stageflow.cli.errors import ExitCode
 from stageflow.cli.terminal import err, lines_of, say
 from stageflow.exceptions import StageFlowError
 from stageflow.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = Commands(add_completion=False, pretty_exceptions_enable=False)
 
 
 def _print_version(asked: bool) -> None:

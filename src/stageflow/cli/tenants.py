@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final, TypeVar
 
 import typer
 
+from stageflow.cli.commands import Commands
 from stageflow.cli.errors import Misuse
 from stageflow.cli.options import ConfigOption, JsonOption
 from stageflow.cli.serving import print_columns, require_server, transact
@@ -27,8 +28,8 @@ T = TypeVar("T")
 
 ACTOR: Final = "command line"
 
-tenant_commands = typer.Typer(no_args_is_help=True, help="Create, change and delete tenants.")
-token_commands = typer.Typer(no_args_is_help=True, help="Create, list and revoke tokens.")
+tenant_commands = Commands(help="Create, change and delete tenants.")
+token_commands = Commands(help="Create, list and revoke tokens.")
 
 TenantArgument = Annotated[str, typer.Argument(metavar="ID", help="The tenant.")]
 PlanOption = Annotated[
