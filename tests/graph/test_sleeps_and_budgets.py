@@ -73,9 +73,12 @@ def test_showing_a_variable_reads_it():
     assert (warning.code, warning.hint) == ("unwritten_variable", "did you mean 'amount'?")
 
 
-def test_a_misspelt_meter_in_a_budget_is_pointed_out():
-    [warning] = check(graph(budgeted({"token": 500, "zebras": 1, "cost": "1"}), paid("a")))
-    assert (warning.code, warning.hint) == ("unknown_meter", "did you mean 'tokens'?")
+def test_a_budget_that_would_bound_nothing_is_pointed_out():
+    budget = {"token": 500, "dollars": 1, "cost": "1", "fast_output_tokens": 9}
+    assert {(each.code, each.hint) for each in check(graph(budgeted(budget), paid("a")))} == {
+        ("unknown_meter", "did you mean 'tokens'?"),
+        ("unknown_meter", "a budget in money is named 'cost'"),
+    }
 
 
 def test_a_budget_is_exact():

@@ -13,8 +13,11 @@ from stageflow.graph.validation.fields import check_fields
 from stageflow.graph.validation.placeholders import check_placeholders
 from stageflow.graph.validation.reservations import check_reservations
 from stageflow.graph.validation.work import Work
+from stageflow.metering.meters import ENGINE_NAMES
 from stageflow.phrases import Phrase
 from stageflow.wording import dotted
+
+_MODEL_METERS = ("_input_tokens", "_cached_tokens", "_output_tokens")
 
 
 def add_warnings(flows: list[Dataflow], failures: Failures, work: Work) -> None:
@@ -86,11 +89,15 @@ def _doubtful_expressions(flow: Dataflow, failures: Failures) -> None:
 
 
 def _unknown_meters(flow: Dataflow, catalog: Catalog, report: Report) -> None:
-    """A stage may charge a meter that nothing declares, so only a likely typo is pointed out."""
+    """No error, since a stage may charge a meter that nothing declares."""
     for node, path, meter in flow.bounded:
-        if meter not in catalog.meters and (hint := report.suggest(meter, catalog.meters)):
-            text = Phrase("unknown_meter", meter=meter)
-            report.warn(flow.graph.locate(node, *path), text, hint)
+        known = catalog.meters | catalog.policy.limits.prices.keys()
+        # A named model's meters are reserved only once a run has the model.
+        is_of_model = "tokens" in known and meter.endswith(_MODEL_METERS)
+        if report.full or is_of_model or meter in known or meter in ENGINE_NAMES:
+            continue
+        hint = report.suggest(meter, known) or Phrase("hint.cost")
+        report.warn(flow.graph.locate(node, *path), Phrase("unknown_meter", meter=meter), hint)
 
 
 def _untyped_answers(flow: Dataflow, report: Report) -> None:
