@@ -267,6 +267,18 @@ def test_the_hosts_function_decides_who_calls_and_tokens_still_work(tmp_path):
         assert client.get("/api/admin/tenants", headers=client.operator).status_code == 200
 
 
+def test_a_mistake_in_the_hosts_function_is_named(tmp_path):
+    async def as_dict(request):
+        return {"tenant": "acme"}
+
+    with pytest.raises(ConfigError, match="async def"):
+        create_app(Config(root=tmp_path), authenticate=lambda request: Caller("acme"))
+    with served(tmp_path, as_dict) as client, pytest.raises(TypeError, match="dict, not a Caller"):
+        client.get("/api/caller")
+    with pytest.raises(TypeError, match="a subject is a string, and not int"):
+        Caller("acme", "author", 7)
+
+
 def test_another_sites_page_cannot_use_the_hosts_cookie_to_change_anything(tmp_path):
     async def authenticate(request):
         return Caller("acme", "author")

@@ -13,7 +13,7 @@ import { attempt } from "./notices";
 import { usePageList } from "./pages";
 import { show } from "./panels";
 import { usePreferences } from "./preferences";
-import { may, switchToken, useSession } from "./session";
+import { may, switchToken } from "./session";
 
 export function NavBar() {
   const t = useWords();

@@ -23,7 +23,8 @@ class Caller:
     def __post_init__(self) -> None:
         if self.role not in (*TENANT_ROLES, "operator"):
             raise ValueError(f"no role {self.role!r} (roles: {', '.join(get_args(Role))})")
-        if not isinstance(self.tenant, str | None):
-            raise TypeError(f"a tenant's id is a string, and not {type(self.tenant).__name__}")
+        for what, value in (("a tenant's id", self.tenant), ("a subject", self.subject)):
+            if not isinstance(value, str | None):
+                raise TypeError(f"{what} is a string, and not {type(value).__name__}")
         if (self.tenant is None) != (self.role == "operator"):
             raise ValueError("an operator has no tenant, and every other caller has one")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
+from inspect import iscoroutinefunction
 from typing import Final
 
 from starlette.requests import Request
@@ -36,6 +37,10 @@ class SignIn:
         auth = host.config.auth
         if auth and authenticate:
             raise ConfigError("authenticate= takes the place of [auth]; give only one of them")
+        if authenticate and not any(
+            map(iscoroutinefunction, (authenticate, type(authenticate).__call__))
+        ):
+            raise ConfigError("authenticate= takes an async function: write it as `async def`")
         self._host = host
         self._directory = host.directory
         self._authenticate = authenticate
@@ -55,6 +60,10 @@ class SignIn:
             caller = self._directory.caller(token)
         elif self._authenticate:
             caller = await self._authenticate(Request(exchange.scope))
+            if not isinstance(caller, Caller | None):
+                raise TypeError(
+                    f"authenticate= gave a {type(caller).__name__}, not a Caller or None"
+                )
             if caller is None or _has_expired(caller):
                 raise unauthorized("this request is not signed in")
             if _is_cross_origin_change(exchange, self._host.config.allow_origins):
