@@ -34,7 +34,7 @@ def init(
     say(("✓ ", "green"), ("Wrote the support bot to ", "bold"), (str(folder), "bold"))
     say()
     say(("  cd " + shlex.quote(str(folder)), "cyan"))
-    say(("  stageflow run pipelines/support-bot.json", "cyan"))
+    say(("  stageflow run pipelines/answer-inbox.json --plan trial", "cyan"))
     say(("  stageflow check pipelines/batch-triage.json --plan basic", "cyan"))
 
 
