@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from stageflow.builtins import json_text
 from stageflow.builtins.containers import ContainerStage, batches
-from stageflow.builtins.text import Text
+from stageflow.builtins.text import TextBuilder
 from stageflow.values import to_json
 
 _SIGN: Final = "[-=+@＝＋－＠]"
@@ -46,7 +46,7 @@ def _guard_inside(text: str) -> str:
 async def written(
     stage: ContainerStage, rows: Sequence[Any], delimiter: str, columns: Sequence[Any] | None = None
 ) -> str:
-    text = Text(stage)
+    text = TextBuilder(stage)
 
     async def write(cells: Iterable[Any]) -> None:
         index, cell = -1, ""

@@ -4,7 +4,7 @@ import json
 from typing import Any, Final
 
 from stageflow.builtins.containers import BATCH, ContainerStage
-from stageflow.builtins.text import Text, unwrapped
+from stageflow.builtins.text import TextBuilder, unwrapped
 from stageflow.graph.files import JsonError, parse_json
 from stageflow.values import MAX_DEPTH, freeze, to_json
 
@@ -43,12 +43,14 @@ async def _frozen(stage: ContainerStage, value: Any, level: int) -> Any:
 
 
 async def written(stage: ContainerStage, value: Any, indent: int = 0) -> str:
-    text = Text(stage)
+    text = TextBuilder(stage)
     await _write(stage, text, value, " " * indent, "\n" if indent else "")
     return await text.finish()
 
 
-async def _write(stage: ContainerStage, text: Text, value: Any, indent: str, margin: str) -> None:
+async def _write(
+    stage: ContainerStage, text: TextBuilder, value: Any, indent: str, margin: str
+) -> None:
     if not isinstance(value, (list, dict)):
         await text.write(scalar(stage, value))
         return

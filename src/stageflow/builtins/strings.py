@@ -7,7 +7,7 @@ from string import Formatter
 from typing import Any, Final
 
 from stageflow.builtins.base import BuiltinStage, builtin
-from stageflow.builtins.text import Text, printed
+from stageflow.builtins.text import TextBuilder, printed
 from stageflow.stages.spec import field
 
 MAX_FORMAT: Final = 100
@@ -31,7 +31,7 @@ class ConcatStage(BuiltinStage):
 
     async def run(self) -> None:
         parts, separator = self.sequence("parts"), self.arguments["separator"]
-        text = Text(self)
+        text = TextBuilder(self)
         for index, part in enumerate(parts):
             if index:
                 text.add(separator)
@@ -57,7 +57,7 @@ class TemplateStage(BuiltinStage):
     async def run(self) -> None:
         self._converted: dict[tuple[str, str], str] = {}
         self._converted_length = 0
-        text = Text(self)
+        text = TextBuilder(self)
         for literal, name, style, conversion in self._parse(self.arguments["template"]):
             await text.write(literal)
             if name is not None:
@@ -92,7 +92,7 @@ class TemplateStage(BuiltinStage):
             converted = await printed(self, self._value(name), _CONVERSIONS[letter])
             self._converted[name, letter] = converted
             self._converted_length += len(converted)
-            Text(self).require_room(self._converted_length)
+            TextBuilder(self).require_room(self._converted_length)
         return self._converted[name, letter]
 
     async def _expand(self, style: str) -> str:

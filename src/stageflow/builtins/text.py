@@ -13,7 +13,7 @@ _WORK_PER_FLUSH: Final = 16_384
 _WORK_PER_PIECE: Final = 32  # so that empty pieces count too
 
 
-class Text:
+class TextBuilder:
     """One string under construction. Values print as Python prints them."""
 
     def __init__(self, stage: BuiltinStage) -> None:
@@ -98,6 +98,6 @@ def unwrapped(text: str) -> str:
 
 
 async def printed(stage: BuiltinStage, value: Any, show: Callable[[Any], str] = str) -> str:
-    text = Text(stage)
+    text = TextBuilder(stage)
     await text.write(value, show)
     return await text.finish()

@@ -9,18 +9,18 @@ from stageflow.exceptions import StageFlowError
 from stageflow.extras import require
 from stageflow.llm.errors import LlmUnavailable
 from stageflow.llm.offer import Offer, find_offer
-from stageflow.llm.refusals import Refusal, unanswered
+from stageflow.llm.refusals import ProviderRefusal, unanswered
 from stageflow.llm.reply import Reply, make_reply
-from stageflow.llm.request import Options, Request
+from stageflow.llm.request import ChatOptions, ChatRequest
 from stageflow.llm.stream import Stream
-from stageflow.llm.usage import Usage
+from stageflow.llm.usage import TokenCounts
 from stageflow.runtime.observe import tracing
 from stageflow.stages.base import BaseStage
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, AsyncStream
 
-    from stageflow.llm.schema import Schema
+    from stageflow.llm.schema import ReplySchema
 
 
 def chat_reservation(
@@ -29,14 +29,14 @@ def chat_reservation(
     *,
     model: str | None = None,
     service: str = "model",
-    **options: Unpack[Options],
+    **options: Unpack[ChatOptions],
 ) -> dict[str, int]:
     """The most that `chat` can cost with these arguments, for a stage's `reservation`."""
     try:
         offer = find_offer(session, model, service)
     except StageFlowError:  # the call will raise it, and cost nothing
         return {"llm_calls": 0, "tokens": 0}
-    request = Request(offer.model, session, prompt, **options)
+    request = ChatRequest(offer.model, session, prompt, **options)
     return {"llm_calls": 1, **offer.reservation(request.most)}
 
 
@@ -47,7 +47,7 @@ async def chat(
     model: str | None = None,
     service: str = "model",
     stream: bool = True,
-    **options: Unpack[Options],
+    **options: Unpack[ChatOptions],
 ) -> Reply:
     """Ask the named `model`, or else the one in `stage.services[service]`, and charge `stage`.
 
@@ -56,8 +56,8 @@ async def chat(
     nothing = {"tokens": 0}
     try:
         offer = find_offer(stage.session, model, service)
-        nothing = offer.cost(Usage())
-        request = Request(offer.model, stage.session, prompt, **options)
+        nothing = offer.cost(TokenCounts())
+        request = ChatRequest(offer.model, stage.session, prompt, **options)
         checker = await asyncio.to_thread(_read_schema, request.schema) if request.schema else None
         with stage._attempt.off_the_clock():  # the first in a process imports `openai`
             client = await offer.model.client()
@@ -78,7 +78,7 @@ async def chat(
         return reply
 
 
-def _read_schema(text: str) -> "Schema":
+def _read_schema(text: str) -> "ReplySchema":
     require("llm", "jsonschema")
     from stageflow.llm.schema import read_schema
 
@@ -87,14 +87,14 @@ def _read_schema(text: str) -> "Schema":
 
 class _Call:
     def __init__(
-        self, stage: BaseStage, offer: Offer, request: Request, client: "AsyncOpenAI"
+        self, stage: BaseStage, offer: Offer, request: ChatRequest, client: "AsyncOpenAI"
     ) -> None:
         self._stage = stage
         self._offer = offer
         self._request = request
         self._client = client
         self._may_have_run = True
-        likely_input = Usage.estimate(request.characters).input
+        likely_input = TokenCounts.estimate(request.characters).input
         self._room = self._room_to_write(likely_input)
         self.received = Stream(self._room, likely_input)
         self.attributes: dict[str, Any] = {
@@ -144,13 +144,13 @@ class _Call:
                 stream_cls=openai.AsyncStream[object],
             )
         except openai.APIStatusError as error:
-            refusal = Refusal.read(error.body, error.status_code, error.response.headers)
+            refusal = ProviderRefusal.read(error.body, error.status_code, error.response.headers)
             raise self._refused(refusal) from None
         except Exception as error:
             failure, self._may_have_run = unanswered(error, bool(self._client.api_key))
             raise failure from None
 
-    def _refused(self, refusal: Refusal) -> Exception:
+    def _refused(self, refusal: ProviderRefusal) -> Exception:
         self._may_have_run = refusal.may_have_run
         return refusal.report(self._request.model.name, filter(None, [self._client.api_key]))
 
@@ -162,10 +162,10 @@ class _Call:
             self.attributes["gen_ai.usage.output_tokens"] = usage.output
             self.attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cached
         elif not self._may_have_run:
-            usage = Usage()
+            usage = TokenCounts()
         elif received.done:
-            guess = Usage.estimate(request.characters, received.characters)
-            usage = Usage(guess.input, min(guess.output, self._room))
+            guess = TokenCounts.estimate(request.characters, received.characters)
+            usage = TokenCounts(guess.input, min(guess.output, self._room))
         else:
             self._presume()
             return

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
 from urllib.parse import urlsplit
 
 from stageflow.extras import require
-from stageflow.llm.allowance import TEMPLATE_TOKENS, Allowances
 from stageflow.llm.errors import LlmAuthError
+from stageflow.llm.margin import TEMPLATE_TOKENS, Margins
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -52,7 +52,7 @@ class Model:
         """What the provider calls its bound on the reply."""
         self.schema_mode = schema_mode
         """How a reply in a schema is asked for."""
-        self.allowances = Allowances(template_tokens)
+        self.margins = Margins(template_tokens)
         self._source = client
         self._client: AsyncOpenAI | Endpoint | None = None
 

@@ -8,7 +8,7 @@ from stageflow.exceptions import PolicyViolationError
 from stageflow.llm.errors import LlmUnavailable
 from stageflow.llm.model import Model
 from stageflow.llm.request import expect
-from stageflow.llm.usage import Usage
+from stageflow.llm.usage import TokenCounts
 from stageflow.values import ReadOnlyDict
 
 
@@ -44,10 +44,10 @@ class Offer(NamedTuple):
     name: str | None
     """What graphs call it, if they can."""
 
-    def cost(self, usage: Usage) -> dict[str, int]:
+    def cost(self, usage: TokenCounts) -> dict[str, int]:
         return self._amounts(usage.total, usage.input - usage.cached, usage.cached, usage.output)
 
-    def reservation(self, most: Usage) -> dict[str, int]:
+    def reservation(self, most: TokenCounts) -> dict[str, int]:
         # Any part of the input may turn out to be cached, or none.
         return self._amounts(most.total, most.input, most.input, most.output)
 

@@ -40,7 +40,7 @@ _ABOUT_THE_HOST: Final = re.compile(
 _ADDRESS: Final = re.compile(r"\w+://\S+|\b\d+(?:\.\d+){3}\b|\S+@\S+")
 
 
-class Refusal(NamedTuple):
+class ProviderRefusal(NamedTuple):
     """What a provider said in place of an answer."""
 
     status: int

@@ -6,13 +6,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from stageflow.llm.errors import LlmBadOutput, LlmUnavailable
-from stageflow.llm.request import Request
+from stageflow.llm.request import ChatRequest
 from stageflow.llm.stream import Stream
 from stageflow.llm.text import parse_json
 from stageflow.llm.tool_calls import ToolCall
 
 if TYPE_CHECKING:
-    from stageflow.llm.schema import Schema
+    from stageflow.llm.schema import ReplySchema
 
 _FINISH_REASONS: Final = {
     reason: meaning
@@ -37,7 +37,7 @@ class Reply(NamedTuple):
     """The reply as one of the `messages` of a later call."""
 
 
-async def make_reply(stream: Stream, request: Request, schema: "Schema | None") -> Reply:
+async def make_reply(stream: Stream, request: ChatRequest, schema: "ReplySchema | None") -> Reply:
     reason, text = _finish_reason(stream), str(stream.text)
     if declined := str(stream.declined):
         raise LlmBadOutput(f"the model refused: {declined:.300}")
@@ -81,7 +81,7 @@ def _without_reasoning(text: str) -> str:
     return text.partition("</think>")[2].strip() if text.startswith("<think>") else text
 
 
-def _data(answer: str, schema: "Schema") -> Any:
+def _data(answer: str, schema: "ReplySchema") -> Any:
     data = _find_json(answer)
     if problem := schema.problem(data):
         raise LlmBadOutput(f"the reply does not fit the schema: {problem}")

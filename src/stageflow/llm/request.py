@@ -6,10 +6,10 @@ from typing import Any, Final, TypedDict
 from unicodedata import normalize
 
 from stageflow.exceptions import StageContractError
-from stageflow.llm.allowance import Allowance
 from stageflow.llm.conversation import read_messages, read_tools, small_json
+from stageflow.llm.margin import Margin
 from stageflow.llm.model import Model
-from stageflow.llm.usage import Usage
+from stageflow.llm.usage import TokenCounts
 from stageflow.metering.meters import is_number
 from stageflow.values import type_name
 
@@ -23,7 +23,7 @@ _STRICT_KEYWORDS: Final = frozenset(
 )
 
 
-class Options(TypedDict, total=False):
+class ChatOptions(TypedDict, total=False):
     """What a call may ask for, beside its prompt."""
 
     system: str | None
@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
     tool_choice: str
 
 
-class Request:
+class ChatRequest:
     """Checked arguments, as `model` is to get them in the run of `session`."""
 
     def __init__(
@@ -78,11 +78,11 @@ class Request:
         self._text = f"{system or ''}{prompt or ''}{schema_apart or ''}{structured}"
         """All that the model reads."""
         self._is_plain = not (schema_apart or structured)
-        self._allowance = allowance = model.allowances.of(session)
+        self._margin = margin = model.margins.of(session)
         # Tools bring instructions of the template's own.
-        template = allowance.input + (model.allowances.template_tokens if self._tools else 0)
+        template = margin.input + (model.margins.template_tokens if self._tools else 0)
         # No tokenizer makes more than one token of a byte.
-        self.most = Usage(_bytes(self._text) + template, self.max_tokens + allowance.output)
+        self.most = TokenCounts(_bytes(self._text) + template, self.max_tokens + margin.output)
 
     @property
     def characters(self) -> int:
@@ -113,19 +113,17 @@ class Request:
                 body["tool_choice"] = self.tool_choice
         return body
 
-    def learn(self, counted: Usage) -> None:
+    def learn(self, counted: TokenCounts) -> None:
         """Let later calls reserve what the provider counted beyond this one's reservation."""
-        allowances, had = self.model.allowances, self._allowance
+        margins, had = self.model.margins, self._margin
         more_read, more_written = counted.input - self.most.input, counted.output - self.most.output
         if more_read > 0 or more_written > 0:
-            allowances.grow(
-                self._session, Allowance(had.input + more_read, had.output + more_written)
-            )
+            margins.grow(self._session, Margin(had.input + more_read, had.output + more_written))
         if more_read > 0 and self._is_plain:
             # Some tokenizers normalise, and so expand, the text. The rest is the template's.
             expanded = max(_bytes(self._text), _bytes(normalize("NFKC", self._text)))
-            if counted.input > expanded + allowances.template_tokens:
-                allowances.template_tokens = counted.input
+            if counted.input > expanded + margins.template_tokens:
+                margins.template_tokens = counted.input
 
 
 def _conversation(

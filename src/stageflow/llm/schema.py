@@ -38,7 +38,7 @@ class _TooCostly(Exception):
     pass
 
 
-class Schema:
+class ReplySchema:
     """A schema that has been found usable. Make and use one off the event loop."""
 
     def __init__(self, text: str) -> None:
@@ -66,8 +66,8 @@ class Schema:
 
 
 @lru_cache(maxsize=64)
-def read_schema(text: str) -> Schema:
-    return Schema(text)
+def read_schema(text: str) -> ReplySchema:
+    return ReplySchema(text)
 
 
 def _unusable(reason: str) -> StageContractError:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from stageflow import cel
-from stageflow.llm.allowance import TEMPLATE_TOKENS
 from stageflow.llm.call import chat, chat_reservation
+from stageflow.llm.margin import TEMPLATE_TOKENS
 from stageflow.llm.offer import meters_of
 from stageflow.llm.request import MAX_TOKENS, SCHEMA_INSTRUCTION, TOOL_CHOICES
 from stageflow.stages.base import BaseStage

@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import Any, Final
 
 from stageflow.llm.errors import LlmUnavailable
-from stageflow.llm.refusals import Refusal
-from stageflow.llm.text import Text
+from stageflow.llm.refusals import ProviderRefusal
+from stageflow.llm.text import StreamedText
 from stageflow.llm.tool_calls import Drafts
-from stageflow.llm.usage import Usage, fewest_tokens
+from stageflow.llm.usage import TokenCounts, fewest_tokens
 
 _DRAIN_SECONDS: Final = 0.05
 _MAX_EVENT_BYTES: Final = 8 << 20
@@ -24,23 +24,23 @@ class Stream:
     """What has arrived so far. It stops reading once the model has written `room` tokens."""
 
     def __init__(self, room: int, likely_input: int) -> None:
-        self.text = Text()
-        self.reasoning = Text()
+        self.text = StreamedText()
+        self.reasoning = StreamedText()
         self.returns_reasoning = False
         """Whether it came as `reasoning_content`, which its senders want back with tool calls."""
         self.calls = Drafts()
-        self.declined = Text()
+        self.declined = StreamedText()
         """The model's words, if it would not answer."""
         self.characters = 0
         """Of all that the model wrote."""
         self.finish_reason: str | None = None
-        self.refusal: Refusal | None = None
+        self.refusal: ProviderRefusal | None = None
         self.done = False
         """Whether the provider said that nothing more will come."""
         self.cut = False
         self._room = room
         self._likely_input = likely_input
-        self._usage: Usage | None = None
+        self._usage: TokenCounts | None = None
         self._usage_is_final = False
         self._unended = bytearray()
         self._document = bytearray()
@@ -48,7 +48,7 @@ class Stream:
         self._event = b""
 
     @property
-    def usage(self) -> Usage | None:
+    def usage(self) -> TokenCounts | None:
         """The provider's count for the whole call. A running count before a cut is not one."""
         return self._usage if self._usage_is_final or self.done else None
 
@@ -95,7 +95,7 @@ class Stream:
         elif field not in (b"data", b"error", b"id", b"retry", b""):
             self._document += line
         elif field == b"error" or (field == b"data" and self._event == b"error"):
-            self.refusal = Refusal.read(_parse(data) if data.startswith(b"{") else None)
+            self.refusal = ProviderRefusal.read(_parse(data) if data.startswith(b"{") else None)
         elif field == b"data" and data == b"[DONE]":
             self.done = True
         elif field == b"data" and data:
@@ -109,13 +109,13 @@ class Stream:
         text = self._take_delta(choice.get("delta") or choice.get("message") or {})
         self.finish_reason = _string(choice.get("finish_reason")) or self.finish_reason
         if error := chunk.get("error") or choice.get("error"):
-            self.refusal = Refusal.read(error)
+            self.refusal = ProviderRefusal.read(error)
         elif chunk.get("object") == "error":
-            self.refusal = Refusal.read(chunk)
+            self.refusal = ProviderRefusal.read(chunk)
         elif self.finish_reason == "error" and not self.characters:
-            self.refusal = Refusal(500)
+            self.refusal = ProviderRefusal(500)
         counts = chunk.get("usage") or choice.get("usage") or _nested(chunk, "x_groq", "usage")
-        if usage := Usage.read(counts, self._likely_input):
+        if usage := TokenCounts.read(counts, self._likely_input):
             self._usage = usage
             self._usage_is_final = not choice or self.finish_reason is not None
         return text
@@ -148,7 +148,7 @@ class Stream:
             self._write(draft.name, name)
         self._write(draft.arguments, arguments)
 
-    def _write(self, text: Text, piece: Any) -> str:
+    def _write(self, text: StreamedText, piece: Any) -> str:
         if piece is None or piece == "":
             return ""
         characters = text.decode(_string(piece))

@@ -13,7 +13,7 @@ _DEEPEST: Final = MAX_DEPTH - 10
 """It leaves room for the outputs, the calls and the questions that hold the value."""
 
 
-class Text:
+class StreamedText:
     """Joins a character that was split between pieces, as UTF-16 escapes or as UTF-8 bytes."""
 
     def __init__(self) -> None:

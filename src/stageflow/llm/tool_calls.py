@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from stageflow.document.agent import MAX_CALLS, TOOL_NAME
 from stageflow.llm.errors import LlmBadOutput
-from stageflow.llm.text import Text, parse_json
+from stageflow.llm.text import StreamedText, parse_json
 
 _MAX_SIGNATURE: Final = 100_000
 _ID: Final = re.compile("[!-~]{1,4096}")
@@ -29,8 +29,8 @@ class Draft:
     """A call as far as it has arrived."""
 
     id: Any
-    name: Text = field(default_factory=Text)
-    arguments: Text = field(default_factory=Text)
+    name: StreamedText = field(default_factory=StreamedText)
+    arguments: StreamedText = field(default_factory=StreamedText)
     extra_content: dict[str, Any] = field(default_factory=dict)
 
     def keep_signature(self, extra: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple, Self
 _CHARACTERS_PER_TOKEN: Final = 4
 
 
-class Usage(NamedTuple):
+class TokenCounts(NamedTuple):
     input: int = 0
     """All that the model read."""
     output: int = 0

@@ -61,10 +61,6 @@ class StageSpec(NamedTuple):
         """What a graph may pass as `name`; `None` if the spec has no such argument."""
         return self.takes.type_of(name)
 
-    def output_type(self, name: str) -> "Type | None":
-        """What the stage may give as `name`; `None` if the spec has no such output."""
-        return self.gives.type_of(name)
-
 
 def declare(**spec: Any) -> Callable[[_Class], _Class]:
     """Give a stage its spec as data, with the keys of a docstring, and so with no YAML to load."""

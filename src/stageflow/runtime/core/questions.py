@@ -21,7 +21,7 @@ class Answer(NamedTuple):
     by: str | None = None
 
 
-class Asker(Protocol):
+class AskingRun(Protocol):
     """What its questions need of a run."""
 
     id: str
@@ -40,7 +40,7 @@ def said_by(name: str | None) -> dict[str, str]:
 
 
 class Questions:
-    def __init__(self, run: Asker) -> None:
+    def __init__(self, run: AskingRun) -> None:
         self._run = run
         self.requests: dict[str, Request] = {}
         """The open ones, oldest first."""

@@ -29,7 +29,7 @@ class Described:
         return {**handler(core), "description": first, self.KEYWORD: self.texts}
 
 
-class Options(TypedDict, total=False):
+class StageOptions(TypedDict, total=False):
     """A class's attributes, and then the keys of its docstring."""
 
     timeout: float | None
@@ -50,11 +50,11 @@ class Options(TypedDict, total=False):
 
 @overload
 def stage(
-    function: _Function, /, *, name: str | None = None, **more: Unpack[Options]
+    function: _Function, /, *, name: str | None = None, **more: Unpack[StageOptions]
 ) -> _Function: ...
 @overload
 def stage(
-    *, name: str | None = None, **more: Unpack[Options]
+    *, name: str | None = None, **more: Unpack[StageOptions]
 ) -> Callable[[_Function], _Function]: ...
 def stage(function: Any = None, /, *, name: str | None = None, **more: Any) -> Any:
     """Offer a function to graphs, under its own name or `name`. It is given back as it was."""
@@ -90,4 +90,4 @@ def _build(
     from stageflow.stages.functions.classes import stage_class
 
     name = function.__name__ if name is None else name
-    return stage_class(function, name, options, tuple(Options.__annotations__), scope)
+    return stage_class(function, name, options, tuple(StageOptions.__annotations__), scope)

@@ -12,7 +12,7 @@ from stageflow.stages.docstring import KEYS
 from stageflow.stages.fields import unknown_key
 from stageflow.stages.functions.arguments import Converted, Parameter, Parameters
 from stageflow.stages.functions.prose import read_prose
-from stageflow.stages.functions.results import Result
+from stageflow.stages.functions.results import ReturnType
 from stageflow.stages.spec import spec_of
 
 
@@ -54,7 +54,7 @@ def _check(function: Any, options: dict[str, Any], allowed: tuple[str, ...]) -> 
 
 def _read_signature(
     function: Callable[..., Any], described: Mapping[str, str], scope: Mapping[str, Any]
-) -> tuple[str | None, list[Parameter], Result]:
+) -> tuple[str | None, list[Parameter], ReturnType]:
     """The name of the parameter for the context, the other parameters, and what is returned."""
     signature = inspect.signature(function)
     resolve = partial(_resolve, getattr(inspect.unwrap(function), "__globals__", {}), scope)
@@ -77,7 +77,7 @@ def _read_signature(
     try:
         written = signature.return_annotation
         annotation = Any if written is signature.empty else resolve(written)
-        result = Result(
+        result = ReturnType(
             NoneType if annotation is None else annotation, described.get("return", ""), scope
         )
     except StageContractError as error:
@@ -95,7 +95,7 @@ def _resolve(module: dict[str, Any], scope: Mapping[str, Any], annotation: Any) 
         raise StageContractError(f"its annotation cannot be read: {error}") from None
 
 
-def _runner(function: Callable[..., Any], context: str | None, result: Result) -> Any:
+def _runner(function: Callable[..., Any], context: str | None, result: ReturnType) -> Any:
     def call(stage: StageContext) -> Any:
         given: Mapping[str, Any] = stage.arguments
         if type(given) is Converted:

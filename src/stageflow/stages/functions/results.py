@@ -21,7 +21,7 @@ RESULT: Final = "result"
 _AS_THEY_ARE: Final = frozenset({str, int, float, bool, NoneType, bytes, FrozenList, FrozenDict})
 
 
-class Result:
+class ReturnType:
     def __init__(self, annotation: Any, description: str, scope: Mapping[str, Any]) -> None:
         read = Annotation(annotation, "serialization", scope)
         self._validator, self._serializer = read.adapter.validator, read.adapter.serializer

@@ -7,13 +7,13 @@ TEMPLATE_TOKENS: Final = 512
 """The default room for a chat template, which may bring a system prompt of its own."""
 
 
-class Allowance(NamedTuple):
+class Margin(NamedTuple):
     input: int
     output: int
 
 
-class Allowances:
-    """One model's allowance, which grows when the provider counts more than was reserved.
+class Margins:
+    """One model's margin, which grows when the provider counts more than was reserved.
 
     What a graph could have provoked, such as long hidden reasoning, grows it for that run alone.
     Otherwise one tenant could push every reservation past the plans of the others.
@@ -21,11 +21,11 @@ class Allowances:
 
     def __init__(self, template_tokens: int) -> None:
         self.template_tokens = template_tokens
-        self._of_run: WeakKeyDictionary[object, Allowance] = WeakKeyDictionary()
+        self._of_run: WeakKeyDictionary[object, Margin] = WeakKeyDictionary()
 
-    def of(self, session: object) -> Allowance:
+    def of(self, session: object) -> Margin:
         input, output = self._of_run.get(session, (0, 0))
-        return Allowance(max(input, self.template_tokens), output)
+        return Margin(max(input, self.template_tokens), output)
 
-    def grow(self, session: object, to: Allowance) -> None:
-        self._of_run[session] = Allowance(*map(max, self.of(session), to))
+    def grow(self, session: object, to: Margin) -> None:
+        self._of_run[session] = Margin(*map(max, self.of(session), to))
