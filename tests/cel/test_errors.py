@@ -43,6 +43,8 @@ def test_a_compile_error_shows_the_place():
         ("a and b", 2, "expected an operator but found 'and' (did you mean '&&'?)"),
         ("a ? b ? 1 : 2 : 3", 6, "expected ':' but found '?'"),
         ("1 + 'abc", 4, "the string is not closed"),
+        ("1 + '''a'", 4, "the string is not closed"),
+        ("// why\n  r'a", 9, "the string is not closed"),
         ("'a\nb'", 0, "the string is not closed"),
         (r"b'я\d'", 3, "invalid escape 'd'"),
         (r"'\ud800'", 1, "invalid escape 'ud800'"),
@@ -86,6 +88,22 @@ def test_a_misspelt_name_gets_a_hint():
     assert failure("'a'.lowerascii()") == (
         "unknown function 'lowerascii' (did you mean 'lowerAscii'?)"
     )
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("v.m.k.z", "cannot read 'z' of v.m.k, an int"),
+        ("has(v.m.k.z)", "cannot read 'z' of v.m.k, an int"),
+        ("v.xs[0].k.z", "cannot read 'z' of v.xs[0].k, an int"),
+        ("v.xs.map(x, x.k.z)", "cannot read 'z' of x.k, an int"),
+        ("v.?m.k.z", "cannot read 'z' of v.?m.k, an int"),
+        ("{'{}': [1]}['{}'][1]", "no index 1 in {'{}': [1]}['{}'], whose size is 1"),
+        (f"[{'1, ' * 30}2][true]", f"cannot index ... {'1, ' * 18}2] with a bool"),
+    ],
+)
+def test_a_failed_read_names_what_it_read_from(source, message):
+    assert failure(source, v={"m": {"k": 1}, "xs": [{"k": 1}]}) == message
 
 
 @pytest.mark.parametrize("source", ["{}[s]", "int(s)", "timestamp(s)", "[][n]", "s.matches(s)"])

@@ -1,6 +1,6 @@
 """Reading variables, fields, keys and indexes, and putting keys into a new map."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from msgspec import Struct
@@ -23,13 +23,11 @@ from stageflow.cel.datatypes import (
     reader,
 )
 from stageflow.cel.errors import ErrorValue, MissingKey, UnknownName
+from stageflow.cel.holders import Dotted, Where
 from stageflow.values import MISSING, GrownList
 
 _RECENT: Final = 16
 """The last members of a grown list, which are read without putting it together."""
-
-Step = tuple[str, str]
-"""A field, and the source text of what it is read from."""
 
 
 class Operation(Struct, gc=False):
@@ -43,40 +41,38 @@ class Constant(Operation):
         return self.value
 
 
-def variable(name: str, steps: list[Step]) -> Code:
-    if not steps:
-        return lambda run: _resolve(run, name, steps)
-    return Variable(name, steps[0], steps[1:]).read
+class Binding(Operation):
+    """A name with no field."""
+
+    path: list[str]
+
+    def read(self, run: Evaluation) -> Any:
+        return _resolve(run, self.path)
 
 
 class Variable(Operation):
     """`name.field.field`, the commonest thing that an expression does."""
 
-    name: str
-    first: Step
-    rest: list[Step]
+    path: list[str]
     seen: tuple[type, Callable[[Any, Any], Any]] = (dict, reader(dict))
     """The last class seen, and how to read it: asking `Mapping` costs more than the read."""
 
     def read(self, run: Evaluation) -> Any:
+        path = self.path
         try:
-            root = run.bindings[self.name]
+            root = run.bindings[path[0]]
         except KeyError:
             root = None
         mapping_class, read_key = self.seen
         if type(root) is not mapping_class:
             if not issubclass(type(root), Mapping):
-                return _resolve(run, self.name, [self.first, *self.rest])
+                return _resolve(run, path)
             self.seen = _, read_key = type(root), reader(type(root))
-        field, where = self.first
         try:
-            value = read_key(root, field)
+            value = read_key(root, path[1])
         except KeyError:
-            raise MissingKey(field, root, where) from None
-        if self.rest:
-            for field, where in self.rest:
-                value = select(run, value, field, where)
-        return value
+            raise MissingKey(path[1], root, Dotted(path, 1)) from None
+        return value if len(path) == 2 else _select(run, value, path, 2)
 
 
 def now(run: Evaluation) -> Any:
@@ -90,20 +86,18 @@ class Path(Operation):
     """`target.field.field`, where the target is anything but a binding."""
 
     target: Code
-    steps: list[Step]
+    path: list[Any]
+    """What messages call the target, and then the fields."""
 
     def read(self, run: Evaluation) -> Any:
-        value = self.target(run)
-        for field, where in self.steps:
-            value = select(run, value, field, where)
-        return value
+        return _select(run, self.target(run), self.path, 1)
 
 
 class Indexing(Operation):
-    look_up: Callable[[Evaluation, Any, Any, str], Any]
+    look_up: Callable[[Evaluation, Any, Any, Where], Any]
     target: Code
     key: Code
-    where: str
+    where: Where
 
     def read(self, run: Evaluation) -> Any:
         return self.look_up(run, self.target(run), self.key(run), self.where)
@@ -114,43 +108,45 @@ class Presence(Operation):
 
     target: Code
     field: str
-    where: str
+    where: Where
 
     def test(self, run: Evaluation) -> bool:
         return index_optional(run, self.target(run), self.field, self.where).value is not MISSING
 
 
-def _resolve(run: Evaluation, name: str, steps: Sequence[Step]) -> Any:
-    value = run.bindings.get(name, MISSING)
+def _resolve(run: Evaluation, path: list[str]) -> Any:
+    value, used = run.bindings.get(path[0], MISSING), 1
     if value is MISSING:
-        value, steps = _qualified(run, name, steps)
+        value, used = _qualified(run, path)
     if type(value) not in KINDS and issubclass(type(value), Mapping):
         value = View(value)
-    for field, where in steps:
-        value = select(run, value, field, where)
+    return _select(run, value, path, used)
+
+
+def _qualified(run: Evaluation, path: list[str]) -> tuple[Any, int]:
+    """The binding or type with the longest dotted name that fits, and the parts in that name."""
+    run.charge(len(path) * (20 + sum(map(len, path)) // 4))
+    for used in range(len(path), 0, -1):
+        dotted = ".".join(path[:used])
+        value = run.bindings.get(dotted, TYPES.get(dotted, MISSING))
+        if value is not MISSING:
+            return value, used
+    raise UnknownName("variable", path[0], run.bindings)
+
+
+def _select(run: Evaluation, value: Any, path: list[Any], place: int) -> Any:
+    """Read the fields of `path` in turn, from the one at `place` on."""
+    while place < len(path):
+        field = path[place]
+        if type(value) in DICTS and field in value:
+            value = value[field]
+        else:
+            value = index(run, value, field, Dotted(path, place))
+        place += 1
     return value
 
 
-def _qualified(run: Evaluation, name: str, steps: Sequence[Step]) -> tuple[Any, Sequence[Step]]:
-    """The binding or type with the longest dotted name that fits, and the steps left over."""
-    parts = [name, *(field for field, _ in steps)]
-    run.charge(len(parts) * (20 + sum(map(len, parts)) // 4))
-    for used in range(len(steps), -1, -1):
-        dotted = ".".join(parts[: used + 1])
-        value = run.bindings.get(dotted, TYPES.get(dotted, MISSING))
-        if value is not MISSING:
-            return value, steps[used:]
-    raise UnknownName("variable", name, run.bindings)
-
-
-def select(run: Evaluation, container: Any, field: str, where: str) -> Any:
-    """`container.field`."""
-    if type(container) in DICTS and field in container:
-        return container[field]
-    return index(run, container, field, where)
-
-
-def index(run: Evaluation, container: Any, key: Any, where: str) -> Any:
+def index(run: Evaluation, container: Any, key: Any, where: Where) -> Any:
     """`container[key]`."""
     if type(container) is Optional:
         return index_optional(run, container, key, where)
@@ -160,13 +156,11 @@ def index(run: Evaluation, container: Any, key: Any, where: str) -> Any:
     key = native(run, key)
     container = container.mapping if type(container) is View else native(run, container)
     if type(container) in LISTS:
-        raise ErrorValue(
-            f"no index {{}} in {_literal(where)}, whose size is {{}}", key, len(container)
-        )
+        raise ErrorValue("no index {} in {}, whose size is {}", key, where, len(container))
     raise MissingKey(key, container, where)
 
 
-def index_optional(run: Evaluation, container: Any, key: Any, where: str) -> Optional:
+def index_optional(run: Evaluation, container: Any, key: Any, where: Where) -> Optional:
     """`container[?key]` and `container.?field`."""
     run.charge(5)
     if type(container) is Optional:
@@ -176,7 +170,7 @@ def index_optional(run: Evaluation, container: Any, key: Any, where: str) -> Opt
     return Optional(find(run, container, key, where))
 
 
-def find(run: Evaluation, container: Any, key: Any, where: str) -> Any:
+def find(run: Evaluation, container: Any, key: Any, where: Where) -> Any:
     """The member of a list or a map, or `MISSING`."""
     if (
         type(container) is GrownList
@@ -192,11 +186,11 @@ def find(run: Evaluation, container: Any, key: Any, where: str) -> Any:
             return container[int(key)] if 0 <= key < len(container) else MISSING
     elif type(container) not in DICTS and type(container) is not View:
         if type(key) is str:
-            raise ErrorValue(f"cannot read {{}} of {_literal(where)}, {_a(container)}", key)
-        raise ErrorValue(f"cannot index {where}, {_a(container)}")
+            raise ErrorValue(f"cannot read {{}} of {{}}, {_a(container)}", key, where)
+        raise ErrorValue(f"cannot index {{}}, {_a(container)}", where)
     elif type(key) is str or type(key) is bool or type(key) in NUMBERS:
         return get(run, container, key)
-    raise ErrorValue(f"cannot index {where} with {_a(key)}")
+    raise ErrorValue(f"cannot index {{}} with {_a(key)}", where)
 
 
 def get(run: Evaluation, container: Any, key: Any) -> Any:
@@ -239,7 +233,3 @@ def _probing(container: dict[Any, Any]) -> int:
 def _a(value: Any) -> str:
     kind = kind_of(value)
     return "null" if value is None else f"an {kind}" if kind[0] in "io" else f"a {kind}"
-
-
-def _literal(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")

@@ -5,15 +5,17 @@ It counts both sides of `?:`, `||` and `&&`, so the code itself needs no countin
 """
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, Final
 
 from stageflow.cel import access, calls, containers, control, lexer
 from stageflow.cel.containers import LOOPS, Loop
 from stageflow.cel.cost import Code, Evaluation, comparing
 from stageflow.cel.datatypes import TYPES
-from stageflow.cel.errors import NO_STACK, CompileError, Mistake, UnknownName, blank_controls
+from stageflow.cel.errors import NO_STACK, CompileError, Mistake, UnknownName
 from stageflow.cel.functions import FUNCTIONS, NAMESPACES, usage
 from stageflow.cel.functions.table import Function
+from stageflow.cel.holders import Dotted, Excerpt, Where
 from stageflow.cel.mistakes import Suspect
 from stageflow.cel.parser import parse
 from stageflow.cel.syntax import Call, Entry, Index, ListOf, Literal, MapOf, Name, Node, Select
@@ -23,7 +25,8 @@ from stageflow.values import freeze
 Read = tuple[list[str], str | None]
 """A path from a free variable, and the key that is then read from it, if that is known."""
 
-_WHERE: Final = 60
+_FIELD: Final = 3
+_kind: Final = attrgetter("kind")
 _TYPE_ROOTS: Final = frozenset(name.partition(".")[0] for name in TYPES)
 
 
@@ -41,7 +44,6 @@ class Compiler:
         self.suspects: list[Suspect] = []
         self.unknown_functions: list[str] = []
         self.has_bad_operand = False
-        self._offsets: list[int] = []
         try:
             self.tree, self.tokens = parse(source)
             self.code = self.compile(self.tree)
@@ -65,15 +67,17 @@ class Compiler:
     def name(self, node: Name, key: object = None) -> Code:
         path = node.path
         name = path[0]
-        steps = self.steps(name, path[1:])
         if self.scope and (code := self.local(node)):
-            self.cost += 2
-            return access.Path(code, steps).read if steps else code
+            self.cost += 2 + _selecting(path[1:])
+            return access.Path(code, path).read if path[1:] else code
         if name not in _TYPE_ROOTS or ".".join(path) not in TYPES:
             self.reads.append((path, key if type(key) is str else None))
             self.suspects.append((node, None))
-        self.cost += comparing(name) + (0 if steps else 8)
-        return access.variable(name, steps)
+        if len(path) == 1:
+            self.cost += 8 + comparing(name)
+            return access.Binding(path).read
+        self.cost += _selecting(path) - _FIELD
+        return access.Variable(path).read
 
     def local(self, node: Name) -> Code | None:
         for known, code in () if node.rooted else reversed(self.scope):
@@ -81,30 +85,24 @@ class Compiler:
                 return code
         return None
 
-    def steps(self, where: str, fields: list[str]) -> list[access.Step]:
-        """For reading `fields` in turn, from what messages call `where`."""
-        steps = []
-        for field in fields:
-            self.cost += 3 + comparing(field)
-            steps.append((field, where if len(where) <= _WHERE else _ending(where)))
-            where = f"{steps[-1][1]}.{field}"
-        return steps
-
     def select(self, node: Select) -> Code:
-        first, where = node.fields[0], self.text(node)
-        target = self.compile(node.target, first)
-        if not node.optional:
-            return access.Path(target, self.steps(where, node.fields)).read
-        self.cost += 12 + comparing(first)
-        code = access.Indexing(access.index_optional, target, access.Constant(first).read, where)
-        steps = self.steps(f"{where}.?{first}", node.fields[1:])
-        return access.Path(code.read, steps).read if steps else code.read
+        fields, where = node.fields, self.holder(node)
+        code = self.compile(node.target, fields[0])
+        if node.optional:
+            first, *fields = fields
+            self.cost += 12 + comparing(first)
+            code = access.Indexing(
+                access.index_optional, code, access.Constant(first).read, where
+            ).read
+            where = Dotted([where, f"?{first}"], 2)
+        self.cost += _selecting(fields)
+        return access.Path(code, [where, *fields]).read if fields else code
 
     def index(self, node: Index) -> Code:
         self.cost += 12
         target = self.compile(node.target, _value(node.key))
         read = access.index_optional if node.optional else access.index
-        return access.Indexing(read, target, self.compile(node.key), self.text(node)).read
+        return access.Indexing(read, target, self.compile(node.key), self.holder(node)).read
 
     def list_of(self, node: ListOf) -> Code:
         literals = [
@@ -146,7 +144,8 @@ class Compiler:
                 self.compile(operand)
             return self.unknown(node, before)
         if len(operands) != 2:
-            self.check_kinds(node, function, tuple([operand.kind for operand in operands]))
+            if any(kinds := tuple(map(_kind, operands))):
+                self.check_kinds(node, function, kinds)
             self.cost += 4 if len(operands) == 1 else 24
             return calls.general(function, [*map(self.compile, operands)])
         left, right = operands
@@ -196,16 +195,17 @@ class Compiler:
     def has(self, node: Call) -> Code:
         (read,) = self.arguments(node, 1)
         holder: Node
+        where: list[object]
         # The last field is taken off in the tree itself, which is searched for mistakes later.
         if type(read) is Name and len(read.path) > 1:
-            holder, field, where = read, read.path.pop(), ".".join(read.path)
+            holder, field, where = read, read.path.pop(), [*read.path]
         elif type(read) is Select:
-            field, where = read.fields.pop(), ".".join([self.text(read), *read.fields])
+            field, where = read.fields.pop(), [self.holder(read), *read.fields]
             holder = read if read.fields else read.target
         else:
             raise self.misused(node)
         self.cost += 14 + comparing(field)
-        return access.Presence(self.compile(holder, field), field, _ending(where)).test
+        return access.Presence(self.compile(holder, field), field, Dotted(where, len(where))).test
 
     def now(self, node: Call) -> Code:
         self.arguments(node, 0)
@@ -284,17 +284,16 @@ class Compiler:
         reason = Phrase("cel.usage", name=node.name, forms=forms)
         return lexer.error_at(reason, self.source, node.place)
 
-    def text(self, node: Select | Index) -> str:
-        """What a message calls the value that `node` reads from."""
-        if type(node.target) is Name:
-            return _ending(".".join(node.target.path))
-        offsets = self._offsets = self._offsets or lexer.offsets(self.source)
-        start, end = offsets[node.start], offsets[node.place]
-        return blank_controls(_ending(self.source[max(start, end - 2 * _WHERE) : end].rstrip()))
+    def holder(self, node: Select | Index) -> Where:
+        return Excerpt(self.source, node.start, node.place)
 
 
-def _ending(text: str) -> str:
-    return text if len(text) <= _WHERE else "..." + text[3 - _WHERE :]
+def _selecting(fields: list[str]) -> int:
+    """The cost of reading them in turn."""
+    cost = 0
+    for field in fields:
+        cost += _FIELD + comparing(field)
+    return cost
 
 
 def _value(node: Node) -> object:

@@ -69,7 +69,7 @@ class ErrorValue(Exception):
 
 
 class MissingKey(ErrorValue):
-    """The arguments are the key, the map that lacks it, and the source text of that map."""
+    """The arguments are the key, the map that lacks it, and what that map is called."""
 
     def describe(self) -> str:
         key, container, where = self.args
@@ -94,13 +94,13 @@ def excerpt(text: str) -> str:
     return shorten(text, _ECHO)
 
 
-def echo(value: str | float) -> str:
-    """A tenant's string or number, fit to stand in a message."""
+def echo(value: object) -> str:
+    """A tenant's string or number, fit to stand in a message. Anything else words itself."""
     if isinstance(value, str):
         return repr(excerpt(value))
     if isinstance(value, bool):
         return "true" if value else "false"
-    return str(value) if isinstance(value, float) or abs(value) < 10**_ECHO else "(a huge number)"
+    return "(a huge number)" if isinstance(value, int) and abs(value) >= 10**_ECHO else str(value)
 
 
 def hint(wanted: object, known: Iterable[object]) -> str:
