@@ -10,6 +10,7 @@ import pytest
 from stageflow.values import (
     FrozenList,
     GrownList,
+    Sizer,
     footprint,
     freeze,
     grow,
@@ -72,3 +73,11 @@ def test_every_version_of_a_grown_list_stays_what_it_was():
         assert footprint(held) == footprint(fresh)
         assert type(freeze(held)) is FrozenList
         assert freeze(held) == thaw(held) == to_json(held) == plain
+
+
+def test_a_text_that_begins_with_a_known_one_has_its_own_size():
+    sizer, text = Sizer(None), "é\n" * 2000
+    for added in ("", 'a "quote"', "\ud83d", "\ude00", "\0" * 3000):
+        text += added
+        assert json_size(text, sizer=sizer) == json_size(text)
+        assert json_size("x" + text, sizer=sizer) == json_size(text) + 1

@@ -93,11 +93,18 @@ class Sizer(Pulse):
 
     def size_of(self, text: str) -> int:
         known = self._known
-        entry = known.pop(id(text), None) or (text, json_size(text))
+        entry = known.pop(id(text), None) or (text, self._measure(text))
         if len(known) >= 16:
             del known[next(iter(known))]
         known[id(text)] = entry
         return entry[1]
+
+    def _measure(self, text: str) -> int:
+        """A text that is grown in a loop begins with a known one, and comparing is far quicker."""
+        for earlier, size in reversed(self._known.values()):
+            if text.startswith(earlier):
+                return size + json_size(text[len(earlier) :]) - len('""')
+        return json_size(text)
 
 
 def _container_size(value: FrozenList | FrozenDict, limit: float, sizer: Sizer | None) -> int:
