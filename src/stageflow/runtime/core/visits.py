@@ -5,7 +5,7 @@ block `guard`, the node `send`, on the second turn of a cycle, third attempt. Vi
 make, and their paths are built only when read.
 """
 
-from collections.abc import Container
+from collections.abc import Set
 from typing import Final, TypeAlias
 
 from msgspec import Struct
@@ -40,8 +40,8 @@ class Site:
 class Fence(Struct):
     """Where the road inside some blocks ends."""
 
-    regions: tuple[Container[str], ...]
-    """The region of each `try` that protects the road."""
+    regions: tuple[Set[str], ...]
+    """Those of the `try` blocks that protect the road, innermost first."""
     joins: frozenset[str | None]
     """The `next` of each enclosing block, which is that block's to run."""
 

@@ -1,6 +1,6 @@
 """The `try` node."""
 
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Set
 from typing import Any
 
 from stageflow import document
@@ -23,6 +23,7 @@ class TryNode(Block):
         self.budget = spec.ceilings()
         self.next_id = spec.next
         self.is_retried = bool(spec.retry)
+        self._nesting: dict[tuple[str, int], bool] = {}
 
     def enter(self, road: Road, frame: Frame, visit: Visit) -> Coroutine[Any, Any, Node | None]:
         # Like any node, one that fails writes nothing. Only a retry or an outer `try` could tell.
@@ -88,10 +89,19 @@ class TryNode(Block):
         if start is None:
             return None
         outer, region = visit.scope.fence, self.graph.source.region(self.id, start)
-        fence = Fence((region, *outer.regions), outer.joins | {self.next_id})
+        regions = outer.regions
+        if regions and self._lies_within(start, regions[0]):  # then that one has nothing to add
+            regions = regions[1:]
+        fence = Fence((region, *regions), outer.joins | {self.next_id})
         scope = visit.inside(label, fence)
         with within_budget(road.run, scope, self.budget if label is None else {}):
             return await walk(road, frame, scope, self.graph.node(start))
+
+    def _lies_within(self, start: str, outer: Set[str]) -> bool:
+        key = start, id(outer)  # a region lasts as long as its graph
+        if key not in self._nesting:
+            self._nesting[key] = self.graph.source.region(self.id, start) <= outer
+        return self._nesting[key]
 
     async def _explain(self, road: Road, frame: Frame, name: str, failure: Failure) -> None:
         kind = type(failure.error)
