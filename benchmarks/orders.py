@@ -40,6 +40,12 @@ def pricing(nodes: int, *last: dict) -> dict:
     return {"entry": "rule0", "nodes": rules + tail}
 
 
+def support(nodes: int) -> dict:
+    """Another kind of graph of about that size, with macros, indexes, a `try` and a `switch`."""
+    rules = [node for n in range(nodes // 5) for node in _ticket(n, f"guard{n + 1}")]
+    return {"entry": "guard0", "nodes": [*rules, {"id": f"guard{nodes // 5}", "type": "terminal"}]}
+
+
 def approval(nodes: int) -> dict:
     return pricing(nodes, {"id": "approve", "type": "wait", "input": "approval", "next": "end"})
 
@@ -55,6 +61,31 @@ def _rule(n: int, then: str) -> list[dict]:
         _put(f"tax{n}", "tax", f"vars.item.cents * {serial} % 100", None),
         _put(f"sum{n}", "total", f"vars.total + size(vars.taxes{n}) * {serial}", f"label{n}"),
         _put(f"label{n}", f"label{n}", f"vars.order.customer + ' #{serial}'", then),
+    ]
+
+
+def _ticket(n: int, then: str) -> list[dict]:
+    name = f"found{next(_serials)}"
+    late = f"vars.order.lines.filter(line, line.note.contains('door') && line.sku != '{name}')"
+    cases = [
+        {"when": f"size(vars.{name}) > 10 || has(vars.order.coupon)", "next": then},
+        {"when": f"vars.{name}[0].sku.startsWith('A-')", "next": f"reply{n}"},
+    ]
+    letter = {"const": {"template": "Dear {who}", "who.$": f"vars.?{name}x.orValue('customer')"}}
+    reply = {"type": "stage", "stage": "TemplateStage", "arguments": letter, "next": then}
+    caught = [{"error_equals": ["ExpressionError"], "next": f"none{n}"}]
+    return [
+        {
+            "id": f"guard{n}",
+            "type": "try",
+            "body": f"find{n}",
+            "except": caught,
+            "next": f"sort{n}",
+        },
+        _put(f"find{n}", name, late, None),
+        _put(f"none{n}", name, "[]", None),
+        {"id": f"sort{n}", "type": "switch", "cases": cases, "default": then},
+        {"id": f"reply{n}", **reply},
     ]
 
 

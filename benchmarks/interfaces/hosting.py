@@ -268,10 +268,10 @@ def tools(table) -> None:
     with project(KINDS[0]) as host:
         row, client = table.section("MCP", process_clock(host.serve().child.pid)), customer(host)
 
-        def calls(name, **arguments):
+        def calls(name, /, **arguments):
             return lambda: bool(call_tool(client, name, **arguments))
 
-        def unseen(name, size, **more):
+        def unseen(name, size, /, **more):
             return Prepared(
                 lambda: calls(name, pipeline=pricing(size), **more), lambda call: call()
             )

@@ -115,7 +115,7 @@ def customer(deployment: Deployment):
     return client
 
 
-def call_tool(client, name: str, **arguments) -> str:
+def call_tool(client, name: str, /, **arguments) -> str:
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
     message["params"] = {"name": name, "arguments": arguments}
     result = client.ok("POST", "/mcp", json=message)["result"]
