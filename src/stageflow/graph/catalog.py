@@ -1,7 +1,6 @@
 """The registry as one policy may see it. Everything static reads stages through here."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from stageflow.document import EXPRESSION
 from stageflow.metering.meters import ENGINE_NAMES
@@ -9,6 +8,7 @@ from stageflow.policy import Policy
 from stageflow.stages.models import ModelChoice
 from stageflow.stages.registry import find_stage, get_stages
 from stageflow.stages.spec import StageSpec, spec_of
+from stageflow.values.lazy import cached_property
 
 
 @dataclass(frozen=True, slots=True)

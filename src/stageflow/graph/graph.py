@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
-from functools import cached_property
 from typing import TypeVar
 
 from stageflow import cel
@@ -23,6 +22,7 @@ from stageflow.graph.declarations import Declarations
 from stageflow.graph.problems import Place, Report
 from stageflow.graph.regions import Effort, Regions
 from stageflow.graph.walks import Walk, depth_first, reverse
+from stageflow.values.lazy import cached_property
 
 N = TypeVar("N", bound=BaseNode)
 

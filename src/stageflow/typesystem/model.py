@@ -1,7 +1,6 @@
 """A declared type: what it admits, and whether two can agree."""
 
 from collections.abc import Generator, Iterable, Iterator
-from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any, Final, NamedTuple, TypeVar
 
@@ -10,6 +9,7 @@ from stageflow.typesystem.bounds import Bounds
 from stageflow.typesystem.checker import MAX_CHOICES
 from stageflow.typesystem.structure import Structure
 from stageflow.values import FrozenDict, FrozenList, GrownList
+from stageflow.values.lazy import cached_property
 from stageflow.wording import clip
 
 _T = TypeVar("_T")

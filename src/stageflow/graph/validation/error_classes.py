@@ -1,6 +1,5 @@
 """Warnings about a name in `error_equals` that no error can match."""
 
-from functools import cached_property
 from typing import Final
 
 from stageflow.graph.catalog import Catalog
@@ -8,6 +7,7 @@ from stageflow.graph.problems import Report
 from stageflow.graph.validation.dataflow import Dataflow
 from stageflow.phrases import Phrase
 from stageflow.stages.registry import get_stage
+from stageflow.values.lazy import cached_property
 
 _UNCATCHABLE: Final = {
     "BudgetExceeded": Phrase("hint.block_budget"),

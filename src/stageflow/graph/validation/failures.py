@@ -146,7 +146,7 @@ class Failures:
             if not key.endswith(EXPRESSION):
                 self._pass(node, ("arguments", "const", key), spec, key, constants[key])
         for name in spec.required:
-            if name not in variables and name not in constants:
+            if not (name in variables or name in constants or name + EXPRESSION in constants):
                 self._missing_arguments(node, spec)
                 break
         if listed.outputs is not None and not listed.outputs.issuperset(node.outputs):

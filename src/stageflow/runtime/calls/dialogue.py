@@ -46,7 +46,7 @@ class Dialogue:
         if not isinstance(payload, Mapping | None):
             raise StageContractError(f"{name}: a payload is a mapping, not {type_name(payload)}")
         payload = freeze(dict(payload or {}), run.usage.size_limit)
-        schema = self._schema("event", type, self._call.cls.allowed_events)
+        schema = self._schema("event", type, self._call.callee.cls.allowed_events)
         if problem := mismatch(schema, payload):
             # A refusal cuts short what it quotes, and a part of a secret would not be masked.
             problem = mismatch(schema, run.secrets.mask_all(payload, Pulse(None))) or problem
@@ -63,7 +63,7 @@ class Dialogue:
 
     def ask(self, type: str) -> Request:
         run, visit = self._run, self._attempt.visit
-        schema = self._schema("input", type, self._call.cls.allowed_inputs)
+        schema = self._schema("input", type, self._call.callee.cls.allowed_inputs)
         self._require_unsettled()
 
         def check(payload: Any) -> None:

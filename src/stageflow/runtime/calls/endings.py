@@ -35,7 +35,7 @@ def ended_by(attempt: Attempt, error: BaseException) -> BaseException:
     if interrupted or isinstance(error, PolicyViolationError):
         return Halt()
     if cancelled:
-        attempt.report(("stage_timeout", visit, call.payload, run.now()))
+        attempt.report(("stage_timeout", visit, call.callee.payload, run.now()))
         return TimeoutError(f"{call.name}: stage '{call.stage_name}' timed out")
     failure = run.failure(error, visit)
     payload = {"stage": call.stage_name, "error": failure.message}

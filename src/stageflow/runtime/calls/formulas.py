@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any, Final
 
 from stageflow import cel
@@ -17,6 +16,7 @@ from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Run
 from stageflow.runtime.core.visits import Visit
 from stageflow.values import HELD, freeze
+from stageflow.values.lazy import cached_property
 
 _LOOKUP: Final = re.compile(r"\s*vars(\.\w+)+\s*")
 

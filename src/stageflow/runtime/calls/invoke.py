@@ -25,11 +25,11 @@ from stageflow.values import GrownList, Pulse, ReadOnlyDict, freeze
 
 async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Invoked:
     """Nodes reach it through `Run.invoke`."""
-    run, report = road.run, road.emit
-    now, build = run.now, call.build  # Python 3.11 is slow to call attributes
+    run, report, callee = road.run, road.emit, call.callee
+    now, build = run.now, callee.build  # Python 3.11 is slow to call attributes
     if road.cursor.replaying and not call.is_pure:  # it is never run again in silence
         report = run.events.emit
-    if call.is_missing:  # the host's doing, and nothing for a graph to catch
+    if callee.is_missing:  # the host's doing, and nothing for a graph to catch
         run.end(RegistryError(f"{call.name}: stage '{call.stage_name}' not found in registry"))
         raise Halt
     if run.controls.skip_requested and _skip(road, visit, call):
@@ -40,17 +40,17 @@ async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Inv
         await _compute(attempt, frame, bound)
     arguments: Mapping[str, Any] = ReadOnlyDict(bound)
     try:
-        if call.checks_arguments and not call.spec.takes.plainly_fits(arguments):
+        if call.checks_arguments and not callee.spec.takes.plainly_fits(arguments):
             arguments = await _conform(road, call, arguments)
-        if call.secrets:  # before the reservation, so that a missing one costs nothing
-            run.secrets.require(call.secrets)
+        if callee.secrets:  # before the reservation, so that a missing one costs nothing
+            run.secrets.require(callee.secrets)
         budget, hold = run.usage.budget, None
-        if call.reserves or budget.has_slots:
-            reserved = call.reservation(run, arguments) if call.reserves else NOTHING
+        if callee.reserves or budget.has_slots:
+            reserved = callee.reservation(run, arguments, call.name) if callee.reserves else NOTHING
             hold = attempt.hold = Hold(budget, visit.scope.ledgers, reserved)
             if (obstacle := hold.take()) is not None:
                 await _queue(road, hold, obstacle)
-        if call.is_threaded:
+        if callee.is_threaded:
             thread = ThreadGrant(run.share)
             attempt.cleanups += (thread.give_up,)
             await road.ask_host(thread.take())
@@ -58,10 +58,10 @@ async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Inv
             attempt.is_journalled = True
             await storing
         attempt.started = True
-        report(("stage_started", visit, call.payload, began := now()))
+        report(("stage_started", visit, callee.payload, began := now()))
         stage = build(visit.node.id, arguments, run.session())
         stage._attempt = attempt
-        steps = (thread.run(stage.run) if call.is_threaded else stage.run()).__await__()
+        steps = (thread.run(stage.run) if callee.is_threaded else stage.run()).__await__()
         signal = next(steps, DONE)
         if (ended := now()) - began > BLOCKING:
             name_as_blocking(attempt, ended - began)
@@ -75,8 +75,8 @@ async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Inv
         outputs: Mapping[str, Any] = stage._outputs or EMPTY
         if run.secrets.has_any and outputs:  # first, or a refusal could quote a part of one
             outputs = _without_secrets(run, call, outputs, arguments)
-        if not (outputs.keys() <= call.any_outputs or call.spec.gives.plainly_fits(outputs)):
-            checking = call.spec.gives.conform(outputs, call.title, run.usage.size_limit)
+        if not (outputs.keys() <= call.any_outputs or callee.spec.gives.plainly_fits(outputs)):
+            checking = callee.spec.gives.conform(outputs, call.title, run.usage.size_limit)
             outputs = outputs if road.cursor.replaying else await road.drive(checking, True)
     except BaseException as error:
         raise ended_by(attempt, error) from None
@@ -84,7 +84,7 @@ async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Inv
         attempt.settle()
     else:  # it took nothing, and there is nobody to tell
         attempt.settled = True
-    report(("stage_completed", visit, call.payload, ended))
+    report(("stage_completed", visit, callee.payload, ended))
     return outputs, None if call.is_recomputed else arguments
 
 
@@ -93,11 +93,11 @@ def _skip(road: Road, visit: Visit, call: StageCall) -> bool:
     if road.cursor.replaying:
         return False
     run.controls.skip_requested = False
-    event = "stage_skipped" if call.cls.skipable else "skip_denied"
-    run.events.emit((event, visit, call.payload, run.now()))
-    if road.halted and not call.cls.skipable:  # the event's handler stopped the run
+    event = "stage_skipped" if call.callee.cls.skipable else "skip_denied"
+    run.events.emit((event, visit, call.callee.payload, run.now()))
+    if road.halted and not call.callee.cls.skipable:  # the event's handler stopped the run
         raise Halt
-    return call.cls.skipable
+    return call.callee.cls.skipable
 
 
 async def _compute(attempt: Attempt, frame: Frame, arguments: dict[str, Any]) -> None:
@@ -116,10 +116,10 @@ async def _compute(attempt: Attempt, frame: Frame, arguments: dict[str, Any]) ->
 
 async def _conform(road: Road, call: StageCall, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     try:
-        return await road.drive(call.spec.takes.conform(arguments, call.title))
+        return await road.drive(call.callee.spec.takes.conform(arguments, call.title))
     except StageContractError as error:
         # What is behind a run is not judged again, but for what a built-in stage cannot use.
-        is_unusable = call.is_recomputed and call.spec.argument_type(error.field or "")
+        is_unusable = call.is_recomputed and call.callee.spec.argument_type(error.field or "")
         if is_unusable or not road.cursor.replaying:
             raise
     return arguments
@@ -147,7 +147,7 @@ def _without_secrets(
     mask, pulse = run.secrets.mask_all, Pulse(run.heed_deadline)
     masked = {}
     for name, value in outputs.items():
-        if name not in call.spec.gives.fields:
+        if name not in call.callee.spec.gives.fields:
             name = mask(name, pulse)
         masked[name] = value if type(value) is GrownList else mask(freeze(value), pulse, clean)
     return masked

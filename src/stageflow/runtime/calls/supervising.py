@@ -19,7 +19,7 @@ BLOCKING: Final = 0.1
 
 async def supervise(attempt: Attempt, steps: Generator[Any, Any, Any], signal: Any) -> None:
     road, clock = attempt.road, attempt.activity.clock
-    supervisor = Supervisor(steps, signal, clock, 0 if attempt.call.is_threaded else GRACE)
+    supervisor = Supervisor(steps, signal, clock, 0 if attempt.call.callee.is_threaded else GRACE)
     attempt.supervisor = road.busy_with = supervisor
     attempt.arm_timeout()
     clock.watched[supervisor] = None

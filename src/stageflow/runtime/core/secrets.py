@@ -54,6 +54,8 @@ class Secrets:
         return {name: self.mask_all(value, Pulse(None)) for name, value in values.items()}
 
     def _masked(self, value: Any, pulse: Pulse, done: dict[int, Any]) -> Any:
+        if type(value) in _NO_TEXT:
+            return value
         if id(value) in done:
             return done[id(value)]
         if isinstance(value, str):
@@ -63,9 +65,7 @@ class Secrets:
             text = value.decode(errors="surrogateescape")
             return self.mask(text).encode(errors="surrogateescape") if self._in(text) else value
         if not isinstance(value, (list, tuple, Mapping)):
-            is_shown = type(value) not in _NO_TEXT and (
-                isinstance(value, _PRINTED) or is_textual(type(value))
-            )
+            is_shown = isinstance(value, _PRINTED) or is_textual(type(value))
             return self.mask(str(value)) if is_shown and self._in(str(value)) else value
         parts = [*value, *value.values()] if isinstance(value, Mapping) else value
         new = [self._masked(part, pulse, done) for part in pulse.over(parts)]

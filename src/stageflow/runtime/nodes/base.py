@@ -1,7 +1,7 @@
 """What every compiled node has. Names, links and expressions are resolved before a run starts."""
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
+from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping, Sequence
 from contextvars import copy_context
 from typing import Any, Final
 
@@ -10,6 +10,7 @@ from stageflow.exceptions import NestingError, TypeCheckError
 from stageflow.graph.ceilings import MAX_NESTING, TOO_DEEP
 from stageflow.graph.graph import Graph
 from stageflow.metering.memory import Pin
+from stageflow.runtime.calls.callee import Callee
 from stageflow.runtime.calls.formulas import Formula
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.node import Node
@@ -19,18 +20,28 @@ from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.core.suspensions import Request
 from stageflow.runtime.core.visits import Kind, StoredVisit, Visit
 from stageflow.runtime.tasks.movable import MovableTask
-from stageflow.values import MISSING, freeze, json_size
+from stageflow.values import MISSING, freeze
 
 _LEVELS_PER_TASK: Final = 12
 _PLAIN_PAYLOAD: Final = 800
-"""The most bytes in a payload that a history counts and does not weigh."""
+"""About the most bytes in a payload that a history counts and does not weigh."""
+
+
+class Callees(dict[str, Callee]):
+    def __missing__(self, name: str) -> Callee:
+        callee = self[name] = Callee(name)
+        return callee
 
 
 class CompiledGraph:
     """The main graph or one subpipeline. `family` has them all, by their place in the document."""
 
-    def __init__(self, graph: Graph, family: Mapping[document.Path, "CompiledGraph"]) -> None:
+    def __init__(
+        self, graph: Graph, family: Mapping[document.Path, "CompiledGraph"], stages: Callees
+    ) -> None:
         self.source = graph
+        self.stages = stages
+        self.prefix = "" if graph.name is None else f"[{graph.name}] "
         self.types = graph.variable_types
         self.nodes: dict[str, GraphNode] = {}
         self._family = family
@@ -76,13 +87,12 @@ class CompiledGraph:
 
 class GraphNode(Node):
     def __init__(self, spec: document.Node, graph: CompiledGraph) -> None:
-        prefix = "" if graph.source.name is None else f"[{graph.source.name}] "
-        super().__init__(spec.id, prefix + spec.id, spec.type, getattr(spec, "stage", None))
+        super().__init__(spec.id, graph.prefix + spec.id, spec.type, getattr(spec, "stage", None))
         self.graph = graph
         self.siblings = graph.nodes
         self.cyclic = graph.source.cyclic
         self.expose = spec.expose
-        self.consume: tuple[str, ...] = tuple(getattr(spec, "consume", ()))
+        self.consume: Sequence[str] = getattr(spec, "consume", ())
         self.has_epilogue = bool(spec.expose or graph.types or self.consume)
         self._is_wordy = False
         """Whether a fixed payload is long enough that the history must weigh it."""
@@ -127,8 +137,10 @@ class GraphNode(Node):
 
     def fixed_payload(self, **fields: Any) -> Mapping[str, Any]:
         """A payload that is the same on each visit, for `tell`."""
-        payload: Mapping[str, Any] = freeze(fields)
-        self._is_wordy |= json_size(payload, _PLAIN_PAYLOAD) > _PLAIN_PAYLOAD
+        if len(ascii(fields)) <= _PLAIN_PAYLOAD:
+            return fields
+        self._is_wordy = True
+        payload: Mapping[str, Any] = freeze(fields)  # so that it is weighed once
         return payload
 
     def tell(self, road: Road, type: str, visit: Visit, payload: Mapping[str, Any]) -> None:

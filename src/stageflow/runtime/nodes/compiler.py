@@ -24,7 +24,7 @@ from stageflow.runtime.nodes import (
     terminal,
     wait,
 )
-from stageflow.runtime.nodes.base import CompiledGraph, GraphNode
+from stageflow.runtime.nodes.base import Callees, CompiledGraph, GraphNode
 from stageflow.runtime.nodes.retry import Retrying
 from stageflow.stages.registry import generation
 
@@ -48,8 +48,9 @@ class CompiledPipeline:
     def __init__(self, root: Graph) -> None:
         self.generation = generation()
         self.graphs: dict[document.Path, CompiledGraph] = {}
+        stages = Callees()
         for source in root.family():
-            graph = self.graphs[source.place.path] = CompiledGraph(source, self.graphs)
+            graph = self.graphs[source.place.path] = CompiledGraph(source, self.graphs, stages)
             for spec in source.nodes.values():
                 node = NODES[type(spec)](spec, graph)
                 graph.nodes[spec.id] = Retrying(spec, node) if spec.retry else node

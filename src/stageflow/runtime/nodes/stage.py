@@ -15,7 +15,8 @@ class StageNode(GraphNode):
         constants, variables, expressions = spec.bindings()
         formulas = {key: self.formula(f"arguments.{key}", expressions[key]) for key in expressions}
         self.outputs = Outputs(spec.outputs, self.formula, f"{self.name}: stage '{spec.stage}'")
-        self.call = StageCall(self.name, spec.stage, constants, variables, formulas, self.outputs)
+        callee = self.graph.stages[spec.stage]
+        self.call = StageCall(self.name, callee, constants, variables, formulas, self.outputs)
         self.next = self.graph.node(spec.next)
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:

@@ -1,7 +1,7 @@
 """The loop of turns and calls."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Final
 
 from stageflow import document
@@ -25,6 +25,7 @@ from stageflow.runtime.nodes.budgets import within_budget
 from stageflow.runtime.nodes.retry import Retrying
 from stageflow.runtime.tasks.fanout import Fanout
 from stageflow.values import freeze
+from stageflow.values.lazy import cached_property
 
 _TURN: Final = "turn"
 
@@ -95,7 +96,9 @@ class _Loop:
 
     async def prepare(self, frame: Frame, built: Pin) -> None:
         node, road, visit = self._node, self._road, self._visit
-        given = await node.fixed.work_out(road, frame, visit, built, node.chat.call.spec.takes)
+        given = await node.fixed.work_out(
+            road, frame, visit, built, node.chat.call.callee.spec.takes
+        )
         messages, prompt = given.pop("messages", None), given.pop("prompt", None)
         definitions = []
         for name, tool in node.tools.items():

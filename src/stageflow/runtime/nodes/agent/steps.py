@@ -45,13 +45,13 @@ class _AllOutputs(Outputs):
 
 class _CallWithFrame(StageCall):
     def bind(self, frame: Frame) -> dict[str, Any]:
-        return self.spec.defaults | frame.own
+        return self.callee.spec.defaults | frame.own
 
 
 class StageStep(GraphNode):
     def link(self, spec: document.StageNode) -> None:
         outputs = _AllOutputs({}, self.formula, self.name)
-        self.call = _CallWithFrame(self.name, spec.stage, {}, {}, {}, outputs)
+        self.call = _CallWithFrame(self.name, self.graph.stages[spec.stage], {}, {}, {}, outputs)
         self.call.checks_arguments = True
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> None:

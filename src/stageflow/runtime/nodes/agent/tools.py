@@ -1,7 +1,6 @@
 """An agent's tools: what the model is told of each, and the arguments that the graph fixes."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from stageflow import document
@@ -21,6 +20,7 @@ from stageflow.stages.schemas import object_schema
 from stageflow.stages.spec import LOCALES
 from stageflow.typesystem import ANY
 from stageflow.values import freeze, json_size
+from stageflow.values.lazy import cached_property
 
 
 class FixedArguments:
@@ -79,7 +79,7 @@ class CompiledTool:
         step.link(node)  # type: ignore[arg-type]
         self.fixed = FixedArguments(agent, f"tools.{self.name}.", tool, step.name)
         if isinstance(step, StageStep):
-            spec = step.call.spec
+            spec = step.call.callee.spec
             self.takes, self.defaults = spec.takes, spec.defaults
             self.description = self.description or str(translate(spec.description, LOCALES[0]))
         else:
