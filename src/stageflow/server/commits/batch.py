@@ -226,6 +226,10 @@ def no_room(load: Load, plan: ServedPlan, size: int = 0, may_wait: bool = False)
         return Refusal(429, full, (), RETRY_SOON)
     if may_wait and load.waiting + load.working + load.queued >= plan.max_waiting:
         return Refusal(429, Phrase("refusal.waiting", most=plan.max_waiting), (), RETRY_SOON)
+    return no_space(load, plan, size)
+
+
+def no_space(load: Load, plan: ServedPlan, size: int) -> Refusal | None:
     if load.size + size > plan.max_stored_bytes:
         return Refusal(
             413, Phrase("refusal.stored_runs", size=load.size, most=plan.max_stored_bytes)

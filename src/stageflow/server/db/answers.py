@@ -1,14 +1,15 @@
 """Who answered each of a run's requests. It is kept for as long as the run is."""
 
 import json
+from collections.abc import Callable
 from typing import Any, Final
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from stageflow.server.db import commands
 from stageflow.server.db.ledger import storable
+from stageflow.server.db.runs import RunRecord
 from stageflow.server.db.tables import answers
 from stageflow.storage.statements import Insert
 
@@ -34,14 +35,21 @@ class Answer(Struct):
         payload = shown.pop("payload")
         return shown if payload is None else shown | {"payload": json.loads(payload)}
 
-    def to_row(self, run_id: str, number: int) -> dict[str, Any]:
-        shown = json.dumps(self.to_dict(), separators=(",", ":"))
-        return {"run_id": run_id, "number": number, "request_id": self.request_id, "data": shown}
+
+def of_command(body: dict[str, Any], request_id: str, mask: Callable[[str], str]) -> Answer:
+    """`mask` takes the run's secrets out of a text."""
+    text = body["payload"]
+    is_shown = len(text) <= LONGEST_PAYLOAD and mask(text) == text
+    return Answer(request_id, body["type"], body["by"], body["at"], text if is_shown else None)
 
 
-def of_command(body: dict[str, Any], request_id: str) -> Answer:
-    payload = body["payload"] if len(body["payload"]) <= LONGEST_PAYLOAD else None
-    return Answer(request_id, body["type"], body["by"], body["at"], payload)
+def next_row(run: RunRecord, answer: Answer) -> dict[str, Any]:
+    """Count one more answer to a run, and return it as it is to be stored."""
+    state, shown = run.state, json.dumps(answer.to_dict(), separators=(",", ":"))
+    state.answers += 1
+    state.kept_bytes += answer.size
+    key = {"run_id": run.id, "number": state.answers}
+    return key | {"request_id": answer.request_id, "data": shown}
 
 
 def listing(connection: sa.Connection, run_id: str, after: int, limit: int) -> list[dict[str, Any]]:
@@ -55,18 +63,8 @@ def winner(
     connection: sa.Connection, run_id: str, kind: str, request_id: str | None
 ) -> dict[str, Any] | None:
     """The answer that the named request got, or else the last one of its type."""
-    # In this order, since a worker moves an accepted answer from the one table to the other.
-    accepted = [
-        of_command(command.body, command.body["request_id"]).to_dict()
-        for command in commands.open_for_run(connection, run_id)
-        if command.body["action"] == "input" and not command.is_awaited
-    ]
     query = sa.select(answers.c.data).where(answers.c.run_id == run_id)
     if request_id is not None:
         query = query.where(answers.c.request_id == storable(request_id))
     stored = connection.scalars(query.order_by(answers.c.number.desc()).limit(_LOOKED_AT))
-    latest_first = [*reversed(accepted), *map(json.loads, stored)]
-    return next(
-        (a for a in latest_first if a["input"] == kind and request_id in (None, a["request_id"])),
-        None,
-    )
+    return next((answer for answer in map(json.loads, stored) if answer["input"] == kind), None)

@@ -88,6 +88,8 @@ class State(Struct, omit_defaults=True):
     """What its journal keeps from before its last checkpoint."""
     answers: int = 0
     """How many it has had."""
+    accepted_bytes: int = 0
+    """What those take that it has yet to be given."""
     kept_bytes: int = 0
     """What its source and its log take in the database."""
     crashes: int = 0
@@ -165,7 +167,7 @@ class RunRecord(Struct):
         text = dump(msgspec.to_builtins(state))
         self.revision += 1
         self.updated = time.time()
-        stored = state.kept_bytes + state.journal_bytes + state.spared_bytes
+        stored = state.kept_bytes + state.accepted_bytes + state.journal_bytes + state.spared_bytes
         self.size = stored + len(text) + _ROW_BYTES
         encoded = {"state": text, "brief": dump(msgspec.to_builtins(brief))}
         return msgspec.structs.asdict(self) | encoded

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from stageflow import Session
 from stageflow.exceptions import CheckpointConflict, CheckpointError, PayloadValidationError
+from stageflow.runtime.core.secrets import Secrets
 from stageflow.server import graphs, lifecycle
-from stageflow.server.commits.batch import no_room
+from stageflow.server.commits.batch import no_room, no_space
 from stageflow.server.db import answers, commands, events, pages, runs
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.commands import Reply
@@ -124,10 +125,7 @@ def _in_transaction(
     elif request_id:
         if request_id not in checked:
             return _Unchecked(run, request_id)
-        run.state.requests = [r for r in run.state.requests if r.id != request_id]
-        commands.send(connection, run, {**command, "request_id": request_id})
-        if run.status == "waiting":
-            lifecycle.requeue(run)
+        _accept(changes, call, run, {**command, "request_id": request_id})
     elif run.has_ended and not (action in _SETTINGS and (run.state.stop or run.state.can_retry)):
         return run
     elif action == "stop":
@@ -139,6 +137,22 @@ def _in_transaction(
     changes.save(run)
     changes.write()
     return run
+
+
+def _accept(changes: Changes, call: ForTenant, run: RunRecord, answer: dict[str, Any]) -> None:
+    """Record an answer to a run that has no worker, and leave it for the next."""
+    state, request_id, size = run.state, answer["request_id"], len(answer["payload"])
+    # A short one is always taken, so that a tenant who is full can still bring a run to its end.
+    is_long = size > answers.LONGEST_PAYLOAD
+    if is_long and (refusal := no_space(changes.loads[run.tenant], call.tenant.plan, size)):
+        raise refusal
+    state.requests = [request for request in state.requests if request.id != request_id]
+    state.accepted_bytes += size
+    commands.send(changes.connection, run, answer)
+    mask = Secrets(call.host.secrets_of(call.tenant)).mask
+    changes.insert(answers.ADD, answers.next_row(run, answers.of_command(answer, request_id, mask)))
+    if run.status == "waiting":
+        lifecycle.requeue(run)
 
 
 def _check_going_on(changes: Changes, call: ForTenant, run: RunRecord, action: str) -> None:
@@ -225,6 +239,7 @@ def _stop(changes: Changes, run: RunRecord) -> None:
     if log.has_room():
         log.add_event(stopped)
     lifecycle.finish(run, log, "stopped", {"result": "stopped"}, {})
+    run.state.accepted_bytes = 0
     changes.save(run, [pages.cut(run, log, [], [])]).withdraws_commands = True
     changes.write()
 

@@ -80,15 +80,14 @@ class Controls:
         elif request is None:
             self._reply(command, Reply(409, runs.NO_SUCH_REQUEST))
         else:
-            await self._give(command, answers.of_command(body, request.id))
+            await self._give(command, answers.of_command(body, request.id, self._session.mask))
 
     async def _give(self, command: Command, answer: answers.Answer) -> None:
         store = self._store
-        if answer.payload and self._session.mask(answer.payload) != answer.payload:
-            answer.payload = None
         # Beforehand, to be stored with the answer and not after it.
         self._reply(command, Reply())
-        store.answers.append(answer)
+        if command.is_awaited:  # any other was stored when it was accepted
+            store.answers.append(answer)
         try:
             payload = json.loads(command.body["payload"])
             await self._session.input(

@@ -9,7 +9,7 @@ from stageflow.server.worker.recorder import Recorder
 from stageflow.server.worker.requests import Requests
 from stageflow.server.worker.store import SegmentStore
 
-_ASKING: Final = frozenset(("waiting_for_input", "input_timeout"))
+_ASKING: Final = frozenset(("waiting_for_input", "input_timeout", "user_input"))
 
 
 class Observed(Protocol):

@@ -204,6 +204,7 @@ class Segment:
         self._controls = Controls(state, session, debugger, self._requests, self.store)
         self._is_open = True
         await self._obey()
+        state.accepted_bytes = 0
         if self._doom:
             session.stop()
         elif self._leave_by is not None:

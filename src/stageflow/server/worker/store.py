@@ -14,7 +14,7 @@ from stageflow.runtime.replay.store import (
     unknown,
 )
 from stageflow.server.commits.batch import Superseded
-from stageflow.server.db import pages
+from stageflow.server.db import answers, pages
 from stageflow.server.db.answers import Answer
 from stageflow.server.db.commands import Reply
 from stageflow.server.db.database import retry_on_outage
@@ -63,7 +63,7 @@ class SegmentStore(Store):
         """By their places, for the first entry and those since the last checkpoint."""
         self._unposted: list[Page] = []
         self._unposted_bytes = 0
-        self._is_closing = False
+        self._is_open = self._is_closing = False
 
     @property
     def has_unposted_pages(self) -> bool:
@@ -79,8 +79,10 @@ class SegmentStore(Store):
             state.spared_bytes += sum(self._entry_bytes.get(place, 0) for place in commit.spared)
         self._entry_bytes[commit.sequence] = len(commit.data)
         state.journal_bytes += len(commit.data)
-        # The first commit only claims the run, which is ours already, so it rides with the next.
-        if not commit.sequence:
+        # Up to the first that has a status, commits only claim the run, which is ours already.
+        # They ride with the next, which has the events of the answers that they hold.
+        if not self._is_open:
+            self._is_open, state.journal_status = commit.summary is not None, "running"
             return
         # A last commit waits for `close`: were it stored alone, a crash before the result was
         # would leave a run that can neither go on nor say how it ended. So does any that a late
@@ -89,7 +91,6 @@ class SegmentStore(Store):
             self._is_closing, state.journal_status = True, commit.summary.status
         if self._is_closing:
             return
-        state.journal_status = "running"
         try:
             await self._store()
         except Superseded:
@@ -114,9 +115,9 @@ class SegmentStore(Store):
         run, live = self._run, self._live
         self._cut()
         posted, self._unposted, self._unposted_bytes = self._unposted, [], 0
-        answers = self._take_answers()
+        answered, self.answers = [answers.next_row(run, answer) for answer in self.answers], []
         posting = Posting(run, self._stored, posted)
-        posting.answers = answers
+        posting.answers = answered
         posting.checkpoint, self._checkpoint = self._checkpoint, None
         posting.replies, self.replies = self.replies, {}
         posting.withdraws_commands = self.had_commands and run.worker is None
@@ -132,15 +133,6 @@ class SegmentStore(Store):
         live.forget_posted()
         live.is_closed = run.worker is None
         self._host.watch.ring(run.id)
-
-    def _take_answers(self) -> list[pages.Row]:
-        state, rows = self._run.state, []
-        for answer in self.answers:
-            state.answers += 1
-            state.kept_bytes += answer.size
-            rows.append(answer.to_row(self._run.id, state.answers))
-        self.answers.clear()
-        return rows
 
     def discard_journal(self) -> None:
         """Keep only the bill and the log of what could not be stored."""
