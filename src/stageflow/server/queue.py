@@ -48,7 +48,7 @@ class Queue:
     def migrate(self) -> None:
         if self._is_migrated:
             return
-        engine = self._database.engine
+        engine = self._database.backend.migrating_engine()
         if self._database.backend.has_one_writer:
             DBOS.migrate(engine.url.render_as_string(hide_password=False))
         else:

@@ -12,6 +12,8 @@ import sqlalchemy as sa
 from stageflow.exceptions import CheckpointError
 from stageflow.extras import require
 
+_MIGRATING_SECONDS = 600
+"""How long a migration may go without a statement, as on a machine that starts many things."""
 _SEVERAL_HOSTS = (
     "a database URL names several hosts as postgresql://user@/name?host=one:5432&host=two:5432"
 )
@@ -46,6 +48,10 @@ class Backend(ABC):
         sa.event.listen(engine, "connect", lambda driver, _: self.configure(driver))
         return engine
 
+    def migrating_engine(self) -> sa.Engine:
+        """The same pool, for transactions that may compute for long between their statements."""
+        return self.engine
+
     @abstractmethod
     def configure(self, driver: Any) -> None:
         """Set up a new connection of the driver's own."""
@@ -64,7 +70,7 @@ class Backend(ABC):
 
     @abstractmethod
     def lock_schema(self, connection: sa.Connection) -> None:
-        """Keep other processes from migrating until this write transaction ends."""
+        """Begin to write, and keep other processes from migrating until the transaction ends."""
 
 
 class SQLite(Backend):
@@ -124,7 +130,7 @@ class SQLite(Backend):
         return True
 
     def lock_schema(self, connection: sa.Connection) -> None:
-        """A write transaction already has the file to itself."""
+        self.begin_writing(connection)  # which has the file to itself
 
 
 class Postgres(Backend):
@@ -172,9 +178,17 @@ class Postgres(Backend):
         if self._is_pooled:
             connection.exec_driver_sql(self._settings("LOCAL"))
 
-    def _settings(self, scope: str) -> str:
+    def migrating_engine(self) -> sa.Engine:
+        engine, settings = (
+            self.engine.execution_options(),
+            self._settings("LOCAL", _MIGRATING_SECONDS),
+        )
+        sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(settings))
+        return engine
+
+    def _settings(self, scope: str, least_idle_seconds: float = 5) -> str:
         # A process frozen in mid-write loses its locks before those who wait for them give up.
-        idle = ceil(max(self.timeout / 3, 5) * 1000)
+        idle = ceil(max(self.timeout / 3, least_idle_seconds) * 1000)
         return (
             f"SET {scope} lock_timeout = {ceil(self.timeout * 1000)};"
             f"SET {scope} idle_in_transaction_session_timeout = {idle}"

@@ -113,15 +113,14 @@ class Database:
                 self.backend.set_autocommit(driver, False)
 
     def _is_current(self) -> bool:
-        with self.engine.connect() as connection:
+        with self.backend.migrating_engine().connect() as connection:
             behind = [schema for schema in self._schemas if not schema.is_current(connection)]
             self.backend.adopt(connection)
         return not behind
 
     def _migrate(self) -> None:
         import_module("alembic")  # slow, so not while others wait for the lock
-        with self.engine.begin() as connection:
-            self.backend.begin_writing(connection)
+        with self.backend.migrating_engine().begin() as connection:
             self.backend.lock_schema(connection)
             for schema in self._schemas:
                 if not schema.is_current(connection):  # another process may have been first
