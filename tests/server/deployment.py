@@ -97,7 +97,8 @@ class Deployment:
             f"database = {json.dumps(database)}\n{settings}\n{config.read_text()}{plans}"
         )
         lines = ["from stageflow.server.db import events, offers, pipelines"]
-        lines += ["from stageflow.server.worker import endings, liveness, quota, segment, timers"]
+        lines += ["from stageflow.server.worker import endings, quota, segment, timers"]
+        lines += ["from stageflow.server import liveness"]
         lines += ["from stageflow.server.worker import worker"]
         lines += ["from stageflow.server.api import bodies, connections"]
         if "[notify]" in plans:

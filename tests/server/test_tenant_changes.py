@@ -91,3 +91,16 @@ def test_a_tenant_sees_its_own_plan_and_the_public_ones(one_process):
     assert sorted(client.ok("GET", "/api/meta")["plans"]) == ["basic", "pro"]
     hidden, unknown = (client.get(f"/api/meta?plan={name}") for name in ("large", "gold"))
     assert (hidden.status_code, hidden.text) == (400, unknown.text)
+
+
+def test_a_new_tenant_with_a_deleted_ones_id_has_neither_its_credit_nor_its_keys(server):
+    client, operator = server.client(), server.operator()
+    give(operator, client.tenant, "2", key="goodwill")  # an adjustment
+    server.client("pro", client.tenant, prepaid=True)
+    give(operator, client.tenant, "5", key="welcome")
+    path = f"/api/admin/tenants/{client.tenant}"
+    assert operator.delete(path).is_success
+    operator.ok("PUT", path, 201, json={"plan": "pro", "overrides": {"prepaid": True}})
+    assert give(operator, client.tenant, "1", key="welcome").json() == {"balance": "1"}
+    assert give(operator, client.tenant, "2", key="goodwill").json() == {"balance": "3"}
+    assert [row["cost"] for row in ledger_of(operator, client.tenant)] == ["-2"]

@@ -14,9 +14,10 @@ from stageflow.policy import Policy
 from stageflow.server.commits.batch import Claim, Terms
 from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db import notices, offers, workers
-from stageflow.server.db.database import Records, logger, retry_on_outage
+from stageflow.server.db.database import Records, is_outage, logger, retry_on_outage
 from stageflow.server.errors import Refusal
 from stageflow.server.figures import Figures
+from stageflow.server.liveness import Lookout
 from stageflow.server.plans import ServedPlan, served_plans, with_a_plan
 from stageflow.server.queue import Queue
 from stageflow.server.service.accounts import Accounts
@@ -30,6 +31,7 @@ from stageflow.server.supervision import Heartbeat, Loops
 from stageflow.server.watch import Watch
 
 _TICK_SECONDS: Final = 0.05
+_LOOK_SECONDS: Final = 0.5
 _NO_PLAN: Final = ServedPlan("", Policy(allow_cycles=True), is_offered=False)
 
 
@@ -128,6 +130,7 @@ class Host:
                 self.accounts.shared.measure_lag,
                 self._keep_offering,
                 self._keep_commits,
+                self._replace_the_dead,
             )
             async with self.heartbeat.beating(), loops:
                 try:
@@ -151,6 +154,25 @@ class Host:
         if self.worker:
             self.worker.drop_all()
         await self._join()
+
+    async def _replace_the_dead(self) -> None:
+        """With a worker or without: a dead one's last spending is in no ledger until then."""
+        lookout = Lookout(self.records)
+        while True:
+            try:
+                # While this one cannot write, the others' silence says nothing of them.
+                may_judge = not self.heartbeat.failure
+                gone = await lookout.replace_the_dead(self.commits.worker, may_judge)
+                for worker, tenants in gone.items():
+                    for tenant in tenants:
+                        self.commits.visit(tenant)
+                    await asyncio.to_thread(self.queue.recover, worker)
+            except Exception as error:
+                if not is_outage(error):
+                    raise
+                logger.warning("cannot check on other workers: %s", error)
+                lookout = Lookout(self.records)
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def _offer_plans(self) -> None:
         await retry_on_outage(self.records.write, partial(offers.renew, plans=self.plans))

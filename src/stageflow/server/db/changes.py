@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any, Final
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,7 +19,6 @@ _ADD_SOURCES = Insert(tables.sources)
 _ADD_LINES = Insert(tables.events)
 _ADD_VALUES = Insert(tables.values, "ON CONFLICT DO NOTHING")
 _DELETE = Statement(tables.runs.delete().where(among_ids(tables.runs.c.id)))
-_ERASED_AT_ONCE: Final = 100
 
 
 class Changes:
@@ -114,16 +113,3 @@ class Changes:
                 commands.withdraw_open(connection, [run_id], keep_accepted=is_queued)
         self._postings, self.bill = [], Bill()
         self._added.clear()
-
-
-def erase_tenant(connection: sa.Connection, tenant: str) -> bool:
-    """Erase some of a deleted tenant's runs. True once none is left.
-
-    Those that have a worker are stopped by it, and billed, first.
-    """
-    changes, table = Changes(connection, [tenant]), tables.runs
-    idle = sa.select(table.c.id).where(table.c.tenant == tenant, table.c.worker.is_(None))
-    found = map(changes.read, connection.scalars(idle.limit(_ERASED_AT_ONCE)).all())
-    changes.delete(doomed := [run for run in found if run])
-    changes.write()
-    return len(doomed) < _ERASED_AT_ONCE and not changes.loads[tenant].working

@@ -36,3 +36,10 @@ def adjustments(connection: sa.Connection, tenant: str, month: str) -> list[Any]
 
 def adjusted_tenants(connection: sa.Connection, month: str) -> set[str]:
     return set(connection.scalars(sa.select(credits.c.tenant).where(credits.c.month == month)))
+
+
+def erase_tenant(connection: sa.Connection, tenant: str) -> None:
+    """Free its keys. Adjustments stay, as lines of its invoices, under keys that none can send."""
+    own = credits.c.tenant == tenant
+    connection.execute(credits.delete().where(own, credits.c.month.is_(None)))
+    connection.execute(credits.update().where(own).values(key="\n" + credits.c.id.cast(sa.Text)))

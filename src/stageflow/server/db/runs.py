@@ -200,6 +200,7 @@ _COLUMNS = [column.name for column in runs.c]
 _ALL = f"SELECT {', '.join(_COLUMNS)} FROM stageflow_tenant_runs"
 _READ = Statement(f"{_ALL} WHERE id = :id")
 _OWNED = Statement(f"{_ALL} WHERE worker = :worker")
+_UNOWNED = Statement(f"{_ALL} WHERE tenant = :tenant AND worker IS NULL LIMIT :count")
 _IS_QUEUED = "status = 'running' AND worker IS NULL"
 _QUEUED = Statement(
     f"{_ALL} WHERE tenant = :tenant AND {_IS_QUEUED} AND deadline <= :now"
@@ -249,6 +250,10 @@ def read(connection: sa.Connection, run_id: str) -> RunRecord | None:
 
 def owned_by(connection: sa.Connection, worker: str) -> list[RunRecord]:
     return list(map(_from_row, _OWNED.execute(connection, worker=worker).fetchall()))
+
+
+def without_a_worker(connection: sa.Connection, tenant: str, count: int) -> list[RunRecord]:
+    return list(map(_from_row, _UNOWNED.execute(connection, tenant=tenant, count=count).fetchall()))
 
 
 def queued(connection: sa.Connection, tenant: str, count: int) -> list[RunRecord]:

@@ -17,6 +17,7 @@ from stageflow.server.db.credits import Credit
 from stageflow.server.db.database import Records
 from stageflow.server.db.loads import Load, total_of
 from stageflow.server.errors import Refusal
+from stageflow.server.liveness import Lookout
 from stageflow.server.service.directory import Directory
 from stageflow.server.service.tenants import existing
 from stageflow.storage.statements import insert
@@ -51,7 +52,7 @@ async def give(
         raise Refusal(400, f"the idempotency key must be 1 to {MAX_KEY} printable characters")
     if body.note is not None and (len(body.note) > MAX_NOTE or not _is_text(body.note)):
         raise Refusal(400, f"note: must be text of at most {MAX_NOTE} characters, without NUL")
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+    give_up, lookout = time.monotonic() + _PATIENCE_SECONDS, Lookout(records)
     while True:
         try:
             work = partial(_give, directory, actor, tenant, key, amount, body.note)
@@ -59,6 +60,7 @@ async def give(
         except _SetAside:
             if time.monotonic() > give_up:
                 raise
+        await lookout.replace_the_dead()  # a command may be the only process there is
         await asyncio.sleep(0.1)
 
 
@@ -75,8 +77,8 @@ def _give(
     note: str | None,
     connection: sa.Connection,
 ) -> str | None:
-    plan = directory.plan_in_force(existing(connection, tenant))
     changes, text, now = Changes(connection, [tenant]), money_text(amount), time.time()
+    plan = directory.plan_in_force(existing(connection, tenant))  # now no deletion can pass this
     if (earlier := credits.find(connection, tenant, key)) is not None:
         if (earlier.amount, earlier.note) != (text, note):
             raise Refusal(409, "this idempotency key was used with another amount or note")

@@ -11,20 +11,12 @@ from msgspec import UNSET, Struct, UnsetType
 from stageflow.config import Config, ConfigError
 from stageflow.config.errors import no_such_plan
 from stageflow.server.callers import Role
-from stageflow.server.db import (
-    audit,
-    changes,
-    notices,
-    pipelines,
-    stored_bytes,
-    tenants,
-    tokens,
-    triggers,
-)
+from stageflow.server.db import audit, tenants, tokens
 from stageflow.server.db.database import Records
 from stageflow.server.db.tenants import Status, TenantRow
 from stageflow.server.errors import Refusal, not_found
 from stageflow.server.jsontext import dump
+from stageflow.server.service import erasing
 from stageflow.server.service.directory import TRUSTED_SECONDS
 from stageflow.values import freeze
 
@@ -90,9 +82,8 @@ class Tenants:
         """Erase all but the tenant's rows in the ledger. If it is cut short, call it again."""
         await self._records.write(partial(self._begin_deleting, tenant))
         await asyncio.sleep(TRUSTED_SECONDS)  # by then no process takes its requests
-        while not await self._records.transaction(partial(changes.erase_tenant, tenant=tenant)):
-            await asyncio.sleep(0.01)  # leaves the database to others between batches
-        await self._records.transaction(partial(_finish_deleting, tenant))
+        await erasing.erase_runs(self._records, tenant)
+        await self._records.transaction(partial(_finish_deleting, tenant, self._actor))
 
     async def create_token(self, tenant: str | None, role: Role) -> tuple[str, str]:
         """Returns the token's id, and the only copy of it. An operator's has no tenant."""
@@ -182,12 +173,9 @@ class Tenants:
         audit.record(connection, self._actor, action, tenant, **details)
 
 
-def _finish_deleting(tenant: str, connection: sa.Connection) -> None:
+def _finish_deleting(tenant: str, actor: str, connection: sa.Connection) -> None:
     tenants.next_revision(connection)
     row = tenants.read(connection, tenant)
     if row is not None and row.status == "deleting":
-        triggers.erase_tenant(connection, tenant)
-        notices.erase_tenant(connection, tenant)
-        pipelines.erase_tenant(connection, tenant)
-        stored_bytes.erase_tenant(connection, tenant)
+        erasing.erase_the_rest(connection, tenant, actor)
         tenants.store(connection, TenantRow(tenant, row.plan, "deleted"))

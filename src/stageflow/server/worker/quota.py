@@ -1,7 +1,6 @@
 """One run's share of its tenant's account, month and credit, and what it owes the ledger."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Mapping
 from math import inf
@@ -11,16 +10,15 @@ from stageflow import Session
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.meters import BUILTIN_COUNTERS, COST, Exact, exact, plain_number
 from stageflow.metering.prices import (
-    money_text,
     read_counts,
     scaled,
-    scaled_text,
     written,
 )
 from stageflow.metering.share import Share
 from stageflow.runtime.replay.store import Commit
+from stageflow.server import entries
 from stageflow.server.commits.stream import CommitStream
-from stageflow.server.db.ledger import Entry, storable
+from stageflow.server.db.ledger import Entry
 from stageflow.server.db.runs import RunRecord
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import TenantAccount
@@ -120,19 +118,13 @@ class RunShare(Share):
         self._holds[path], self.in_flight[path] = wanted, amounts
 
     def settle(self, commit: Commit) -> None:
-        for path, stage, meter, amount, charged, price, cost in commit.settlements:
-            reserved = self.in_flight.get(path)
-            entry = self._enter(meter, amount, 0 if cost is None else scaled(cost))
-            entry.path, entry.stage, entry.charged = storable(path), stage, charged
-            if cost is not None:
-                entry.price, entry.cost = (
-                    None if price is None else money_text(price),
-                    money_text(cost),
-                )
-            if reserved is None and not charged:  # a crash cut it off
-                entry.prepaid &= self._was_prepaid
-            if charged and not (reserved or _NOTHING).get(meter):
-                self._commits.note_unreserved(stage, entry.meter)
+        for settled in commit.settlements:
+            reserved, charged = self.in_flight.get(settled.path), settled.charged
+            was_cut_off = reserved is None and not charged
+            prepaid = self._is_prepaid() and (self._was_prepaid or not was_cut_off)
+            self._enter(settled.meter, entry := entries.of_stage(self._run, settled, prepaid))
+            if charged and not (reserved or _NOTHING).get(settled.meter):
+                self._commits.note_unreserved(settled.stage, entry.meter)
         if commit.settlements:
             self._release(_CRASHED)
         for path in commit.released:
@@ -230,16 +222,10 @@ class RunShare(Share):
             self._bill(meter, meters[meter])
 
     def _bill(self, meter: str, total: float) -> bool:
-        state = self._run.state
-        if not (count := exact(total) - self._billed(meter)):
-            return False
-        state.billed[meter], price = total, state.prices.get(meter)
-        cost = 0 if price is None else count * scaled(price)
-        entry = self._enter(meter, plain_number(count), cost)
-        entry.prepaid &= state.prepaid
-        if price is not None:
-            entry.price, entry.cost = price, scaled_text(cost)
-        return True
+        prepaid = self._is_prepaid() and self._run.state.prepaid
+        if entry := entries.of_counter(self._run, meter, total, prepaid):
+            self._enter(meter, entry)
+        return entry is not None
 
     # The ledger and the holds.
 
@@ -262,8 +248,8 @@ class RunShare(Share):
                 for meter, amount in amounts.items():
                     holds[meter] = holds.get(meter, 0) + amount
             self._run.state.holds = written(holds)
-        entries, self._entries = self._entries, []
-        return entries
+        unposted, self._entries = self._entries, []
+        return unposted
 
     def _limited(self, amounts: Mapping[str, Exact]) -> dict[str, Exact]:
         limited = self.allowance.ceilings.meters
@@ -280,19 +266,17 @@ class RunShare(Share):
         if amounts := self._holds.pop(holder, None):
             self.allowance.release(amounts)
 
-    def _enter(self, meter: str, amount: float, cost: Exact) -> Entry:
-        run, allowance, name = self._run, self.allowance, storable(meter)
-        amount = amount if amount < 2**53 else float(amount)  # as the ledger has it
+    def _is_prepaid(self) -> bool:
+        return self.allowance.ceilings.prepaid and self._plan.prepaid
+
+    def _enter(self, meter: str, entry: Entry) -> None:
         if meter != COST:
-            allowance.spend(name, count := exact(amount))
+            self.allowance.spend(entry.meter, count := exact(entry.amount))
             self._entered[meter] += count
-        if cost:
-            allowance.spend(COST, cost)
+        if entry.cost and (cost := scaled(entry.cost)):
+            self.allowance.spend(COST, cost)
             self._entered[COST] += cost
-        entry = Entry(run.tenant, run.id, run.name, None, None, name, amount, True, time.time())
-        entry.prepaid = allowance.ceilings.prepaid and self._plan.prepaid
         self._entries.append(entry)
-        return entry
 
 
 async def _for_ever() -> None:

@@ -27,6 +27,7 @@ from stageflow.server.service.directory import TenantRecord
 from stageflow.server.watch import LiveRun
 from stageflow.server.worker import endings
 from stageflow.server.worker.controls import Controls
+from stageflow.server.worker.exits import contain_exits
 from stageflow.server.worker.observer import Observer
 from stageflow.server.worker.opening import open_session
 from stageflow.server.worker.quota import RunShare
@@ -71,6 +72,7 @@ class Segment:
     # What the worker asks.
 
     async def perform(self) -> None:
+        contain_exits()
         try:
             with self._account.running(), self._held:
                 if tracing.current and (parent := self.run.state.traceparent):

@@ -12,7 +12,7 @@ from stageflow.server.db import notices, offers, runs
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.database import logger, retry_on_outage
 from stageflow.server.host import Host
-from stageflow.server.worker.silence import Silence
+from stageflow.server.silence import Silence
 
 SWEEP_SECONDS = 60.0
 ABSENCE_SECONDS = 60.0

@@ -18,7 +18,7 @@ from stageflow.server.db.database import logger, retry_on_outage
 from stageflow.server.host import Host
 from stageflow.server.supervision import Loop
 from stageflow.server.watch import POLL_SECONDS, heard
-from stageflow.server.worker import liveness, scheduler, timers
+from stageflow.server.worker import scheduler, timers
 from stageflow.server.worker.segment import Segment
 
 GRACE_SECONDS = 10.0
@@ -63,7 +63,6 @@ class Worker:
                 async with host.loops.running(
                     self._listen,
                     self._try_suspects,
-                    partial(liveness.replace_the_dead, host),
                     partial(timers.wake_due_runs, host),
                     partial(timers.find_removed_plans, host),
                     partial(timers.delete_old_runs, host),

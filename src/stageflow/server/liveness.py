@@ -3,47 +3,42 @@
 import asyncio
 from collections import defaultdict
 from functools import partial
-from typing import Final
 
 import sqlalchemy as sa
 
 from stageflow.server import lifecycle
 from stageflow.server.db import commands, loads, pages, runs, workers
 from stageflow.server.db.changes import Changes
-from stageflow.server.db.database import is_outage, logger
-from stageflow.server.host import Host
-from stageflow.server.worker.silence import Silence
+from stageflow.server.db.database import Records, logger
+from stageflow.server.silence import Silence
 
 SILENCE_SECONDS = 15.0
 """How long a worker's heartbeat may stand still before the others take its runs."""
-_LOOK_SECONDS: Final = 0.5
 
 
-async def replace_the_dead(host: Host) -> None:
-    silence = Silence(SILENCE_SECONDS)
-    while True:
-        try:
-            beats = await host.records.query(workers.beats)
-            beats.pop(host.commits.worker, None)
-            # While this one cannot write, the others' silence says nothing of them.
-            silent = silence.among({} if host.heartbeat.failure else beats)
-            left = [worker for worker, beat in beats.items() if beat is None]
-            await asyncio.gather(*(_replace(host, name, beats[name]) for name in {*left, *silent}))
-        except Exception as error:
-            if not is_outage(error):
-                raise
-            logger.warning("cannot check on other workers: %s", error)
-            silence = Silence(SILENCE_SECONDS)
-        await asyncio.sleep(_LOOK_SECONDS)
+class Lookout:
+    """Times the workers' silence from one look to the next."""
 
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._silence = Silence(SILENCE_SECONDS)
 
-async def _replace(host: Host, worker: str, beat: int | None) -> None:
-    tenants = await host.records.transaction(partial(take_back, worker=worker, beat=beat))
-    if tenants:
-        logger.info("queued %d runs of worker %s again", len(tenants), worker)
-    for tenant in tenants:
-        host.commits.visit(tenant)
-    await asyncio.to_thread(host.queue.recover, worker)
+    async def replace_the_dead(
+        self, own: str | None = None, may_judge: bool = True
+    ) -> dict[str, list[str]]:
+        """Those that have left, and if it `may_judge`, the silent. Gives their runs' tenants."""
+        beats = await self._records.query(workers.beats)
+        beats.pop(own or "", None)
+        left = [worker for worker, beat in beats.items() if beat is None]
+        gone = list({*left, *self._silence.among(beats if may_judge else {})})
+        tenants = await asyncio.gather(*(self._replace(name, beats[name]) for name in gone))
+        return dict(zip(gone, tenants, strict=True))
+
+    async def _replace(self, worker: str, beat: int | None) -> list[str]:
+        tenants = await self._records.transaction(partial(take_back, worker=worker, beat=beat))
+        if tenants:
+            logger.info("queued %d runs of worker %s again", len(tenants), worker)
+        return tenants
 
 
 def take_back(connection: sa.Connection, worker: str, beat: int | None) -> list[str]:

@@ -1,0 +1,61 @@
+"""Money and deletion when the last worker has gone, by a signal or by a crash."""
+
+import pytest
+
+from tests.server.deployment import Deployment, eventually
+from tests.server.graphs import chain, spend
+from tests.server.test_money import give, ledger_of
+
+PRICES = {"tokens": "0.01", "steps": "0.1"}
+
+
+@pytest.fixture
+def server(tmp_path, sqlite_url):
+    with Deployment(tmp_path, sqlite_url, liveness__SILENCE_SECONDS=1.5) as deployment:
+        yield deployment
+
+
+def crash_in_a_stage(server, process):
+    """A tenant that had 10 of credit, and has spent 0.7 in a run whose worker is dead."""
+    client = server.client(prepaid=True, prices=PRICES)
+    give(server.operator(), client.tenant, "10")
+    run_id = client.start(chain(spend(reserve=50, gate=server.gate()[0])))
+    eventually(lambda: server.starts(run_id))
+    process.kill()
+    return client, run_id
+
+
+def test_a_server_with_no_worker_frees_a_dead_ones_lease_and_bills_what_it_erases(server):
+    client, run_id = crash_in_a_stage(server, *server.split(workers=1))
+    operator = server.operator()
+    client.until(run_id, queued=True)
+    assert give(operator, client.tenant, "-9.6").status_code == 409
+    assert give(operator, client.tenant, "-9").json() == {"balance": "1"}
+
+    assert operator.delete(f"/api/admin/tenants/{client.tenant}").is_success
+    rows = [row for row in ledger_of(operator, client.tenant) if row["cost"]]
+    assert [(r["meter"], r["stage"], r["cost"], r["prepaid"]) for r in rows] == [
+        ("tokens", "Spend", "0.5", True),
+        ("steps", None, "0.2", True),
+    ]
+    closing = operator.ok("GET", "/api/admin/audit")["entries"][0]
+    assert (closing["action"], closing["details"]) == ("credit.closed", {"balance": "0.3"})
+    assert server.is_at_rest()
+
+
+def test_a_command_deletes_a_tenant_when_every_process_is_dead(server):
+    client, run_id = crash_in_a_stage(server, server.serve())
+    done = server.command("tenant", "delete", client.tenant)
+    assert done.returncode == 0, done.stderr
+    assert server.billed(run_id)["tokens"] == 50
+
+
+def test_a_command_takes_back_what_the_last_worker_to_leave_had_leased(server):
+    process = server.serve()
+    client = server.client(prepaid=True, prices=PRICES)
+    give(server.operator(), client.tenant, "10")
+    process.end()
+    ((worker,),) = server.rows("SELECT id FROM stageflow_workers")
+    server.change(f"""UPDATE stageflow_loads SET leases = '{{"{worker}": {{"cost": "1"}}}}'""")
+    done = server.command("credit", "--key", "back", client.tenant, "--", "-10")
+    assert done.stdout.startswith("Balance: 0"), done.stderr
