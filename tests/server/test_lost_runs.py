@@ -61,6 +61,29 @@ def test_a_run_whose_stage_no_worker_gets_fails_and_can_be_retried(tmp_path, sql
         assert deployment.starts(*ids).total() == 3
 
 
+def test_a_run_does_not_wait_for_a_stage_that_it_has_passed(tmp_path, sqlite_url):
+    with Deployment(tmp_path, sqlite_url) as deployment:
+        (newer,) = deployment.split(workers=1)
+        client, (mended, mend) = deployment.client(), deployment.gate()
+        small = deployment.client(limits={"counters": {"tokens": 6}})
+        failed = client.run(chain(stage("Newer"), spend(fail=True, mended=mended)))["id"]
+        limited = small.run(chain(stage("Newer"), spend(reserve=2)))["id"]
+        handed_over = client.start(chain(stage("Newer"), spend()), breakpoints=["n2"])
+        client.until(handed_over, waiting=True)
+        newer.end()
+        (tmp_path / "older").touch()
+        mend()
+        deployment.change_plan(small)
+        client.control(failed, "retry")
+        client.control(handed_over, "breakpoints")
+        client.control(handed_over, "resume")
+        eventually(lambda: small.state(limited)["can_continue"])
+        small.control(limited, "continue")
+        deployment.launch("worker")
+        for owner, run_id in ((client, failed), (client, handed_over), (small, limited)):
+            assert owner.settled(run_id)["outcome"] == "completed"
+
+
 DAMAGE = {
     "checksum": ("UPDATE stageflow_entries SET checksum = 1 WHERE run_id = '{}'", "damaged"),
     "no journal": ("DELETE FROM stageflow_entries WHERE run_id = '{}'", "no run"),

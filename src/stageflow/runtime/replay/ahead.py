@@ -28,31 +28,72 @@ def require_way_ahead(pipeline: Pipeline, policy: Policy, stored: StoredRun, pla
     paths = [*stored.timers, *(asked.visit.path for asked in stored.requests.values())]
     if not waits:
         paths = [stored.ended_at] if stored.ended_at else []
-    routes = {re.sub(r"[\[#@][^/]*", "", path) for path in paths}
-    ahead = nodes_ahead(at for route in routes for at in _next_along(pipeline.root, route, waits))
-    places = {(graph.place.pointer, id) for graph, ids in ahead.items() for id in ids}
+    ahead = _ahead_of(pipeline, paths, waits, is_passed=waits)
+    places = _places(ahead)
 
     def is_ahead(problem: Problem) -> bool:
         if not waits and problem.code.startswith("unknown"):
             return False
-        return not routes or (problem.pointer.rpartition("/nodes/")[0], problem.node) in places
+        return not paths or _place_of(problem) in places
 
     problems = find_problems(pipeline.root, policy, plan=plan, ahead=ahead)
     if refused := [p for p in problems if _THE_HOSTS.fullmatch(p.code) and is_ahead(p)]:
         raise PipelineValidationError(refused)
 
 
-def _next_along(graph: Graph, route: str, waits: bool) -> Iterator[tuple[Graph, str]]:
+def those_ahead(
+    problems: list[Problem], pipeline: Pipeline, stored: StoredRun, reached: str | None
+) -> list[Problem]:
+    """The problems at the nodes that a run which does not wait may yet come to.
+
+    `reached` is the path of any visit that it is known to have come to.
+    """
+    if stored.status == "failed":
+        stored.forget_failure()
+    passed = [
+        path
+        for (path, part), (form, _) in stored.results.items()
+        if part == "stage" and form != "failure"
+    ]
+    # All that is ahead of the run is ahead of each place where it has been.
+    for paths, is_passed in ((passed[-1:], True), ([reached] if reached else [], False)):
+        if paths:
+            places = _places(_ahead_of(pipeline, paths, False, is_passed))
+            problems = [problem for problem in problems if _place_of(problem) in places]
+    return problems
+
+
+def _ahead_of(
+    pipeline: Pipeline, paths: list[str], waits: bool, is_passed: bool
+) -> dict[Graph, set[str]]:
+    routes = {re.sub(r"[\[#@][^/]*", "", path) for path in paths}
+    return nodes_ahead(
+        at for route in routes for at in _next_along(pipeline.root, route, waits, is_passed)
+    )
+
+
+def _places(ahead: dict[Graph, set[str]]) -> set[tuple[str, str | None]]:
+    return {(graph.place.pointer, id) for graph, ids in ahead.items() for id in ids}
+
+
+def _place_of(problem: Problem) -> tuple[str, str | None]:
+    return problem.pointer.rpartition("/nodes/")[0], problem.node
+
+
+def _next_along(
+    graph: Graph, route: str, waits: bool, is_passed: bool
+) -> Iterator[tuple[Graph, str]]:
     """Where a run can go from the nodes, one inside the other, that `route` names.
 
-    Unless it `waits`, the last of them has yet to run, and other branches may be anywhere.
+    The last of them has yet to run unless it `is_passed`. Unless the run `waits`, other branches
+    may be anywhere.
     """
     names = route.split("/")
     for depth, name in enumerate(names, 1):
         if (node := graph.nodes.get(unquote(name))) is None:  # a call that a node makes
             return
         # An agent's next turn may call any of its tools.
-        if isinstance(node, AgentNode) or (depth == len(names) and not waits):
+        if isinstance(node, AgentNode) or (depth == len(names) and not is_passed):
             yield graph, node.id
             return
         if isinstance(node, MapNode):  # it may have passes to come

@@ -7,10 +7,12 @@ from typing import Any
 
 from stageflow import Context, Pipeline, Policy, Session
 from stageflow.exceptions import PipelineValidationError
+from stageflow.runtime.replay.ahead import those_ahead
+from stageflow.runtime.replay.reading import read_run
 from stageflow.server import graphs
 from stageflow.server.db import runs
 from stageflow.server.db.database import retry_on_outage
-from stageflow.server.db.runs import RunRecord, Source, State
+from stageflow.server.db.runs import RunRecord, Source
 from stageflow.server.host import Host
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.directory import TenantRecord
@@ -45,24 +47,23 @@ async def open_session(
     if not state.journal_bytes:
         context = await account.compute(partial(_context, source.vars), len(source.vars))
         return Session(context=context, **options)
-    if not is_doomed:
-        _require_stages(pipeline, plan.policy, state)
     async with account.holding(state.journal_bytes, may_refuse=False):
+        if not (is_doomed or endings.is_stuck_for_good(state)):
+            await _require_stages(host, run, pipeline, plan.policy)
         return await Session.restore(takeover=True, retry=True, **options)
 
 
-def _require_stages(pipeline: Pipeline, policy: Policy, state: State) -> None:
-    """Only of a run that waits is it known which stages lie behind it.
-
-    Any other would pay its way to the missing one, on every worker that lacks it.
-    """
-    if state.journal_status == "waiting" or endings.is_stuck_for_good(state):
-        return
+async def _require_stages(host: Host, run: RunRecord, pipeline: Pipeline, policy: Policy) -> None:
+    """Or the run would pay its way to a missing stage, on every worker that lacks it."""
     try:
         pipeline.require_runnable(policy)
     except PipelineValidationError as error:
-        if endings.lacks_stage(error):
-            raise
+        if missing := [problem for problem in error.problems if problem.code == "unknown_stage"]:
+            stored = await retry_on_outage(partial(read_run, host.records), run.id)
+            if stored.status == "waiting":  # restoring judges it, and knows more
+                return
+            if ahead := those_ahead(missing, pipeline, stored, run.state.path):
+                raise PipelineValidationError(ahead) from None
 
 
 def _context(variables: str) -> Context:
