@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from stageflow.server import silence
 from stageflow.server.db import offers
-from stageflow.server.worker import silence
 from tests.server.deployment import Deployment, counters, eventually
 from tests.server.graphs import chain, spend, wait
 
