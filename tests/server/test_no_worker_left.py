@@ -3,7 +3,7 @@
 import pytest
 
 from tests.server.deployment import Deployment, eventually
-from tests.server.graphs import chain, spend
+from tests.server.graphs import chain, spend, stage
 from tests.server.test_money import give, ledger_of
 
 PRICES = {"tokens": "0.01", "steps": "0.1"}
@@ -11,7 +11,8 @@ PRICES = {"tokens": "0.01", "steps": "0.1"}
 
 @pytest.fixture
 def server(tmp_path, sqlite_url):
-    with Deployment(tmp_path, sqlite_url, liveness__SILENCE_SECONDS=1.5) as deployment:
+    tuning = {"liveness__SILENCE_SECONDS": 1.5, "endings__LOOK_AGAIN_SECONDS": 0}
+    with Deployment(tmp_path, sqlite_url, **tuning) as deployment:
         yield deployment
 
 
@@ -59,3 +60,17 @@ def test_a_command_takes_back_what_the_last_worker_to_leave_had_leased(server):
     server.change(f"""UPDATE stageflow_loads SET leases = '{{"{worker}": {{"cost": "1"}}}}'""")
     done = server.command("credit", "--key", "back", client.tenant, "--", "-10")
     assert done.stdout.startswith("Balance: 0"), done.stderr
+
+
+def test_what_a_crashed_run_owes_stays_set_aside_as_a_worker_puts_it_back(server):
+    (newer,), client = server.split(workers=1), server.client(prepaid=True, prices={"tokens": "1"})
+    give(server.operator(), client.tenant, "100")
+    crashed = client.start(chain(spend(reserve=60, gate=server.gate()[0]), stage("Newer")))
+    eventually(lambda: server.starts(crashed))
+    newer.kill()
+    (server.folder / "older").touch()
+    server.launch("worker")
+    taken = "SELECT 1 FROM stageflow_tenant_runs WHERE id = :id AND stretch > 1"
+    eventually(lambda: server.rows(taken, id=crashed))  # and again and again, for want of its stage
+    for _ in range(3):
+        assert client.run(chain(spend(reserve=60)))["outcome"] == "budget_exceeded"

@@ -6,6 +6,7 @@ from stageflow.server.service.directory import TRUSTED_SECONDS
 from tests.server.deployment import eventually
 from tests.server.graphs import chain, spend, wait
 from tests.server.test_money import give, ledger_of
+from tests.server.test_quotas import ONE_AT_A_TIME, ask_beside
 
 
 def change(server, client, **record):
@@ -55,6 +56,27 @@ def test_a_stage_that_waits_for_a_quota_does_not_start_once_its_tenant_is_suspen
     assert not server.starts(behind)
     change(server, client, status="active")
     assert client.until(behind, outcome="completed")["meters"]["tokens"] == 50
+
+
+def test_nor_does_one_that_has_its_quota_and_waits_for_a_slot(one_process):
+    server = one_process
+    client = server.client(monthly={"tokens": 100}, limits=ONE_AT_A_TIME)
+    (holding, let_go), (in_the_slot, free_the_slot) = server.gate(), server.gate()
+    holder = client.start(chain(spend(reserve=80, charge=10, gate=holding)))
+    eventually(lambda: server.starts(holder))
+    run_id = client.start(ask_beside(spend(reserve=50), spend(gate=in_the_slot)))
+    eventually(lambda: server.starts(run_id))
+    let_go()
+    client.until(holder, outcome="completed")
+    eventually(lambda: client.usage()["tokens"]["held"] == 50)
+    change(server, client, status="suspended")
+    free_the_slot()
+    eventually(lambda: client.usage()["tokens"]["held"] == 0)
+    assert (server.starts(run_id).total(), client.usage()["tokens"]["spent"]) == (1, 10)
+
+    change(server, client, status="active")
+    assert client.answer(run_id, "reply", {"text": "go"}).status_code == 200
+    assert client.until(run_id, outcome="completed")["meters"]["tokens"] == 50
 
 
 def test_a_stage_that_waits_for_a_quota_starts_on_the_new_terms(server):

@@ -252,6 +252,11 @@ class Session:
         return sum(attempt.is_working for attempt in self._run.in_flight)
 
     @property
+    def stages_in_flight(self) -> int:
+        """With those that wait for a person."""
+        return len(self._run.in_flight)
+
+    @property
     def pending(self) -> list[dict[str, Any]]:
         """The open requests, oldest first."""
         return [request.to_dict() for request in list(self._run.questions.requests.values())]

@@ -54,9 +54,12 @@ async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Inv
             thread = ThreadGrant(run.share)
             attempt.cleanups += (thread.give_up,)
             await road.ask_host(thread.take())
+            await _go_on_after_pause(road, hold)
         if (storing := run.journal.begin(road, visit, call, hold)) is not None:
             attempt.is_journalled = True
             await storing
+            if run.controls.paused:
+                await _begin_again(road, visit, call, hold)
         attempt.started = True
         report(("stage_started", visit, callee.payload, began := now()))
         stage = build(visit.node.id, arguments, run.session())
@@ -131,11 +134,33 @@ async def _queue(road: Road, hold: Hold, obstacle: Obstacle | None) -> None:
         turn: Future[None] = run.loop.create_future()
         hold.budget.enqueue(obstacle, hold, turn)
         await road.wait_stalled(turn)
-        while run.controls.paused:
-            if not all(attempt.is_working for attempt in run.in_flight):
-                hold.release_slot()  # for the stage that waits for a person
-            await road.wait_stalled(run.controls.next_resume())
+        await _wait_out_pause(road, hold)
         obstacle = None if hold.has_slot else hold.take()
+
+
+async def _wait_out_pause(road: Road, hold: Hold | None) -> None:
+    run = road.run
+    while run.controls.paused:
+        if hold is not None and not all(attempt.is_working for attempt in run.in_flight):
+            hold.release_slot()  # for the stage that waits for a person
+        await road.wait_stalled(run.controls.next_resume())
+
+
+async def _go_on_after_pause(road: Road, hold: Hold | None) -> None:
+    await _wait_out_pause(road, hold)
+    if hold is not None and not hold.has_slot:
+        await _queue(road, hold, hold.take())
+
+
+async def _begin_again(road: Road, visit: Visit, call: StageCall, hold: Hold | None) -> None:
+    """For a run that was paused as it waited. Meanwhile a crash must bill nothing for the stage."""
+    run = road.run
+    while run.controls.paused:
+        run.journal.settle(visit, call, False, None, NOTHING)
+        await road.ask_host(run.journal.flush())
+        await _go_on_after_pause(road, hold)
+        if (storing := run.journal.begin(road, visit, call, hold)) is not None:
+            await storing
 
 
 def _without_secrets(

@@ -44,7 +44,7 @@ class Renewal(NamedTuple):
     lease: Counts
     posted: Counts
     adopted: Counts
-    """What the runs that it took over from a dead worker hold."""
+    """What the runs that it took over from a dead worker hold, less those that it put back."""
     spent: Counts | None
     has_spare: bool
     stored_bytes: int

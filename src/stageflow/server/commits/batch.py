@@ -108,13 +108,19 @@ class Batch:
                 self._change(Changes(connection, self.tenants))
 
     def _change(self, changes: Changes) -> None:
+        put_back = defaultdict[str, Counts](dict)
         for posting in self.postings:
             changes.post(posting)
+            if posting.holds:
+                tenant = posting.row["tenant"]
+                put_back[tenant] = plus(put_back[tenant], read_counts(posting.holds))
         changes.surprises = self.surprises
         posted = defaultdict[str, Counts](dict, changes.bill.counts())
         for tenant, part in self.tenants.items():
             load = changes.loads[tenant]
             adopted = self._take_from_line(changes, load, part)
+            for meter, amount in put_back[tenant].items():
+                adopted[meter] = adopted.get(meter, 0) - amount
             keyed: dict[str, tuple[str, str]] = {}
             for applicant in part.applicants:
                 self.result.admissions[applicant.run.id] = self._admit(

@@ -41,7 +41,7 @@ class RunShare(Share):
         self.allowance = commits.allowance(run.tenant)
         self.needs: Mapping[str, Exact] = _NOTHING
         """What was refused for want of a quota or of credit, if anything was."""
-        self.in_flight: dict[str, Mapping[str, Exact]] = {}
+        self._reserved: dict[str, Mapping[str, Exact]] = {}
         """What each attempt that has not settled reserved, by its path."""
         self.is_leaving = False
         """Once set, no stage starts: it waits to be interrupted, and starts in the next segment."""
@@ -97,7 +97,7 @@ class RunShare(Share):
         allowance = self.allowance
         self._release(_CRASHED)
         if not allowance.ceilings.meters:
-            self.in_flight[path] = amounts
+            self._reserved[path] = amounts
             return None
         for meter in self._commits.needs.get(stage, ()):
             for needed in _NOTHING if amounts.get(meter) else self._prices.with_cost({meter: 1}):
@@ -107,7 +107,7 @@ class RunShare(Share):
         if not allowance.fits(wanted):
             return self._wait_to_reserve(path, amounts)
         allowance.keep(wanted)
-        self._holds[path], self.in_flight[path] = wanted, amounts
+        self._holds[path], self._reserved[path] = wanted, amounts
         return None
 
     async def _wait_to_reserve(self, path: str, amounts: Mapping[str, Exact]) -> None:
@@ -115,11 +115,11 @@ class RunShare(Share):
         if self.is_leaving:
             self.allowance.release(wanted)
             await _for_ever()
-        self._holds[path], self.in_flight[path] = wanted, amounts
+        self._holds[path], self._reserved[path] = wanted, amounts
 
     def settle(self, commit: Commit) -> None:
         for settled in commit.settlements:
-            reserved, charged = self.in_flight.get(settled.path), settled.charged
+            reserved, charged = self._reserved.get(settled.path), settled.charged
             was_cut_off = reserved is None and not charged
             prepaid = self._is_prepaid() and (self._was_prepaid or not was_cut_off)
             self._enter(settled.meter, entry := entries.of_stage(self._run, settled, prepaid))
@@ -128,7 +128,7 @@ class RunShare(Share):
         if commit.settlements:
             self._release(_CRASHED)
         for path in commit.released:
-            self.in_flight.pop(path, None)
+            self._reserved.pop(path, None)
             self._release(path)
 
     def crossed(self) -> BudgetExceeded | None:
@@ -230,12 +230,16 @@ class RunShare(Share):
     # The ledger and the holds.
 
     def close(self, meters: Mapping[str, float], keeps_crashed: bool) -> None:
-        """Bill the built-in counters, and give back all that is held."""
+        """Bill the built-in counters, and give back all that is held.
+
+        What is kept for a crash passes from this worker to the run as the run is posted. Were it
+        free for a moment, another stage could spend it.
+        """
         self._bill_built_ins(meters)
-        crashed = self._holds.get(_CRASHED, _NOTHING)
         for holder in list(self._holds):
-            self._release(holder)
-        self._run.state.holds = written(crashed) if keeps_crashed else {}
+            if not (keeps_crashed and holder == _CRASHED):
+                self._release(holder)
+        self._run.state.holds = written(self._holds.get(_CRASHED, _NOTHING))
 
     def forget_session(self) -> None:
         del self._session

@@ -118,7 +118,8 @@ class Segment:
         if self._leave_by is None or not self._is_walking:
             return
         # With no deadline even a stage that waits for a person is seen out, as it would run again.
-        is_busy = self._share.in_flight if self._leave_by == inf else self._session.stages_running
+        session = self._session
+        is_busy = session.stages_in_flight if self._leave_by == inf else session.stages_running
         if not is_busy or time.monotonic() > self._leave_by:
             self._session.interrupt()
 
@@ -240,12 +241,14 @@ class Segment:
 
     async def _close(self) -> None:
         run = self.run
-        self._share.close(run.brief.meters, keeps_crashed=run.status == "running")
+        is_untouched = run.status == "running" and not self._is_open
+        self._share.close(run.brief.meters, keeps_crashed=is_untouched)
         try:
             await self.store.post()
         except Superseded:
             raise
         except Exception:
+            self._share.close(run.brief.meters, keeps_crashed=False)
             self.store.discard_journal()
             lifecycle.fail(run, self._log, "CheckpointError: the run could not be stored")
             await self.store.post()
