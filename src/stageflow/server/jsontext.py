@@ -1,12 +1,13 @@
 """The one JSON encoding of everything that the server stores or sends."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
 
 from stageflow.values import json_writer, to_json
 
-__all__ = ["dump", "join", "quoted"]
+__all__ = ["dump", "join", "quoted", "utc_text"]
 
 # ASCII, because a tenant's text may hold a NUL or half a surrogate pair, which neither Postgres
 # nor UTF-8 can carry.
@@ -23,3 +24,8 @@ def dump(value: Any) -> str:
 def join(members: Iterable[str]) -> str:
     """An object of members that are JSON already."""
     return f"{{{','.join(members)}}}"
+
+
+def utc_text(moment: float) -> str:
+    """A Unix time in ISO 8601."""
+    return datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")

@@ -14,9 +14,8 @@ from stageflow.server.api.shapes import Meters, Object
 from stageflow.server.callers import TenantRole
 from stageflow.server.db import audit, ledger, tenants, tokens
 from stageflow.server.db.tenants import Status, TenantRow
-from stageflow.server.errors import not_found
 from stageflow.server.host import Host
-from stageflow.server.service.tenants import TenantChange, Tenants, existing, is_tenant_id
+from stageflow.server.service.tenants import TenantChange, Tenants, existing, possible_tenant
 
 routes = Routes("/api/admin")
 
@@ -86,7 +85,9 @@ async def list_tenants(call: ApiCall, limit: PageSize = 50, cursor: str | None =
 
 @routes.get("/tenants/{id}", TenantInfo)
 async def get_tenant(call: ApiCall, id: str) -> Response:
-    return answer(await call.query(lambda c: _shown(call.host, existing(c, _known(id)), c)))
+    return answer(
+        await call.query(lambda c: _shown(call.host, existing(c, possible_tenant(id)), c))
+    )
 
 
 @routes.put("/tenants/{id}", TenantInfo, (200, 201))
@@ -98,20 +99,20 @@ async def put_tenant(call: ApiCall, id: str, body: TenantChange) -> Response:
 
 @routes.delete("/tenants/{id}")
 async def delete_tenant(call: ApiCall, id: str) -> Response:
-    await _tenants(call).delete(_known(id))
+    await _tenants(call).delete(possible_tenant(id))
     return Response(status_code=204)
 
 
 @routes.get("/tenants/{id}/tokens", Tokens)
 async def list_tokens(call: ApiCall, id: str) -> Response:
-    found = await call.query(lambda c: tokens.listing(c, existing(c, _known(id)).id))
+    found = await call.query(lambda c: tokens.listing(c, existing(c, possible_tenant(id)).id))
     shown = [{key: getattr(token, key) for key in TokenInfo.__annotations__} for token in found]
     return answer({"tokens": shown})
 
 
 @routes.post("/tenants/{id}/tokens", NewToken, (201,))
 async def create_token(call: ApiCall, id: str, body: TokenBody) -> Response:
-    token_id, token = await _tenants(call).create_token(_known(id), body.role)
+    token_id, token = await _tenants(call).create_token(possible_tenant(id), body.role)
     return answer({"id": token_id, "token": token}, 201)
 
 
@@ -119,7 +120,7 @@ async def create_token(call: ApiCall, id: str, body: TokenBody) -> Response:
 async def revoke_token(
     call: ApiCall, id: str, token: Annotated[str, Meta(max_length=100)]
 ) -> Response:
-    await _tenants(call).revoke_token(token, _known(id))
+    await _tenants(call).revoke_token(token, possible_tenant(id))
     return Response(status_code=204)
 
 
@@ -136,12 +137,6 @@ async def read_audit_log(
 
 def _tenants(call: ApiCall) -> Tenants:
     return Tenants(call.host.config, call.host.records, call.actor)
-
-
-def _known(tenant: str) -> str:
-    if not is_tenant_id(tenant):
-        raise not_found("tenant")
-    return tenant
 
 
 def _shown(host: Host, row: TenantRow, connection: sa.Connection) -> dict[str, Any]:

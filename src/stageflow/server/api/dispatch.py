@@ -16,7 +16,7 @@ from stageflow.exceptions import CheckpointError, PipelineDefinitionError, Pipel
 from stageflow.phrases import Phrase, for_tenants
 from stageflow.server.api import access, bodies
 from stageflow.server.api.access import AccessRule
-from stageflow.server.api.approval.page import Page
+from stageflow.server.api.approval.page import ApprovalPage
 from stageflow.server.api.exchange import ApiCall, Exchange, answer
 from stageflow.server.api.routing import Route, Router
 from stageflow.server.api.sign_in import SignIn
@@ -157,7 +157,7 @@ class Dispatcher:
     def _refusal(self, error: Exception, locale: str, route: Route | None) -> Response:
         refusal, body = word_refusal(self._host, error, locale)
         if route and route.media_type == "text/html":
-            return Page(self._host.config.editor, locale).refusal(refusal)
+            return ApprovalPage(self._host.config.editor, locale).refusal(refusal)
         return answer(body, refusal.status, refusal.headers)
 
 

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from stageflow.phrases import choose_locale
-from stageflow.server.api.routing import Route
+from stageflow.server.api.routing import Header, Route
 from stageflow.server.callers import Caller
 from stageflow.server.errors import Refusal
 from stageflow.server.host import Host
@@ -24,6 +24,8 @@ from stageflow.storage.database import Work
 
 T = TypeVar("T")
 PageSize = Annotated[int, Meta(ge=1, le=200)]
+IdCursor = Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")]
+IdempotencyKey = Annotated[str | None, Header(), Meta(min_length=1, max_length=200)]
 
 
 class Exchange:

@@ -12,10 +12,10 @@ from stageflow.server import usage
 from stageflow.server.api.exchange import ApiCall, answer
 from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db import ledger
-from stageflow.server.errors import Refusal, not_found
+from stageflow.server.errors import Refusal
 from stageflow.server.jsontext import dump
 from stageflow.server.service import credit
-from stageflow.server.service.tenants import is_tenant_id
+from stageflow.server.service.tenants import possible_tenant
 
 routes = Routes("/api")
 
@@ -70,9 +70,7 @@ async def give_credit(
     body: credit.CreditBody,
     idempotency_key: Annotated[str, Header(), Meta(min_length=1, max_length=credit.MAX_KEY)],
 ) -> Response:
-    if not is_tenant_id(id):
-        raise not_found("tenant")
-    host = call.host
+    host, id = call.host, possible_tenant(id)
     balance = await credit.give(host.records, host.directory, call.actor, id, idempotency_key, body)
     return answer({"balance": balance})
 

@@ -2,16 +2,15 @@
 
 import json
 from functools import partial
-from typing import Annotated, Any, Final, TypedDict
+from typing import Any, Final, TypedDict
 
-from msgspec import Meta
 from starlette.responses import Response
 
 from stageflow.server.api import contents, shapes
 from stageflow.server.api.approval import form
-from stageflow.server.api.approval.page import Page
+from stageflow.server.api.approval.page import ApprovalPage
 from stageflow.server.api.bodies import Raw
-from stageflow.server.api.exchange import ApiCall, PageSize, answer
+from stageflow.server.api.exchange import ApiCall, IdCursor, PageSize, answer
 from stageflow.server.api.routing import Routes
 from stageflow.server.db import questions
 from stageflow.server.errors import Refusal
@@ -44,7 +43,7 @@ class Questions(TypedDict):
 async def list_questions(
     call: ApiCall,
     limit: PageSize = 50,
-    cursor: Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")] = None,
+    cursor: IdCursor = None,
 ) -> Response:
     found, has_more = await call.query(
         lambda c: questions.listing(c, call.tenant.id, cursor or "", limit, _PAGE_BYTES)
@@ -91,8 +90,8 @@ async def _asked(call: ApiCall, token: str) -> tuple[dict[str, Any], int]:
     return await call.compute(partial(json.loads, text), len(text)), len(text)
 
 
-def _page(call: ApiCall) -> Page:
-    return Page(call.host.config.editor, call.locale)
+def _page(call: ApiCall) -> ApprovalPage:
+    return ApprovalPage(call.host.config.editor, call.locale)
 
 
 def _closed() -> Refusal:

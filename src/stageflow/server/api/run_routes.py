@@ -7,7 +7,7 @@ from msgspec import Meta
 from starlette.responses import Response
 
 from stageflow.server.api import shapes
-from stageflow.server.api.exchange import ApiCall, PageSize, answer, page
+from stageflow.server.api.exchange import ApiCall, IdCursor, IdempotencyKey, PageSize, answer, page
 from stageflow.server.api.routing import Header, Query, Routes
 from stageflow.server.api.stream import EventStream
 from stageflow.server.db import answers
@@ -20,7 +20,6 @@ from stageflow.server.service.steering import give_answer, steer
 
 routes = Routes("/api")
 
-Cursor = Annotated[str | None, Meta(pattern="^[0-9a-f]{32}$")]
 Moment = Annotated[float | None, Meta(ge=0, le=10**10)]
 
 
@@ -28,7 +27,7 @@ Moment = Annotated[float | None, Meta(ge=0, le=10**10)]
 async def start_run(
     call: ApiCall,
     body: starting.RunBody,
-    idempotency_key: Annotated[str | None, Header(), Meta(min_length=1, max_length=200)] = None,
+    idempotency_key: IdempotencyKey = None,
     traceparent: Annotated[str | None, Header()] = None,
 ) -> Response:
     run_id, state = await starting.start(call, body, idempotency_key, traceparent)
@@ -44,7 +43,7 @@ async def list_runs(
     since: Moment = None,
     until: Moment = None,
     limit: PageSize = 50,
-    cursor: Cursor = None,
+    cursor: IdCursor = None,
 ) -> Response:
     filters = Filters(
         call.tenant.id, status, outcome, name and storable(name), since, until, cursor
@@ -65,7 +64,7 @@ async def list_all_runs(
     since: Moment = None,
     until: Moment = None,
     limit: PageSize = 50,
-    cursor: Cursor = None,
+    cursor: IdCursor = None,
 ) -> Response:
     tenant, name = tenant and storable(tenant), name and storable(name)
     filters = Filters(tenant, status, outcome, name, since, until, cursor)

@@ -13,8 +13,8 @@ from starlette.responses import Response
 
 from stageflow.server.api import contents, shapes
 from stageflow.server.api.bodies import Raw
-from stageflow.server.api.exchange import ApiCall, PageSize, answer, page
-from stageflow.server.api.routing import Header, Routes
+from stageflow.server.api.exchange import ApiCall, IdempotencyKey, PageSize, answer, page
+from stageflow.server.api.routing import Routes
 from stageflow.server.db import pipelines, runs
 from stageflow.server.db import triggers as stored
 from stageflow.server.db.triggers import Trigger as StoredTrigger
@@ -176,7 +176,7 @@ async def list_event_types(call: ApiCall) -> Response:
 async def post_event(
     call: ApiCall,
     body: EventBody,
-    idempotency_key: Annotated[str | None, Header(), Meta(min_length=1, max_length=200)] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     triggers.check_event_type(body.type, "type")
     return answer({"runs": await receiving.event(call, body.type, body.data, idempotency_key)})

@@ -4,7 +4,6 @@ under the tenant's lock, so that each makes exactly one run whoever dies or race
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Final, NamedTuple
 from weakref import WeakValueDictionary
@@ -19,6 +18,7 @@ from stageflow.server.db.changes import Changes
 from stageflow.server.db.runs import Idempotency
 from stageflow.server.db.triggers import Firing, Trigger
 from stageflow.server.errors import Refusal, describe, not_found
+from stageflow.server.jsontext import utc_text
 from stageflow.server.service import schedules, starting
 from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.coalesced import Coalesced
@@ -32,7 +32,7 @@ TICKS_AT_ONCE: Final = 100
 _Outcomes = Sequence[str | Refusal]
 
 
-class Attempt(NamedTuple):
+class PendingFiring(NamedTuple):
     """A firing that is ready to be stored."""
 
     trigger: Trigger
@@ -42,22 +42,23 @@ class Attempt(NamedTuple):
     """Whether the refusal is the trigger's own fault. Others cannot pause it with bad requests."""
 
 
-async def attempt(call: ForTenant, trigger: Trigger, moment: float, data: Any = None) -> Attempt:
-    when = datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")
-    fired = {"name": trigger.name, "time": when, "data": data}
+async def attempt(
+    call: ForTenant, trigger: Trigger, moment: float, data: Any = None
+) -> PendingFiring:
+    fired = {"name": trigger.name, "time": utc_text(moment), "data": data}
     variables = json.loads(trigger.vars) | {VARIABLE: fired}
     asked = RunBody(name=trigger.pipeline, version=trigger.version, vars=variables)
     try:
         applicant = await starting.applicant(call, asked)
     except (PipelineDefinitionError, PipelineValidationError) as error:
         cause = f"plan {call.tenant.plan.name!r} refuses the pipeline: {describe(error)}"
-        return Attempt(trigger, moment, Refusal(409, cause), is_failure=True)
+        return PendingFiring(trigger, moment, Refusal(409, cause), is_failure=True)
     except Refusal as refusal:
         if refusal.status == 429:
             raise
-        return Attempt(trigger, moment, refusal, is_failure=trigger.due is not None)
+        return PendingFiring(trigger, moment, refusal, is_failure=trigger.due is not None)
     applicant.run.brief.trigger = trigger.name
-    return Attempt(trigger, moment, applicant)
+    return PendingFiring(trigger, moment, applicant)
 
 
 def earlier_runs(connection: sa.Connection, once: Idempotency | None) -> list[str]:
@@ -68,7 +69,9 @@ def earlier_runs(connection: sa.Connection, once: Idempotency | None) -> list[st
     return [run_id for run_id, _ in found]
 
 
-async def fire(call: ForTenant, attempts: Sequence[Attempt], once: Idempotency | None) -> _Outcomes:
+async def fire(
+    call: ForTenant, attempts: Sequence[PendingFiring], once: Idempotency | None
+) -> _Outcomes:
     """Store what a request has caused. Returns each run's id, or why there is none.
 
     If the tenant has no room for them all, it starts none and raises, so that the sender retries.
@@ -95,7 +98,7 @@ async def fire_schedules(call: ForTenant, now: float) -> int:
 @dataclass(eq=False)
 class _Request:
     tenant: TenantRecord
-    attempts: Sequence[Attempt]
+    attempts: Sequence[PendingFiring]
     once: Idempotency | None
 
 
@@ -119,7 +122,7 @@ class _Firings:
     """The firings of one transaction."""
 
     def __init__(
-        self, connection: sa.Connection, tenant: TenantRecord, attempts: Iterable[Attempt]
+        self, connection: sa.Connection, tenant: TenantRecord, attempts: Iterable[PendingFiring]
     ) -> None:
         self._changes = Changes(connection, [tenant.id])
         triggers.require_active(connection, tenant.id)
@@ -130,7 +133,7 @@ class _Firings:
         self._too_new = triggers.first_past(connection, tenant.id, tenant.plan.max_triggers)
         self._fired: set[str] = set()
 
-    def current(self, attempts: Iterable[Attempt]) -> Iterator[Attempt]:
+    def current(self, attempts: Iterable[PendingFiring]) -> Iterator[PendingFiring]:
         """The attempts with their triggers as they are now, less those that have been deleted."""
         for each in attempts:
             if (trigger := self._triggers.get(each.trigger.name)) is None:
@@ -140,9 +143,9 @@ class _Firings:
             else:
                 bound = f"the plan's max_triggers is {self._tenant.plan.max_triggers:,}"
                 surplus = Refusal(403, f"{bound}, and so many are older")
-                yield Attempt(trigger, each.time, surplus, is_failure=True)
+                yield PendingFiring(trigger, each.time, surplus, is_failure=True)
 
-    def lacks_room(self, attempts: Sequence[Attempt]) -> Refusal | None:
+    def lacks_room(self, attempts: Sequence[PendingFiring]) -> Refusal | None:
         load = msgspec.structs.replace(self.load)
         for applicant in (a.outcome for a in attempts if isinstance(a.outcome, Applicant)):
             size = sum(map(len, applicant.source))
@@ -151,7 +154,7 @@ class _Firings:
             load.queued, load.size = load.queued + 1, load.size + size
         return None
 
-    def start(self, attempt: Attempt, once: Idempotency | None = None) -> str | Refusal:
+    def start(self, attempt: PendingFiring, once: Idempotency | None = None) -> str | Refusal:
         outcome = self.lacks_room([attempt]) or attempt.outcome
         if isinstance(outcome, Refusal):
             self.note(attempt, "refused", reason=str(outcome))
@@ -168,7 +171,11 @@ class _Firings:
         return run.id
 
     def note(
-        self, attempt: Attempt, status: triggers.Status, run: str | None = None, reason: str = ""
+        self,
+        attempt: PendingFiring,
+        status: triggers.Status,
+        run: str | None = None,
+        reason: str = "",
     ) -> None:
         trigger = attempt.trigger
         number = triggers.next_firing(self._connection, trigger)
@@ -224,7 +231,7 @@ def _ready(connection: sa.Connection, tenant: TenantRecord, now: float) -> list[
 
 
 def _store_ticks(
-    tenant: TenantRecord, attempts: Sequence[Attempt], now: float, connection: sa.Connection
+    tenant: TenantRecord, attempts: Sequence[PendingFiring], now: float, connection: sa.Connection
 ) -> int:
     firings, least = _Firings(connection, tenant, attempts), tenant.plan.min_trigger_seconds
     seen = {each.trigger.name: (each.trigger.due, each.trigger.updated) for each in attempts}

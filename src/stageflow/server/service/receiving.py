@@ -18,7 +18,7 @@ from stageflow.server.db.runs import Idempotency
 from stageflow.server.db.triggers import Trigger
 from stageflow.server.errors import Refusal, describe, not_found
 from stageflow.server.service import firing
-from stageflow.server.service.firing import Attempt
+from stageflow.server.service.firing import PendingFiring
 from stageflow.server.service.runs import ForTenant
 from stageflow.server.signing import signer
 from stageflow.values import freeze, type_name
@@ -50,7 +50,7 @@ async def webhook(
             raise Refusal(409, "this trigger is switched off")
         attempt = await firing.attempt(call, trigger, now, await call.compute(parse))
     except Refusal as refusal:
-        attempt, once = Attempt(trigger, now, refusal), None  # a forgery is told of no run
+        attempt, once = PendingFiring(trigger, now, refusal), None  # a forgery is told of no run
     (outcome,) = await firing.fire(call, [attempt], once)
     if isinstance(outcome, str):
         return outcome
@@ -71,14 +71,16 @@ async def event(call: ForTenant, type: str, data: Any, key: str | None) -> list[
     )
     if earlier:
         return earlier
-    attempts: list[Attempt] = []
+    attempts: list[PendingFiring] = []
     now, held = time.time(), 0
     try:
         for trigger in listening:
             try:
                 is_met = await call.compute(partial(_is_met, call, trigger, data))
             except (ExpressionError, BudgetExceeded) as error:
-                attempts.append(Attempt(trigger, now, Refusal(400, f"when: {describe(error)}")))
+                attempts.append(
+                    PendingFiring(trigger, now, Refusal(400, f"when: {describe(error)}"))
+                )
                 continue
             if is_met:
                 attempts.append(attempt := await firing.attempt(call, trigger, now, data))

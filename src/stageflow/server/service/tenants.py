@@ -45,6 +45,13 @@ def is_tenant_id(text: str) -> bool:
     return text.isprintable() and bool(re.fullmatch(r"[^\s(](.{0,98}\S)?", text))
 
 
+def possible_tenant(text: str) -> str:
+    """`text`, unless no tenant could have it as its id."""
+    if not is_tenant_id(text):
+        raise not_found("tenant")
+    return text
+
+
 def existing(connection: sa.Connection, tenant: str) -> TenantRow:
     row = tenants.read(connection, tenant)
     if row is None or not row.exists:

@@ -15,7 +15,7 @@ from stageflow.server.db.database import logger, retry_on_outage
 from stageflow.server.db.notices import Notice
 from stageflow.server.errors import describe
 from stageflow.server.host import Host
-from stageflow.server.jsontext import dump
+from stageflow.server.jsontext import dump, utc_text
 from stageflow.server.service.links import Link
 from stageflow.version import __version__
 
@@ -85,7 +85,7 @@ class Notifier:
         if notice.question and notice.detail:
             path = self._host.links.path("answer", Link(notice.tenant, notice.question))
             data = f'{data[:-1]},"link":{dump(base and base + path)},{notice.detail[1:]}'
-        moment = datetime.fromtimestamp(notice.time, UTC).isoformat().replace("+00:00", "Z")
+        moment = utc_text(notice.time)
         return f'{{"type":"{notice.type}","timestamp":"{moment}","data":{data}}}'
 
 

@@ -28,7 +28,7 @@ _QUOTED: Final = r"""'([^'\\]*)'|"([^"\\]*)\""""
 
 
 @dataclass
-class Field:
+class FormField:
     key: str | None
     """Its place in the payload. `None` if it is the whole."""
     name: str
@@ -49,9 +49,9 @@ class Field:
         return next((text for text in self.given if text and text not in self.choices), "")
 
 
-def fields_of(schema: Any) -> list[Field]:
+def fields_of(schema: Any) -> list[FormField]:
     if schema is None:
-        return [Field(None, "answer", "any", is_optional=True)]
+        return [FormField(None, "answer", "any", is_optional=True)]
     if not isinstance(schema, dict):
         return [_field(None, "answer", schema)]
     # A browser would change a name that holds a line break.
@@ -61,7 +61,7 @@ def fields_of(schema: Any) -> list[Field]:
     ]
 
 
-def fill(fields: list[Field], sent: Iterable[tuple[str, str]], words: Words) -> Any:
+def fill(fields: list[FormField], sent: Iterable[tuple[str, str]], words: Words) -> Any:
     """The payload, unless some field is left with a `problem`."""
     given = defaultdict[str, list[str]](list)
     for name, text in sent:
@@ -76,24 +76,24 @@ def fill(fields: list[Field], sent: Iterable[tuple[str, str]], words: Words) -> 
     return values.get(None, values)
 
 
-def _field(key: str | None, name: str, declared: Any) -> Field:
+def _field(key: str | None, name: str, declared: Any) -> FormField:
     if not isinstance(declared, str):
-        return Field(key, name, "lines" if declared == ["str"] else "json")
+        return FormField(key, name, "lines" if declared == ["str"] else "json")
     options = [option.strip() for option in declared.split("|")]
     is_optional = any(option in _NOTHING or option.endswith("?") for option in options)
     options = [option.removesuffix("?").strip() for option in options if option not in _NOTHING]
     literals = [re.fullmatch(_QUOTED, option) for option in options]
     if options and all(literals):
         texts = [found[1] or found[2] or "" for found in literals if found]
-        return Field(key, name, "choice", is_optional, {text: text for text in texts})
+        return FormField(key, name, "choice", is_optional, {text: text for text in texts})
     only = options[0] if len(options) == 1 else ""
     kind = "choice" if only == "bool" else _KINDS.get(only, "json")
     # A value of no declared type is most often a yes or a no.
     choices = {"true": True, "false": False} if kind in ("choice", "any") else {}
-    return Field(key, name, kind, is_optional, choices)
+    return FormField(key, name, kind, is_optional, choices)
 
 
-def _value(field: Field, words: Words, is_alone: bool) -> Any:
+def _value(field: FormField, words: Words, is_alone: bool) -> Any:
     text = field.written
     if field.chosen is not None:
         if text.strip():

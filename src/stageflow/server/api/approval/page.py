@@ -12,7 +12,7 @@ from markupsafe import Markup
 from starlette.responses import Response
 
 from stageflow.config.editor import Editor
-from stageflow.server.api.approval.form import Field
+from stageflow.server.api.approval.form import FormField
 from stageflow.server.api.approval.words import WORDS, Words
 from stageflow.server.errors import Refusal
 
@@ -29,13 +29,15 @@ _POLICY: Final = (
 _LAST_DATE: Final = 253_402_300_799
 
 
-class Page:
+class ApprovalPage:
     def __init__(self, brand: Editor, locale: str) -> None:
         self.words = WORDS[locale]
         self._brand = brand
         self._locale = locale
 
-    def question(self, asked: Mapping[str, Any], fields: list[Field], error: str = "") -> Response:
+    def question(
+        self, asked: Mapping[str, Any], fields: list[FormField], error: str = ""
+    ) -> Response:
         """`error` is why the run would not take the answer that `fields` hold."""
         words, parts = self.words, []
         if asked["shown"]:
@@ -108,7 +110,7 @@ def _value(value: Any, words: Words) -> str:
     return "—" if value in (None, "", [], {}) else str(value)
 
 
-def _field(field: Field, words: Words) -> Markup:
+def _field(field: FormField, words: Words) -> Markup:
     label = words.answer if field.key is None else _label(field.key)
     notes = [{"lines": words.as_lines, "json": words.as_json}.get(field.kind)]
     note = ", ".join(filter(None, [*notes, words.optional * field.is_optional]))
@@ -121,7 +123,7 @@ def _field(field: Field, words: Words) -> Markup:
     return whole.format(label, note, _joined(parts))
 
 
-def _choices(field: Field, words: Words) -> Markup:
+def _choices(field: FormField, words: Words) -> Markup:
     required = " required" if field.kind == "choice" and not field.is_optional else ""
     radio = Markup('<label><input type="radio" name="{}" value="{}"{}{}>{}</label>')
     radios = (
@@ -132,7 +134,7 @@ def _choices(field: Field, words: Words) -> Markup:
     return Markup('<div class="choices">{}</div>').format(_joined(radios))
 
 
-def _box(field: Field, label: str, words: Words) -> Markup:
+def _box(field: FormField, label: str, words: Words) -> Markup:
     named = Markup('name="{}" aria-label="{}"').format(field.name, label)
     if field.kind in ("int", "number"):
         step, required = (

@@ -17,7 +17,7 @@ from stageflow.server.api.dispatch import EXPECTED, word_refusal
 from stageflow.server.api.exchange import ApiCall
 from stageflow.server.api.mcp import briefs
 from stageflow.server.api.mcp.gateway import convert, may_call
-from stageflow.server.api.mcp.tools import TOOLS, Answer, Tool
+from stageflow.server.api.mcp.tools import TOOLS, McpTool, ToolAnswer
 from stageflow.version import __version__
 from stageflow.wording import quote
 
@@ -60,8 +60,8 @@ def make_server(calling: Callable[[], AbstractContextManager[ApiCall]]) -> Serve
     )
 
 
-async def _use(call: ApiCall, tool: Tool, arguments: dict[str, Any]) -> types.CallToolResult:
-    answer: Answer
+async def _use(call: ApiCall, tool: McpTool, arguments: dict[str, Any]) -> types.CallToolResult:
+    answer: ToolAnswer
     try:
         answer, is_error = await tool.handler(call, convert(arguments, tool.takes)), False
     except EXPECTED as error:
@@ -71,7 +71,7 @@ async def _use(call: ApiCall, tool: Tool, arguments: dict[str, Any]) -> types.Ca
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
 
 
-def _as_text(answer: Answer) -> str:
+def _as_text(answer: ToolAnswer) -> str:
     """Not ASCII, since a model reads escapes badly; but half a surrogate pair must stay one."""
     if not isinstance(answer, str):
         answer = json.dumps(answer, ensure_ascii=False, separators=(",", ":"))

@@ -14,8 +14,8 @@ from stageflow.server.api.mcp.gateway import ask, may_call, parse
 from stageflow.server.api.mcp.guide import write_guide
 from stageflow.server.service.runs import state_within
 
-Answer = str | dict[str, Any]
-Handler = Callable[[ApiCall, Any], Awaitable[Answer]]
+ToolAnswer = str | dict[str, Any]
+Handler = Callable[[ApiCall, Any], Awaitable[ToolAnswer]]
 H = TypeVar("H", bound=Handler)
 
 Document = Annotated[dict[str, Any] | str, Meta(description="The pipeline: see read_guide")]
@@ -24,7 +24,7 @@ Seconds = Annotated[float, Meta(ge=0, le=60, description="How long to wait for a
 _READ_RUN: Final = "GET /api/run/{id}"
 
 
-class Tool(NamedTuple):
+class McpTool(NamedTuple):
     handler: Handler
     takes: type
     route: str
@@ -35,12 +35,12 @@ class Tool(NamedTuple):
         return {key: part for key, part in schemas[self.takes.__name__].items() if key != "title"}
 
 
-TOOLS: Final[dict[str, Tool]] = {}
+TOOLS: Final[dict[str, McpTool]] = {}
 
 
 def _tool(route: str) -> Callable[[H], H]:
     def declare(handler: H) -> H:
-        TOOLS[handler.__name__] = Tool(handler, get_type_hints(handler)["asked"], route)
+        TOOLS[handler.__name__] = McpTool(handler, get_type_hints(handler)["asked"], route)
         return handler
 
     return declare
@@ -51,7 +51,7 @@ class _Arguments(Struct, forbid_unknown_fields=True):
 
 
 @_tool("GET /api/meta")
-async def read_guide(call: ApiCall, asked: _Arguments) -> Answer:
+async def read_guide(call: ApiCall, asked: _Arguments) -> ToolAnswer:
     """How to write a pipeline, with your plan's node types and limits. Read it first."""
     meta = await ask(call, "GET /api/meta")
     return write_guide(call.tenant.plan.policy, meta, call.host.config.models.named)
@@ -62,7 +62,7 @@ class _Search(_Arguments):
 
 
 @_tool("GET /api/stages")
-async def search_stages(call: ApiCall, asked: _Search) -> Answer:
+async def search_stages(call: ApiCall, asked: _Search) -> ToolAnswer:
     """The stages that best match, with their arguments and outputs. With no query, all names."""
     specs = (await ask(call, "GET /api/stages", locale=call.locale))["stages"]
     return await call.compute(partial(search.find, specs, asked.query), 200 * len(specs))
@@ -73,7 +73,7 @@ class _Draft(_Arguments):
 
 
 @_tool("POST /api/validate")
-async def validate_pipeline(call: ApiCall, asked: _Draft) -> Answer:
+async def validate_pipeline(call: ApiCall, asked: _Draft) -> ToolAnswer:
     """Check a pipeline without running it: its errors, its warnings and what a run may cost."""
     body = {"pipeline": await _document(call, asked.pipeline)}
     return briefs.of_validation(await ask(call, "POST /api/validate", body))
@@ -85,7 +85,7 @@ class _Save(_Arguments):
 
 
 @_tool("PUT /api/pipelines/{name}")
-async def save_pipeline(call: ApiCall, asked: _Save) -> Answer:
+async def save_pipeline(call: ApiCall, asked: _Save) -> ToolAnswer:
     """Save a valid pipeline as the next version of that name. Earlier versions are kept."""
     body = {"pipeline": await _document(call, asked.pipeline)}
     saved = await ask(call, "PUT /api/pipelines/{name}", body, name=asked.name)
@@ -99,7 +99,7 @@ class _Saved(_Arguments):
 
 
 @_tool("GET /api/pipelines")
-async def read_pipeline(call: ApiCall, asked: _Saved) -> Answer:
+async def read_pipeline(call: ApiCall, asked: _Saved) -> ToolAnswer:
     """The latest version of a saved pipeline. With no name, the names of those that are saved."""
     if asked.name is not None:
         return dict(await ask(call, "GET /api/pipelines/{name}", name=asked.name))
@@ -115,7 +115,7 @@ class _Start(_Arguments):
 
 
 @_tool("POST /api/run")
-async def run_pipeline(call: ApiCall, asked: _Start) -> Answer:
+async def run_pipeline(call: ApiCall, asked: _Start) -> ToolAnswer:
     """Run a pipeline until it ends, asks a question or sleeps. Stages really act, and cost."""
     document = await _document(call, asked.pipeline)
     body = {"pipeline": document, "name": asked.name, "vars": asked.vars}
@@ -133,7 +133,7 @@ class _Look(_Run):
 
 
 @_tool(_READ_RUN)
-async def read_run(call: ApiCall, asked: _Look) -> Answer:
+async def read_run(call: ApiCall, asked: _Look) -> ToolAnswer:
     """A run's status, with its result, its error or its open questions, and what it spent."""
     state = await ask(call, _READ_RUN, id=asked.run_id)
     return briefs.of_run(await _settled(call, state, asked.wait_seconds), asked.with_vars)
@@ -147,7 +147,7 @@ class _Reply(_Run):
 
 
 @_tool("POST /api/run/{id}/input")
-async def answer_question(call: ApiCall, asked: _Reply) -> Answer:
+async def answer_question(call: ApiCall, asked: _Reply) -> ToolAnswer:
     """Answer a run's open question, and let the run go on until it ends or pauses again."""
     body = {"type": asked.input, "payload": asked.payload, "request_id": asked.question_id}
     state = await ask(call, "POST /api/run/{id}/input", body, id=asked.run_id)
@@ -157,7 +157,7 @@ async def answer_question(call: ApiCall, asked: _Reply) -> Answer:
 
 
 @_tool("POST /api/run/{id}/control")
-async def stop_run(call: ApiCall, asked: _Run) -> Answer:
+async def stop_run(call: ApiCall, asked: _Run) -> ToolAnswer:
     """Stop a run for good."""
     state = await ask(call, "POST /api/run/{id}/control", {"action": "stop"}, id=asked.run_id)
     return briefs.of_run(state)
