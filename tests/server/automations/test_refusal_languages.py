@@ -4,7 +4,7 @@ import pytest
 
 from tests.server.automations.host import save
 
-pytestmark = pytest.mark.parametrize("server", ["on_sqlite"], indirect=True)
+pytestmark = pytest.mark.parametrize("server", ["one_process"], indirect=True)
 
 
 def test_a_refusal_with_no_problems_is_worded_in_russian(client):
