@@ -8,25 +8,22 @@ copied to make the rest.
 """
 
 import asyncio
-import os
 import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory
 
 from benchmarks.neighbours import Connection
+from benchmarks.server_harness import KINDS, database
+from benchmarks.timing import process_clock
 from stageflow.server.db import runs, tables, tenants
 from tests.server.automations.host import automated, hook, put, save
 from tests.server.deployment import eventually
 from tests.server.graphs import chain
 from tests.server.graphs import put as assign
-from tests.support.postgres import new_database
 
-KINDS = ["SQLite", "Postgres"] if os.environ.get("STAGEFLOW_TEST_POSTGRES") else ["SQLite"]
 TENANTS, SCHEDULES, SLEEPERS, DUE = 1_000, 10_000, 100_000, 1_000
 IDLE_SECONDS = 20
 RUNS = 960
@@ -35,11 +32,7 @@ GRAPH = chain(*[assign("n", "1")] * 3)
 
 @contextmanager
 def deployed(kind, types):
-    with (
-        TemporaryDirectory() as folder,
-        new_database() if kind == "Postgres" else nullcontext(f"sqlite:///{folder}/db") as url,
-        automated(Path(folder), url, types) as deployment,
-    ):
+    with database(kind) as (folder, url), automated(folder, url, types) as deployment:
         deployment.serve()
         yield deployment
 
@@ -77,11 +70,6 @@ def fill(deployment, sleepers):
     return client
 
 
-def processor_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def idle(deployment):
     fill(deployment, SLEEPERS)
     # The command itself, since a deployment's processes are forks with other modules in memory.
@@ -89,9 +77,9 @@ def idle(deployment):
     with subprocess.Popen(command, cwd=deployment.folder, stdout=subprocess.PIPE) as server:
         server.stdout.readline()
         time.sleep(3)
-        before = processor_seconds(server.pid)
+        before = process_clock(server.pid)()
         time.sleep(IDLE_SECONDS)
-        share = (processor_seconds(server.pid) - before) / IDLE_SECONDS
+        share = (process_clock(server.pid)() - before) / IDLE_SECONDS
         size = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
         server.terminate()
     yield f"{share:.1%} of a core and {int(size) / 1000:.0f} MB"
@@ -104,23 +92,20 @@ def due(deployment):
     done += " AND outcome = 'completed'"
     for label, which in (("1,000 tenants", "name = '0'"), ("one", f"tenant = '{client.tenant}'")):
         tick, since = int(time.time()) + 2, runs.new_id()
-        before = processor_seconds(pid)
+        before = process_clock(pid)()
         deployment.change(f"UPDATE stageflow_triggers SET due = {tick} WHERE {which}")
         while (found := deployment.rows(done, since=since)[0])[0] < DUE:
             assert time.time() < tick + 120, found
             time.sleep(0.25)
-        used = processor_seconds(pid) - before
+        used = process_clock(pid)() - before
         yield f"of {label}: all ended {found[1] - tick:.1f} s after the tick ({used:.1f} s of CPU)"
 
 
 async def send(client, target, body, count):
-    connection, times = await Connection.open(client), []
+    connection = await Connection.open(client)
     for _ in range(count):
-        began = time.perf_counter()
         status, text = await connection.call("POST", target, body)
         assert status in (201, 202), text
-        times.append(time.perf_counter() - began)
-    return times
 
 
 async def crowd(client, target, body):
@@ -130,10 +115,6 @@ async def crowd(client, target, body):
 def webhooks(deployment):
     client = deployment.client(max_queued=10_000)
     path = hook(client, GRAPH)
-
-    for size in (1_000, 10_000, 100_000):
-        body = b'{"text":"%s"}' % (b"x" * size)
-        yield f"{size:,} bytes: {median(asyncio.run(send(client, path, body, 100))) * 1000:.1f} ms"
     for label, target in (("webhooks", path), ("POST /api/run", "/api/run")):
         eventually(deployment.is_at_rest)
         began = time.perf_counter()

@@ -30,6 +30,11 @@ async def best_of(
     return min(times)
 
 
+def process_clock(pid: int):
+    """Linux's CPU clock of another process, with the id that clock_getcpuclockid would give."""
+    return lambda: time.clock_gettime(~pid << 3 | 2)
+
+
 class Prepared:
     """Work that can be done only once to a thing, so each call takes one made beforehand."""
 

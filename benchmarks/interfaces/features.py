@@ -12,9 +12,9 @@ from uuid import uuid4
 
 from benchmarks.interfaces.commands import children_time, run_command
 from benchmarks.interfaces.project import call_tool, customer, project
-from benchmarks.interfaces.table import process_clock
 from benchmarks.orders import order
 from benchmarks.server_harness import KINDS
+from benchmarks.timing import process_clock
 from stageflow import Context, Pipeline, Session, SQLiteStore
 from stageflow.config import load_config
 from tests.server.graphs import chain, each, put, stage, wait
@@ -60,6 +60,15 @@ def budgeted(depth: int) -> dict:
         body = f"budget{level + 1}" if level < depth else "body"
         guard = {"id": f"budget{level}", "type": "try", "body": body, "budget": {"cost": "0.05"}}
         graph["nodes"].append(guard | {"except": [{"error_equals": ["OSError"], "next": None}]})
+    return graph
+
+
+def after_a_failure() -> dict:
+    """The first pass fails, and its block goes on to ask about each of the others."""
+    graph = each(LINES, wait(), mode="sequential", cancel_on_error=False)
+    graph["nodes"][1]["body"] = "label"
+    first = {"sku.$": "vars.item.sku", "jams_once.$": "vars.item.sku == 'A-0'"}
+    graph["nodes"].append({"id": "label", **stage("print_label", **first), "next": "body"})
     return graph
 
 
@@ -145,6 +154,14 @@ CASES = [
         fixed(each(LINES, wait(show=["item"]))),
         is_stored=True,
         skips=("Command",),
+    ),
+    Case(
+        "Questions in turn, after a failure",
+        "answers",
+        FEW,
+        fixed(after_a_failure()),
+        is_stored=True,
+        skips=("Command", "MCP"),
     ),
     Case("A named model's reply", "pieces", MANY, chatting, no_frame),
     Case("An agent", "turns", (2, 20, 200), lambda n: agent(turns=n), no_frame),

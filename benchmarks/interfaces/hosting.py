@@ -18,10 +18,9 @@ from benchmarks.interfaces.project import (
     project,
 )
 from benchmarks.interfaces.routes import bill
-from benchmarks.interfaces.table import process_clock
 from benchmarks.orders import LINES, NODES, order, pricing
 from benchmarks.server_harness import KINDS
-from benchmarks.timing import Prepared
+from benchmarks.timing import Prepared, process_clock
 from stageflow.server import create_app
 from stageflow.server.db import audit
 from stageflow.server.db import tenants as records

@@ -9,11 +9,12 @@ from benchmarks.graphs import chain
 from benchmarks.orders import LINES, NODES, PAID, PLAN, approval, order, pricing
 from benchmarks.server_harness import KINDS, database
 from benchmarks.timing import Prepared
-from stageflow import Context, Pipeline, Session, SQLStore, check
+from stageflow import Context, Limits, Pipeline, Policy, Session, SQLStore, check
 from stageflow.runtime.replay.store import Commit, RunSummary
 from stageflow.storage import log
 
 RUNS = (200, 2000, 20_000)
+PRICED = Policy(limits=Limits({"cost": "5"}, prices={"tokens": "0.000002", "steps": "0.0001"}))
 _ids = map("run-{}".format, count())
 
 
@@ -35,15 +36,14 @@ def python(table) -> None:
     def running(nodes, lines):
         return partial(ends, "completed", validated(pricing(nodes)), order(lines))
 
-    def compile_it(pipeline):
-        return bool(Session("first", pipeline, policy=PLAN))
+    def priced(size):
+        pipeline = validated(chain(size, "PaidAddOne"))
+        return lambda: pipeline.estimate(PRICED).meters["cost"].at_most > 0
 
     row = table.section("Python")
-    row("Load", "nodes", NODES, fresh(lambda document: bool(Pipeline.from_dict(document)), dict))
-    row("Validate", "nodes", NODES, fresh(lambda p: not p.collect_errors(PLAN)))
     row("Check, with warnings", "nodes", NODES, fresh(lambda p: check(p, PLAN) is not None))
     row("Estimate", "nodes", NODES, fresh(lambda p: bool(p.estimate(PLAN)), validated))
-    row("Compile, for the first session", "nodes", NODES, fresh(compile_it, validated))
+    row("Estimate in money", "paid stages", NODES, priced)
     row("Run", "nodes", NODES, lambda size: running(size, 3))
     row("Run", "order lines", LINES, lambda size: running(20, size))
 

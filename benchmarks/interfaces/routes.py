@@ -5,10 +5,9 @@ import time
 from functools import partial
 from itertools import count
 
-from benchmarks.interfaces.table import process_clock
 from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, pricing
 from benchmarks.server_harness import KINDS, database
-from benchmarks.timing import Prepared
+from benchmarks.timing import Prepared, process_clock
 from stageflow.server.db import pipelines, runs
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.ledger import Entry, month_of

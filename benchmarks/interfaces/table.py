@@ -9,11 +9,6 @@ from collections import defaultdict
 from benchmarks.timing import Prepared, best_of, figure, print_table
 
 
-def process_clock(pid: int):
-    """Linux's CPU clock of another process, with the id that clock_getcpuclockid would give."""
-    return lambda: time.clock_gettime(~pid << 3 | 2)
-
-
 class Table:
     def __init__(self, by_cpu: bool, only: str) -> None:
         self._by_cpu = by_cpu

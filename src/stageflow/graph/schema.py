@@ -12,7 +12,7 @@ from stageflow.policy import Limits, Policy
 from stageflow.stages.registry import get_stage
 from stageflow.stages.schemas import object_schema
 from stageflow.stages.spec import LOCALES, spec_of
-from stageflow.typesystem.json_schema import embedded, references
+from stageflow.typesystem.json_schema import embedded, reachable
 from stageflow.values import to_json
 
 Schema = dict[str, Any]
@@ -56,7 +56,8 @@ def pipeline_schema(policy: Policy | None = None) -> Schema:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **document,
         "title": "StageFlow pipeline",
-        "$defs": _used(document, defs),
+        # Only those that it refers to, so that none shows what the policy forbids.
+        "$defs": {name: defs[name] for name in sorted(reachable(document, defs) & defs.keys())},
     }
 
 
@@ -155,15 +156,3 @@ def _describe(field: Schema) -> str:
     if "default" in field:
         kind += f", default {json.dumps(to_json(field['default']), ensure_ascii=False)}"
     return f"({kind}) {field['description'] or ''}".strip()
-
-
-def _used(document: Schema, defs: Schema) -> Schema:
-    """The definitions that `document` refers to, so that none shows what the policy forbids."""
-    used: Schema = {}
-    pending = [document]
-    while pending:
-        for name in sorted(references(pending.pop()) & defs.keys()):
-            if name not in used:
-                used[name] = defs[name]
-                pending.append(defs[name])
-    return used

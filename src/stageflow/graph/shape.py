@@ -80,7 +80,7 @@ class _Explainer:
             return
         choices = declared.types if isinstance(declared, spec.UnionType) else (declared,)
         chosen = next((choice for choice in choices if _is_kind(choice, value)), None)
-        if chosen is None and value is None and _is_link(path):
+        if chosen is None and value is None and path == ("body",):  # as in a block just drawn
             self.fault(path, Phrase("wrong_type.link"))
         elif chosen is None:
             wanted = tuple(dict.fromkeys(_KINDS[type(choice)][0] for choice in choices))
@@ -142,14 +142,6 @@ class _Explainer:
                 self.fault(path, Phrase("invalid_value.long_key", key=clip(key), limit=MAX_NAME))
             else:
                 self.fault(path, Phrase("invalid_value.empty_key"))
-
-
-def _is_link(path: Path) -> bool:
-    """Whether `path` is that of a link which a node must have, and one just drawn does not yet."""
-    return path in (("then",), ("body",)) or (path[:1], path[2:]) in (
-        (("cases",), ("next",)),
-        (("except",), ("next",)),
-    )
 
 
 def _is_kind(declared: spec.Type, value: Any) -> bool:

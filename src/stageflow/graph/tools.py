@@ -11,7 +11,7 @@ from stageflow.stages.fields import Field
 from stageflow.typesystem import Structure, Type
 from stageflow.typesystem.json_schema import Schema, to_schema
 
-MAX_TYPE_PARTS: Final = 200
+MAX_PARAMETER_PARTS: Final = 200
 """In the parameters of one tool. Their schema is written by recursion, and sent on every turn."""
 
 _parameters: "WeakKeyDictionary[Graph, dict[str, Field]]" = WeakKeyDictionary()
@@ -43,7 +43,7 @@ def are_too_large(fields: Collection[Field]) -> bool:
     """A named type counts once, and any other wherever it appears."""
     pending, named = [field.admits for field in fields], set[Type]()
     for part in pending:
-        if len(pending) > MAX_TYPE_PARTS:
+        if len(pending) > MAX_PARAMETER_PARTS:
             return True
         if part not in named:
             named.update([part] if part.named else ())

@@ -1,7 +1,7 @@
 """Every way that a road can end, and what one meter can have counted by then.
 
 This follows the graph as the walker does, with spans in place of values. A road is summed up once
-for each fence that it runs behind, so a subpipeline that is called twice is not walked twice.
+for each boundary that it runs behind, so a subpipeline that is called twice is not walked twice.
 """
 
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ from stageflow.graph.cost.paths import spans_from
 from stageflow.graph.cost.span import FREE, Span, Total
 from stageflow.graph.graph import Graph
 
-# How a road ends, if not at a node behind its fence. No id can be one of these.
+# How a road ends, if not at a node behind its boundary. No id can be one of these.
 ENDS: Final = "\0ends"
 TERMINATES: Final = "\0terminates"
 FAILS: Final = "\0fails"
@@ -63,7 +63,7 @@ class TooTangled(Exception):
     """So many blocks share so many nodes that following them all would not be near linear."""
 
 
-class Fence(NamedTuple):
+class Boundary(NamedTuple):
     stops: frozenset[str | None] = frozenset()
     """The `next` of each enclosing `parallel` and `try`."""
     region: frozenset[str] | None = None
@@ -78,7 +78,7 @@ class Roads:
         self._meter = meter
         links = sum(len(t) + 1 for graph in root.family() for t in graph.successors.values())
         self._work = _SPARE_WORK + _WORK_PER_LINK * links
-        self._known: dict[tuple[Graph, str, Fence, bool], tuple[Endings, int]] = {}
+        self._known: dict[tuple[Graph, str, Boundary, bool], tuple[Endings, int]] = {}
         """The endings of each road, and the levels of blocks in it."""
         self._open: dict[tuple[Graph, str], Node] = {}
         self._deepest = 0
@@ -86,18 +86,18 @@ class Roads:
 
     def finished_run(self) -> Span | None:
         """None if no run can finish. Raises `TooDeep` or `TooTangled`."""
-        return _finished(self._road(self._root, self._root.start, Fence()))
+        return _finished(self._road(self._root, self._root.start, Boundary()))
 
-    def _road(self, graph: Graph, start: str | None, fence: Fence) -> Endings:
+    def _road(self, graph: Graph, start: str | None, boundary: Boundary) -> Endings:
         if start is None or start not in graph.nodes:
             return {ENDS: FREE}
-        if not fence.holds(start):
+        if not boundary.holds(start):
             return {start: FREE}
         level, deepest = len(self._open), self._deepest
-        key = graph, start, fence, self._in_budget
+        key = graph, start, boundary, self._in_budget
         if key not in self._known:
             self._deepest = level
-            endings = spans_from(start, self._moves(graph, start, fence))
+            endings = spans_from(start, self._moves(graph, start, boundary))
             self._known[key] = endings, self._deepest - level
         endings, levels = self._known[key]
         self._deepest = max(deepest, level + levels)
@@ -105,21 +105,21 @@ class Roads:
         self._spend(len(endings))
         return endings
 
-    def _moves(self, graph: Graph, start: str, fence: Fence) -> dict[str, Endings]:
+    def _moves(self, graph: Graph, start: str, boundary: Boundary) -> dict[str, Endings]:
         moves: dict[str, Endings] = {}
         pending = [start]
         while pending:
             name = pending.pop()
-            if name not in moves and name in graph.nodes and fence.holds(name):
-                moves[name] = self._node(graph, graph.nodes[name], fence)
+            if name not in moves and name in graph.nodes and boundary.holds(name):
+                moves[name] = self._node(graph, graph.nodes[name], boundary)
                 pending += moves[name]
                 self._spend(len(graph.successors[name]) + 1)
         return moves
 
-    def _node(self, graph: Graph, node: Node, fence: Fence) -> Endings:
+    def _node(self, graph: Graph, node: Node, boundary: Boundary) -> Endings:
         inner: Endings
         if isinstance(node, (TryNode, ParallelNode, MapNode, SubpipelineNode)):
-            inner = self._block(graph, node, fence)
+            inner = self._block(graph, node, boundary)
         elif isinstance(node, AgentNode):
             inner = self._agent(graph, node)
         elif isinstance(node, TerminalNode):
@@ -137,7 +137,10 @@ class Roads:
         return endings
 
     def _block(
-        self, graph: Graph, node: TryNode | ParallelNode | MapNode | SubpipelineNode, fence: Fence
+        self,
+        graph: Graph,
+        node: TryNode | ParallelNode | MapNode | SubpipelineNode,
+        boundary: Boundary,
     ) -> Endings:
         if (graph, node.id) in self._open:
             return dict.fromkeys((ENDS, TERMINATES), self._meter.recursion(graph, node))
@@ -146,9 +149,9 @@ class Roads:
         self._check_depth()
         onward = _target(graph, node.next)
         if isinstance(node, TryNode):
-            endings = self._try(graph, node, onward, fence)
+            endings = self._try(graph, node, onward, boundary)
         elif isinstance(node, ParallelNode):
-            endings = self._parallel(graph, node, onward, fence)
+            endings = self._parallel(graph, node, onward, boundary)
         elif isinstance(node, MapNode):
             endings = self._map(graph, node, onward)
         else:
@@ -156,32 +159,34 @@ class Roads:
         self._open.popitem()
         return endings
 
-    def _try(self, graph: Graph, node: TryNode, onward: str, fence: Fence) -> Endings:
-        body = self._body(graph, node, self._fence_off(graph, node, node.body, fence))
+    def _try(self, graph: Graph, node: TryNode, onward: str, boundary: Boundary) -> Endings:
+        body = self._body(graph, node, self._boundary_of(graph, node, node.body, boundary))
         ways = list(body.items())
         for start in dict.fromkeys(h.next for h in node.except_) if FAILS in body else ():
-            handler = self._road(graph, start, self._fence_off(graph, node, start, fence))
+            handler = self._road(graph, start, self._boundary_of(graph, node, start, boundary))
             ways += [(ending, body[FAILS].plus(span)) for ending, span in handler.items()]
         return _merged((onward if ending == ENDS else ending, span) for ending, span in ways)
 
-    def _body(self, graph: Graph, node: TryNode, fence: Fence) -> Endings:
+    def _body(self, graph: Graph, node: TryNode, boundary: Boundary) -> Endings:
         budget = self._meter.budget(node)
         if budget is None:
-            return self._road(graph, node.body, fence)
+            return self._road(graph, node.body, boundary)
         outside, self._in_budget = self._in_budget, True
-        endings = self._road(graph, node.body, fence)
+        endings = self._road(graph, node.body, boundary)
         self._in_budget = outside
         return {ending: span.up_to(budget) for ending, span in endings.items()}
 
-    def _fence_off(self, graph: Graph, node: TryNode, start: str | None, outer: Fence) -> Fence:
+    def _boundary_of(
+        self, graph: Graph, node: TryNode, start: str | None, outer: Boundary
+    ) -> Boundary:
         region = frozenset(graph.region(node.id, start) if start else ())
         self._spend(len(region) // 32)
         region = region if outer.region is None else region & outer.region
-        return Fence(outer.stops | {node.next}, region)
+        return Boundary(outer.stops | {node.next}, region)
 
-    def _parallel(self, graph: Graph, node: ParallelNode, onward: str, outer: Fence) -> Endings:
-        fence = Fence(outer.stops | {node.next})
-        branches = [self._road(graph, entry, fence) for _, entry in node.roads()]
+    def _parallel(self, graph: Graph, node: ParallelNode, onward: str, outer: Boundary) -> Endings:
+        boundary = Boundary(outer.stops | {node.next})
+        branches = [self._road(graph, entry, boundary) for _, entry in node.roads()]
         together = reduce(Span.plus, (_any(branch.values()) for branch in branches))
         endings = {FAILS: together}
         ends = [[span for e, span in b.items() if e not in (TERMINATES, FAILS)] for b in branches]
@@ -193,7 +198,7 @@ class Roads:
         return endings
 
     def _map(self, graph: Graph, node: MapNode, onward: str) -> Endings:
-        body = self._road(graph, node.body, Fence(frozenset({node.id, node.next})))
+        body = self._road(graph, node.body, Boundary(frozenset({node.id, node.next})))
         passes = self._meter.passes(graph, node, _any(body.values()), self._in_budget)
         ends = [span for ending, span in body.items() if ending not in (TERMINATES, FAILS)]
         finished = self._meter.passes(graph, node, _any(ends), self._in_budget)
@@ -206,11 +211,11 @@ class Roads:
         parts, budget = graph.parts_of(node), self._meter.budget(node)
         self._spend(len(parts.tools))
         outside, self._in_budget = self._in_budget, self._in_budget or budget is not None
-        turn, call = self._node(graph, parts.turn, Fence()), FREE
+        turn, call = self._node(graph, parts.turn, Boundary()), FREE
         for tool, part in parts.tools:
             # An approval counts what a node counts by itself, which is a step.
             asking = self._meter.attempt(graph, node)[0] if tool.approval else FREE
-            call = call.either(asking.plus(_any(self._node(graph, part, Fence()).values())))
+            call = call.either(asking.plus(_any(self._node(graph, part, Boundary()).values())))
         self._in_budget = outside
         each = _any(turn.values()).plus(call.times(0, MAX_CALLS, node.id))
         whole = each.times(0, node.max_turns if parts.tools else 1, node.id)
@@ -226,7 +231,7 @@ class Roads:
             return {onward: FREE}
         if any(caller is callee for caller, _ in self._open):
             return {onward: self._meter.recursion(graph, node)}
-        inside = self._road(callee, callee.start, Fence())
+        inside = self._road(callee, callee.start, Boundary())
         finished = _finished(inside)
         return {FAILS: _any(inside.values()), **({onward: finished} if finished else {})}
 

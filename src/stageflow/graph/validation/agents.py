@@ -4,7 +4,7 @@ from stageflow.document import EXPRESSION, AgentNode, SubpipelineNode
 from stageflow.document.agent import OUTPUTS
 from stageflow.graph.graph import Graph
 from stageflow.graph.problems import Report
-from stageflow.graph.tools import MAX_TYPE_PARTS, are_too_large, parameters
+from stageflow.graph.tools import MAX_PARAMETER_PARTS, are_too_large, parameters
 from stageflow.graph.validation.work import PER_TYPE, Work, following
 from stageflow.phrases import Phrase
 
@@ -42,4 +42,6 @@ class Agents:
             self._work.spend(following(callee) + PER_TYPE * len(callee.variable_types))
             self._too_large[callee] = are_too_large(parameters(callee).values())
         if self._too_large[callee]:
-            self._report.add(graph.locate(node), Phrase("invalid_tool.types", limit=MAX_TYPE_PARTS))
+            self._report.add(
+                graph.locate(node), Phrase("invalid_tool.types", limit=MAX_PARAMETER_PARTS)
+            )
