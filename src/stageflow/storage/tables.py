@@ -15,6 +15,7 @@ runs = sa.Table(
     # cannot keep every character as text.
     sa.Column("details", sa.Text, nullable=False),
     sa.Index("stageflow_runs_by_status", "status", "deadline"),
+    sa.Index("stageflow_runs_latest", "updated"),
 )
 
 entries = sa.Table(

@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 from msgspec import Meta
 from starlette.responses import Response
@@ -19,8 +20,11 @@ from stageflow.server.api.routing import Header, Routes
 from stageflow.server.db.database import logger
 from stageflow.server.jsontext import dump
 from stageflow.server.plans import OPEN_TENANT, ServedPlan
+from stageflow.stages.registry import generation
 
 routes = Routes("/api")
+
+_KEPT: Final = 32
 
 Preview = Annotated[str | None, Meta(description="Another plan, to preview")]
 
@@ -63,17 +67,26 @@ async def list_stages(
     locale: Annotated[str | None, Meta(max_length=35)] = None,
     accept_language: Annotated[str, Header()] = "",
 ) -> Response:
-    policy = call.plan(plan).policy
     if not locale and (preferred := re.match(r"[A-Za-z][A-Za-z0-9-]*", accept_language)):
         locale = preferred[0]
-    allowed = {name: cls for name, cls in get_stages().items() if policy.allows_stage(name)}
-    specs = {name: cls.get_specs(locale or None) for name, cls in allowed.items()}
-    return answer(dump({"stages": specs}))
+    return answer(_stages(call.plan(plan), locale or None, generation()))
+
+
+# These two take milliseconds, and change only with the plan and the registry's generation.
+@lru_cache(maxsize=_KEPT)
+def _stages(plan: ServedPlan, locale: str | None, _: object) -> str:
+    allowed = {name: cls for name, cls in get_stages().items() if plan.policy.allows_stage(name)}
+    return dump({"stages": {name: cls.get_specs(locale) for name, cls in allowed.items()}})
+
+
+@lru_cache(maxsize=_KEPT)
+def _schema(plan: ServedPlan, _: object) -> str:
+    return dump(pipeline_schema(plan.policy))
 
 
 @routes.get("/schema", dict)
 async def get_schema(call: ApiCall, plan: Preview = None) -> Response:
-    return answer(pipeline_schema(call.plan(plan).policy))
+    return answer(_schema(call.plan(plan), generation()))
 
 
 @routes.get("/examples", shapes.Examples)
