@@ -128,10 +128,25 @@ test("a customer signs up, builds three automations and is billed", async ({
     await expect(page.getByRole("heading", { name: "Credit: $4.94154" })).toBeVisible();
   });
 
+  await test.step("a frame that is left open gives the next user nothing", async () => {
+    await page.goto("/#/graph/assistant");
+    await expect(button("Save")).toBeEnabled();
+    await page.route(/api\/caller$/, (route) => route.abort());
+    const form = { email: "cy@example.com", password: "another password", is_new: true };
+    await page.request.post("/login", { form });
+    const saving = page.waitForResponse(/api\/pipelines\/assistant/);
+    await button("Save").click();
+    expect((await saving).status()).toBe(403);
+    await page.unroute(/api\/caller$/);
+    await flows.locator("html").dispatchEvent("visibilitychange");
+    await expect(flows.getByRole("group", { name: "assist", exact: true })).toBeHidden();
+    await open("Automations");
+    await expect(flows.getByText("No automations yet")).toBeVisible();
+  });
+
   await test.step("logging out of the product logs out of StageFlow", async () => {
-    expect((await page.request.get("/flows/api/usage")).status()).toBe(200);
-    await page.getByRole("button", { name: "Log out" }).click();
-    await expect(page).toHaveURL("/login");
-    expect((await page.request.get("/flows/api/usage")).status()).toBe(401);
+    await page.request.post("/logout");
+    await open("Usage");
+    await expect(flows.getByRole("dialog", { name: "Your session has ended" })).toBeVisible();
   });
 });

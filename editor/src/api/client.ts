@@ -1,6 +1,6 @@
 import { create } from "zustand";
 import { asObject, asText, parseJson, printJson, tryParseJson, type Json } from "../json/json";
-import { currentToken, lent, tenantHeader, visitedTenant } from "./credential";
+import { currentToken, lent, onScreen, tenantHeader, visitedTenant } from "./credential";
 
 export class ApiError extends Error {
   constructor(
@@ -37,12 +37,15 @@ export interface Request {
   signal?: AbortSignal;
   /** A token to try, in place of the one in use. */
   token?: string;
+  /** It asks who is signed in now, whoever that was before. */
+  isForAnyone?: boolean;
 }
 
 export async function send(route: string, request: Request = {}): Promise<Response> {
   const { body, signal, method = body === undefined ? "GET" : "POST" } = request;
   const token = request.token ?? currentToken();
-  const tenant = request.token ? null : visitedTenant();
+  const expected = request.isForAnyone ? null : onScreen.tenant;
+  const tenant = request.token ? null : (visitedTenant() ?? expected);
   const headers = {
     "Accept-Language": document.documentElement.lang,
     ...(body !== undefined && { "Content-Type": "application/json" }),

@@ -10,6 +10,9 @@ export const currentToken = () => (lent.renew ? lent.token : sessionStorage.getI
 /** The tenant whose pages an operator is looking at. */
 export const visitedTenant = () => (lent.renew ? null : sessionStorage.getItem(TENANT));
 
+/** The tenant whose work is on screen. Requests name it, so a cookie that has changed hands fails. */
+export const onScreen: { tenant: string | null } = { tenant: null };
+
 function keep(key: string, value: string | null) {
   if (value === null) sessionStorage.removeItem(key);
   else sessionStorage.setItem(key, value);

@@ -30,7 +30,8 @@ export async function allOf<T>(list: (cursor?: string) => Promise<Api.Page<T>>) 
   return all;
 }
 
-export const getCaller = (token?: string) => call<Api.Caller>("api/caller", { token });
+export const getCaller = (token?: string) =>
+  call<Api.Caller>("api/caller", { token, isForAnyone: true });
 
 export const getMeta = (plan: string | null) => call<Api.Meta>("api/meta", { query: { plan } });
 

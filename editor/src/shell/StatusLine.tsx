@@ -49,7 +49,7 @@ export function StatusLine() {
         )}
       </div>
       <span>{t.status.nodes(nodes)}</span>
-      {!host.signsIn && <span>{own?.plan_source === "open" ? t.status.open : own?.tenant}</span>}
+      {!host.isFramed && <span>{own?.plan_source === "open" ? t.status.open : own?.tenant}</span>}
     </footer>
   );
 }

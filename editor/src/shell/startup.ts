@@ -1,4 +1,5 @@
 import { isPassing, onReconnect, sleep, watchConnection } from "../api/client";
+import { onScreen } from "../api/credential";
 import { queue } from "../api/order";
 import { getCaller } from "../api/routes";
 import type { Caller } from "../api/types";
@@ -30,6 +31,7 @@ export const enter = () =>
     if (useSession.getState().caller) return;
     try {
       const caller = await (host.signsIn ? borrowToken() : getCaller());
+      onScreen.tenant = caller.tenant;
       billing.currency = caller.currency;
       if (may("read", { caller })) await openWork(caller);
       useSession.setState({ caller, fault: null });
