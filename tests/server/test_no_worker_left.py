@@ -62,7 +62,7 @@ def test_a_command_takes_back_what_the_last_worker_to_leave_had_leased(server):
     assert done.stdout.startswith("Balance: 0"), done.stderr
 
 
-def test_what_a_crashed_run_owes_stays_set_aside_as_a_worker_puts_it_back(server):
+def test_what_a_crashed_run_owes_stays_set_aside_until_it_is_stopped(server):
     (newer,), client = server.split(workers=1), server.client(prepaid=True, prices={"tokens": "1"})
     give(server.operator(), client.tenant, "100")
     crashed = client.start(chain(spend(reserve=60, gate=server.gate()[0]), stage("Newer")))
@@ -74,3 +74,5 @@ def test_what_a_crashed_run_owes_stays_set_aside_as_a_worker_puts_it_back(server
     eventually(lambda: server.rows(taken, id=crashed))  # and again and again, for want of its stage
     for _ in range(3):
         assert client.run(chain(spend(reserve=60)))["outcome"] == "budget_exceeded"
+    stopped = client.control(crashed, "stop")
+    assert (stopped["status"], stopped["cost"]) == ("stopped", "60")

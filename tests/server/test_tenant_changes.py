@@ -75,8 +75,25 @@ def test_nor_does_one_that_has_its_quota_and_waits_for_a_slot(one_process):
     assert (server.starts(run_id).total(), client.usage()["tokens"]["spent"]) == (1, 10)
 
     change(server, client, status="active")
+    eventually(lambda: server.starts(run_id).total() == 2)  # though the person has not answered
     assert client.answer(run_id, "reply", {"text": "go"}).status_code == 200
     assert client.until(run_id, outcome="completed")["meters"]["tokens"] == 50
+
+
+def test_a_run_goes_on_after_a_suspension_beside_a_stage_that_waits_for_a_person(one_process):
+    client = one_process.client(monthly={"tokens": 100})
+    gate, let_go = one_process.gate()
+    holder = client.start(chain(spend(reserve=80, charge=10, gate=gate)))
+    eventually(lambda: one_process.starts(holder))
+    run_id = client.start(ask_beside(spend(reserve=50)))
+    eventually(lambda: client.state(run_id)["requests"])
+    change(one_process, client, status="suspended")
+    let_go()
+    eventually(lambda: client.usage()["tokens"]["held"] == 0)
+    assert not one_process.starts(run_id)
+    change(one_process, client, status="active")
+    eventually(lambda: one_process.starts(run_id))
+    client.control(run_id, "stop")
 
 
 def test_a_stage_that_waits_for_a_quota_starts_on_the_new_terms(server):

@@ -1,5 +1,6 @@
 """The one JSON encoding of everything that the server stores or sends."""
 
+import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from json.encoder import encode_basestring_ascii as quoted
@@ -29,3 +30,12 @@ def join(members: Iterable[str]) -> str:
 def utc_text(moment: float) -> str:
     """A Unix time in ISO 8601."""
     return datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")
+
+
+def parse_object(text: str) -> dict[str, Any] | None:
+    """A stored object, or `None` if its row is damaged."""
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None

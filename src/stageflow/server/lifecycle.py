@@ -7,6 +7,7 @@ from typing import Any, Final
 from stageflow.server.db import ledger, runs
 from stageflow.server.db.events import LogWriter
 from stageflow.server.db.runs import OpenRequest, RunRecord
+from stageflow.wording import shorten
 
 _LONGEST_ERROR: Final = 10_000
 _WEEK: Final = 7 * 86_400
@@ -31,7 +32,7 @@ def finish(
 def fail(run: RunRecord, log: LogWriter, error: str, *, can_retry: bool = False) -> None:
     _close(run, "failed", "failed", may_go_on=can_retry)
     run.state.can_retry = can_retry
-    run.brief.error = error if len(error) <= _LONGEST_ERROR else error[:_LONGEST_ERROR] + "…"
+    run.brief.error = shorten(error, _LONGEST_ERROR)
     log.add_event({**_event("failed", run), "error": run.brief.error})
 
 

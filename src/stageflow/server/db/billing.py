@@ -1,6 +1,5 @@
 """What one transaction adds to the ledger, and all that must change with it."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -54,11 +53,8 @@ class Bill:
         """The rows to store. The thresholds that they cross are noticed at once."""
         added = defaultdict[SumKey, list[Line]](list)
         for (tenant, number, pipeline, _, _), line in self._lines.items():
-            day = time.strftime("%Y-%m-%d", time.gmtime(number * _DAY))
-            month = day[:7]
-            added[SumKey(month, tenant)].append(line)
-            added[SumKey(month, tenant, "day", day)].append(line)
-            added[SumKey(month, tenant, "pipeline", pipeline or "")].append(line)
+            for place in sums.places_of(tenant, number * _DAY, pipeline):
+                added[place].append(line)
         totals = sums.read(connection, added)
         for place, total in totals.items():
             total.add(added[place])

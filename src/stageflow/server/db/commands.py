@@ -3,14 +3,13 @@
 import json
 import secrets
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from stageflow.server.db.runs import RunRecord
 from stageflow.server.db.tables import commands
-from stageflow.server.jsontext import dump
+from stageflow.server.jsontext import dump, parse_object
 from stageflow.storage.statements import Statement, among_ids
 
 
@@ -64,10 +63,8 @@ def open_for_run(connection: sa.Connection, run_id: str) -> list[Command]:
 
 def _body(text: str) -> dict[str, Any]:
     """One that cannot be read must not keep the rest of its tenant's line from being taken."""
-    with suppress(ValueError):
-        if isinstance(body := json.loads(text), dict) and "action" in body:
-            return body
-    return {"action": "unreadable"}
+    body = parse_object(text)
+    return body if body and "action" in body else {"action": "unreadable"}
 
 
 def open_for_worker(connection: sa.Connection, worker: str) -> list[tuple[str, str]]:

@@ -3,7 +3,6 @@
 The row is also the tenant's lock: whoever changes a run, the ledger or a hold takes it first.
 """
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from stageflow.metering.meters import Exact
 from stageflow.metering.prices import counted
 from stageflow.server.db.runs import Footprint
 from stageflow.server.db.tables import loads
-from stageflow.server.jsontext import dump
+from stageflow.server.jsontext import dump, parse_object
 from stageflow.storage.statements import Insert, Statement, among_ids, insert
 
 Amounts = dict[str, int | float | str]
@@ -95,4 +94,7 @@ def leased_to(connection: sa.Connection, holder: str) -> list[str]:
 
 
 def _loads(rows: Sequence[Any]) -> dict[str, Load]:
-    return {row[0]: Load(*row[:-2], *map(json.loads, row[-2:])) for row in rows}
+    # Leases that cannot be read are dropped. Each worker writes its own again.
+    return {
+        row[0]: Load(*row[:-2], *[parse_object(text) or {} for text in row[-2:]]) for row in rows
+    }

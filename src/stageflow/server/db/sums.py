@@ -3,7 +3,10 @@
 They are added up here and not in SQL, because SQLite has no exact decimals.
 """
 
+import time
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Final, Literal, NamedTuple
 
@@ -11,10 +14,10 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from stageflow.metering.meters import COST, Exact, exact
+from stageflow.metering.meters import COST, Exact, exact, plain_number
 from stageflow.metering.prices import EXACTLY, scaled
-from stageflow.server.db.ledger import month_of
-from stageflow.server.db.tables import sums
+from stageflow.server.db.ledger import month_ends, month_of
+from stageflow.server.db.tables import ledger, sums
 from stageflow.storage.statements import Statement, among_ids, replacing
 
 Grouping = Literal["month", "pipeline", "day"]
@@ -93,8 +96,45 @@ def read(connection: sa.Connection, places: Collection[SumKey]) -> dict[SumKey, 
     for start in range(0, len(ids), _READ_AT_ONCE):
         found.update(_READ.execute(connection, ids[start : start + _READ_AT_ONCE]).fetchall())
     return {
-        p: _decode(found[id]) if id in found else Sum() for p, id in zip(places, ids, strict=True)
+        place: _parse(connection, place, found[id]) if id in found else Sum()
+        for place, id in zip(places, ids, strict=True)
     }
+
+
+def _parse(connection: sa.Connection, place: SumKey, data: str) -> Sum:
+    """One that is damaged is added up again, or no bill of its tenant's could be stored."""
+    with suppress(msgspec.DecodeError):
+        return _decode(data)
+    begins = datetime.strptime(place.month, "%Y-%m").replace(tzinfo=UTC).timestamp()
+    rows = ledger.select().where(
+        ledger.c.tenant == place.tenant,
+        ledger.c.time >= begins,
+        ledger.c.time < month_ends(place.month),
+        ledger.c.run_id != "",  # adjustments are in no sum
+    )
+    total = Sum()
+    total.add(
+        Line(
+            row.meter,
+            row.price,
+            Decimal(repr(plain_number(row.amount))),
+            row.cost and Decimal(row.cost),
+        )
+        for row in connection.execute(rows)
+        if place in places_of(row.tenant, row.time, row.pipeline)
+    )
+    return total
+
+
+def places_of(tenant: str, moment: float, pipeline: str | None) -> tuple[SumKey, ...]:
+    """The sums that a row of the ledger is in."""
+    day = time.strftime("%Y-%m-%d", time.gmtime(moment))
+    month = day[:7]
+    return (
+        SumKey(month, tenant),
+        SumKey(month, tenant, "day", day),
+        SumKey(month, tenant, "pipeline", pipeline or ""),
+    )
 
 
 def of_month(connection: sa.Connection, tenant: str, month: str | None = None) -> list[Line]:
@@ -109,12 +149,16 @@ def spent(connection: sa.Connection, tenant: str) -> dict[str, Exact]:
 
 def by_tenant(connection: sa.Connection, month: str) -> dict[str, list[Line]]:
     query = sums.select().where(sums.c.month == month, sums.c.kind == "month")
-    return {row.tenant: _decode(row.data).lines for row in connection.execute(query)}
+    return {row.tenant: _lines(connection, row) for row in connection.execute(query).all()}
 
 
 def grouped(
     connection: sa.Connection, tenant: str, month: str, by: Grouping, limit: int | None
 ) -> dict[str, list[Line]]:
     query = sums.select().where(sums.c.month == month, sums.c.kind == by, sums.c.tenant == tenant)
-    rows = connection.execute(query.order_by(sums.c.name).limit(limit))
-    return {row.name: _decode(row.data).lines for row in rows}
+    rows = connection.execute(query.order_by(sums.c.name).limit(limit)).all()
+    return {row.name: _lines(connection, row) for row in rows}
+
+
+def _lines(connection: sa.Connection, row: sa.Row[Any]) -> list[Line]:
+    return _parse(connection, SumKey(row.month, row.tenant, row.kind, row.name), row.data).lines

@@ -4,7 +4,6 @@ Every change to a tenant or a token takes the next number of one counter, so tha
 what is new with one query. A deleted tenant leaves its row behind, emptied, for them to find.
 """
 
-import json
 import time
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal
@@ -12,7 +11,7 @@ from typing import Any, Final, Literal
 import sqlalchemy as sa
 
 from stageflow.server.db.tables import metadata
-from stageflow.server.jsontext import dump
+from stageflow.server.jsontext import dump, parse_object
 from stageflow.storage.statements import Statement
 
 Status = Literal["active", "suspended"]
@@ -89,7 +88,13 @@ def listing(connection: sa.Connection, after: str | None, limit: int | None) -> 
 
 
 def _rows(connection: sa.Connection, query: sa.Select[Any]) -> list[TenantRow]:
-    return [
-        TenantRow(**{**row, **{name: json.loads(row[name]) for name in _JSON_COLUMNS}})
-        for row in connection.execute(query).mappings()
-    ]
+    return [_from_row(dict(row)) for row in connection.execute(query).mappings()]
+
+
+def _from_row(row: dict[str, Any]) -> TenantRow:
+    """One that cannot be read gets overrides that no plan has, so its tenant alone is refused."""
+    parsed = {name: parse_object(row[name]) for name in _JSON_COLUMNS}
+    row |= {name: value or {} for name, value in parsed.items()}
+    if damaged := [name for name, value in parsed.items() if value is None]:
+        row["overrides"]["damaged"] = damaged
+    return TenantRow(**row)

@@ -16,6 +16,7 @@ from stageflow.server.db.tenants import tenants
 from stageflow.server.errors import Refusal
 from stageflow.server.jsontext import dump
 from stageflow.storage.statements import Insert, Statement, among_ids, replacing
+from stageflow.wording import shorten
 
 Status = Literal["started", "skipped", "refused"]
 
@@ -172,7 +173,7 @@ def next_firing(connection: sa.Connection, trigger: Trigger) -> int:
 
 def reason(text: str) -> str:
     """As it is stored: short, and as JSON, since it may quote any text of the tenant's."""
-    return dump(text if len(text) <= _LONGEST_REASON else text[:_LONGEST_REASON] + "…")
+    return dump(shorten(text, _LONGEST_REASON))
 
 
 def count_failure(connection: sa.Connection, trigger: Trigger, error: str) -> None:

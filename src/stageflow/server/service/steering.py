@@ -119,7 +119,7 @@ def _in_transaction(
         _check_going_on(changes, call, run, action)
         lifecycle.requeue(run)
         run.plan, run.state.limits = call.tenant.plan.name, call.tenant.plan.flat_limits
-    elif run.worker or (action == "stop" and run.state.crashes):
+    elif run.worker or (action == "stop" and run.state.crashes and run.state.journal_bytes):
         # Only a worker can bill the stages that a crash cut off.
         return _Sent(commands.send(connection, run, command), run)
     elif request_id:

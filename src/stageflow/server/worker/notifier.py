@@ -4,7 +4,6 @@ import asyncio
 import time
 from datetime import UTC, datetime
 from functools import partial
-from json import loads
 from typing import Final
 
 import httpx2
@@ -15,7 +14,7 @@ from stageflow.server.db.database import logger, retry_on_outage
 from stageflow.server.db.notices import Notice
 from stageflow.server.errors import describe
 from stageflow.server.host import Host
-from stageflow.server.jsontext import dump, utc_text
+from stageflow.server.jsontext import dump, parse_object, utc_text
 from stageflow.server.service.links import Link
 from stageflow.version import __version__
 
@@ -99,7 +98,7 @@ def _take(connection: sa.Connection, ids: list[str]) -> list[Notice]:
     batch = notices.take(connection, ids, TIMEOUT_SECONDS + 5)
     for place, notice in enumerate(batch):
         if notice.detail:
-            run_id = loads(notice.data)["run"]
+            run_id = (parse_object(notice.data) or {}).get("run", "")
             detail = questions.detail(connection, run_id, notice.detail, _LARGEST_DETAIL)
             batch[place] = notice._replace(detail=detail or _NO_DETAIL)
     return batch

@@ -26,7 +26,7 @@ async def open_session(
     tenant: TenantRecord | None,
     plan: ServedPlan,
     held: ExitStack,
-    is_doomed: bool,
+    is_to_stop: bool,
     **options: Any,
 ) -> Session:
     """`held` gets the room that its graph takes. `options` are those of a `Session`."""
@@ -48,7 +48,7 @@ async def open_session(
         context = await account.compute(partial(_context, source.vars), len(source.vars))
         return Session(context=context, **options)
     async with account.holding(state.journal_bytes, may_refuse=False):
-        if not (is_doomed or endings.is_stuck_for_good(state)):
+        if not (is_to_stop or endings.is_stuck_for_good(state)):
             await _require_stages(host, run, pipeline, plan.policy)
         return await Session.restore(takeover=True, retry=True, **options)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Mapping
+from functools import reduce
 from math import inf
 from typing import Any, Final
 
@@ -17,6 +18,7 @@ from stageflow.metering.prices import (
 from stageflow.metering.share import Share
 from stageflow.runtime.replay.store import Commit
 from stageflow.server import entries
+from stageflow.server.commits.allowance import plus
 from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db.ledger import Entry
 from stageflow.server.db.runs import RunRecord
@@ -43,8 +45,8 @@ class RunShare(Share):
         """What was refused for want of a quota or of credit, if anything was."""
         self._reserved: dict[str, Mapping[str, Exact]] = {}
         """What each attempt that has not settled reserved, by its path."""
-        self.is_leaving = False
-        """Once set, no stage starts: it waits to be interrupted, and starts in the next segment."""
+        self._stays: asyncio.Event | None = None
+        """While there is one, the segment is leaving and no stage starts."""
         self._run = run
         self._plan = plan
         self._prices = plan.policy.limits.price_list
@@ -89,11 +91,20 @@ class RunShare(Share):
 
     # Stages.
 
+    def leave(self) -> None:
+        """Start no stage: each waits to be interrupted, and starts in the next segment."""
+        self._stays = self._stays or asyncio.Event()
+
+    def stay(self) -> None:
+        if self._stays:
+            self._stays.set()
+        self._stays = None
+
     def reserve(
         self, path: str, stage: str, amounts: Mapping[str, Exact]
     ) -> Awaitable[None] | None:
-        if self.is_leaving:
-            return _for_ever()
+        if self._stays:
+            return self._reserve_after(self._stays, path, stage, amounts)
         allowance = self.allowance
         self._release(_CRASHED)
         if not allowance.ceilings.meters:
@@ -105,17 +116,25 @@ class RunShare(Share):
                     raise stop
         wanted = self._limited(amounts)
         if not allowance.fits(wanted):
-            return self._wait_to_reserve(path, amounts)
+            return self._wait_to_reserve(path, stage, amounts)
         allowance.keep(wanted)
         self._holds[path], self._reserved[path] = wanted, amounts
         return None
 
-    async def _wait_to_reserve(self, path: str, amounts: Mapping[str, Exact]) -> None:
+    async def _wait_to_reserve(self, path: str, stage: str, amounts: Mapping[str, Exact]) -> None:
         await self._wait_for(wanted := self._limited(amounts))
-        if self.is_leaving:
+        if self._stays:
             self.allowance.release(wanted)
-            await _for_ever()
-        self._holds[path], self._reserved[path] = wanted, amounts
+            await self._reserve_after(self._stays, path, stage, amounts)
+        else:
+            self._holds[path], self._reserved[path] = wanted, amounts
+
+    async def _reserve_after(
+        self, stays: asyncio.Event, path: str, stage: str, amounts: Mapping[str, Exact]
+    ) -> None:
+        await stays.wait()
+        if (waiting := self.reserve(path, stage, amounts)) is not None:
+            await waiting
 
     def settle(self, commit: Commit) -> None:
         for settled in commit.settlements:
@@ -247,11 +266,7 @@ class RunShare(Share):
     def cut(self) -> list[Entry]:
         """The ledger's rows since the last cut. The run's record gets what is held."""
         if self._run.worker:
-            holds: dict[str, Exact] = {}
-            for amounts in self._holds.values():
-                for meter, amount in amounts.items():
-                    holds[meter] = holds.get(meter, 0) + amount
-            self._run.state.holds = written(holds)
+            self._run.state.holds = written(reduce(plus, self._holds.values(), {}))
         unposted, self._entries = self._entries, []
         return unposted
 
@@ -281,7 +296,3 @@ class RunShare(Share):
             self.allowance.spend(COST, cost)
             self._entered[COST] += cost
         self._entries.append(entry)
-
-
-async def _for_ever() -> None:
-    await asyncio.Event().wait()

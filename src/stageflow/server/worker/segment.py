@@ -108,7 +108,7 @@ class Segment:
     def hand_over(self, grace: float) -> None:
         """Go back into the queue, when the run's stages have ended or `grace` is up."""
         self._leave_by = min(self._leave_by or inf, time.monotonic() + grace)
-        self._share.is_leaving = True
+        self._share.leave()
         if self.turn:
             self.turn.set()
         if self._is_open:
@@ -121,7 +121,8 @@ class Segment:
         session = self._session
         is_busy = session.stages_in_flight if self._leave_by == inf else session.stages_running
         if not is_busy or time.monotonic() > self._leave_by:
-            self._session.interrupt()
+            self._leave_by = time.monotonic()  # and now it cannot stay
+            session.interrupt()
 
     def follow_tenant(self) -> None:
         """A change to the tenant binds from the next stage, which is in a segment of its own."""
@@ -134,6 +135,11 @@ class Segment:
         self._share.allowance.follow_plan(now.plan)
         if before is None or not now.is_active or _terms(before) != _terms(now):
             self.hand_over(inf)
+        elif self._leave_by == inf and self._is_walking:
+            # It is as it was, and the stage that is being seen out may wait for days.
+            self._leave_by = None
+            self._share.stay()
+            self._session.resume()
 
     def end_trial(self) -> None:
         if not self.live.is_gone:
@@ -196,7 +202,7 @@ class Segment:
             self._tenant,
             self._plan,
             self._held,
-            is_doomed=self._doom is not None,
+            is_to_stop=bool(self._doom) or any(c.body["action"] == "stop" for c in self._inbox),
             share=self._share,
             store=self.store,
             **self._observer.session_options(),
