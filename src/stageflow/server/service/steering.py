@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from stageflow import Session
 from stageflow.exceptions import CheckpointConflict, CheckpointError, PayloadValidationError
+from stageflow.phrases import Phrase
 from stageflow.runtime.core.secrets import Secrets
 from stageflow.server import graphs, lifecycle
 from stageflow.server.commits.batch import no_room, no_space
@@ -159,12 +160,12 @@ def _check_going_on(changes: Changes, call: ForTenant, run: RunRecord, action: s
     plan, stop = call.tenant.plan, run.state.stop
     if action == "retry":
         if not run.state.can_retry:
-            raise Refusal(409, "only a run that failed, and has can_retry, can be retried")
+            raise Refusal(409, Phrase("refusal.retry"))
     elif stop is None:
-        raise Refusal(409, "only a run that met a limit can be continued")
+        raise Refusal(409, Phrase("refusal.continue"))
     elif not has_room(changes.connection, plan, run):
         meter = str(stop["meter"])[:100]
-        raise Refusal(409, f"the run would stop again at once: there is no more room for {meter!r}")
+        raise Refusal(409, Phrase("refusal.no_room", meter=meter))
     if refusal := no_room(changes.loads[run.tenant], plan):
         raise refusal
 
@@ -179,7 +180,7 @@ def _open_request(run: RunRecord, answer: dict[str, Any]) -> str:
 
 def _check_edit(run: RunRecord, edits: dict[str, str | None]) -> None:
     if run.has_ended:
-        raise Refusal(409, "the run has ended, and its variables cannot change")
+        raise Refusal(409, Phrase("refusal.ended"))
     waiting = run.state.edits | edits
     if len(waiting) > MAX_EDITS:
         raise Refusal(400, f"at most {MAX_EDITS:,} variables can change before the next node")
@@ -206,9 +207,9 @@ async def _fits(call: ForTenant, run: RunRecord, request_id: str, answer: dict[s
                 return True
         # No journal keeps a stage's question.
         problem: Refusal | None
-        problem = Refusal(503, "the stage that asked waits for a worker", (), RETRY_SOON)
+        problem = Refusal(503, Phrase("refusal.stage_queued"), (), RETRY_SOON)
     except CheckpointConflict:  # a worker has it, or died with it
-        problem = Refusal(503, "the run waits for a worker", (), RETRY_SOON)
+        problem = Refusal(503, Phrase("refusal.run_queued"), (), RETRY_SOON)
     except PayloadValidationError as error:
         raise Refusal(400, describe(error)) from None
     except LookupError:
@@ -273,7 +274,7 @@ async def _is_carried_out(call: ForTenant, sent: _Sent) -> bool:
                 if reply and reply.error:
                     raise Refusal(reply.status, reply.error)
                 return reply is not None
-    raise Refusal(503, "the run's worker has not replied; the command may still be carried out")
+    raise Refusal(503, Phrase("refusal.no_reply"))
 
 
 def _outcome(connection: sa.Connection, sent: _Sent) -> tuple[bool, Reply | None]:
