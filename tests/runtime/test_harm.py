@@ -130,6 +130,27 @@ def test_a_secret_in_an_output_never_enters_the_frame(name):
     assert result.context.vars["reply"] == {"body": ["Incorrect key: ***"], "***": b"***"}
 
 
+@pytest.mark.parametrize("pin", ["4821", "004821", "98765432109876543210", "48.2137"])
+def test_nor_does_one_that_a_stage_has_read_as_a_number(pin):
+    def read(stage):
+        number = (float if "." in pin else int)(stage.secret("PIN"))
+        return {"pin": number, number: [float(number)], "count": 1, "is_set": True}
+
+    secrets = {"secrets": {"PIN": pin, "RETRIES": "1"}}
+    result = run(graph(script("read", out="reply")), options=secrets, read=read)
+    assert result.context.vars["reply"] == {
+        "pin": "***",
+        "***": ["***"],
+        "count": 1,
+        "is_set": True,
+    }
+
+
+def test_a_graphs_own_count_may_pass_a_secret_number():
+    document = graph(stage("add", "IncrementStage", out="n", const={"current": 4820}))
+    assert run(document, options={"secrets": {"PIN": "4821"}}).context.vars["n"] == 4821
+
+
 def test_nor_does_one_in_the_start_an_answer_or_an_edit():
     async def meddle(running):
         debugger.set_vars({"edited": [KEY]})

@@ -1,6 +1,7 @@
 """A run's secrets, and how their values are kept out of its frames and what it reports."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from operator import is_
 from typing import Any, Final
@@ -11,7 +12,9 @@ from stageflow.values import Pulse, freeze, to_json
 from stageflow.values.encoding import is_textual
 
 MASK: Final = "***"
-_NO_TEXT: Final = frozenset({int, float, bool, type(None)})
+_NUMBER: Final = re.compile(r"[-+]?([0-9]{1,300}(?:\.[0-9]*)?)")
+_FEWEST_DIGITS: Final = 4
+"""A shorter number hides nothing, and would mask ordinary counts."""
 _PRINTED: Final = (BaseException, set, frozenset, bytearray)
 """These would print what they hold."""
 
@@ -28,6 +31,7 @@ class Secrets:
             for spelling in sorted(_spellings(value) - {"", *self._spellings}):
                 inside = (n for n, other in enumerate(self._spellings) if other in spelling)
                 self._spellings.insert(next(inside, len(self._spellings)), spelling)
+        self._numbers = {number for value in secrets.values() for number in _numbers(value)}
         self.has_any = bool(self._spellings)
 
     def get(self, name: str) -> str:
@@ -45,7 +49,7 @@ class Secrets:
         return text
 
     def mask_all(self, value: Any, pulse: Pulse, clean: Iterable[Any] = ()) -> Any:
-        """A frozen `value` with every text in it masked. Parts of it may be known to be `clean`."""
+        """A frozen `value` with every secret in it masked. Parts may be known to be `clean`."""
         if not self.has_any:
             return value
         return self._masked(value, pulse, {id(part): part for part in clean})
@@ -54,8 +58,8 @@ class Secrets:
         return {name: self.mask_all(value, Pulse(None)) for name, value in values.items()}
 
     def _masked(self, value: Any, pulse: Pulse, done: dict[int, Any]) -> Any:
-        if type(value) in _NO_TEXT:
-            return value
+        if value is None or isinstance(value, (int, float)):
+            return MASK if value in self._numbers and id(value) not in done else value
         if id(value) in done:
             return done[id(value)]
         if isinstance(value, str):
@@ -87,6 +91,17 @@ def _spellings(value: str) -> set[str]:
     in_json = json.dumps(value)[1:-1]
     quoted = {repr(value)[1:-1], repr(raw)[2:-1], in_json, in_json.replace("/", "\\/")}
     return {value, value.strip(), quote(raw), quote_plus(raw), to_json(raw), *quoted}
+
+
+def _numbers(value: str) -> set[float]:
+    """What a stage gets by reading the value as a number."""
+    if not (found := _NUMBER.fullmatch(value.strip())):
+        return set()
+    size = float(found[1])
+    if len(repr(size).removesuffix(".0").replace(".", "").lstrip("0")) < _FEWEST_DIGITS:
+        return set()
+    sizes = {size, int(found[1])} if found[1].isdigit() else {size}
+    return sizes | {-each for each in sizes}
 
 
 NO_SECRETS: Final = Secrets({})
