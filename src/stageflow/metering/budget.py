@@ -105,6 +105,7 @@ class Budget:
     """Counters only grow. A `Hold` is the only way for a stage to move one."""
 
     __slots__ = (
+        "_most_unchecked",
         "accounts",
         "granted_steps",
         "has_fractions",
@@ -127,8 +128,8 @@ class Budget:
         self.has_fractions = False
         self.steps = 0
         self.max_steps = counters.get("steps", _NO_LIMIT)
-        self.unchecked_steps = min(self.max_steps, _ENDLESS)
-        """A step past `unchecked_steps` is either refused or paid for."""
+        self.unchecked_steps = self._most_unchecked = int(min(self.max_steps, _ENDLESS))
+        """Up to here a step is only counted. The gate looks at each one past it."""
         self.granted_steps: float = _ENDLESS
         """How far the run's `Share` lets `steps` go before it must be asked again."""
         self.has_slots = slots is not None
@@ -137,6 +138,13 @@ class Budget:
         self.peak_running = 0
         self.queues: dict[Obstacle, deque[tuple[Taker, Future[None]]]] = {}
         """The holds that wait, under what they wait for."""
+
+    def grant_steps(self, total: float) -> None:
+        self.granted_steps = total
+        self.unchecked_steps = int(min(self._most_unchecked, total - 1))
+
+    def check_every_step(self) -> None:
+        self.unchecked_steps = self._most_unchecked = 0
 
     def counters(self) -> dict[str, Amount]:
         moved: dict[str, Amount] = {"steps": self.steps} if self.steps else {}

@@ -37,7 +37,7 @@ class EngineCost:
         self._paid_seconds: Exact = 0
         self.can_wait_for_step = is_limited and bool(budget.prices.get("steps"))
         if budget.prices.get("steps"):
-            budget.unchecked_steps = 0
+            budget.check_every_step()
         if is_limited and self._second:
             clock.tick, clock.watched[self] = _TICK, None
 

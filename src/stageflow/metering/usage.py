@@ -99,12 +99,14 @@ class Usage:
             spent[COST] -= self.engine_cost.paid
         return spent
 
-    def check_step(self, steps: int) -> None:
-        """Refuse the run's step of this number, or pay for it."""
-        if steps > self.budget.max_steps:
-            raise BudgetExceeded("steps", self.budget.max_steps, steps)
+    def pay_for_step(self) -> None:
+        """Count a step, and pay its price; or refuse it."""
+        budget = self.budget
+        if budget.steps + 1 > budget.max_steps:
+            raise BudgetExceeded("steps", budget.max_steps, budget.steps + 1)
         if self.engine_cost is not None:
             self.engine_cost.pay("steps", 1)
+        budget.steps += 1
 
     def restore(self, meters: Mapping[str, Any], cost: Exact) -> None:
         """Take up the engine's own meters, and their `cost`, where an earlier segment left them."""

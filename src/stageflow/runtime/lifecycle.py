@@ -99,7 +99,7 @@ async def _wind_down(run: Run) -> None:
     if left_behind := {attempt: task for attempt, task in run.in_flight.items() if task}:
         await wait(left_behind.values(), timeout=_LAST_CALL)
         for attempt, task in left_behind.items():
-            attempt.settle()
+            attempt.settle(started=True)
             task.cancel()
     if run.lanes.tasks:
         await wait(run.lanes.tasks)

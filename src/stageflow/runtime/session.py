@@ -122,9 +122,9 @@ class Session:
         if _stored is None:
             pipeline.require_runnable(policy)
         self._compiled = compiled(pipeline)
-        listeners = event_handler, event_sink
-        run = self._run = Run(id, self, self.limits, share or _WHOLE_SHARE, vault, listeners)
-        run.refusals = self._compiled.refusals(self.policy)
+        refusals, listeners = self._compiled.refusals(self.policy), (event_handler, event_sink)
+        share = share or _WHOLE_SHARE
+        run = self._run = Run(id, self, self.limits, share, vault, refusals, listeners)
         if store is not None and _stored is not None:
             run.journal = resumed_journal(run, store, pipeline, _stored, label)
         elif store is not None:

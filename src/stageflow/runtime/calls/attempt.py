@@ -40,12 +40,11 @@ class Attempt(Struct, eq=False):
     overrun: BlockLimitMet | None = None
     """The budget of a block that its charges have passed."""
     is_journalled: bool = False
-    started: bool = False
     settled: bool = False
     timeout_at: float = inf
     """When the stage's timeout would run out if it never waited for a person."""
 
-    def settle(self) -> None:
+    def settle(self, started: bool) -> None:
         """Give back what it took, and bill what it cost. Only the first call counts."""
         if self.settled:
             return
@@ -57,24 +56,24 @@ class Attempt(Struct, eq=False):
                 cleanup()
         hold = self.hold
         if self.is_journalled or (hold is not None and (hold.reserved or hold.charged)):
-            self._bill(hold)
+            self._bill(hold, started)
         if hold is not None:
             hold.release_slot()
-            if (lanes := self.road.run.lanes).hungry:
-                lanes.poke()
+            if self.supervisor is not None or self.is_journalled:  # others have seen the slot taken
+                self.road.run.lanes.poke()
 
-    def _bill(self, hold: Hold | None) -> None:
+    def _bill(self, hold: Hold | None, started: bool) -> None:
         run, charged = self.road.run, NOTHING
         if hold is not None:
             charged = hold.charged
-            exceeded = hold.settle(self.started)
+            exceeded = hold.settle(started)
             if hold.charged:
                 prices = hold.budget.prices
                 bill = prices.with_cost(hold.charged) if prices else hold.charged
                 run.billed(self.visit, self.call.stage_name, bill)
             if type(exceeded) is BudgetExceeded:
                 run.end(exceeded, self.visit)
-        run.journal.settle(self.visit, self.call, self.started, hold, charged)
+        run.journal.settle(self.visit, self.call, started, hold, charged)
 
     def arm_timeout(self) -> None:
         supervisor, dialogue = self.supervisor, self.dialogue

@@ -10,7 +10,7 @@ from stageflow.runtime.core.signals import Failure, Halt
 from stageflow.runtime.core.visits import Visit
 
 
-def ended_by(attempt: Attempt, error: BaseException) -> BaseException:
+def ended_by(attempt: Attempt, error: BaseException, started: bool) -> BaseException:
     """Settle, and give what the road is to raise for `error`."""
     road, visit, call = attempt.road, attempt.visit, attempt.call
     run = road.run
@@ -20,7 +20,9 @@ def ended_by(attempt: Attempt, error: BaseException) -> BaseException:
         error, cancelled = _over_budget(met, visit), False
     elif isinstance(error, BlockLimitMet):
         error = Halt()
-    elif isinstance(error, CancelledError) and not cancelled and not _lost_its_task(attempt):
+    elif (
+        isinstance(error, CancelledError) and not cancelled and not _lost_its_task(attempt, started)
+    ):
         error = RuntimeError(f"{call.name}: something that the stage awaited was cancelled")
     elif isinstance(error, SystemExit):
         exit, error = error, RuntimeError(f"{call.name}: the stage called sys.exit({error})")
@@ -31,7 +33,7 @@ def ended_by(attempt: Attempt, error: BaseException) -> BaseException:
         run.end(error, visit)
     interrupted = road.halted and (cancelled or not isinstance(error, Exception))
     if run.in_flight.get(attempt) is None:
-        attempt.settle()
+        attempt.settle(started)
     if interrupted or isinstance(error, PolicyViolationError):
         return Halt()
     if cancelled:
@@ -43,10 +45,10 @@ def ended_by(attempt: Attempt, error: BaseException) -> BaseException:
     return failure
 
 
-def _lost_its_task(attempt: Attempt) -> bool:
+def _lost_its_task(attempt: Attempt, started: bool) -> bool:
     """Whether the task was cancelled. Before 3.13, a failed task group leaves it seeming so."""
     task, supervisor = current_task(), attempt.supervisor
-    reached = not attempt.started or (supervisor is not None and supervisor.disturbed)
+    reached = not started or (supervisor is not None and supervisor.disturbed)
     return reached and task is not None and task.cancelling() > 0
 
 

@@ -1,29 +1,30 @@
 """The steps of one attempt at a stage: bind, check, reserve, run, check, settle."""
 
-from asyncio import Future
 from collections.abc import Mapping
 from typing import Any
 
 from stageflow.exceptions import RegistryError, StageContractError
-from stageflow.metering.budget import NOTHING, Hold, Obstacle
+from stageflow.metering.budget import NOTHING, Hold
 from stageflow.metering.memory import Pin
 from stageflow.runtime.calls.attempt import Attempt
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.endings import ended_by
 from stageflow.runtime.calls.formulas import evaluate_all
 from stageflow.runtime.calls.supervising import BLOCKING, name_as_blocking, supervise
+from stageflow.runtime.calls.waiting import begin_again, queue_for, take_thread
 from stageflow.runtime.core.events import EMPTY
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.road import Road
-from stageflow.runtime.core.run import Invoked, Run
+from stageflow.runtime.core.run import Begin, Invoked, Run
 from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.tasks.supervisor import DONE
-from stageflow.runtime.tasks.threads import ThreadGrant
 from stageflow.values import GrownList, Pulse, ReadOnlyDict, freeze
 
 
-async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Invoked:
+async def invoke(
+    road: Road, frame: Frame, visit: Visit, call: StageCall, begin: Begin | None
+) -> Invoked:
     """Nodes reach it through `Run.invoke`."""
     run, report, callee = road.run, road.emit, call.callee
     now, build = run.now, callee.build  # Python 3.11 is slow to call attributes
@@ -39,32 +40,27 @@ async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Inv
     if call.computes:
         await _compute(attempt, frame, bound)
     arguments: Mapping[str, Any] = ReadOnlyDict(bound)
+    began = hold = None
     try:
         if call.checks_arguments and not callee.spec.takes.plainly_fits(arguments):
-            arguments = await _conform(road, call, arguments)
+            arguments = await _conform_arguments(road, call, arguments)
         if callee.secrets:  # before the reservation, so that a missing one costs nothing
             run.secrets.require(callee.secrets)
-        budget, hold = run.usage.budget, None
-        if callee.reserves or budget.has_slots:
+        if callee.reserves or run.usage.budget.has_slots:
             reserved = callee.reservation(run, arguments, call.name) if callee.reserves else NOTHING
-            hold = attempt.hold = Hold(budget, visit.scope.ledgers, reserved)
+            hold = attempt.hold = Hold(run.usage.budget, visit.scope.ledgers, reserved)
             if (obstacle := hold.take()) is not None:
-                await _queue(road, hold, obstacle)
-        if callee.is_threaded:
-            thread = ThreadGrant(run.share)
-            attempt.cleanups += (thread.give_up,)
-            await road.ask_host(thread.take())
-            await _go_on_after_pause(road, hold)
-        if (storing := run.journal.begin(road, visit, call, hold)) is not None:
+                await queue_for(road, hold, obstacle)
+        thread = await take_thread(attempt) if callee.is_threaded else None
+        if begin is not None:
             attempt.is_journalled = True
-            await storing
+            await begin(road, visit, call.stage_name, hold)
             if run.controls.paused:
-                await _begin_again(road, visit, call, hold)
-        attempt.started = True
+                await begin_again(attempt, begin)
         report(("stage_started", visit, callee.payload, began := now()))
         stage = build(visit.node.id, arguments, run.session())
         stage._attempt = attempt
-        steps = (thread.run(stage.run) if callee.is_threaded else stage.run()).__await__()
+        steps = (stage.run() if thread is None else thread.run(stage.run)).__await__()
         signal = next(steps, DONE)
         if (ended := now()) - began > BLOCKING:
             name_as_blocking(attempt, ended - began)
@@ -78,13 +74,15 @@ async def invoke(road: Road, frame: Frame, visit: Visit, call: StageCall) -> Inv
         outputs: Mapping[str, Any] = stage._outputs or EMPTY
         if run.secrets.has_any and outputs:  # first, or a refusal could quote a part of one
             outputs = _without_secrets(run, call, outputs, arguments)
-        if not (outputs.keys() <= call.any_outputs or callee.spec.gives.plainly_fits(outputs)):
-            checking = callee.spec.gives.conform(outputs, call.title, run.usage.size_limit)
-            outputs = outputs if road.cursor.replaying else await road.drive(checking, True)
+        for name in outputs:
+            if name not in call.any_outputs:  # one that could be wrong, so look at them all
+                if not callee.spec.gives.plainly_fits(outputs):
+                    outputs = await _conform_outputs(road, call, outputs)
+                break
     except BaseException as error:
-        raise ended_by(attempt, error) from None
-    if attempt.hold is not None or attempt.supervisor or attempt.cleanups or storing:
-        attempt.settle()
+        raise ended_by(attempt, error, started=began is not None) from None
+    if attempt.hold is not None or attempt.cleanups or signal is not DONE or begin is not None:
+        attempt.settle(True)
     else:  # it took nothing, and there is nobody to tell
         attempt.settled = True
     report(("stage_completed", visit, callee.payload, ended))
@@ -113,11 +111,13 @@ async def _compute(attempt: Attempt, frame: Frame, arguments: dict[str, Any]) ->
         if memory is not None and call.weighed:
             await call.weigh(road, memory, arguments)
     except BaseException:
-        attempt.settle()
+        attempt.settle(started=False)
         raise
 
 
-async def _conform(road: Road, call: StageCall, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+async def _conform_arguments(
+    road: Road, call: StageCall, arguments: Mapping[str, Any]
+) -> Mapping[str, Any]:
     try:
         return await road.drive(call.callee.spec.takes.conform(arguments, call.title))
     except StageContractError as error:
@@ -128,39 +128,13 @@ async def _conform(road: Road, call: StageCall, arguments: Mapping[str, Any]) ->
     return arguments
 
 
-async def _queue(road: Road, hold: Hold, obstacle: Obstacle | None) -> None:
-    run = road.run
-    while obstacle is not None:
-        turn: Future[None] = run.loop.create_future()
-        hold.budget.enqueue(obstacle, hold, turn)
-        await road.wait_stalled(turn)
-        await _wait_out_pause(road, hold)
-        obstacle = None if hold.has_slot else hold.take()
-
-
-async def _wait_out_pause(road: Road, hold: Hold | None) -> None:
-    run = road.run
-    while run.controls.paused:
-        if hold is not None and not all(attempt.is_working for attempt in run.in_flight):
-            hold.release_slot()  # for the stage that waits for a person
-        await road.wait_stalled(run.controls.next_resume())
-
-
-async def _go_on_after_pause(road: Road, hold: Hold | None) -> None:
-    await _wait_out_pause(road, hold)
-    if hold is not None and not hold.has_slot:
-        await _queue(road, hold, hold.take())
-
-
-async def _begin_again(road: Road, visit: Visit, call: StageCall, hold: Hold | None) -> None:
-    """For a run that was paused as it waited. Meanwhile a crash must bill nothing for the stage."""
-    run = road.run
-    while run.controls.paused:
-        run.journal.settle(visit, call, False, None, NOTHING)
-        await road.ask_host(run.journal.flush())
-        await _go_on_after_pause(road, hold)
-        if (storing := run.journal.begin(road, visit, call, hold)) is not None:
-            await storing
+async def _conform_outputs(
+    road: Road, call: StageCall, outputs: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    if road.cursor.replaying:
+        return outputs
+    checking = call.callee.spec.gives.conform(outputs, call.title, road.run.usage.size_limit)
+    return await road.drive(checking, to_the_end=True)
 
 
 def _without_secrets(

@@ -50,7 +50,7 @@ async def _straggle(attempt: Attempt, supervisor: Supervisor) -> None:
         with suppress(Exception, SystemExit, CancelledError, BudgetExceeded, Halt):
             await supervisor.drive(patient=True)
     finally:
-        attempt.settle()
+        attempt.settle(started=True)
 
 
 def name_as_blocking(attempt: Attempt, seconds: float) -> None:

@@ -134,26 +134,25 @@ class Frame(Holder, Mapping[str, Any]):
         """Write all of `writes`. If they pass `frame_bytes`, none shows, and the frame is spent."""
         memory = self.memory
         if memory is not None:
-            written, heavy, pin, heavier = self.written, self.heavy, self.pin, 0
-            pinned = pin.size
+            written, pinned, heavier = self.written, self.pin.size, 0
             for name, value in writes.items():
-                if name in written:
-                    pinned -= written[name]
-                else:
+                if (before := written.get(name)) is None:
+                    before = 0
                     self.base -= self.measure(name) if name in self.own else self.inherited[name]
-                size = 0
-                if value is not MISSING:
+                if value is MISSING:
+                    size = written[name] = 0
+                else:
                     size = json_size(value, memory.limit, memory.sizer) + memory.names[name]
-                if size > LIGHT or name in heavy:
-                    heavier -= heavy.pop(name, 0)
-                    heavy[name] = memory.footprint(value) if size > LIGHT else 0
-                    heavier += heavy[name]
-                written[name] = size
-                pinned += size
+                    written[name] = size
+                pinned += size - before
+                if size > LIGHT or before > LIGHT:
+                    heavier -= self.heavy.pop(name, 0)
+                    self.heavy[name] = memory.footprint(value) if size > LIGHT else 0
+                    heavier += self.heavy[name]
             if self.base + pinned > memory.peak:
                 memory.reach(self.base + pinned)
-            if pinned != pin.size or heavier:
-                pin.add(pinned - pin.size, heavier)
+            if pinned != self.pin.size or heavier:
+                self.pin.add(pinned - self.pin.size, heavier)
         self.own |= writes
         self._layers = None
         if self.touched is not None:

@@ -106,12 +106,6 @@ class Journal:
 
     async def close(self, status: Any, failure: Failure | None) -> None: ...
 
-    def begin(
-        self, road: Walking, visit: Visit, call: Recordable, hold: Hold | None
-    ) -> Awaitable[None] | None:
-        """What the attempt must wait for before its stage starts, if anything."""
-        return None
-
     def charged(self) -> None: ...
 
     def settle(

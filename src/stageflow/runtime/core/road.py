@@ -67,19 +67,22 @@ class Road:
 
     def enter(self, frame: Frame, visit: Visit, node: "Node") -> Awaitable["Node | None"]:
         """Start a node. None runs, and no further attempt at one, without passing here."""
-        run, cursor = self.run, self.cursor
-        if run.refusals and not cursor.is_past_next_node:
-            self._judge(visit)
-        if not cursor.replaying:
-            budget = run.usage.budget
-            steps = budget.steps + 1
-            if steps > budget.unchecked_steps:
-                run.usage.check_step(steps)
-            budget.steps = steps
-            if steps >= budget.granted_steps:
-                run.slicer.demand_checks("steps")
+        budget, cursor = self.run.usage.budget, self.cursor
+        if budget.steps < budget.unchecked_steps and not cursor.replaying:
+            budget.steps += 1
+        else:
+            self._check_step(visit)
         cursor.count_step()
         return node.run(self, frame, visit)
+
+    def _check_step(self, visit: Visit) -> None:
+        run, budget = self.run, self.run.usage.budget
+        if run.refusals and not self.cursor.is_past_next_node:
+            self._judge(visit)
+        if not self.cursor.replaying:
+            run.usage.pay_for_step()
+            if budget.steps >= budget.granted_steps:
+                run.slicer.demand_checks("steps")
 
     def _judge(self, visit: Visit) -> None:
         refusals = self.run.refusals
@@ -119,7 +122,7 @@ class Road:
                 and not self.cursor.replaying
             ):
                 granted = await self._ask_share("steps", budget.steps + 1)
-                budget.granted_steps = max(budget.granted_steps, granted)
+                budget.grant_steps(max(budget.granted_steps, granted))
                 run.slicer.demand_checks("steps", budget.steps >= budget.granted_steps)
             elif priced and not self.cursor.replaying and (turn := priced.wait_to_pay("steps", 1)):
                 await self.wait_stalled(turn)

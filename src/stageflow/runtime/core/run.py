@@ -6,6 +6,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 from weakref import ref
 
+from stageflow.metering.budget import Hold
 from stageflow.metering.meters import Amount, Exact
 from stageflow.metering.share import Share
 from stageflow.metering.slicer import TimeSlicer
@@ -34,7 +35,9 @@ Step: TypeAlias = Callable[[Road, Frame, Visit, "Node"], Awaitable["Node | None"
 
 Invoked: TypeAlias = tuple[Mapping[str, Any] | None, Mapping[str, Any] | None]
 """A stage's outputs, unless it was skipped; and its arguments, if the host's code has just run."""
-Invoke: TypeAlias = Callable[[Road, Frame, Visit, Any], Awaitable[Invoked]]
+Begin: TypeAlias = Callable[[Road, Visit, str, Hold | None], Awaitable[None]]
+"""Records that a stage is about to start. The attempt then tells the journal how it settles."""
+Invoke: TypeAlias = Callable[[Road, Frame, Visit, Any, Begin | None], Awaitable[Invoked]]
 """Makes one attempt at a `StageCall`. A journal wraps it."""
 
 
@@ -43,7 +46,7 @@ class InFlight(Protocol):
 
     @property
     def is_working(self) -> bool: ...
-    def settle(self) -> None: ...
+    def settle(self, started: bool) -> None: ...
 
 
 class Run:
@@ -57,6 +60,7 @@ class Run:
         limits: Limits,
         share: Share,
         secrets: Secrets,
+        refusals: Mapping[Kind, str],
         listeners: tuple[Callable[[Event], object] | None, Callable[[Record], None] | None],
     ) -> None:
         self.id = id
@@ -64,7 +68,7 @@ class Run:
         """Gives what its stages are given, for as long as they or the host have it."""
         self.share = share
         self.secrets = secrets
-        self.refusals: Mapping[Kind, str] = {}
+        self.refusals = refusals
         """What the gate says to each kind of node that the policy does not allow."""
         self.journal = NO_JOURNAL
         self.step: Step = Road.enter
@@ -73,8 +77,10 @@ class Run:
         self.usage = usage = Usage(limits, share, self)
         self.now = usage.clock.now
         self.slicer = TimeSlicer(usage.clock, share.give_way)
+        if refusals:
+            usage.budget.check_every_step()
         if type(share) is not Share:  # it has granted none yet
-            usage.budget.granted_steps = 0
+            usage.budget.grant_steps(0)
             self.slicer.demand_checks("steps")
         if usage.engine_cost is not None and usage.engine_cost.can_wait_for_step:
             self.slicer.demand_checks("cost")

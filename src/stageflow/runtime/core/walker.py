@@ -10,7 +10,8 @@ from stageflow.runtime.core.visits import OPEN, Scope, Visit
 
 async def walk(road: Road, frame: Frame, scope: Scope, node: Node | None) -> Node | None:
     """Run nodes until the road ends. If it leaves the scope instead, gives the node it reached."""
-    run, fence, now, step = road.run, scope.fence, road.run.now, road.run.step
+    run, fence = road.run, scope.fence
+    now, step = run.now, run.step
     while node is not None and (fence is OPEN or fence.holds(node.id)):
         visit = Visit(scope, node)
         if node.cyclic:

@@ -1,13 +1,13 @@
 """The `map` node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from msgspec import Struct
 
 from stageflow import document
 from stageflow.exceptions import StageOutputError, TypeCheckError
-from stageflow.metering.memory import Pin
+from stageflow.metering.memory import ByteLimiter, Pin
 from stageflow.runtime.calls.formulas import evaluate_all
 from stageflow.runtime.core.frame import Frame, Sizes
 from stageflow.runtime.core.node import Node
@@ -48,8 +48,7 @@ class MapNode(Block):
             road.emit(("map_started", visit, started, run.now()))
             passes = Passes(self, frame, visit, items, held)
             for gathering in passes.lists:
-                for index, value in (run.journal.kept(visit, gathering.part) or {}).items():
-                    passes.add(gathering, index, value)
+                passes.take_up(gathering, run.journal.kept(visit, gathering.part) or {})
             fanout = Fanout(road, visit, len(items), passes.run, spec.cancel_on_error, on_cancel)
             try:
                 await fanout.run("as_slots_free" if spec.mode == "parallel" else "one_by_one")
@@ -119,7 +118,11 @@ class Passes:
                         lane, frame, Scope(visit, index, OPEN, level, depth, ledgers), node.body
                     )
                     for gathering in self.lists:
-                        self.add(gathering, index, frame.get(gathering.name, MISSING))
+                        if (value := frame.get(gathering.name, MISSING)) is MISSING:
+                            raise self._unwritten(gathering, index)
+                        gathering.values[index] = value
+                        if memory is not None:
+                            self._count(memory, gathering, value)
                 finally:
                     frame.close()
             except Exception as error:
@@ -128,17 +131,20 @@ class Passes:
                 raise failure from None
             lane.emit(("map_item_completed", visit, payload, now()))
 
-    def add(self, gathering: Gathering, index: int, value: Any) -> None:
-        if value is MISSING:
-            problem = f"item {index} did not write '{gathering.name}'"
-            raise StageOutputError(f"{self._node.name}: {problem}")
-        gathering.values[index] = value
+    def take_up(self, gathering: Gathering, kept: Mapping[int, Any]) -> None:
+        """Add what an earlier segment collected."""
+        gathering.values |= kept
         if (memory := self._frame.memory) is not None:
-            size = json_size(value, memory.limit, memory.sizer) + 1
-            if self._size + size >= memory.limit:  # the lists are bound for one frame
-                raise memory.exceeded(self._size + size + 1)
-            self._held.add(
-                size, _MEMBER_BYTES + (0 if type(value) is int else memory.footprint(value))
-            )
-            self._size += size
-            gathering.size += size
+            for value in kept.values():
+                self._count(memory, gathering, value)
+
+    def _unwritten(self, gathering: Gathering, index: int) -> StageOutputError:
+        return StageOutputError(f"{self._node.name}: item {index} did not write '{gathering.name}'")
+
+    def _count(self, memory: ByteLimiter, gathering: Gathering, value: Any) -> None:
+        size = json_size(value, memory.limit, memory.sizer) + 1
+        if self._size + size >= memory.limit:  # the lists are bound for one frame
+            raise memory.exceeded(self._size + size + 1)
+        self._held.add(size, _MEMBER_BYTES + (0 if type(value) is int else memory.footprint(value)))
+        self._size += size
+        gathering.size += size

@@ -22,7 +22,7 @@ class StageNode(GraphNode):
     async def run(self, road: Road, frame: Frame, visit: Visit) -> Node | None:
         run, outputs = road.run, self.outputs
         invoke = run.invoke  # Python 3.11 is slow to call attributes
-        returned, arguments = await invoke(road, frame, visit, self.call)
+        returned, arguments = await invoke(road, frame, visit, self.call, None)
         if returned is None:  # skipped
             await self.commit(road, frame, {})
             return self.next

@@ -4,7 +4,7 @@ Resuming is the same walker on the same graph, from the last checkpoint. It take
 whatever could come out otherwise (the host's stages, answers, races, edits) and computes the rest.
 """
 
-from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 from typing import Any, Final, TypeVar
@@ -204,7 +204,9 @@ class StoredJournal(Journal):
 
     # Stages.
 
-    async def _invoke(self, road: Road, frame: Frame, visit: Visit, call: Recordable) -> Invoked:
+    async def _invoke(
+        self, road: Road, frame: Frame, visit: Visit, call: Recordable, _: object
+    ) -> Invoked:
         cursor, arguments = cursor_of(road), None
         is_new = not cursor.replaying
         try:
@@ -232,7 +234,8 @@ class StoredJournal(Journal):
             failure.sources.append(("cut off", visit.path))
             return failure, None
         try:
-            returned, arguments = await self._inner_invoke(road, frame, visit, call)
+            begin = None if call.is_pure else self._begin
+            returned, arguments = await self._inner_invoke(road, frame, visit, call, begin)
             return None if returned is None else call.needed(returned), arguments
         except Exception as error:
             return run.failure(error, visit), None
@@ -249,11 +252,6 @@ class StoredJournal(Journal):
             return self._writer.add("result", visit.path, "stage", form, data)
         except CheckpointError as error:
             raise self._unstorable(visit, error) from None
-
-    def begin(
-        self, road: Walking, visit: Visit, call: Recordable, hold: Hold | None
-    ) -> Awaitable[None] | None:
-        return None if call.is_pure else self._begin(road, visit, call.stage_name, hold)
 
     async def _begin(self, road: Walking, visit: Visit, stage: str, hold: Hold | None) -> None:
         run, stored = self._run, StoredVisit.of(visit)

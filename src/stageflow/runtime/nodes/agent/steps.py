@@ -56,7 +56,7 @@ class StageStep(GraphNode):
 
     async def run(self, road: Road, frame: Frame, visit: Visit) -> None:
         usage = road.run.usage
-        returned, arguments = await road.run.invoke(road, frame, visit, self.call)
+        returned, arguments = await road.run.invoke(road, frame, visit, self.call, None)
         if returned is None:
             raise StageContractError(f"{self.name}: the call was skipped")
         output = freeze(dict(returned), usage.size_limit)
