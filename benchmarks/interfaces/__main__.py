@@ -19,6 +19,7 @@ GROUPS = {
     "commands": commands.commands,
     "routes": routes.measure,
     "tenants": hosting.tenants,
+    "history": hosting.history,
     "client": hosting.in_process,
     "money": hosting.money,
     "automations": hosting.automations,

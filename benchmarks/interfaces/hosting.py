@@ -24,11 +24,12 @@ from benchmarks.timing import Prepared, process_clock
 from stageflow.server import create_app
 from stageflow.server.db import audit
 from stageflow.server.db import tenants as records
-from stageflow.server.db.tables import notices, triggers
+from stageflow.server.db.runs import new_id
+from stageflow.server.db.tables import notices, runs, triggers
 from tests.server.deployment import Client, eventually
 from tests.server.graphs import chain, each, put, wait
 
-FEW, SOME, MANY = (1, 10, 100), (10, 100, 1000), (200, 2000, 20_000)
+FEW, SOME = (1, 10, 100), (10, 100, 1000)
 SMALL = chain(put("n", "1"))
 
 
@@ -96,10 +97,10 @@ def tenants(host, row, command) -> None:
             asks(client, "PUT", f"/api/secrets/{name}", {"value": uuid4().hex})()
         return work
 
-    def erasing(runs):
+    def erasing(size):
         def make():
             doomed = customer(host)
-            for _ in range(runs):
+            for _ in range(size):
                 asks(doomed, "POST", "/api/run", {"pipeline": SMALL, "wait": 60})()
             return asks(operator, "DELETE", f"/api/admin/tenants/{doomed.tenant}")
 
@@ -136,6 +137,32 @@ def tenants(host, row, command) -> None:
         ),
     ]
     as_it_grows(partial(enrol, host), "tenants", (100, 1000, 10_000), cases)
+
+
+@on_each_database
+def history(host, row, command) -> None:
+    """Copies of one real run are put straight in the database. No filter finds any of them."""
+    operator, client = host.operator(), customer(host)
+    client.run(SMALL, name="job")
+
+    def grow(size):
+        def copy(connection):
+            first, *rest = connection.execute(runs.select()).mappings()
+            rows = [{**first, "id": new_id()} for _ in range(size - 1 - len(rest))]
+            connection.execute(runs.insert(), rows)
+
+        host.records.database.write(copy)
+        host.change("ANALYZE")
+
+    filters = ["", "?outcome=failed", "?outcome=budget_exceeded", "?name=other"]
+    paths = [(client, f"/api/runs{each}") for each in filters]
+    paths += [(operator, f"/api/admin/runs{each}") for each in filters]
+    paths += [(operator, "/metrics"), (operator, f"/api/admin/tenants/{client.tenant}")]
+    cases = [
+        (row, f"`GET {path}`".replace(client.tenant, "{id}"), asks(who, "GET", path))
+        for who, path in paths
+    ]
+    as_it_grows(grow, "runs", (1000, 10_000, 100_000), cases)
 
 
 def as_it_grows(grow, unit: str, sizes, cases) -> None:

@@ -8,7 +8,7 @@ from itertools import count
 from benchmarks.orders import NODES, PAID, PLAN_TOML, approval, fields, order, pricing
 from benchmarks.server_harness import KINDS, database
 from benchmarks.timing import Prepared, process_clock
-from stageflow.server.db import pipelines, runs
+from stageflow.server.db import pipelines
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.ledger import Entry, month_of
 from tests.server.deployment import Deployment
@@ -159,22 +159,14 @@ def _listing(row, served: Deployment) -> None:
         insert(pipelines.pipelines, [{**shared, "version": n + 1} for n in range(versions)])
         return f"/api/pipelines/{name}"
 
-    def getting(path):
-        return lambda size: tenants[size].get(path)
-
     def deleting(size):
         tenant = tenants[size * 10]
         delete = partial(tenant.send, "DELETE")
         return Prepared(lambda: save(tenant, f"d{next(_serials)}", size), delete)
 
     for size, tenant in tenants.items():
-        ended = partial(runs.RunRecord, tenant=tenant.name, plan="orders", status="finished")
-        insert(
-            runs.runs, [ended(runs.new_id(), state=runs.State()).next_row() for _ in range(size)]
-        )
         save(tenant, "p", size // 10)
     versions = [size // 10 for size in ROWS]
-    row("`GET /api/runs`", "runs", ROWS, getting("/api/runs"))
     for path in ("/api/pipelines", "/api/pipelines/p/versions"):
         what = f"`GET {path.replace('/p/', '/{name}/')}`"
         row(what, "versions", versions, lambda size, path=path: tenants[size * 10].get(path))
