@@ -152,7 +152,8 @@ def history(host, row, command) -> None:
             connection.execute(runs.insert(), rows)
 
         host.records.database.write(copy)
-        host.change("ANALYZE")
+        if host.records.database.read(lambda c: c.dialect.name) == "postgresql":
+            host.change("ANALYZE")  # as it soon would by itself
 
     filters = ["", "?outcome=failed", "?outcome=budget_exceeded", "?name=other"]
     paths = [(client, f"/api/runs{each}") for each in filters]
@@ -209,7 +210,8 @@ def money(host, row, command) -> None:
     ]
     as_it_grows(spend, "ledger rows", (1000, 10_000, 100_000), cases)
     cases = [(command, "Usage", usage), (command, "Invoices", partial(usage, "--csv"))]
-    as_it_grows(partial(enrol, host, ledger_rows=10), "tenants", SOME, cases)
+    cases += [(row, "`GET /metrics`", asks(operator, "GET", "/metrics"))]
+    as_it_grows(partial(enrol, host, ledger_rows=10), "paying tenants", SOME, cases)
 
 
 @on_each_database

@@ -351,7 +351,8 @@ def listing(connection: sa.Connection, filters: Filters, limit: int) -> list[dic
 
 def figures(connection: sa.Connection) -> tuple[dict[str, int], int, float | None]:
     """The stored runs by outcome, how many are queued, and since when the oldest of those is."""
-    counted = sa.select(runs.c.outcome, sa.func.count()).group_by(runs.c.outcome)
+    counted = sa.select(runs.c.outcome, sa.func.count()).where(runs.c.outcome.is_not(None))
+    by_outcome = dict(connection.execute(counted.group_by(runs.c.outcome)).tuples().all())
     line = sa.select(sa.func.count(), sa.func.min(runs.c.deadline)).where(sa.text(_IS_QUEUED))
     count, oldest = connection.execute(line).one()
-    return {outcome: n for outcome, n in connection.execute(counted) if outcome}, count, oldest
+    return by_outcome, count, oldest

@@ -47,6 +47,13 @@ runs = sa.Table(
     sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
     sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
     _partial("stageflow_tenant_runs_by_name", "name IS NOT NULL", "tenant", "name", "id"),
+    _partial("stageflow_tenant_runs_by_outcome", "outcome IS NOT NULL", "outcome", "id"),
+    # These share their status with the completed ones, which are most.
+    _partial(
+        "stageflow_tenant_runs_over_budget",
+        "outcome = 'budget_exceeded'",
+        *("tenant", "status", "outcome", "id"),
+    ),
     _partial("stageflow_tenant_runs_due", "status = 'waiting'", "deadline"),
     _partial(
         "stageflow_tenant_runs_queued",

@@ -50,6 +50,17 @@ def upgrade() -> None:
     _index_where_set(
         "stageflow_tenant_runs_by_name", "stageflow_tenant_runs", "name", ["tenant", "name", "id"]
     )
+    _index_where_set(
+        "stageflow_tenant_runs_by_outcome", "stageflow_tenant_runs", "outcome", ["outcome", "id"]
+    )
+    is_over = sa.text("outcome = 'budget_exceeded'")
+    op.create_index(
+        "stageflow_tenant_runs_over_budget",
+        "stageflow_tenant_runs",
+        ["tenant", "status", "outcome", "id"],
+        sqlite_where=is_over,
+        postgresql_where=is_over,
+    )
 
 
 def _create_triggers() -> None:
