@@ -72,7 +72,7 @@ export function readDraft(caller: Caller): Draft | null {
   );
 }
 
-/** The work on screen goes to the token that takes the place of one that has ended. */
+/** The work on screen goes on under the token that the person who sees it has put in. */
 export function handOverDraft(caller: Caller) {
   stopKeeping?.();
   sessionStorage.removeItem(ownKey());

@@ -39,9 +39,7 @@ export function SignIn({ reason, onClose }: { reason?: string; onClose?: () => v
     const caller = await getCaller(token).catch((error: unknown) => {
       throw isRefused(error, 401) ? new Error(t.token.refused) : error;
     });
-    const goesOn =
-      useConnection.getState().tokenWanted &&
-      caller.tenant === useSession.getState().caller?.tenant;
+    const goesOn = caller.tenant === useSession.getState().caller?.tenant;
     if (goesOn && hasDrafts() && hasDrafts({ caller })) handOverDraft(caller);
     switchToken(token);
   }
