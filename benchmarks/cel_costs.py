@@ -1,4 +1,4 @@
-"""Worst time and memory for each unit that CEL charges: python benchmarks/cel_costs.py [WORD]
+"""Worst time and memory for each unit that CEL charges: python -m benchmarks.cel_costs [WORD]
 
 Every overload in the function table is called in a loop on awkward values of its types, and so
 are the shapes of expression that are not functions. A unit should be about 50 ns or 16 bytes.
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from stageflow import cel
 from stageflow.cel.functions import FUNCTIONS
 from stageflow.exceptions import BudgetExceeded, ExpressionError
-from stageflow.values import freeze
+from stageflow.values import freeze, grow
 
 MOST_NS, MOST_BYTES = 250, 80
 UNITS_A_SAMPLE = 30_000
@@ -58,6 +58,7 @@ VALUES = freeze(
         "host": object(),
     }
 )
+VALUES = {**VALUES, "grown": grow(VALUES["ints"], freeze([1]))}
 
 
 def _samples(literals: str, variables: str = "") -> list[str]:
@@ -82,6 +83,7 @@ SAMPLES = {
     "optional_type": ["optional.none()", "optional.of(v.ints)"],
     "view": ["v.names"],
     "joined": ["v.ints + [1]"],
+    "grown": ["v.grown"],
 }
 SAMPLES["any"] = [
     *_samples("1 2.5 'a' null int [1] timestamp(0) optional.of(1)", "host huge long dates[0]"),
