@@ -8,6 +8,7 @@ It measures on SQLite, and on Postgres too if STAGEFLOW_TEST_POSTGRES names a se
 import random
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from benchmarks.server_harness import KINDS, served
 
@@ -37,19 +38,22 @@ def workers(kind: str) -> Lines:
 
 
 def flight(kind: str) -> Lines:
-    with served(kind) as server:
-        process = server.deployment.server
-        idle = process.reset_peak()
-        server.measure(server.job(seconds=0.5), 1_000, 2_000)
-        yield "1,000 runs in flight", f"{process.megabytes('VmHWM'):.0f} MB, from {idle:.0f} idle"
+    with served(kind) as server, ThreadPoolExecutor() as threads:
+        job = server.job(seconds=0.5)
+        sizes = [server.megabytes()]
+        running = threads.submit(server.measure, job, 1_000, 3_000)
+        while wait([running], timeout=0.2).not_done:
+            sizes.append(server.megabytes())
+        running.result()
+        yield "1,000 runs in flight", f"{max(sizes):.0f} MB, from {sizes[0]:.0f} idle"
 
 
 def memory(kind: str) -> Lines:
     with served(kind) as server:
-        job, process = server.job(), server.deployment.server
+        job = server.job()
         for stored in range(0, 100_000, 10_000):
             figures = server.measure(job, CLIENTS, 10_000)
-            yield f"{stored:,} runs stored", f"{figures}, then {process.megabytes('VmRSS'):.0f} MB"
+            yield f"{stored:,} runs stored", f"{figures}, then {server.megabytes():.0f} MB"
         yield "100,000 runs stored", server.measure(job, CLIENTS)
 
 

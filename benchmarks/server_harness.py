@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,7 +16,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.server.deployment import Deployment
+from tests.server.deployment import Deployment, Process
 from tests.server.graphs import chain
 from tests.support.postgres import new_database
 
@@ -122,13 +124,28 @@ def database(kind: str) -> Iterator[tuple[Path, str]]:
             yield Path(folder), url
 
 
+class _Command(Process):
+    """Started as users start it. A test's fork would share memory with the process it came from."""
+
+    def __init__(self, folder: Path, log: Path, *words: str) -> None:
+        self.log = log
+        with log.open("a") as output:
+            command = [sys.executable, "-m", "stageflow", *words]
+            self.child = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+
+
 class Server:
     """A deployment in which each tenant has `GRAPH` saved."""
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
         self.port = int(deployment.server.url.rpartition(":")[2])
-        self.pids = [process.child.pid for process in deployment.processes]
+        started = [psutil.Process(process.child.pid) for process in deployment.processes]
+        self._processes = [*started, *(spare for each in started for spare in each.children())]
+
+    def megabytes(self) -> float:
+        """Of all its processes. A page that several have counts once."""
+        return sum(process.memory_full_info().pss for process in self._processes) / 1e6
 
     def tenant(self) -> str:
         """The token of a new one."""
@@ -153,17 +170,21 @@ class Server:
         return run
 
     def measure(self, job: Job, clients: int, runs: int | None = None) -> Figures:
-        return measure(job, self.port, self.pids, clients, runs)
+        return measure(job, self.port, [each.pid for each in self._processes], clients, runs)
 
 
 @contextmanager
 def served(kind: str, workers: int = 0) -> Iterator[Server]:
-    """One process that does everything, or else a server and that many workers. It is warm."""
+    """A warm server as it is by default, or one that leaves its runs to that many workers."""
     with database(kind) as (folder, url), Deployment(folder, url) as deployment:
         stages = json.dumps(str(ENGINES / "paid_stage.py"))
         settings = f"database = {json.dumps(url)}\nstages = [{stages}]\n{_PLANS}"
         (folder / "stageflow.toml").write_text(settings)
-        deployment.split(workers) if workers else deployment.serve()
+        serving = ["serve", "--port", "0", "--no-worker" if workers else "--worker"]
+        for number, words in enumerate([*[["worker"]] * workers, serving]):
+            deployment.processes.append(_Command(folder, folder / f"{number}.log", *words).ready())
+        deployment.server = deployment.processes[-1]
         server = Server(deployment)
         server.measure(server.job(), 4, 40)
         yield server
+        deployment.server.end()  # and with it its spare
