@@ -10,7 +10,7 @@ from benchmarks.server_harness import KINDS, database
 from benchmarks.timing import Prepared, process_clock
 from stageflow.server.db import pipelines
 from stageflow.server.db.changes import Changes
-from stageflow.server.db.ledger import Entry, month_of
+from stageflow.server.db.ledger import LedgerEntry, month_of
 from tests.server.deployment import Deployment
 from tests.server.graphs import chain, spend
 
@@ -25,9 +25,9 @@ def bill(records, tenant: str, rows: int) -> None:
     """Add rows to this month's ledger, spread over 28 days, 20 pipelines and 3 meters."""
     first = time.mktime(time.strptime(f"{month_of()}-01 12", "%Y-%m-%d %H"))
 
-    def entry(n: int) -> Entry:
+    def entry(n: int) -> LedgerEntry:
         spent = f"meter{n % 3}", 7, True, first + n % 28 * 86_400, "0.1", "0.7"
-        return Entry(tenant, "run", f"p{n % 20}", "a", "Spend", *spent)
+        return LedgerEntry(tenant, "run", f"p{n % 20}", "a", "Spend", *spent)
 
     def add(connection) -> None:
         changes = Changes(connection, [tenant])

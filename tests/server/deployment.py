@@ -21,7 +21,7 @@ import sqlalchemy as sa
 from stageflow.server.db import tenants, tokens
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.database import Records
-from stageflow.server.db.ledger import Entry
+from stageflow.server.db.ledger import LedgerEntry
 from tests.support.forking import Fork, run_python
 
 CANARY = "canary-7f3a9c1e5b"
@@ -177,7 +177,9 @@ class Deployment:
     def bill(self, tenant, moment, meter, amount, price=None, pipeline=None):
         """Add a row to the ledger, as a run at another time would have."""
         cost = price and str(Decimal(price) * amount)
-        entry = Entry(tenant, "run", pipeline, None, None, meter, amount, True, moment, price, cost)
+        entry = LedgerEntry(
+            tenant, "run", pipeline, None, None, meter, amount, True, moment, price, cost
+        )
 
         def work(connection):
             changes = Changes(connection, [tenant])

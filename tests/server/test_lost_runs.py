@@ -6,7 +6,7 @@ import time
 import pytest
 
 from stageflow.server.db import pages
-from stageflow.server.db.ledger import Entry
+from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.runs import Brief, RunRecord, State
 from tests.server.deployment import Deployment, counters, eventually
 from tests.server.graphs import chain, spend, stage, wait
@@ -212,6 +212,6 @@ def test_restoring_a_run_is_not_in_its_seconds(tmp_path, postgres_url):
 
 def test_a_crashed_runs_meters_are_not_behind_what_its_pages_billed():
     run = RunRecord("run", "acme", "pro", State(billed={"steps": 2}), Brief(meters={"steps": 3}))
-    steps = Entry("acme", "run", None, None, None, "steps", 40, True, 0)
+    steps = LedgerEntry("acme", "run", None, None, None, "steps", 40, True, 0)
     pages.catch_up(run, pages.Page("run", 1, 0, 0, {}, "", {}, [], [steps], 0))
     assert run.brief.meters == run.state.billed == {"steps": 42}

@@ -276,7 +276,7 @@ def test_a_follower_is_not_led_past_a_row_that_commits_late(split_on_postgres):
     while (found := page())["rows"]:
         cursor = found["next"]
     with server.records.database.engine.begin() as slow:
-        late = ledger.Entry(tenant, "run", None, None, None, "late", 1, True, time.time())
+        late = ledger.LedgerEntry(tenant, "run", None, None, None, "late", 1, True, time.time())
         insert(slow, ledger.additions([late]))
         server.bill(tenant, time.time(), "prompt", 1)
         assert page() == {"rows": [], "next": cursor or "0"}

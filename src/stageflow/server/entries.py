@@ -7,11 +7,11 @@ from stageflow.metering.meters import BUILTIN_COUNTERS, exact, plain_number
 from stageflow.metering.prices import money_text, scaled, scaled_text
 from stageflow.runtime.replay.records import StoredRun
 from stageflow.runtime.replay.store import Settlement, settlement
-from stageflow.server.db.ledger import Entry, storable
+from stageflow.server.db.ledger import LedgerEntry, storable
 from stageflow.server.db.runs import RunRecord
 
 
-def of_stage(run: RunRecord, settled: Settlement, prepaid: bool) -> Entry:
+def of_stage(run: RunRecord, settled: Settlement, prepaid: bool) -> LedgerEntry:
     path, stage, meter, amount, charged, price, cost = settled
     entry = _new(run, meter, amount, prepaid)
     entry.path, entry.stage, entry.charged = storable(path), stage, charged
@@ -20,7 +20,7 @@ def of_stage(run: RunRecord, settled: Settlement, prepaid: bool) -> Entry:
     return entry
 
 
-def of_counter(run: RunRecord, meter: str, total: float, prepaid: bool) -> Entry | None:
+def of_counter(run: RunRecord, meter: str, total: float, prepaid: bool) -> LedgerEntry | None:
     """For what the ledger lacks of a built-in counter, which from now on counts as billed."""
     state = run.state
     if not (count := exact(total) - exact(state.billed.get(meter, 0))):
@@ -32,7 +32,7 @@ def of_counter(run: RunRecord, meter: str, total: float, prepaid: bool) -> Entry
     return entry
 
 
-def of_crash(run: RunRecord, stored: StoredRun) -> Iterator[Entry]:
+def of_crash(run: RunRecord, stored: StoredRun) -> Iterator[LedgerEntry]:
     """For all that a crash left unbilled, in a run that no session will restore."""
     prepaid = run.state.prepaid
     for visit, stage, reserved, _, prices in stored.unsettled.values():
@@ -45,7 +45,7 @@ def of_crash(run: RunRecord, stored: StoredRun) -> Iterator[Entry]:
             yield entry
 
 
-def _new(run: RunRecord, meter: str, amount: float, prepaid: bool) -> Entry:
+def _new(run: RunRecord, meter: str, amount: float, prepaid: bool) -> LedgerEntry:
     amount = amount if amount < 2**53 else float(amount)  # as the ledger has it
     named = run.tenant, run.id, run.name, None, None, storable(meter)
-    return Entry(*named, amount, True, time.time(), prepaid=prepaid)
+    return LedgerEntry(*named, amount, True, time.time(), prepaid=prepaid)

@@ -10,7 +10,6 @@ from typing import Final, Protocol
 
 from stageflow.config import Config
 from stageflow.exceptions import CheckpointError
-from stageflow.policy import Policy
 from stageflow.server.commits.batch import Claim, Terms
 from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db import notices, offers, workers
@@ -18,7 +17,7 @@ from stageflow.server.db.database import Records, is_outage, logger, retry_on_ou
 from stageflow.server.errors import Refusal
 from stageflow.server.figures import Figures
 from stageflow.server.liveness import Lookout
-from stageflow.server.plans import ServedPlan, served_plans, with_a_plan
+from stageflow.server.plans import NO_PLAN, ServedPlan, served_plans, with_a_plan
 from stageflow.server.queue import Queue
 from stageflow.server.service.accounts import Accounts
 from stageflow.server.service.directory import Directory, TenantRecord
@@ -32,10 +31,9 @@ from stageflow.server.watch import Watch
 
 _TICK_SECONDS: Final = 0.05
 _LOOK_SECONDS: Final = 0.5
-_NO_PLAN: Final = ServedPlan("", Policy(allow_cycles=True), is_offered=False)
 
 
-class Performer(Protocol):
+class LocalWorker(Protocol):
     """The worker, as those below it know it."""
 
     def room(self) -> int: ...
@@ -64,7 +62,7 @@ class Host:
         self.pipelines = SavedPipelines()
         self.loops = Loops()
         self.heartbeat = Heartbeat(self.records, lambda: self.commits)
-        self.worker: Performer | None = None
+        self.worker: LocalWorker | None = None
         self.removed_plans: set[str] = set()
         """Those that tenants are on, and no process has offered for a while."""
         self.refusals = Counter[int]()
@@ -79,10 +77,10 @@ class Host:
 
     def terms(self, tenant: str) -> Terms:
         if (record := self.directory.get(tenant)) is None:
-            return Terms(_NO_PLAN, False)
+            return Terms(NO_PLAN, False)
         plan = record.plan
         if plan.name in self.removed_plans:  # they are taken only to be billed and failed
-            return Terms(replace(plan, max_running=_NO_PLAN.max_running), True, record.revision)
+            return Terms(replace(plan, max_running=NO_PLAN.max_running), True, record.revision)
         return Terms(plan, plan.is_offered and record.is_active, record.revision)
 
     def room(self) -> int:

@@ -75,9 +75,13 @@ class ServedPlan:
         return Plan(**{each.name: getattr(self, each.name) for each in fields(Plan)}).to_dict()
 
 
+NO_PLAN: Final = ServedPlan("", Policy(allow_cycles=True), is_offered=False)
+"""Bounds what is done for nobody, or for a tenant that is gone."""
+
+
 def withdrawn_plan(name: str) -> ServedPlan:
     """Stands in for a plan that is not offered, while one of its runs is ended."""
-    return ServedPlan(name, Policy(allow_cycles=True), 0, 0, is_offered=False)
+    return replace(NO_PLAN, name=name, max_running=0, max_queued=0)
 
 
 def with_a_plan(config: Config) -> Config:

@@ -17,6 +17,7 @@ Values = Mapping[str, Any]
 
 _BY_NAME: Final = {"sqlite": "named", "postgresql": "pyformat"}
 _MOST_ROWS: Final = 128
+_MOST_IDS: Final = 512
 
 
 class Statement:
@@ -33,6 +34,13 @@ class Statement:
         sql, constants = self._spell(connection, length)
         listed = {f"ids_{place + 1}": ids[place % len(ids)] for place in range(length)}
         return _execute(connection, sql, {**constants, **listed, **values})
+
+    def rows_for(
+        self, connection: sa.Connection, ids: Sequence[str], /, **values: Any
+    ) -> Iterator[Any]:
+        """The rows of a query with `among_ids`, for any number of ids."""
+        for start in range(0, len(ids), _MOST_IDS):
+            yield from self.execute(connection, ids[start : start + _MOST_IDS], **values).fetchall()
 
     def first(self, connection: sa.Connection, /, **values: Any) -> Any:
         """The row of a query that finds at most one, or `None`."""

@@ -64,7 +64,7 @@ class TenantPart:
 
 
 @dataclass
-class Result:
+class BatchResult:
     claims: list[Claim] = field(default_factory=list)
     admissions: dict[str, str | Refusal] = field(default_factory=dict)
     """For each applicant, the id of its run or of an earlier one with its key."""
@@ -86,7 +86,7 @@ class Batch:
     tenants: dict[str, TenantPart] = field(default_factory=dict)
     surprises: frozenset[tuple[str, str]] = frozenset()
     trimmed: range = range(0)
-    result: Result = field(default_factory=Result)
+    result: BatchResult = field(default_factory=BatchResult)
 
     @property
     def is_one_statement(self) -> bool:
@@ -101,7 +101,7 @@ class Batch:
                 raise Superseded from None
             raise
         if is_new:
-            self.result = Result()
+            self.result = BatchResult()
             if self.trimmed:
                 workers.trim(connection, self.worker, self.trimmed)
             if self.tenants:

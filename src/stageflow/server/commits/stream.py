@@ -13,11 +13,12 @@ from typing import Any, Final, NamedTuple, Protocol
 from stageflow.exceptions import CheckpointError
 from stageflow.server.commits.allowance import Allowance
 from stageflow.server.commits.batch import Applicant, Batch, Claim, Superseded, TenantPart, Terms
-from stageflow.server.db.database import Records, is_outage, logger
+from stageflow.server.db.database import Records, is_outage, logger, retry_on_outage
 from stageflow.server.db.ledger import month_of
 from stageflow.server.db.pages import Page, Posting
 from stageflow.server.errors import Refusal
 from stageflow.server.queue import Queue
+from stageflow.storage.database import Work
 
 _MOST_BYTES: Final = 1_000_000
 _LEAST_BYTES: Final = 8_000
@@ -25,7 +26,7 @@ _LEAST_BYTES: Final = 8_000
 _TRIM_SECONDS: Final = 1.0
 
 
-class Taker(Protocol):
+class StreamHost(Protocol):
     """What the stream needs to know of its process."""
 
     def terms(self, tenant: str) -> Terms: ...
@@ -50,7 +51,7 @@ class _Item(NamedTuple):
 class CommitStream:
     """It lasts until the other processes give this one up for dead. Then all of it is refused."""
 
-    def __init__(self, records: Records, queue: Queue, taker: Taker) -> None:
+    def __init__(self, records: Records, queue: Queue, host: StreamHost) -> None:
         self.worker = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
         self.superseded = asyncio.Event()
         self.outage: CheckpointError | None = None
@@ -58,7 +59,7 @@ class CommitStream:
         """The meters that each stage is known to charge without reserving them."""
         self._records = records
         self._queue = queue
-        self._taker = taker
+        self._host = host
         self._loop = asyncio.get_running_loop()
         self._items: deque[_Item] = deque()
         self._task: asyncio.Task[None] | None = None
@@ -167,7 +168,7 @@ class CommitStream:
 
     def _cut(self, items: list[_Item]) -> Batch:
         self._number += 1
-        batch = Batch(self.worker, self._number, self._queue, self._taker.room())
+        batch = Batch(self.worker, self._number, self._queue, self._host.room())
         batch.trimmed = self._trimmable()
         for tenant, what, _, future in items:
             if isinstance(what, Page):
@@ -178,7 +179,7 @@ class CommitStream:
             if not tenant:
                 continue
             if tenant not in batch.tenants:
-                terms = self._taker.terms(tenant)
+                terms = self._host.terms(tenant)
                 allowance = self.allowance(tenant)
                 allowance.follow_plan(terms.plan)
                 # Runs that come from a queue may follow on any other worker's.
@@ -199,26 +200,27 @@ class CommitStream:
         return range(self._trimmed_to, next(iter(self._unposted.values()), self._number))
 
     async def _run(self, batch: Batch, items: list[_Item]) -> None:
-        pause, is_one = 0.05, batch.is_one_statement
-        while True:
+        is_one = batch.is_one_statement
+
+        async def attempt(work: Work[None]) -> None:
             try:
-                await self._records.shared_transaction(batch.run, is_one_statement=is_one)
+                await self._records.shared_transaction(work, is_one_statement=is_one)
             except CheckpointError as error:
                 self.outage = error if is_outage(error) else None
-                if not self.outage:
-                    raise
-                logger.warning("%s; trying again", error)
-                # Runs wait for the database. Callers who would start one are told at once.
-                for item in (*items, *self._items):
-                    if isinstance(item.what, Applicant):
-                        _fail(item, CheckpointError(str(error)))
-                for part in batch.tenants.values():
-                    part.applicants = []
-            else:
-                self.outage = None
-                return
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 1)
+                if self.outage:
+                    self._refuse_starts(batch, items, str(error))
+                raise
+            self.outage = None
+
+        await retry_on_outage(attempt, batch.run)
+
+    def _refuse_starts(self, batch: Batch, items: list[_Item], reason: str) -> None:
+        """Runs wait for the database. Callers who would start one are told at once."""
+        for item in (*items, *self._items):
+            if isinstance(item.what, Applicant):
+                _fail(item, CheckpointError(reason))
+        for part in batch.tenants.values():
+            part.applicants = []
 
     def _deliver(self, batch: Batch, items: list[_Item]) -> None:
         result = batch.result
@@ -235,7 +237,7 @@ class CommitStream:
         for tenant, renewal in result.renewals.items():
             self._allowances[tenant].accept(renewal)
         for claim in result.claims:
-            self._taker.begin(claim)
+            self._host.begin(claim)
         for plan in result.called:
             self._queue.wake(plan)
         for _, what, _, future in items:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from stageflow.metering.meters import Exact
 from stageflow.metering.prices import EXACTLY, money_text
 from stageflow.server.db import sums, thresholds
-from stageflow.server.db.ledger import Entry
+from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.loads import Load
 from stageflow.server.db.sums import Line, SumKey
 from stageflow.storage.statements import Additions
@@ -22,12 +22,12 @@ class Bill:
     """The tenants of its entries must be locked."""
 
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[LedgerEntry] = []
         self.quotas: dict[str, Mapping[str, Exact]] = {}
         """Of the tenants whose plans are known here."""
         self._lines: dict[tuple[str, float, str | None, str, str | None], Line] = {}
 
-    def add(self, entries: Iterable[Entry], load: Load | None = None) -> None:
+    def add(self, entries: Iterable[LedgerEntry], load: Load | None = None) -> None:
         """Entries of one tenant. Those that are prepaid come out of the credit in its `load`."""
         lines, debit = self._lines, Decimal(0)
         for entry in entries:

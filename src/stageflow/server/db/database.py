@@ -72,7 +72,7 @@ async def retry_on_outage(attempt: Callable[[Given], Awaitable[T]], work: Given)
                 raise
             logger.warning("%s; trying again", error)
         await asyncio.sleep(pause)
-        pause = min(pause * 2, 2)
+        pause = min(pause * 2, 1)
 
 
 def lock_tenant(connection: sa.Connection, tenant: str) -> None:

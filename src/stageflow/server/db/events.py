@@ -209,10 +209,7 @@ def read_lines(connection: sa.Connection, run_id: str, first: int) -> list[str]:
 
 def read_values(connection: sa.Connection, run_id: str, hashes: Iterable[str]) -> dict[str, str]:
     wanted = list(hashes)
-    found: dict[str, str] = {}
-    for start in range(0, len(wanted), 512):
-        some = wanted[start : start + 512]
-        found.update(_READ_VALUES.execute(connection, some, run_id=run_id).fetchall())
+    found: dict[str, str] = dict(_READ_VALUES.rows_for(connection, wanted, run_id=run_id))
     if len(found) < len(wanted):  # it has just been deleted
         raise not_found("run")
     return found

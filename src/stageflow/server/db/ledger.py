@@ -17,7 +17,7 @@ from stageflow.storage.statements import Additions, Insert, Statement
 MONTH_PATTERN: Final = r"^[1-9][0-9]{3}-(0[1-9]|1[0-2])$"
 
 
-class Entry(Struct, array_like=True, gc=False):
+class LedgerEntry(Struct, array_like=True, gc=False):
     """One row. A built-in counter's has no path and no stage, and an adjustment's no run."""
 
     tenant: str
@@ -68,7 +68,9 @@ def storable(text: str) -> str:
     return text[:500].encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
-def additions(entries: Iterable[Entry], surprises: Iterable[tuple[str, str]] = ()) -> Additions:
+def additions(
+    entries: Iterable[LedgerEntry], surprises: Iterable[tuple[str, str]] = ()
+) -> Additions:
     """The rows that record entries, and the stages that charged a meter without reserving it."""
     return {
         _ADD_ENTRIES: list(map(msgspec.structs.asdict, entries)),

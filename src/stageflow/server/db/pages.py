@@ -15,7 +15,7 @@ from stageflow.metering.meters import exact, plain_number
 from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary
 from stageflow.server.db import events
 from stageflow.server.db.commands import Reply
-from stageflow.server.db.ledger import Entry
+from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.runs import Footprint, RunRecord
 
 Row = dict[str, Any]
@@ -36,7 +36,7 @@ class Page(Struct, array_like=True):
     lines: str
     values: dict[str, str]
     journal: list[JournalEntry]
-    entries: list[Entry]
+    entries: list[LedgerEntry]
     size: int
 
 
@@ -45,7 +45,7 @@ decode: Final = msgspec.msgpack.Decoder(list[Page]).decode
 
 
 def cut(
-    run: RunRecord, log: events.LogWriter, journal: list[JournalEntry], entries: list[Entry]
+    run: RunRecord, log: events.LogWriter, journal: list[JournalEntry], entries: list[LedgerEntry]
 ) -> Page:
     """A page of these, and of all that `log` has been given since the last."""
     state, (lines, values) = run.state, log.cut()

@@ -298,10 +298,7 @@ def closed_at(connection: sa.Connection, run_id: str) -> int | None:
 
 
 def revisions(connection: sa.Connection, run_ids: list[str]) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for start in range(0, len(run_ids), 512):
-        found.update(_REVISIONS.execute(connection, run_ids[start : start + 512]).fetchall())
-    return found
+    return dict(_REVISIONS.rows_for(connection, run_ids))
 
 
 def due(connection: sa.Connection) -> list[tuple[str, str]]:

@@ -83,7 +83,6 @@ def counts_of(lines: Collection[Line]) -> dict[str, Exact]:
 
 PUT: Final = replacing(sums, but=SumKey._fields)
 _READ: Final = Statement(sa.select(sums.c.id, sums.c.data).where(among_ids(sums.c.id)))
-_READ_AT_ONCE: Final = 256
 _decode: Final = msgspec.json.Decoder(Sum).decode
 
 
@@ -92,9 +91,8 @@ def row(place: SumKey, total: Sum) -> dict[str, Any]:
 
 
 def read(connection: sa.Connection, places: Collection[SumKey]) -> dict[SumKey, Sum]:
-    ids, found = [place.id for place in places], {}
-    for start in range(0, len(ids), _READ_AT_ONCE):
-        found.update(_READ.execute(connection, ids[start : start + _READ_AT_ONCE]).fetchall())
+    ids = [place.id for place in places]
+    found = dict(_READ.rows_for(connection, ids))
     return {
         place: _parse(connection, place, found[id]) if id in found else Sum()
         for place, id in zip(places, ids, strict=True)

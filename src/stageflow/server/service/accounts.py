@@ -14,10 +14,9 @@ from weakref import WeakValueDictionary
 from stageflow.exceptions import BudgetExceeded
 from stageflow.metering.share import Share
 from stageflow.phrases import Phrase
-from stageflow.policy import Policy
 from stageflow.server.db.database import Records
 from stageflow.server.errors import Refusal, too_busy
-from stageflow.server.plans import DEFAULT_GAUGES, ServedPlan
+from stageflow.server.plans import DEFAULT_GAUGES, NO_PLAN, ServedPlan
 from stageflow.server.service.directory import Directory
 from stageflow.server.service.fair_share import STALL_SHARE, FairShare, Stopwatch, TimeShare
 from stageflow.server.service.limiter import Limiter
@@ -40,7 +39,6 @@ _QUERIES_AT_ONCE: Final = 3
 _TRIVIAL_BYTES: Final = 2_000
 _LARGE_BYTES: Final = 16_000
 _MOST_IDLE_ACCOUNTS: Final = 10_000
-_NO_PLAN: Final = ServedPlan("", Policy())
 
 
 class Waiter(Protocol):
@@ -270,4 +268,4 @@ class Accounts:
 
     def _plan(self, tenant: str) -> ServedPlan:
         record = self._directory.get(tenant)
-        return record.plan if record and record.plan.is_offered else _NO_PLAN
+        return record.plan if record and record.plan.is_offered else NO_PLAN

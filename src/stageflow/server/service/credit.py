@@ -89,7 +89,9 @@ def _give(
         credit = Credit(tenant, key, text, note, now, _top_up(changes.loads[tenant], amount), None)
     else:
         credit = Credit(tenant, key, text, note, now, None, ledger.month_of(now))
-        entry = ledger.Entry(tenant, "", None, None, None, ADJUSTMENT, 1, True, now, note=note)
+        entry = ledger.LedgerEntry(
+            tenant, "", None, None, None, ADJUSTMENT, 1, True, now, note=note
+        )
         entry.price = entry.cost = money_text(amount.copy_negate())
         insert(connection, ledger.additions([entry]))
     credits.add(connection, credit)

@@ -12,7 +12,7 @@ from stageflow.metering.prices import PriceList, counted, price_list, scaled, sc
 from stageflow.server.db import runs, tables
 from stageflow.server.db.billing import Bill
 from stageflow.server.db.database import Records
-from stageflow.server.db.ledger import Entry
+from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.tables import ledger, unpriced
 from stageflow.server.service.directory import Directory
 from stageflow.storage.statements import insert
@@ -33,9 +33,9 @@ def _price_some(config: Config, directory: Directory, connection: sa.Connection)
         return plan.policy.limits.price_list if plan.is_offered else price_list(config.prices)
 
     last_id = connection.scalar(unpriced.select().with_for_update()) or 0
-    query = sa.select(ledger.c.id, *(ledger.c[name] for name in Entry.__struct_fields__))
+    query = sa.select(ledger.c.id, *(ledger.c[name] for name in LedgerEntry.__struct_fields__))
     query = query.where(ledger.c.id <= last_id).order_by(ledger.c.id.desc()).limit(_AT_ONCE)
-    entries = {id: Entry(*fields) for id, *fields in connection.execute(query)}
+    entries = {id: LedgerEntry(*fields) for id, *fields in connection.execute(query)}
     priced, by_run = [], defaultdict[str, Exact](int)
     for id, entry in entries.items():
         prices = prices_of(entry.tenant)

@@ -21,7 +21,7 @@ class Observed(Protocol):
     def check_storage(self) -> None: ...
 
 
-class Observer:
+class SegmentObserver:
     def __init__(self, run: RunRecord, log: LogWriter, segment: Observed) -> None:
         self.recorder = Recorder(run, log)
         self.debugger = StepDebugger(

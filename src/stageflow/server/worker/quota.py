@@ -20,7 +20,7 @@ from stageflow.runtime.replay.store import Commit
 from stageflow.server import entries
 from stageflow.server.commits.allowance import plus
 from stageflow.server.commits.stream import CommitStream
-from stageflow.server.db.ledger import Entry
+from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.runs import RunRecord
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import TenantAccount
@@ -60,7 +60,7 @@ class RunShare(Share):
         self._granted: dict[str, int] = {}
         self._entered = defaultdict[str, Exact](int)
         """How much of the run's meters the ledger has, or has coming."""
-        self._entries: list[Entry] = []
+        self._entries: list[LedgerEntry] = []
 
     async def give_way(self) -> None:
         await self._account.give_way()
@@ -263,7 +263,7 @@ class RunShare(Share):
     def forget_session(self) -> None:
         del self._session
 
-    def cut(self) -> list[Entry]:
+    def cut(self) -> list[LedgerEntry]:
         """The ledger's rows since the last cut. The run's record gets what is held."""
         if self._run.worker:
             self._run.state.holds = written(reduce(plus, self._holds.values(), {}))
@@ -288,7 +288,7 @@ class RunShare(Share):
     def _is_prepaid(self) -> bool:
         return self.allowance.ceilings.prepaid and self._plan.prepaid
 
-    def _enter(self, meter: str, entry: Entry) -> None:
+    def _enter(self, meter: str, entry: LedgerEntry) -> None:
         if meter != COST:
             self.allowance.spend(entry.meter, count := exact(entry.amount))
             self._entered[meter] += count

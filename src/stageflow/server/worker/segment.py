@@ -28,7 +28,7 @@ from stageflow.server.watch import LiveRun
 from stageflow.server.worker import endings
 from stageflow.server.worker.controls import Controls
 from stageflow.server.worker.exits import contain_exits
-from stageflow.server.worker.observer import Observer
+from stageflow.server.worker.observer import SegmentObserver
 from stageflow.server.worker.opening import open_session
 from stageflow.server.worker.quota import RunShare
 from stageflow.server.worker.requests import Requests
@@ -54,7 +54,7 @@ class Segment:
         self.store = SegmentStore(
             host, self.live, self._log, self._share, self._refresh, self._check_month
         )
-        self._observer = Observer(run, self._log, self)
+        self._observer = SegmentObserver(run, self._log, self)
         self._session: Session
         self._requests: Requests
         self._controls: Controls
