@@ -84,6 +84,11 @@ def test_a_run_does_not_wait_for_a_stage_that_it_has_passed(tmp_path, sqlite_url
             assert owner.settled(run_id)["outcome"] == "completed"
 
 
+def test_a_stages_own_registry_error_is_not_taken_for_a_deploy(one_process):
+    state = one_process.client().run(chain(stage("LookUp")))
+    assert "Unheard" in state["error"] and state["meters"]["tokens"] == 1
+
+
 DAMAGE = {
     "checksum": ("UPDATE stageflow_entries SET checksum = 1 WHERE run_id = '{}'", "damaged"),
     "no journal": ("DELETE FROM stageflow_entries WHERE run_id = '{}'", "no run"),

@@ -124,6 +124,20 @@ def test_keys_rotate_and_a_wrong_one_stops_the_server_from_starting(deployment, 
     assert client.ok("GET", "/api/secrets")["missing"] == ["CRM_TOKEN"]
 
 
+def test_a_run_whose_worker_lacked_the_key_can_be_retried(deployment, monkeypatch):
+    worker = deployment.launch("worker").ready()
+    monkeypatch.setenv("STAGEFLOW_SECRET_KEY", f"{NEW_KEY},{OLD_KEY}")
+    deployment.serve("--no-worker")
+    client = deployment.client()
+    client.put(URL, json={"value": VALUE}).raise_for_status()
+    run_id = (failed := client.run(GRAPH))["id"]
+    assert "no key in" in failed["error"]
+    worker.end()
+    client.control(run_id, "retry")
+    deployment.launch("worker")
+    assert client.settled(run_id)["outcome"] == "completed"
+
+
 def test_a_stage_whose_secret_is_unset_costs_nothing_and_is_retried_once_it_is_set(deployment):
     deployment.serve()
     client = deployment.client()

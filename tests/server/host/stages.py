@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from stageflow import BaseStage, InputSpec, register_stage
+from stageflow import BaseStage, InputSpec, get_stage, register_stage
 
 HERE = Path(__file__).parent
 
@@ -98,6 +98,16 @@ class Exit(BaseStage):
             sys.exit(3)
 
         await asyncio.create_task(leave())
+
+
+@register_stage("LookUp")
+class LookUp(BaseStage):
+    """
+    reserve: {tokens: 1}
+    """
+
+    async def run(self):
+        get_stage("Unheard")
 
 
 if not (HERE / "older").exists():

@@ -11,7 +11,7 @@ from msgspec import UNSET, Struct, UnsetType
 from stageflow.config import Config, ConfigError
 from stageflow.config.errors import no_such_plan
 from stageflow.server.callers import Role
-from stageflow.server.db import audit, tenants, tokens
+from stageflow.server.db import audit, notices, tenants, tokens
 from stageflow.server.db.database import Records
 from stageflow.server.db.tenants import Status, TenantRow
 from stageflow.server.errors import Refusal, not_found
@@ -89,6 +89,7 @@ class Tenants:
         """Erase all but the tenant's rows in the ledger. If it is cut short, call it again."""
         await self._records.write(partial(self._begin_deleting, tenant))
         await asyncio.sleep(TRUSTED_SECONDS)  # by then no process takes its requests
+        notices.subscribe(self._records, self._config)  # it may post what a dead worker spent
         await erasing.erase_runs(self._records, tenant)
         await self._records.transaction(partial(_finish_deleting, tenant, self._actor))
 

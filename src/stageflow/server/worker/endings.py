@@ -3,11 +3,13 @@
 import time
 from typing import Final
 
-from stageflow import Session, SessionResult
+from stageflow import Pipeline, Policy, Session, SessionResult
+from stageflow.config import ConfigError
 from stageflow.exceptions import (
     CheckpointError,
     PipelineValidationError,
     PolicyViolationError,
+    Problem,
     RegistryError,
 )
 from stageflow.server import lifecycle
@@ -39,8 +41,19 @@ def is_worth_restoring(state: State) -> bool:
     return 0 < state.crashes <= _MAX_CRASHES and state.strikes <= MAX_STRIKES
 
 
-def lacks_stage(error: BaseException) -> bool:
+def missing_stages(pipeline: Pipeline, policy: Policy) -> list[Problem]:
+    try:
+        pipeline.require_runnable(policy)
+    except PipelineValidationError as error:
+        return [problem for problem in error.problems if problem.code == "unknown_stage"]
+    return []
+
+
+def _lacks_stage(error: BaseException, session: Session | None) -> bool:
     """The graph was valid when it was admitted, so another worker may well have the stage."""
+    if session is not None:  # a stage's own code may raise any of these
+        is_unknown = isinstance(error, RegistryError)
+        return is_unknown and bool(missing_stages(session.pipeline, session.policy))
     if isinstance(error, PipelineValidationError):
         return any(problem.code == "unknown_stage" for problem in error.problems)
     return isinstance(error, RegistryError)
@@ -66,10 +79,12 @@ def fail(
     run: RunRecord, log: LogWriter, error: BaseException, session: Session | None, is_doomed: bool
 ) -> None:
     state = run.state
-    if is_missing := lacks_stage(error):
+    if is_missing := _lacks_stage(error, session):
         state.stuck_since = state.stuck_since or time.time()
         if not is_stuck_for_good(state):
             return look_again(run)
     text = session.mask(describe(error)) if session else describe(error)
     has_failed = session is not None and state.journal_status == "failed"
-    return lifecycle.fail(run, log, text, can_retry=is_missing or (has_failed and not is_doomed))
+    lacks_key = session is None and isinstance(error, ConfigError)  # to the tenant's secrets
+    can_retry = is_missing or lacks_key or (has_failed and not is_doomed)
+    return lifecycle.fail(run, log, text, can_retry=can_retry)

@@ -55,15 +55,12 @@ async def open_session(
 
 async def _require_stages(host: Host, run: RunRecord, pipeline: Pipeline, policy: Policy) -> None:
     """Or the run would pay its way to a missing stage, on every worker that lacks it."""
-    try:
-        pipeline.require_runnable(policy)
-    except PipelineValidationError as error:
-        if missing := [problem for problem in error.problems if problem.code == "unknown_stage"]:
-            stored = await retry_on_outage(partial(read_run, host.records), run.id)
-            if stored.status == "waiting":  # restoring judges it, and knows more
-                return
-            if ahead := those_ahead(missing, pipeline, stored, run.state.path):
-                raise PipelineValidationError(ahead) from None
+    if missing := endings.missing_stages(pipeline, policy):
+        stored = await retry_on_outage(partial(read_run, host.records), run.id)
+        if stored.status == "waiting":  # restoring judges it, and knows more
+            return
+        if ahead := those_ahead(missing, pipeline, stored, run.state.path):
+            raise PipelineValidationError(ahead)
 
 
 def _context(variables: str) -> Context:
