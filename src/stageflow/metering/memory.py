@@ -61,6 +61,10 @@ class ByteLimiter:
     def footprint(self, value: Any) -> int:
         return footprint(value, sizer=self.sizer)
 
+    def is_light(self, value: Any) -> bool:
+        size = json_size(value, LIGHT, self.sizer)
+        return size <= LIGHT and size <= self.limit
+
     def weigh_start(self) -> int:
         """Make room for the starting frame, unless an earlier segment has. Gives its footprint."""
         weight = sum(footprint(value, sizer=self.sizer) for value in self.start)

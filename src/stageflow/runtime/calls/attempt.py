@@ -11,6 +11,7 @@ from stageflow import cel
 from stageflow.exceptions import BudgetExceeded, StageContractError
 from stageflow.metering.budget import NOTHING, BlockLimitMet, Hold
 from stageflow.metering.clock import Activity, Pause
+from stageflow.metering.memory import Pin
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.dialogue import Dialogue
 from stageflow.runtime.calls.formulas import with_time
@@ -35,6 +36,7 @@ class Attempt(Struct, eq=False):
     hold: Hold | None = None
     cleanups: tuple[Callable[[], object], ...] = ()
     """What gives back all that it has taken besides its hold."""
+    built: Pin | None = None
     supervisor: Supervisor | None = None
     dialogue: Dialogue | None = None
     overrun: BlockLimitMet | None = None
@@ -49,18 +51,17 @@ class Attempt(Struct, eq=False):
         if self.settled:
             return
         self.settled = True
+        hold = self.hold
         if self.supervisor is not None:
             del self.road.run.in_flight[self]
+            self.road.run.lanes.poke()
         if self.cleanups:
             for cleanup in self.cleanups:
                 cleanup()
-        hold = self.hold
         if self.is_journalled or (hold is not None and (hold.reserved or hold.charged)):
             self._bill(hold, started)
         if hold is not None:
             hold.release_slot()
-            if self.supervisor is not None or self.is_journalled:  # others have seen the slot taken
-                self.road.run.lanes.poke()
 
     def _bill(self, hold: Hold | None, started: bool) -> None:
         run, charged = self.road.run, NOTHING
@@ -73,7 +74,18 @@ class Attempt(Struct, eq=False):
                 run.billed(self.visit, self.call.stage_name, bill)
             if type(exceeded) is BudgetExceeded:
                 run.end(exceeded, self.visit)
+            if self.is_journalled:  # it has kept its slot across a wait
+                run.lanes.poke()
         run.journal.settle(self.visit, self.call, started, hold, charged)
+
+    def keep(self, value: Any) -> None:
+        """Count an argument that was built for it as live until it ends, unless that is light."""
+        memory = self.road.run.usage.memory
+        if memory is not None and not memory.is_light(value):
+            if self.built is None:
+                self.built = Pin(memory)
+                self.cleanups += (self.built.release,)
+            self.built.hold(value)
 
     def arm_timeout(self) -> None:
         supervisor, dialogue = self.supervisor, self.dialogue

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stageflow.exceptions import BudgetExceeded, StageContractError
-from stageflow.metering.memory import ARGUMENTS_FACTOR, ByteLimiter
+from stageflow.metering.memory import ARGUMENTS_FACTOR
 from stageflow.runtime.calls.callee import ANYTHING, Callee
 from stageflow.runtime.calls.formulas import Formula, Outputs
 from stageflow.runtime.core.frame import Frame
@@ -75,8 +75,10 @@ class StageCall:
             arguments[name] = value
         return arguments
 
-    async def weigh(self, road: Road, memory: ByteLimiter, arguments: Mapping[str, Any]) -> None:
+    async def weigh(self, road: Road, arguments: Mapping[str, Any]) -> None:
         """Refuse arguments that multiply the frame, by naming one variable again and again."""
+        if (memory := road.run.usage.memory) is None:
+            return
         size, most = 0, memory.limit * ARGUMENTS_FACTOR
         for name in self.weighed:
             size += json_size(arguments[name], most, memory.sizer)

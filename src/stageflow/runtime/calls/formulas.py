@@ -66,14 +66,14 @@ async def evaluate_all(
     visit: Visit,
     formulas: Mapping[str, Formula],
     bindings: Mapping[str, Any],
-    built: Pin,
+    keep: Callable[[Any], None],
 ) -> dict[str, Any]:
-    """Each formula's value. What was built for them is added to `built`."""
+    """Each formula's value. `keep` is given those that were built, to count them as live."""
     run, values = road.run, {}
     for name, formula in formulas.items():
         value = values[name] = formula.value(run, visit, bindings)
         if formula.builds:
-            built.hold(value)
+            keep(value)
         if run.now() >= run.slicer.check_at:
             await road.yield_if_due()
     return values
@@ -132,7 +132,7 @@ class Outputs:
         """What `copy` gives, and the expressions too. `output` is frozen."""
         writes, bindings = self.copy(output, road.run.usage), {"vars": frame, "output": output}
         with Pin(road.run.usage.memory) as built:
-            return writes | await evaluate_all(road, visit, self.formulas, bindings, built)
+            return writes | await evaluate_all(road, visit, self.formulas, bindings, built.hold)
 
 
 def only(values: Mapping[str, Any], names: frozenset[str] | None) -> dict[str, Any]:

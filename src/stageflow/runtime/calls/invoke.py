@@ -5,7 +5,6 @@ from typing import Any
 
 from stageflow.exceptions import RegistryError, StageContractError
 from stageflow.metering.budget import NOTHING, Hold
-from stageflow.metering.memory import Pin
 from stageflow.runtime.calls.attempt import Attempt
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.endings import ended_by
@@ -28,7 +27,7 @@ async def invoke(
     """Nodes reach it through `Run.invoke`."""
     run, report, callee = road.run, road.emit, call.callee
     now, build = run.now, callee.build  # Python 3.11 is slow to call attributes
-    if road.cursor.replaying and not call.is_pure:  # it is never run again in silence
+    if begin is not None and road.cursor.replaying:  # it is never run again in silence
         report = run.events.emit
     if callee.is_missing:  # the host's doing, and nothing for a graph to catch
         run.end(RegistryError(f"{call.name}: stage '{call.stage_name}' not found in registry"))
@@ -38,7 +37,13 @@ async def invoke(
     attempt = Attempt(road, visit, call, report, road.activity)
     bound = call.bind(frame)
     if call.computes:
-        await _compute(attempt, frame, bound)
+        try:
+            bound |= await evaluate_all(road, visit, call.formulas, {"vars": frame}, attempt.keep)
+            if call.weighed:
+                await call.weigh(road, bound)
+        except BaseException:
+            attempt.settle(started=False)
+            raise
     arguments: Mapping[str, Any] = ReadOnlyDict(bound)
     began = hold = None
     try:
@@ -99,20 +104,6 @@ def _skip(road: Road, visit: Visit, call: StageCall) -> bool:
     if road.halted and not call.callee.cls.skipable:  # the event's handler stopped the run
         raise Halt
     return call.callee.cls.skipable
-
-
-async def _compute(attempt: Attempt, frame: Frame, arguments: dict[str, Any]) -> None:
-    """Add the arguments that are expressions. What they build is live until the attempt ends."""
-    road, call, memory = attempt.road, attempt.call, attempt.road.run.usage.memory
-    built = Pin(memory)
-    attempt.cleanups += (built.release,)
-    try:
-        arguments |= await evaluate_all(road, attempt.visit, call.formulas, {"vars": frame}, built)
-        if memory is not None and call.weighed:
-            await call.weigh(road, memory, arguments)
-    except BaseException:
-        attempt.settle(started=False)
-        raise
 
 
 async def _conform_arguments(

@@ -31,7 +31,7 @@ async def supervise(attempt: Attempt, steps: Generator[Any, Any, Any], signal: A
         if not await supervisor.drive():
             # The stage keeps the task and the place on the clock, and the road gets new ones.
             road.run.in_flight[attempt], road.activity = current_task(), Activity(clock)
-            attempt.cleanups += (attempt.activity.release, road.run.lanes.poke)
+            attempt.cleanups += (attempt.activity.release,)
             await hand_over(_straggle(attempt, supervisor))
     finally:
         road.busy_with = None

@@ -67,15 +67,15 @@ class Road:
 
     def enter(self, frame: Frame, visit: Visit, node: "Node") -> Awaitable["Node | None"]:
         """Start a node. None runs, and no further attempt at one, without passing here."""
-        budget, cursor = self.run.usage.budget, self.cursor
-        if budget.steps < budget.unchecked_steps and not cursor.replaying:
+        budget = self.run.usage.budget
+        if budget.steps < budget.unchecked_steps:
             budget.steps += 1
         else:
             self._check_step(visit)
-        cursor.count_step()
         return node.run(self, frame, visit)
 
     def _check_step(self, visit: Visit) -> None:
+        """For a step that may be refused, may have a price, or is to be remembered."""
         run, budget = self.run, self.run.usage.budget
         if run.refusals and not self.cursor.is_past_next_node:
             self._judge(visit)
@@ -83,6 +83,7 @@ class Road:
             run.usage.pay_for_step()
             if budget.steps >= budget.granted_steps:
                 run.slicer.demand_checks("steps")
+        self.cursor.count_step()
 
     def _judge(self, visit: Visit) -> None:
         refusals = self.run.refusals

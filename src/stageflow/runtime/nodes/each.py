@@ -40,7 +40,8 @@ class MapNode(Block):
                 road.report("map_cancelled", visit, {"items": in_flight})
 
         with Pin(frame.memory) as held:
-            items = (await evaluate_all(road, visit, self.items, {"vars": frame}, held))["items"]
+            found = await evaluate_all(road, visit, self.items, {"vars": frame}, held.hold)
+            items = found["items"]
             if not isinstance(items, list):
                 raise TypeCheckError(f"{self.name}: items must be a list, got {type_name(items)}")
             await road.pay_for_items(len(items))

@@ -74,6 +74,7 @@ class StoredJournal(Journal):
         run = self._run
         self._inner_step, run.step = run.step, self._step
         self._inner_invoke, run.invoke = run.invoke, self._invoke
+        run.usage.budget.check_every_step()
         road.follow(cursor := self.positions.cursor(None, None, self.is_restored))
         cursor.excuse(road.activity)
         with Pause(road.activity):  # connecting to a store is not the graph's doing

@@ -37,7 +37,7 @@ class FixedArguments:
         self, road: Road, frame: Frame, visit: Visit, built: Pin, takes: Signature
     ) -> dict[str, Any]:
         values = self._constants | await evaluate_all(
-            road, visit, self._formulas, {"vars": frame}, built
+            road, visit, self._formulas, {"vars": frame}, built.hold
         )
         for name, variable in self._variables.items():
             if variable in frame:
