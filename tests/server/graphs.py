@@ -48,3 +48,12 @@ def loop(turns):
             {"id": "more", "type": "condition", "condition": f"vars.n < {turns}", "then": "count"},
         ]
     }
+
+
+def new_texts(count):
+    """A graph of free stages, each of which makes a new text of a million characters."""
+    graph = each(str([*range(count)]), put("b", "vars.text + string(vars.item)"), mode="sequential")
+    graph["nodes"][0]["next"] = "text"
+    text = stage("TemplateStage", {"value": "text"}, template="{x:>1000000}", x="")
+    graph["nodes"].append({"id": "text", **text, "next": "n1"})
+    return graph

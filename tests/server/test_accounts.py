@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -11,7 +12,7 @@ from stageflow.exceptions import BudgetExceeded
 from stageflow.server.errors import Refusal
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import TenantAccount
-from stageflow.server.service.fair_share import FairShare
+from stageflow.server.service.fair_share import DEBT_TO_BEGIN, TURN_SECONDS, FairShare
 from stageflow.server.service.limiter import Limiter
 from stageflow.server.service.request_handle import RequestHandle
 
@@ -42,6 +43,7 @@ async def test_busy_tenants_get_equal_turns_however_many_runs_each_has(large, sm
     async def work(account):
         while len(taken) < 2_000:
             await account.give_way()
+            account.time.spend(TURN_SECONDS)
             taken.append(account)
 
     await asyncio.gather(work(small), *(work(large) for _ in range(20)))
@@ -50,30 +52,73 @@ async def test_busy_tenants_get_equal_turns_however_many_runs_each_has(large, sm
 
 @with_two_accounts
 async def test_stalls_are_rationed_only_while_there_is_a_neighbour(busy, quiet):
-    busy.time.spend(60)
+    busy.time.spend(60, "slow route")
     assert await busy.compute(lambda: "alone", 10**6, may_refuse=True) == "alone"
     with quiet.running():
-        busy.time.spend(60, "slow route")
-        with pytest.raises(Refusal, match="5% share") as refused:
+        with pytest.raises(Refusal, match=r"0\.5% share") as refused:
             await busy.compute(list, 10**6, may_refuse=True)
-        assert int(refused.value.headers["Retry-After"]) > 1_000
+        assert int(refused.value.headers["Retry-After"]) > 10_000
         with RequestHandle(busy, "slow route") as request, pytest.raises(Refusal):
             await request.wait_for_turn()
         with RequestHandle(busy, "quick route") as request:
             await request.wait_for_turn()
+        assert await busy.compute(lambda: "can pause", 100_000, may_refuse=True) == "can pause"
+        assert not busy.runs_must_wait()
         assert await quiet.compute(lambda: "served", 10**6, may_refuse=True) == "served"
     assert busy.memory.used == 0
+
+
+@with_two_accounts
+async def test_a_large_body_is_seen_through_though_the_next_must_wait(busy, quiet):
+    with quiet.running():
+        await busy.wait_to_stall(True, DEBT_TO_BEGIN)
+        busy.time.spend(0.15)
+        assert await busy.compute(lambda: "goes on", 10**6, may_refuse=True) == "goes on"
+        with pytest.raises(Refusal, match="share"):
+            await busy.wait_to_stall(True, DEBT_TO_BEGIN)
+
+
+@with_two_accounts
+async def test_long_work_on_a_thread_takes_turns_and_is_no_stall(busy, quiet):
+    def in_short_calls():
+        for _ in range(300):
+            burn(0.0005)
+
+    with quiet.running():
+        await busy.compute(in_short_calls, 10**6)
+        assert busy.time.is_heavy() and not busy.time.overdrawn_seconds(DEBT_TO_BEGIN)
+        await busy.compute(lambda: burn(0.05), 10**6)  # as a long call into C, it calls nothing
+        assert busy.time.overdrawn_seconds(DEBT_TO_BEGIN)
+
+
+@with_two_accounts
+async def test_a_tenant_has_one_large_commit_in_line_and_its_time_is_a_stall(busy, quiet):
+    in_line, stored = [], asyncio.Event()
+
+    async def commit(name):
+        in_line.append(name)
+        await stored.wait()
+
+    with quiet.running():
+        asked = [(busy, "first", 30 * 10**6), (busy, "second", 10**6), (busy, "small", 100)]
+        asked.append((quiet, "theirs", 10**6))
+        storing = asyncio.gather(*(a.store(partial(commit, n), size) for a, n, size in asked))
+        await asyncio.sleep(0)
+        assert in_line == ["first", "small", "theirs"] and busy.memory.used == 31 * 10**6
+        stored.set()
+        await storing
+        assert busy.runs_must_wait() and not quiet.runs_must_wait() and busy.memory.used == 0
 
 
 @with_two_accounts
 async def test_a_stall_is_lost_time_for_neighbours_and_not_for_its_author(busy, quiet):
     async def stall():
         await asyncio.sleep(0)
-        busy.time.timed(lambda: burn(0.03))  # counted once, though it is measured twice
+        busy.step(burn, 0.03)  # counted once, though it is measured twice
 
-    await busy.metered(stall())
-    assert 0.03 <= busy.time.spent < 0.06 and quiet.lost_seconds() >= 0.025
-    assert busy.lost_seconds() == 0 and quiet.time.spent == 0
+    with quiet.running():
+        await busy.metered(stall())
+    assert 0.029 < quiet.lost_seconds() < 0.06 and busy.lost_seconds() == 0
 
 
 @with_two_accounts

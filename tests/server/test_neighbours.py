@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.server.deployment import Client, Deployment, at_once, eventually
-from tests.server.graphs import chain, each, put, stage, wait
+from tests.server.graphs import chain, each, new_texts, put, stage, wait
 from tests.server.routes import (
     BODIES,
     MINE,
@@ -241,20 +241,48 @@ def test_stopping_a_threaded_stage_does_not_free_its_thread(server, quiet):
     assert hostile.run(graph)["outcome"] == "completed"
 
 
-@pytest.mark.parametrize("route", ["POST /api/validate", "POST /api/run", "PUT /api/pipelines/p"])
-def test_a_tenant_that_keeps_stalling_the_process_is_refused(server, quiet, route):
-    hostile = server.client()
+def test_runs_keep_neither_their_old_texts_nor_their_log_in_memory(tmp_path, sqlite_url):
+    with Deployment(tmp_path, sqlite_url) as alone:
+        process, client = alone.serve(), alone.client()
+        before = process.reset_peak()
+        at_once(8, lambda _: client.start(new_texts(16)))
+        eventually(lambda: len(client.ok("GET", "/api/runs?outcome=completed")["runs"]) == 8)
+        assert process.megabytes("VmHWM") - before < 80  # either would be 128
+
+
+@pytest.fixture
+def beside_a_neighbour(quiet):
     quiet.client.until(paused := quiet.client.start(chain(wait()), mode="step"), waiting=True)
-
-    def send(number):
-        # Never valid, and never the same, so that nothing is kept from one to the next.
-        graph = chain(
-            put("a", f"[{'a.b + 1, ' * 5_000}{number}]"), {"type": "stage", "stage": "No"}
-        )
-        return hostile.request(*route.split(), content=json.dumps({"pipeline": graph}))
-
-    (refused, *_) = eventually(lambda: [r for r in at_once(8, send) if r.status_code == 429])
-    assert "share of processor time" in refused.text and int(refused.headers["Retry-After"]) > 1
-    assert hostile.ok("GET", "/api/meta")
+    yield
     quiet()
     quiet.client.control(paused, "stop")
+
+
+@pytest.mark.usefixtures("beside_a_neighbour")
+@pytest.mark.parametrize("route", ["POST /api/validate", "POST /api/run", "PUT /api/pipelines/p"])
+def test_a_large_body_is_served_and_a_stream_of_them_is_refused(server, route):
+    hostile = server.client()
+
+    def send(pad):
+        graph = {**chain(), "metadata": {"pad": pad}}
+        return hostile.request(*route.split(), content=json.dumps({"pipeline": graph}))
+
+    assert send("x" * 5_000_000).is_success
+    refused = eventually(lambda: (r := send("\n" * 4_000_000)).status_code == 429 and r)
+    assert "share of processor time" in refused.text and int(refused.headers["Retry-After"]) > 1
+    assert send("x" * 50_000).is_success
+
+
+@pytest.mark.usefixtures("beside_a_neighbour")
+def test_runs_that_keep_stalling_the_process_wait_and_can_be_stopped(server):
+    hostile = server.client()
+    started = [hostile.start(new_texts(1_000)) for _ in range(3)]
+    large = json.dumps({"pipeline": chain(), "pad": "x" * 300_000})
+
+    def seconds_to_wait():
+        return int(hostile.post("/api/validate", content=large).headers.get("Retry-After", 0))
+
+    eventually(lambda: seconds_to_wait() >= 45)
+    for run_id in started:
+        hostile.control(run_id, "stop")
+    eventually(lambda: len(hostile.ok("GET", "/api/runs?outcome=stopped")["runs"]) == 3, 20)

@@ -1,8 +1,10 @@
 """What a run has of the things that it shares with other runs."""
 
 from asyncio import sleep
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from math import inf
+from operator import call
+from typing import Any
 
 from stageflow.metering.meters import Exact
 
@@ -18,6 +20,8 @@ class Share:
     """A `sleep` node that asks for less stays in memory, and is busy time."""
     bills_waiting = True
     """Whether `seconds` counts the time spent waiting for this share, or for the store."""
+    step: Callable[..., Any] = call
+    """Is given a function and its argument for each stretch in which the run has the event loop."""
 
     async def give_way(self) -> None:
         """Let others use the event loop, after the run has computed for a slice."""

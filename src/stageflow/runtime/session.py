@@ -48,7 +48,15 @@ from stageflow.runtime.result import SessionResult
 from stageflow.runtime.tasks.movable import MovableTask
 from stageflow.runtime.tasks.threads import post
 from stageflow.tenant import Tenant
-from stageflow.values import Pulse, ReadOnlyDict, freeze, type_name
+from stageflow.values import (
+    CONTAINERS,
+    Pulse,
+    ReadOnlyDict,
+    footprint,
+    freeze,
+    json_size,
+    type_name,
+)
 
 _OPEN_POLICY: Final = Policy()
 _LONGEST_NAME: Final = 500
@@ -173,6 +181,14 @@ class Session:
         context = Context.of_frozen(stored.variables)
         return cls(id, pipeline, context, policy=policy, store=store, _stored=stored, **options)
 
+    def prepare(self) -> None:
+        """Weigh and encode the starting variables now, on any thread, and not on the event loop."""
+        for value in self._start.vars.values():
+            if type(value) in CONTAINERS:  # they remember both
+                json_size(value)
+                footprint(value)
+        self._run.journal.prepare()
+
     async def run(self) -> SessionResult:
         """Run to an ending. An error that the graph did not catch is raised as itself."""
         run, loop = self._run, get_running_loop()
@@ -186,9 +202,8 @@ class Session:
             run.step = Observer(self.debugger, tracer).step
             run.on_billed = tracer.settled if tracer else None
         # In a task of its own, so that cancelling the caller is never mistaken for a stage's doing.
-        task = MovableTask(
-            loop, execute(run, self._compiled.main, self._start, tracer), copy_context()
-        )
+        walk = execute(run, self._compiled.main, self._start, tracer)
+        task = MovableTask(loop, walk, copy_context(), run.share.step)
         try:
             await sleep(0)  # a short run is over by then, and needs no second turn to wake us
             outcome = await task.outcome

@@ -1,5 +1,6 @@
 """Pipelines ready to run. Most runs repeat a graph, so each tenant's latest ones are kept."""
 
+import gc
 import json
 import re
 from collections import Counter, OrderedDict
@@ -15,6 +16,7 @@ from stageflow.graph.catalog import Catalog
 from stageflow.graph.problems import Report
 from stageflow.phrases import Phrase
 from stageflow.runtime.nodes import compiler
+from stageflow.runtime.replay.resuming import stored_document
 from stageflow.server.plans import ServedPlan
 from stageflow.server.service.accounts import TenantAccount
 
@@ -23,6 +25,7 @@ T = TypeVar("T")
 _ROOM: Final = 100_000_000
 """For all the graphs that are kept, in bytes."""
 _TENANT_ROOM: Final = 25_000_000
+_MOST_GARBAGE: Final = 40_000_000
 _LEAST_WEIGHT: Final = 50_000
 _SMALL_DOCUMENT: Final = 8_000
 _STRING: Final = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
@@ -40,14 +43,27 @@ def _weight(document: str) -> int:
     values = sum(map(structure.count, "[{,"))
     marks = sum(map(document.count, ",.(+-*<>=&|?")) - structure.count(",")
     code = min(300 * marks + 2_500 * document.count('"type":'), _MOST_CODE_BYTES)
-    return max(2 * len(document) + 80 * values + code, _LEAST_WEIGHT)
+    return 2 * len(document) + 80 * values + code
+
+
+class _Garbage:
+    """A graph refers to itself, so only a full collection frees it, and none is due by weight."""
+
+    weight = 0
+
+    @classmethod
+    def make_room(cls, weight: int) -> None:
+        if cls.weight > _MOST_GARBAGE:
+            cls.weight = 0
+            gc.collect()
+        cls.weight += weight
 
 
 class _KeptGraph:
-    def __init__(self, document: str, is_admitted: bool) -> None:
+    def __init__(self, document: str, weight: int, is_admitted: bool) -> None:
         self.pipeline = Pipeline(json.loads(document), _is_stored=is_admitted)
         self.valid_on: WeakSet[ServedPlan] = WeakSet()
-        self.weight = _weight(document)
+        self.weight = max(weight, _LEAST_WEIGHT)
 
 
 class _GraphCache:
@@ -147,10 +163,13 @@ def problems(document: Any, plan: ServedPlan, unset: Collection[str]) -> list[Pr
     return check(document, plan.policy) + report.problems
 
 
-def check_size(account: TenantAccount, document: str) -> None:
-    """Refuse a graph that is too large for the tenant's memory, before any of it is built."""
-    if len(document) >= _SMALL_DOCUMENT:
-        account.check_graph(_weight(document))
+def make_room(account: TenantAccount, document: str, may_refuse: bool = True) -> int:
+    """Call before a graph is built. Gives its weight, or refuses one that is too large."""
+    weight = _weight(document)
+    if may_refuse:
+        _check_weight(account, document, weight)
+    _Garbage.make_room(weight)
+    return weight
 
 
 def check_types(pipeline: Pipeline, variables: dict[str, Any]) -> None:
@@ -159,9 +178,15 @@ def check_types(pipeline: Pipeline, variables: dict[str, Any]) -> None:
         compiler.check_starting_frame(pipeline, variables)
 
 
+def _check_weight(account: TenantAccount, document: str, weight: int) -> None:
+    if len(document) >= _SMALL_DOCUMENT:
+        account.check_graph(weight)
+
+
 def _compile(graph: _KeptGraph, plan: ServedPlan) -> Pipeline:
     if graph.pipeline.compiled is None:
         graph.pipeline.require_resumable(plan.policy)
+        stored_document(graph.pipeline)
         compiler.compiled(graph.pipeline)
     return graph.pipeline
 
@@ -172,10 +197,13 @@ async def _compute(
     kept = _cache.get(document)
 
     def read_and_work() -> tuple[_KeptGraph, T]:
+        if kept is None:
+            weight = make_room(account, document, may_refuse)
+            graph = _KeptGraph(document, weight, is_admitted=not may_refuse)
+            return graph, work(graph)
         if may_refuse:
-            check_size(account, document)
-        graph = kept or _KeptGraph(document, is_admitted=not may_refuse)
-        return graph, work(graph)
+            _check_weight(account, document, kept.weight)
+        return kept, work(kept)
 
     graph, result = await account.compute(read_and_work, len(document), may_refuse)
     _cache.put(account.tenant, document, graph)

@@ -125,7 +125,7 @@ class Host:
             loops = self.loops.running(
                 self.watch.poll,
                 self.directory.follow,
-                self.accounts.shared.measure_lag,
+                self.accounts.shared.keep_time,
                 self._keep_offering,
                 self._keep_commits,
                 self._replace_the_dead,

@@ -18,6 +18,7 @@ import uvicorn
 from stageflow.config import Config, ConfigError
 from stageflow.server.api.app import App
 from stageflow.server.api.connections import BoundedConnection
+from stageflow.server.collector import pace_collections
 from stageflow.server.host import Host
 from stageflow.server.loopback import is_loopback
 from stageflow.server.spares import FirstProcess, MovableConnection, Spares
@@ -30,7 +31,6 @@ else:
 
     from uvloop import new_event_loop
 
-_OBJECTS_IN_A_RUN: Final = 400
 _PROCESSES: Final = 2
 """More may not fit a container's memory, or the connections that Postgres allows."""
 
@@ -213,10 +213,4 @@ def _prepare(host: Host) -> None:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     host.prepare()  # here, so that a wrong database is one line and not a traceback
-    gc.freeze()  # or each full collection would walk every imported module, for tens of ms
-
-    def pace_collections(*_: object) -> None:
-        # Runs free themselves. At a fixed pace, collections would only walk those in flight.
-        gc.set_threshold(5_000 + _OBJECTS_IN_A_RUN * len(host.watch.live), 2, 5)
-
-    gc.callbacks.append(pace_collections)
+    pace_collections(host.watch.live)

@@ -56,6 +56,8 @@ def json_size(value: Any, limit: float = inf, sizer: "Sizer | None" = None) -> i
 
 
 _LONG_TEXT: Final = 2_000
+_KNOWN_BYTES: Final = 1_000_000
+"""Beside the newest. Knowing a text keeps it in memory, where nobody counts it."""
 _STRIDE: Final = 4_096
 
 
@@ -93,9 +95,10 @@ class Sizer(Pulse):
 
     def size_of(self, text: str) -> int:
         known = self._known
-        entry = known.pop(id(text), None) or (text, self._measure(text))
-        if len(known) >= 16:
-            del known[next(iter(known))]
+        if (entry := known.pop(id(text), None)) is None:
+            entry = text, self._measure(text)
+            while len(known) >= 16 or sum(size for _, size in known.values()) > _KNOWN_BYTES:
+                del known[next(iter(known))]
         known[id(text)] = entry
         return entry[1]
 

@@ -98,6 +98,9 @@ class Journal:
     carried: Mapping[str, Any] = NOTHING
     """The engine's own meters, as the last segment left them."""
 
+    def prepare(self) -> None:
+        """Do the computing that `open` would begin with."""
+
     async def open(self, road: Walking) -> None:
         """Claim the run, whose main road this is."""
 

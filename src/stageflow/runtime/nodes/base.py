@@ -165,7 +165,7 @@ class Block(GraphNode):
         # A new task is a new Python stack, so depth in a graph never becomes a RecursionError.
         if level % _LEVELS_PER_TASK:
             return body
-        return MovableTask(road.run.loop, body, copy_context()).outcome
+        return MovableTask(road.run.loop, body, copy_context(), road.run.share.step).outcome
 
     @abstractmethod
     def enter(self, road: Road, frame: Frame, visit: Visit) -> Coroutine[Any, Any, Node | None]: ...

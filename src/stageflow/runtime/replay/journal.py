@@ -58,6 +58,7 @@ class StoredJournal(Journal):
         self._store = store
         self._stored = stored
         self._header = header
+        self._prepared: dict[str, Any] | None = None
         self._writer = Writer(run, store, self.positions, stored.length, stored.spared)
         self._reserved: dict[str, bool] = {}
         """The paths for which the share was asked, and whether each has its `begun` record."""
@@ -70,6 +71,9 @@ class StoredJournal(Journal):
 
     # A segment of the run.
 
+    def prepare(self) -> None:
+        self._prepared = self._header()
+
     async def open(self, road: Walking) -> None:
         run = self._run
         self._inner_step, run.step = run.step, self._step
@@ -78,7 +82,8 @@ class StoredJournal(Journal):
         road.follow(cursor := self.positions.cursor(None, None, self.is_restored))
         cursor.excuse(road.activity)
         with Pause(road.activity):  # connecting to a store is not the graph's doing
-            await self._writer.open(self._header() | self._label())
+            header, self._prepared = self._prepared or self._header(), None
+            await self._writer.open(header | self._label())
 
     async def settle_lost(self) -> None:
         run, lost = self._run, self._stored.unsettled

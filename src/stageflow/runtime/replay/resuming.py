@@ -19,15 +19,19 @@ _documents: "WeakKeyDictionary[Pipeline, Any]" = WeakKeyDictionary()
 """A pipeline never changes, so all of its runs share the work of encoding it."""
 
 
+def stored_document(pipeline: Pipeline) -> Any:
+    if pipeline not in _documents:
+        _documents[pipeline] = encode(pipeline.to_dict(), "the pipeline")
+    return _documents[pipeline]
+
+
 def new_journal(
     run: Run, store: Store, pipeline: Pipeline, variables: Mapping[str, Any], label: str | None
 ) -> StoredJournal:
     def header() -> dict[str, Any]:
-        if pipeline not in _documents:
-            _documents[pipeline] = encode(pipeline.to_dict(), "the pipeline")
         return {
             "format": FORMAT,
-            "pipeline": _documents[pipeline],
+            "pipeline": stored_document(pipeline),
             "vars": encode_variables(variables),
         }
 

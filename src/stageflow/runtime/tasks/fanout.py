@@ -100,7 +100,8 @@ class Fanout(LaneGroup):
         for _ in range(count):
             run.lanes.count += 1
             lane = self._drive(self._add_lane(), is_new=True)
-            run.lanes.keep(MovableTask(run.loop, lane, self._context.copy()).outcome)
+            task = MovableTask(run.loop, lane, self._context.copy(), run.share.step)
+            run.lanes.keep(task.outcome)
 
     def halt(self) -> None:
         if not self._is_halted:

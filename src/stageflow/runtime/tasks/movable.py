@@ -9,7 +9,6 @@ from asyncio import AbstractEventLoop, CancelledError, Future, Task
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from contextvars import Context, copy_context
-from operator import call
 from types import coroutine
 from typing import Any, Final, Generic, NamedTuple, TypeVar
 
@@ -37,17 +36,22 @@ def _pause() -> Generator[None, None, None]:
 
 
 class MovableTask(Generic[_T]):
-    """Runs `work` as a task would, and lets it `hand_over`."""
+    """Runs `work` as a task would, each step through `step`, and lets it `hand_over`."""
 
-    __slots__ = ("_context", "_is_over", "_loop", "_task", "_work", "outcome")
+    __slots__ = ("_context", "_is_over", "_loop", "_step", "_task", "_work", "outcome")
 
     def __init__(
-        self, loop: AbstractEventLoop, work: Coroutine[Any, Any, _T], context: Context
+        self,
+        loop: AbstractEventLoop,
+        work: Coroutine[Any, Any, _T],
+        context: Context,
+        step: Callable[..., Any],
     ) -> None:
         self.outcome: Future[_T] = loop.create_future()
         """Cancelling it does not stop the work."""
         self._loop = loop
         self._work = work
+        self._step = step
         self._context = context
         self._is_over = False
         self._start()
@@ -68,7 +72,7 @@ class MovableTask(Generic[_T]):
         try:
             await _pause()
             task = self._task
-            returned = await _relay(self._work, call)
+            returned = await _relay(self._work, self._step)
         except CancelledError:
             self._is_over = True
             self.outcome.cancel()

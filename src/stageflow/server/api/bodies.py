@@ -12,7 +12,8 @@ from stageflow.graph.files import parse_json
 from stageflow.phrases import Phrase
 from stageflow.server.api.exchange import ApiCall, Exchange
 from stageflow.server.errors import Refusal
-from stageflow.server.service.accounts import PATIENCE_SECONDS, TenantAccount
+from stageflow.server.service.accounts import LARGE_BYTES, PATIENCE_SECONDS, TenantAccount
+from stageflow.server.service.fair_share import DEBT_TO_BEGIN
 from stageflow.server.service.request_handle import RequestHandle
 
 T = TypeVar("T")
@@ -70,7 +71,9 @@ async def make_room(request: RequestHandle, size: int) -> None:
 
 
 async def read_body(call: ApiCall, exchange: Exchange, shape: type[T]) -> T:
-    request, raw, values, is_wide = call.request, bytearray(), 0, False
+    request, pieces, values, is_wide = call.request, list[bytes](), 0, False
+    if exchange.declared_size >= LARGE_BYTES:
+        await call.account.wait_to_stall(True, DEBT_TO_BEGIN)
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
             while True:
@@ -78,9 +81,9 @@ async def read_body(call: ApiCall, exchange: Exchange, shape: type[T]) -> T:
                 if message["type"] == "http.disconnect":
                     raise Refusal(400, "the body was cut short")
                 piece: bytes = message.get("body", b"")
-                raw += piece
-                call.body_size = len(raw)
-                await make_room(request, len(raw))
+                pieces.append(piece)
+                call.body_size += len(piece)
+                await make_room(request, call.body_size)
                 values += sum(piece.count(mark) * size for mark, size in _VALUE_BYTES.items())
                 is_wide = is_wide or not piece.isascii() or b"\\u" in piece
                 exchange.is_read = not message.get("more_body")
@@ -90,18 +93,22 @@ async def read_body(call: ApiCall, exchange: Exchange, shape: type[T]) -> T:
     except TimeoutError:
         message_text = f"the body did not arrive within {UPLOAD_SECONDS:g} s"
         raise Refusal(408, message_text, headers={"Connection": "close"}) from None
-    size = len(raw)
+    size = call.body_size
     # One character beyond Latin-1 can make Python keep a whole text at four bytes for each.
     reading = size + size * (4 if is_wide else 1)
     await request.reserve(2 * reading + values)
-    if shape is Raw:
-        return cast(T, Raw(bytes(raw)))
-    body = await call.compute(partial(_decode, raw, shape))
-    request.hold(-reading)
+    decode = partial(_decode, pieces, shape)
+    body = await call.account.compute(decode, size, True, request.kind, DEBT_TO_BEGIN)
+    if shape is not Raw:
+        request.hold(-reading)
     return body
 
 
-def _decode(raw: bytearray, shape: type[T]) -> T:
+def _decode(pieces: list[bytes], shape: type[T]) -> T:
+    raw = b"".join(pieces)
+    pieces.clear()
+    if shape is Raw:
+        return cast(T, Raw(raw))
     try:
         body = parse_json(raw.decode("utf-8-sig"), "the body")
         if isinstance(body, dict) and "nodes" in body and not body.keys() & {"pipeline", "action"}:
@@ -132,6 +139,8 @@ def counted(send: Send, request: RequestHandle) -> Send:
                 await send(
                     {**message, "body": body[start : start + PIECE_BYTES], "more_body": True}
                 )
+                if start and not start % (8 * PIECE_BYTES):
+                    await request.account.give_way()
             # Returns once that buffer has drained.
             await send({**message, "body": b""})
         finally:

@@ -24,7 +24,7 @@ from stageflow.server.db import audit
 from stageflow.server.db.database import logger
 from stageflow.server.errors import RETRY_SOON, Refusal, describe, unauthorized
 from stageflow.server.host import Host
-from stageflow.server.service.accounts import OPERATORS, PUBLIC, STRANGERS
+from stageflow.server.service.accounts import LARGE_BYTES, OPERATORS, PUBLIC, STRANGERS
 from stageflow.server.service.request_handle import REQUEST_SECONDS, RequestHandle
 
 EXPECTED: Final = (
@@ -60,10 +60,10 @@ class Dispatcher:
         except EXPECTED as error:
             response = self._refusal(error, exchange.locale, found[0] if found else None)
             strangers = self._host.accounts.of(STRANGERS)
-            strangers.time.spend(_SIGN_IN_SECONDS)
             await bodies.pace(strangers, exchange, response)
             if "connection" not in response.headers:
                 await strangers.time.wait_for_turn()
+            strangers.time.spend(_SIGN_IN_SECONDS)
             await response(scope, receive, send)
 
     async def _serve_anyone(self, exchange: Exchange, app: ASGIApp) -> None:
@@ -74,10 +74,10 @@ class Dispatcher:
 
         async def serve() -> None:
             await public.time.wait_for_turn()
+            public.time.spend(REQUEST_SECONDS)
             await app(exchange.scope, exchange.receive, exchange.send)
 
         public = self._host.accounts.of(PUBLIC)
-        public.time.spend(REQUEST_SECONDS)
         await public.metered(serve())
 
     async def _admit(self, exchange: Exchange, route: Route, in_path: Mapping[str, str]) -> None:
@@ -101,11 +101,13 @@ class Dispatcher:
         if caller.tenant is not None:
             tenant = await sign_in.tenant(caller, is_operator)
         account = host.accounts.of(tenant.id if tenant else OPERATORS)
-        with RequestHandle(account, route) as request:
+        # That a large body has stalled the process says nothing against small ones.
+        kind = route, bodies.announced(exchange) >= LARGE_BYTES
+        with RequestHandle(account, kind) as request:
             call = ApiCall(
                 host, caller, request, tenant, is_operator, exchange.locale, exchange.scope
             )
-            await account.metered(self._serve(call, exchange, route, in_path), route)
+            await account.metered(self._serve(call, exchange, route, in_path), kind)
 
     async def _serve(
         self, call: ApiCall, exchange: Exchange, route: Route, in_path: Mapping[str, str]

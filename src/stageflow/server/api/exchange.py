@@ -104,6 +104,7 @@ class ApiCall:
 
     async def query(self, work: Work[T]) -> T:
         self.request.keep_result(result := await self.account.query(work, self.request))
+        await self.account.time.wait_for_turn()
         return result
 
     async def write(self, work: Work[T]) -> T:

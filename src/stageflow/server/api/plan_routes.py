@@ -117,7 +117,7 @@ async def validate_pipeline(
     shown, unset = call.plan(plan), call.host.tenant_secrets.names_unset_by(call.tenant)
 
     def validate() -> str:
-        graphs.check_size(call.account, dump(body.pipeline))
+        graphs.make_room(call.account, dump(body.pipeline))
         return dump(_validation(body.pipeline, shown, unset, call.locale))
 
     return answer(await call.compute(validate))

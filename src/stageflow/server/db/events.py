@@ -25,7 +25,7 @@ from stageflow.storage.statements import Statement, among_ids
 MAX_EVENTS: Final = 100_000
 MAX_BYTES: Final = 32_000_000
 _LONGEST_SLOT: Final = 200
-_REMEMBERED_BYTES: Final = 4_000_000
+_REMEMBERED_BYTES: Final = 1_000_000
 _VARIABLE_BYTES: Final = 2 * _LONGEST_SLOT
 _ROWS_PER_READ: Final = 50
 _BYTES_PER_READ: Final = 200_000

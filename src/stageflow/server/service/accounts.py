@@ -8,6 +8,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any, Final, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -18,7 +19,7 @@ from stageflow.server.db.database import Records
 from stageflow.server.errors import Refusal, too_busy
 from stageflow.server.plans import DEFAULT_GAUGES, NO_PLAN, ServedPlan
 from stageflow.server.service.directory import Directory
-from stageflow.server.service.fair_share import STALL_SHARE, FairShare, Stopwatch, TimeShare
+from stageflow.server.service.fair_share import DEBT_TO_GO_ON, STALL_SHARE, FairShare, TimeShare
 from stageflow.server.service.limiter import Limiter
 from stageflow.storage.database import Work
 
@@ -34,10 +35,15 @@ STRANGERS: Final = "(strangers)"
 PATIENCE_SECONDS = 2.0
 """A request that would have to wait longer for its tenant's share is refused."""
 
+LARGE_BYTES: Final = 250_000
+"""Reading or writing so much JSON can be a stall."""
+
 _SPARE_REQUESTS: Final = 256
 _QUERIES_AT_ONCE: Final = 3
-_TRIVIAL_BYTES: Final = 2_000
-_LARGE_BYTES: Final = 16_000
+_SMALL_BYTES: Final = 16_000
+_STORED_BYTES_PER_SECOND: Final = 100_000_000
+_RUNS: Final = "runs"
+"""The kind of work that a run does."""
 _MOST_IDLE_ACCOUNTS: Final = 10_000
 
 
@@ -64,6 +70,8 @@ class TenantAccount(Share):
         self._graph_users = Counter[Hashable]()
         self._threads = Limiter(0)
         self._computing = asyncio.Lock()
+        self._storing = Limiter(LARGE_BYTES)
+        self.step = partial(self.time.timed, _RUNS)
         self._reads = asyncio.Semaphore(_QUERIES_AT_ONCE)
         self._writes = asyncio.Semaphore(_QUERIES_AT_ONCE)
         self.move_to(plan)
@@ -79,6 +87,9 @@ class TenantAccount(Share):
 
     async def give_way(self) -> None:
         await self.time.give_way()
+
+    def runs_must_wait(self) -> bool:
+        return self.time.has_stalled(_RUNS) and self.time.overdrawn_seconds(DEBT_TO_GO_ON) > 0
 
     def lost_seconds(self) -> float:
         return self.time.lost_seconds()
@@ -139,33 +150,71 @@ class TenantAccount(Share):
         self._run_bytes += change
         self.memory.adjust(change)
 
-    async def metered(self, work: Coroutine[Any, Any, T], kind: Hashable = None) -> T:
+    async def metered(self, work: Coroutine[Any, Any, T], kind: Hashable = _RUNS) -> T:
         """Await `work`, and count the time for which it has the event loop."""
         return await self.time.metered(work, kind)
 
     async def compute(
-        self, work: Callable[[], T], size: int, may_refuse: bool = False, kind: Hashable = None
+        self,
+        work: Callable[[], T],
+        size: int,
+        may_refuse: bool = False,
+        kind: Hashable = _RUNS,
+        most_debt: float = DEBT_TO_GO_ON,
     ) -> T:
         """Run `work`, which never yields and costs in proportion to `size` bytes of input."""
         await self.time.wait_for_turn()
-        if size < _LARGE_BYTES:
-            if size >= _TRIVIAL_BYTES:
-                await self.wait_to_stall(may_refuse)
-            return self.time.timed(work, kind)
+        if size < _SMALL_BYTES:
+            return self.time.timed(kind, work)
         if may_refuse and self.memory.used > self.memory.capacity:
             raise self.out_of_memory()
+
+        async def on_thread() -> T:
+            while True:
+                if size >= LARGE_BYTES:
+                    await self.wait_to_stall(may_refuse, most_debt)
+                async with self._computing:
+                    # The one before in this line may have run up more debt.
+                    if size < LARGE_BYTES or not self.time.overdrawn_seconds(most_debt):
+                        return await self.time.on_thread(work, kind)
+
         self.memory.adjust(size)
         try:
             # Shielded, because the thread goes on whether or not anyone waits for it.
-            return await asyncio.shield(self._compute_large(work, may_refuse, kind))
+            return await asyncio.shield(on_thread())
         finally:
             self.memory.give_back(size)
 
     async def query(self, work: Work[T], request: Waiter | None = None) -> T:
-        return await self._in_database(self._records.query, self._reads, work, request)
+        """A few at a time, so that a flood of them leaves threads and connections to others."""
+        async with self._reads:
+            await (request or self.time).wait_for_turn()
+            kind, pauses = request.kind if request else _RUNS, self.time.is_heavy()
+            return await self._records.query(self.time.for_thread(work, kind, pauses))
 
     async def write(self, work: Work[T], request: Waiter | None = None) -> T:
-        return await self._in_database(self._records.write, self._writes, work, request)
+        """As `query`, but it never pauses: others may be waiting for its locks."""
+        async with self._writes:
+            await (request or self.time).wait_for_turn()
+            kind = request.kind if request else _RUNS
+            return await self._records.write(self.time.for_thread(work, kind, pauses=False))
+
+    async def store(self, commit: Callable[[], Awaitable[T]], size: int) -> T:
+        """Await `commit`, of `size` bytes. All tenants' commits stand in one line, so a tenant has
+        few large ones in it, and their time there counts as its own."""
+        if size < _SMALL_BYTES or not self.time.has_neighbour():
+            return await commit()
+        self.memory.adjust(size)
+        try:
+            await self._storing.take(size)
+            try:
+                await self.time.wait_for_turn()
+                return await commit()
+            finally:
+                self.time.spend(size / _STORED_BYTES_PER_SECOND, _RUNS)
+                self._storing.give_back(size)
+        finally:
+            self.memory.give_back(size)
 
     @asynccontextmanager
     async def holding(self, size: int, may_refuse: bool = True) -> AsyncIterator[None]:
@@ -193,9 +242,9 @@ class TenantAccount(Share):
             raise self.out_of_memory()
         memory.adjust(size)  # its holders may be waiting for the very work that asks
 
-    async def wait_to_stall(self, may_refuse: bool) -> None:
-        """Return when the tenant may do work that cannot yield."""
-        while seconds := self.time.overdrawn_seconds():
+    async def wait_to_stall(self, may_refuse: bool, most_debt: float = DEBT_TO_GO_ON) -> None:
+        """Return when the tenant may do work that cannot pause."""
+        while seconds := self.time.overdrawn_seconds(most_debt):
             if may_refuse and seconds > PATIENCE_SECONDS:
                 raise too_busy(Phrase("refusal.share", share=STALL_SHARE), seconds)
             await asyncio.sleep(min(seconds, PATIENCE_SECONDS))
@@ -214,29 +263,6 @@ class TenantAccount(Share):
     @property
     def _bound(self) -> Phrase:
         return Phrase("refusal.memory_bound", most=self.memory.capacity)
-
-    async def _compute_large(self, work: Callable[[], T], may_refuse: bool, kind: Hashable) -> T:
-        while True:
-            await self.wait_to_stall(may_refuse)
-            async with self._computing:
-                if not self.time.overdrawn_seconds():  # by the one before in this line
-                    return await self.time.on_thread(work, kind)
-
-    async def _in_database(
-        self,
-        transact: Callable[[Work[T]], Awaitable[T]],
-        slots: asyncio.Semaphore,
-        work: Work[T],
-        request: Waiter | None,
-    ) -> T:
-        """A few at a time, so that a flood of them leaves threads and connections to others."""
-        watch = Stopwatch(work)
-        async with slots:
-            await (request or self.time).wait_for_turn()
-            try:
-                return await transact(watch)
-            finally:
-                self.time.spend(watch.seconds, request.kind if request else None)
 
 
 class Accounts:

@@ -27,7 +27,8 @@ class RequestHandle:
 
     def __enter__(self) -> Self:
         account = self.account
-        account.time.spend(REQUEST_SECONDS)
+        if account.time.has_neighbour():
+            account.time.spend(REQUEST_SECONDS)
         account.check_open_requests()
         account.open_requests += 1
         account.time.serving()

@@ -66,7 +66,8 @@ async def start(
             run.state.traceparent = tracing.current.traceparent(traceparent)
         # A saved graph is not in the body, and so is not on the account yet.
         async with call.account.holding(2 * len(source.pipeline) if run.version else 0):
-            run_id = await call.host.commits.start(asking)
+            size = sum(map(len, source))
+            run_id = await call.account.store(partial(call.host.commits.start, asking), size)
         if run_id == run.id and not body.wait:
             return run_id, state_json(run, variables=source.vars)
         del source, asking  # the wait can be long

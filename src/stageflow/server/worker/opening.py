@@ -45,8 +45,7 @@ async def open_session(
         "tenant": tenant and tenant.for_stages,
     }
     if not state.journal_bytes:
-        context = await account.compute(partial(_context, source.vars), len(source.vars))
-        return Session(context=context, **options)
+        return await account.compute(partial(_new, source.vars, options), len(source.vars))
     async with account.holding(state.journal_bytes, may_refuse=False):
         if not (is_to_stop or endings.is_stuck_for_good(state)):
             await _require_stages(host, run, pipeline, plan.policy)
@@ -63,5 +62,7 @@ async def _require_stages(host: Host, run: RunRecord, pipeline: Pipeline, policy
             raise PipelineValidationError(ahead)
 
 
-def _context(variables: str) -> Context:
-    return Context(json.loads(variables))
+def _new(variables: str, options: dict[str, Any]) -> Session:
+    session = Session(context=Context(json.loads(variables)), **options)
+    session.prepare()
+    return session

@@ -3,12 +3,13 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Mapping
+from contextlib import suppress
 from functools import reduce
 from math import inf
 from typing import Any, Final
 
 from stageflow import Session
-from stageflow.exceptions import BudgetExceeded
+from stageflow.exceptions import BudgetExceeded, CheckpointError
 from stageflow.metering.meters import BUILTIN_COUNTERS, COST, Exact, exact, plain_number
 from stageflow.metering.prices import (
     read_counts,
@@ -23,7 +24,7 @@ from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.runs import RunRecord
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import TenantAccount
+from stageflow.server.service.accounts import LARGE_BYTES, TenantAccount
 
 _COUNTED_AT_ONCE: Final = 256
 """The most steps or passes that a run is allowed before it asks again."""
@@ -47,6 +48,8 @@ class RunShare(Share):
         """What each attempt that has not settled reserved, by its path."""
         self._stays: asyncio.Event | None = None
         """While there is one, the segment is leaving and no stage starts."""
+        self.stored_log_bytes = run.state.log_bytes
+        self.step = account.step
         self._run = run
         self._plan = plan
         self._prices = plan.policy.limits.price_list
@@ -63,7 +66,27 @@ class RunShare(Share):
         self._entries: list[LedgerEntry] = []
 
     async def give_way(self) -> None:
+        if (unstored := self._run.state.log_bytes - self.stored_log_bytes) > LARGE_BYTES:
+            await self._wait_for_log(unstored)
         await self._account.give_way()
+        await self.wait_to_stall()
+
+    async def _wait_for_log(self, size: int) -> None:
+        """Nothing else makes a run of free stages wait for it, and it would pile up in memory."""
+        try:
+            self.add_bytes(size := 2 * size)  # as JSON, and as the values that the log remembers
+        except BudgetExceeded as error:
+            return self._session.exceed(error)
+        try:
+            with suppress(CheckpointError):  # it ends the run
+                await self._session.flush()
+        finally:
+            self.add_bytes(-size)
+
+    async def wait_to_stall(self) -> None:
+        """If its tenant's runs have used up their share of stalls, wait, unless it is to end."""
+        while self._account.runs_must_wait() and not (self._session.stopped or self._stays):
+            await asyncio.sleep(0.1)
 
     def lost_seconds(self) -> float:
         return self._account.lost_seconds()

@@ -183,6 +183,7 @@ class Segment:
             return self._fail(self._doom or error)
         self._is_walking = True
         try:
+            await self._share.wait_to_stall()
             result = await self._session.run()
         except (Exception, asyncio.CancelledError) as error:
             self._conclude(error)

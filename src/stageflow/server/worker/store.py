@@ -50,6 +50,7 @@ class SegmentStore(Store):
         self.had_commands = False
         self._most_bytes = host.terms(live.run.tenant).plan.max_journal_bytes
         self._host = host
+        self._account = host.accounts.of(live.run.tenant)
         self._live = live
         self._run = live.run
         self._log = log
@@ -123,11 +124,11 @@ class SegmentStore(Store):
         posting.withdraws_commands = self.had_commands and run.worker is None
         self.must_post = False
         try:
-            await self.commits.post(posting)
+            await self._account.store(partial(self.commits.post, posting), posting.size)
         except Exception:
             self._unposted = posted  # the bill is still owed
             raise
-        self._stored = posting.footprint
+        self._stored, self._share.stored_log_bytes = posting.footprint, posted[-1].log_bytes
         for page in posted:
             live.add(page)
         live.forget_posted()
