@@ -113,6 +113,7 @@ class Budget:
         "max_steps",
         "peak_running",
         "prices",
+        "proven_slots",
         "queues",
         "running",
         "slots",
@@ -136,6 +137,8 @@ class Budget:
         self.slots = _ENDLESS if slots is None else int(slots)
         self.running = 0
         self.peak_running = 0
+        self.proven_slots = 0 if self.has_slots else _ENDLESS
+        """The most that have been taken at once. Under it, a stage has no wait and sets no peak."""
         self.queues: dict[Obstacle, deque[tuple[Taker, Future[None]]]] = {}
         """The holds that wait, under what they wait for."""
 
@@ -251,8 +254,8 @@ class Hold(Struct, gc=False, eq=False):
         elif running > budget.slots:
             return SLOT
         self.has_slot, budget.running = True, running
-        if running > budget.peak_running:
-            budget.peak_running = running
+        if running > budget.proven_slots:
+            budget.proven_slots, budget.peak_running = running, max(running, budget.peak_running)
         return None
 
     def _hold_reservation(self) -> bool:

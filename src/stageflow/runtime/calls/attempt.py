@@ -78,7 +78,21 @@ class Attempt(Struct, eq=False):
                 run.lanes.poke()
         run.journal.settle(self.visit, self.call, started, hold, charged)
 
-    def keep(self, value: Any) -> None:
+    def keep_slot(self) -> Hold | None:
+        """Take the slot that was free as it began, before it lets anything else run.
+
+        Most stages never await, and are over before another could want it.
+        """
+        if self.hold is None and self.road.run.usage.budget.has_slots and not self.settled:
+            self._take_hold()
+        return self.hold
+
+    def _take_hold(self) -> Hold:
+        hold = self.hold = Hold(self.road.run.usage.budget, self.visit.scope.ledgers, NOTHING)
+        hold.take()
+        return hold
+
+    def count_built(self, value: Any) -> None:
         """Count an argument that was built for it as live until it ends, unless that is light."""
         memory = self.road.run.usage.memory
         if memory is not None and not memory.is_light(value):
@@ -113,16 +127,14 @@ class Attempt(Struct, eq=False):
             run.usage.budget.make_exact(amounts)
         except StageContractError as error:
             raise StageContractError(f"{self.call.name}: charge: {error}") from None
-        if self.hold is None:
-            self.hold = Hold(run.usage.budget, self.visit.scope.ledgers, NOTHING)
-        earlier = run.ending
-        if isinstance(exceeded := self.hold.charge(amounts), BlockLimitMet):
+        hold, earlier = self.hold or self._take_hold(), run.ending
+        if isinstance(exceeded := hold.charge(amounts), BlockLimitMet):
             self.overrun = exceeded
             if self.supervisor is not None:
                 self.supervisor.halt()
         elif exceeded is not None:
             run.end(exceeded, self.visit)
-        if self.hold.is_overspent:
+        if hold.is_overspent:
             run.journal.charged()
         if isinstance(earlier, BudgetExceeded):
             raise BudgetExceeded(*earlier.args)
@@ -153,6 +165,7 @@ class Attempt(Struct, eq=False):
 
     def _talk(self) -> Dialogue:
         if self.dialogue is None:
+            self.keep_slot()  # for a question to give up, and to take again
             self.dialogue = Dialogue(self)
             self.cleanups += (self.dialogue.close,)
         return self.dialogue

@@ -38,28 +38,31 @@ async def invoke(
     bound = call.bind(frame)
     if call.computes:
         try:
-            bound |= await evaluate_all(road, visit, call.formulas, {"vars": frame}, attempt.keep)
+            bound |= await evaluate_all(
+                road, visit, call.formulas, {"vars": frame}, attempt.count_built
+            )
             if call.weighed:
                 await call.weigh(road, bound)
         except BaseException:
             attempt.settle(started=False)
             raise
     arguments: Mapping[str, Any] = ReadOnlyDict(bound)
-    began = hold = None
+    began = None
     try:
         if call.checks_arguments and not callee.spec.takes.plainly_fits(arguments):
             arguments = await _conform_arguments(road, call, arguments)
         if callee.secrets:  # before the reservation, so that a missing one costs nothing
             run.secrets.require(callee.secrets)
-        if callee.reserves or run.usage.budget.has_slots:
+        budget = run.usage.budget
+        if callee.reserves or budget.running >= budget.proven_slots:  # or else see `keep_slot`
             reserved = callee.reservation(run, arguments, call.name) if callee.reserves else NOTHING
-            hold = attempt.hold = Hold(run.usage.budget, visit.scope.ledgers, reserved)
+            hold = attempt.hold = Hold(budget, visit.scope.ledgers, reserved)
             if (obstacle := hold.take()) is not None:
                 await queue_for(road, hold, obstacle)
         thread = await take_thread(attempt) if callee.is_threaded else None
         if begin is not None:
             attempt.is_journalled = True
-            await begin(road, visit, call.stage_name, hold)
+            await begin(road, visit, call.stage_name, attempt.keep_slot())
             if run.controls.paused:
                 await begin_again(attempt, begin)
         report(("stage_started", visit, callee.payload, began := now()))

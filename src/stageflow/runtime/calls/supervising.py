@@ -21,6 +21,7 @@ async def supervise(attempt: Attempt, steps: Generator[Any, Any, Any], signal: A
     road, clock = attempt.road, attempt.activity.clock
     supervisor = Supervisor(steps, signal, clock, 0 if attempt.call.callee.is_threaded else GRACE)
     attempt.supervisor = road.busy_with = supervisor
+    attempt.keep_slot()
     attempt.arm_timeout()
     clock.watched[supervisor] = None
     road.run.in_flight[attempt] = None

@@ -20,6 +20,7 @@ async def queue_for(road: Road, hold: Hold, obstacle: Obstacle | None) -> None:
 
 
 async def take_thread(attempt: Attempt) -> ThreadGrant:
+    attempt.keep_slot()
     thread = ThreadGrant(attempt.road.run.share)
     attempt.cleanups += (thread.give_up,)
     await attempt.road.ask_host(thread.take())
