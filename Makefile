@@ -21,7 +21,7 @@ saas: $(VENV)/.installed-saas $(BUNDLE)
 # More workers than a small machine has cores, since the server's tests mostly wait.
 # Without bytecode, every process that they start would compile StageFlow again.
 test: dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 5 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 6 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -49,10 +49,12 @@ test("a failed run that a new one pushes down takes no click", async ({ editor, 
   await expect(async () => {
     await page.clock.runFor(300);
     await page.evaluate(() => fetch("healthz").then(() => null));
-    await expect(retry).toHaveCount(2, { timeout: 200 });
+    // The new row may come while its run is still at work, and so with no button.
+    await expect(editor.rows(editor.t.nav.runs)).toHaveCount(2, { timeout: 200 });
   }).toPass({ intervals: [0] });
   await expect(retry.last()).toBeDisabled();
   await page.clock.resume();
+  await expect(retry).toHaveCount(2);
   await expect(retry.last()).toBeEnabled();
 });
 

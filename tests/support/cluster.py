@@ -36,7 +36,8 @@ class Cluster:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self._port} -k {self._folder}"
+        # Only the server crashes here, not the machine, so what it has written is not lost.
+        options = f"-h 127.0.0.1 -p {self._port} -k {self._folder} -c fsync=off"
         self._run("pg_ctl", "-w", "-l", "log", "-o", options, "start")
 
     def stop(self):

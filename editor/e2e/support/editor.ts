@@ -65,6 +65,9 @@ export class Editor {
   goTo = (name: string) => this.page.getByRole("navigation").getByRole("link", { name }).click();
 
   async isAccessible() {
+    // What is being checked is dimmed, and what is appearing has not reached its colours.
+    await expect(this.page.locator('[aria-busy="true"]')).toHaveCount(0);
+    await this.page.waitForFunction(() => document.getAnimations().length === 0);
     const { violations } = await new AxeBuilder({ page: this.page }).setLegacyMode().analyze();
     const serious = violations.filter(
       ({ impact }) => impact === "serious" || impact === "critical",
