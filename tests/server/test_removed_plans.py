@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stageflow.server import silence
+from stageflow.server import stalls
 from stageflow.server.db import offers
 from tests.server.deployment import Deployment, counters, eventually
 from tests.server.graphs import chain, spend, wait
@@ -51,12 +51,12 @@ def test_they_fail_with_the_reason_and_an_exact_bill(tmp_path, database_url):
 
 
 def test_a_plan_is_gone_only_after_an_unbroken_watch_in_which_nobody_renews_it(monkeypatch):
-    monkeypatch.setattr(silence, "time", clock := SimpleNamespace(monotonic=lambda: 0))
-    watch = silence.Silence(60)
+    monkeypatch.setattr(stalls, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    watch = stalls.StallDetector(60)
 
     def gone_at(moment):
         clock.monotonic = lambda: moment
-        return watch.among({"renewed": moment // 30, "removed": "same"})
+        return watch.stalled({"renewed": moment // 30, "removed": "same"})
 
     assert [gone_at(moment) for moment in (0, 30, 60, 61)] == [[], [], [], ["removed"]]
     assert gone_at(200) == []  # the database was away, so nobody could renew anything

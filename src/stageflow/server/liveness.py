@@ -10,7 +10,7 @@ from stageflow.server import lifecycle
 from stageflow.server.db import commands, loads, pages, runs, workers
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.database import Records, logger
-from stageflow.server.silence import Silence
+from stageflow.server.stalls import StallDetector
 
 SILENCE_SECONDS = 15.0
 """How long a worker's heartbeat may stand still before the others take its runs."""
@@ -21,7 +21,7 @@ class Lookout:
 
     def __init__(self, records: Records) -> None:
         self._records = records
-        self._silence = Silence(SILENCE_SECONDS)
+        self._stalls = StallDetector(SILENCE_SECONDS)
 
     async def replace_the_dead(
         self, own: str | None = None, may_judge: bool = True
@@ -30,7 +30,7 @@ class Lookout:
         beats = await self._records.query(workers.beats)
         beats.pop(own or "", None)
         left = [worker for worker, beat in beats.items() if beat is None]
-        gone = list({*left, *self._silence.among(beats if may_judge else {})})
+        gone = list({*left, *self._stalls.stalled(beats if may_judge else {})})
         tenants = await asyncio.gather(*(self._replace(name, beats[name]) for name in gone))
         return dict(zip(gone, tenants, strict=True))
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from stageflow.metering.prices import read_counts, scaled
 from stageflow.phrases import Phrase
-from stageflow.server.commits.allowance import Bid, Counts, Renewal, plus, renew
+from stageflow.server.commits.lease import Bid, Counts, Renewal, plus, renew
 from stageflow.server.db import commands, events, ledger, pages, runs, sums, workers
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.loads import Load

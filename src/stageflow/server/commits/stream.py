@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any, Final, NamedTuple, Protocol
 
 from stageflow.exceptions import CheckpointError
-from stageflow.server.commits.allowance import Allowance
 from stageflow.server.commits.batch import Applicant, Batch, Claim, Superseded, TenantPart, Terms
+from stageflow.server.commits.lease import Lease
 from stageflow.server.db.database import Records, is_outage, logger, retry_on_outage
 from stageflow.server.db.ledger import month_of
 from stageflow.server.db.pages import Page, Posting
@@ -63,7 +63,7 @@ class CommitStream:
         self._loop = asyncio.get_running_loop()
         self._items: deque[_Item] = deque()
         self._task: asyncio.Task[None] | None = None
-        self._allowances: dict[str, Allowance] = {}
+        self._leases: dict[str, Lease] = {}
         self._visited: set[str] = set()
         self._surprises: set[tuple[str, str]] = set()
         self._number = 0
@@ -94,10 +94,10 @@ class CommitStream:
             self._visited.add(tenant)
             self._add(_Item(tenant, _Visit(False), _LEAST_BYTES, None))
 
-    def allowance(self, tenant: str) -> Allowance:
-        if tenant not in self._allowances:
-            self._allowances[tenant] = Allowance(partial(self.visit, tenant))
-        return self._allowances[tenant]
+    def lease(self, tenant: str) -> Lease:
+        if tenant not in self._leases:
+            self._leases[tenant] = Lease(partial(self.visit, tenant))
+        return self._leases[tenant]
 
     def note_unreserved(self, stage: str, meter: str) -> None:
         if meter not in self.needs[stage]:
@@ -107,12 +107,12 @@ class CommitStream:
     def tick(self) -> None:
         """Give back what is not needed, of leases and of the log."""
         month = month_of()
-        for tenant, allowance in list(self._allowances.items()):
-            allowance.follow_the_calendar(month)
-            if allowance.is_due():
+        for tenant, lease in list(self._leases.items()):
+            lease.follow_the_calendar(month)
+            if lease.is_due():
                 self.visit(tenant)
-            elif allowance.is_idle and self._task is None:
-                del self._allowances[tenant]
+            elif lease.is_idle and self._task is None:
+                del self._leases[tenant]
         if self._trimmed_to < self._last_logged and self._trimmable():
             self.visit("")
 
@@ -180,10 +180,10 @@ class CommitStream:
                 continue
             if tenant not in batch.tenants:
                 terms = self._host.terms(tenant)
-                allowance = self.allowance(tenant)
-                allowance.follow_plan(terms.plan)
+                lease = self.lease(tenant)
+                lease.follow_plan(terms.plan)
                 # Runs that come from a queue may follow on any other worker's.
-                bid = allowance.bid(wants_spent=isinstance(what, _Visit))
+                bid = lease.bid(wants_spent=isinstance(what, _Visit))
                 batch.tenants[tenant] = TenantPart(*terms, bid)
             if isinstance(what, Posting):
                 batch.postings.append(what)
@@ -235,7 +235,7 @@ class CommitStream:
         for stage, meter in result.unreserved:
             self.needs[stage].add(meter)
         for tenant, renewal in result.renewals.items():
-            self._allowances[tenant].accept(renewal)
+            self._leases[tenant].accept(renewal)
         for claim in result.claims:
             self._host.begin(claim)
         for plan in result.called:

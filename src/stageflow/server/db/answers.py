@@ -18,7 +18,7 @@ ADD: Final = Insert(answers)
 _LOOKED_AT: Final = 20
 
 
-class Answer(Struct):
+class StoredAnswer(Struct):
     request_id: str
     input: str
     by: str | None
@@ -36,14 +36,16 @@ class Answer(Struct):
         return shown if payload is None else shown | {"payload": json.loads(payload)}
 
 
-def of_command(body: dict[str, Any], request_id: str, mask: Callable[[str], str]) -> Answer:
+def of_command(body: dict[str, Any], request_id: str, mask: Callable[[str], str]) -> StoredAnswer:
     """`mask` takes the run's secrets out of a text."""
     text = body["payload"]
     is_shown = len(text) <= LONGEST_PAYLOAD and mask(text) == text
-    return Answer(request_id, body["type"], body["by"], body["at"], text if is_shown else None)
+    return StoredAnswer(
+        request_id, body["type"], body["by"], body["at"], text if is_shown else None
+    )
 
 
-def next_row(run: RunRecord, answer: Answer) -> dict[str, Any]:
+def next_row(run: RunRecord, answer: StoredAnswer) -> dict[str, Any]:
     """Count one more answer to a run, and return it as it is to be stored."""
     state, shown = run.state, json.dumps(answer.to_dict(), separators=(",", ":"))
     state.answers += 1

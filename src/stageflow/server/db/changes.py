@@ -73,14 +73,14 @@ class Changes:
         self._postings.append(posting)
         self.bill.add(posting.entries, load)
 
-    def delete(self, doomed: Sequence[RunRecord]) -> None:
+    def delete(self, records: Sequence[RunRecord]) -> None:
         """Forget runs that have no worker, all but their rows in the ledger."""
-        for run in doomed:
+        for run in records:
             self.loads[run.tenant].count(run.footprint, -1)
             self.loads[run.tenant].set_aside(run.id, {}, {})
             journal.delete(self.connection, run.id)
-        if doomed:
-            _DELETE.execute(self.connection, [run.id for run in doomed])
+        if records:
+            _DELETE.execute(self.connection, [run.id for run in records])
 
     def write(self) -> None:
         connection, postings = self.connection, self._postings

@@ -22,7 +22,7 @@ class Command(NamedTuple):
     """False for one that was accepted while the run had no worker."""
 
 
-class Reply(NamedTuple):
+class CommandReply(NamedTuple):
     status: int = 200
     error: str = ""
 
@@ -72,7 +72,9 @@ def open_for_worker(connection: sa.Connection, worker: str) -> list[tuple[str, s
     return list(_OPEN_FOR_WORKER.execute(connection, worker=worker).fetchall())
 
 
-def reply(connection: sa.Connection, run_id: str, replies: Mapping[str, Reply | None]) -> None:
+def reply(
+    connection: sa.Connection, run_id: str, replies: Mapping[str, CommandReply | None]
+) -> None:
     """`None` is for a command that nobody waits for."""
     for command_id, answer in replies.items():
         if answer is None:
@@ -82,11 +84,13 @@ def reply(connection: sa.Connection, run_id: str, replies: Mapping[str, Reply | 
             connection.execute(change, {"run": run_id, "command": command_id})
 
 
-def outcome(connection: sa.Connection, run_id: str, command_id: str) -> tuple[bool, Reply | None]:
+def outcome(
+    connection: sa.Connection, run_id: str, command_id: str
+) -> tuple[bool, CommandReply | None]:
     """Whether a command is still there, and its reply if it has one."""
     query = sa.select(commands.c.reply).where(_THIS)
     row = connection.execute(query, {"run": run_id, "command": command_id}).first()
-    return row is not None, Reply(*json.loads(row.reply)) if row and row.reply else None
+    return row is not None, CommandReply(*json.loads(row.reply)) if row and row.reply else None
 
 
 def discard(connection: sa.Connection, run_id: str, command_id: str) -> None:

@@ -14,7 +14,7 @@ from msgspec import Struct
 from stageflow.metering.meters import exact, plain_number
 from stageflow.runtime.replay.store import Commit, RunStatus, RunSummary
 from stageflow.server.db import events
-from stageflow.server.db.commands import Reply
+from stageflow.server.db.commands import CommandReply
 from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.runs import Footprint, RunRecord
 
@@ -98,7 +98,7 @@ class Posting:
         if journal and journal[0].sequence == 0:
             self.drops_journal = False  # none of it has reached the tables
         self.checkpoint: Commit | None = None
-        self.replies: Mapping[str, Reply | None] = {}
+        self.replies: Mapping[str, CommandReply | None] = {}
         self.answers: Sequence[Row] = ()
         self.withdraws_commands = False
         self.holds = {} if run.worker else dict(run.state.holds)

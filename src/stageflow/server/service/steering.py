@@ -15,7 +15,7 @@ from stageflow.server import graphs, lifecycle
 from stageflow.server.commits.batch import no_room, no_space
 from stageflow.server.db import answers, commands, events, pages, runs
 from stageflow.server.db.changes import Changes
-from stageflow.server.db.commands import Reply
+from stageflow.server.db.commands import CommandReply
 from stageflow.server.db.database import is_outage
 from stageflow.server.db.runs import NO_SUCH_REQUEST, RunRecord
 from stageflow.server.errors import RETRY_SOON, Refusal, describe
@@ -277,7 +277,7 @@ async def _is_carried_out(call: ForTenant, sent: _Sent) -> bool:
     raise Refusal(503, Phrase("refusal.no_reply"))
 
 
-def _outcome(connection: sa.Connection, sent: _Sent) -> tuple[bool, Reply | None]:
+def _outcome(connection: sa.Connection, sent: _Sent) -> tuple[bool, CommandReply | None]:
     # In this order, so that a worker seen to have left has its reply there to read.
     now, then = runs.read(connection, sent.run.id), sent.run
     exists, reply = commands.outcome(connection, then.id, sent.command_id)

@@ -25,7 +25,7 @@ MAX_STRIKES = 3
 _MAX_CRASHES: Final = 8
 
 
-def why_doomed(state: State, plan: ServedPlan) -> Exception | None:
+def fatal_error(state: State, plan: ServedPlan) -> Exception | None:
     """Why a run cannot go on, if it cannot."""
     if state.damage:
         return CheckpointError(f"the run's stored state is damaged: {state.damage}")
@@ -37,7 +37,7 @@ def why_doomed(state: State, plan: ServedPlan) -> Exception | None:
 
 
 def is_worth_restoring(state: State) -> bool:
-    """Of a doomed run: only to bill what a crash cut off, unless even that was fatal."""
+    """Of a run that cannot go on: only to bill what a crash cut off, unless that crashed too."""
     return 0 < state.crashes <= _MAX_CRASHES and state.strikes <= MAX_STRIKES
 
 
@@ -76,7 +76,7 @@ def finish(run: RunRecord, log: LogWriter, ending: SessionResult, was_idle: bool
 
 
 def fail(
-    run: RunRecord, log: LogWriter, error: BaseException, session: Session | None, is_doomed: bool
+    run: RunRecord, log: LogWriter, error: BaseException, session: Session | None, is_fatal: bool
 ) -> None:
     state = run.state
     if is_missing := _lacks_stage(error, session):
@@ -86,5 +86,5 @@ def fail(
     text = session.mask(describe(error)) if session else describe(error)
     has_failed = session is not None and state.journal_status == "failed"
     lacks_key = session is None and isinstance(error, ConfigError)  # to the tenant's secrets
-    can_retry = is_missing or lacks_key or (has_failed and not is_doomed)
+    can_retry = is_missing or lacks_key or (has_failed and not is_fatal)
     return lifecycle.fail(run, log, text, can_retry=can_retry)

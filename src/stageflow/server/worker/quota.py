@@ -19,7 +19,7 @@ from stageflow.metering.prices import (
 from stageflow.metering.share import Share
 from stageflow.runtime.replay.store import Commit
 from stageflow.server import entries
-from stageflow.server.commits.allowance import plus
+from stageflow.server.commits.lease import plus
 from stageflow.server.commits.stream import CommitStream
 from stageflow.server.db.ledger import LedgerEntry
 from stageflow.server.db.runs import RunRecord
@@ -41,7 +41,7 @@ class RunShare(Share):
     def __init__(
         self, run: RunRecord, plan: ServedPlan, account: TenantAccount, commits: CommitStream
     ) -> None:
-        self.allowance = commits.allowance(run.tenant)
+        self.lease = commits.lease(run.tenant)
         self.needs: Mapping[str, Exact] = _NOTHING
         """What was refused for want of a quota or of credit, if anything was."""
         self._reserved: dict[str, Mapping[str, Exact]] = {}
@@ -128,26 +128,26 @@ class RunShare(Share):
     ) -> Awaitable[None] | None:
         if self._stays:
             return self._reserve_after(self._stays, path, stage, amounts)
-        allowance = self.allowance
+        lease = self.lease
         self._release(_CRASHED)
-        if not allowance.ceilings.meters:
+        if not lease.ceilings.meters:
             self._reserved[path] = amounts
             return None
         for meter in self._commits.needs.get(stage, ()):
             for needed in _NOTHING if amounts.get(meter) else self._prices.with_cost({meter: 1}):
-                if stop := allowance.used_up(needed):
+                if stop := lease.used_up(needed):
                     raise stop
         wanted = self._limited(amounts)
-        if not allowance.fits(wanted):
+        if not lease.fits(wanted):
             return self._wait_to_reserve(path, stage, amounts)
-        allowance.keep(wanted)
+        lease.keep(wanted)
         self._holds[path], self._reserved[path] = wanted, amounts
         return None
 
     async def _wait_to_reserve(self, path: str, stage: str, amounts: Mapping[str, Exact]) -> None:
         await self._wait_for(wanted := self._limited(amounts))
         if self._stays:
-            self.allowance.release(wanted)
+            self.lease.release(wanted)
             await self._reserve_after(self._stays, path, stage, amounts)
         else:
             self._holds[path], self._reserved[path] = wanted, amounts
@@ -175,13 +175,13 @@ class RunShare(Share):
 
     def crossed(self) -> BudgetExceeded | None:
         """The stop, if what the run's stages have charged and not yet settled does not fit."""
-        limited = self.allowance.ceilings.meters
+        limited = self.lease.ceilings.meters
         meters = self._session.meters if limited else {}
         for meter in limited:
             if meter in meters and meter not in BUILTIN_COUNTERS:
                 total = scaled(self._session.cost) if meter == COST else exact(meters[meter])
                 unsettled = total - self._entered[meter]
-                if unsettled > 0 and (stop := self.allowance.passed(meter, unsettled)):
+                if unsettled > 0 and (stop := self.lease.passed(meter, unsettled)):
                     return stop
         return None
 
@@ -192,19 +192,19 @@ class RunShare(Share):
             return total + _COUNTED_AT_ONCE
         self._release(_CRASHED)
         self._release(f"({meter})")
-        if self.allowance.fits(self._taken_by(meter, total - self._billed(meter))):
+        if self.lease.fits(self._taken_by(meter, total - self._billed(meter))):
             return self._count_up_to(meter, total)
         self._bill(meter, self._session.meters.get(meter, 0))
         return self._wait_to_count(meter, total)
 
     async def _wait_to_count(self, meter: str, total: int) -> float:
-        allowance, wanted = self.allowance, self._taken_by(meter, total - self._billed(meter))
+        lease, wanted = self.lease, self._taken_by(meter, total - self._billed(meter))
         try:
             await self._wait_for(wanted, _COUNT_PATIENCE_SECONDS if meter in wanted else inf)
         except TimeoutError:
-            self.needs, quota = wanted, plain_number(allowance.ceilings.quotas.get(meter, 0))
+            self.needs, quota = wanted, plain_number(lease.ceilings.quotas.get(meter, 0))
             raise BudgetExceeded(meter, quota, quota + 1, "month") from None
-        allowance.release(wanted)
+        lease.release(wanted)
         self._release(f"({meter})")
         # Another road of the run may have gone further meanwhile.
         return self._count_up_to(meter, max(total, self._granted.get(meter, 0)))
@@ -212,7 +212,7 @@ class RunShare(Share):
     def _count_up_to(self, meter: str, total: int) -> int:
         # Money is never held for steps that may not come: a stage could wait for it for ever.
         if COST not in self._taken_by(meter, 1):
-            spare = self.allowance.at_hand(meter) - (total - self._billed(meter))
+            spare = self.lease.at_hand(meter) - (total - self._billed(meter))
             total += max(min(spare // 4, _COUNTED_AT_ONCE), 0)
         self._granted[meter] = total
         self._hold_granted(meter)
@@ -221,7 +221,7 @@ class RunShare(Share):
     def _hold_granted(self, meter: str) -> None:
         amounts = self._taken_by(meter, self._granted[meter] - self._billed(meter))
         self._holds[f"({meter})"] = amounts
-        self.allowance.keep(amounts)
+        self.lease.keep(amounts)
 
     def _taken_by(self, meter: str, count: Exact) -> dict[str, Exact]:
         """What so many units take of the quotas and the credit."""
@@ -241,9 +241,9 @@ class RunShare(Share):
                 self._bill(meter, meters.get(meter, 0))
                 self._hold_granted(meter)
         has_worked = bool(seconds) and self._bill("seconds", meters["seconds"])
-        stop = self.allowance.used_up("seconds")
+        stop = self.lease.used_up("seconds")
         if has_worked and COST in seconds:
-            stop = stop or self.allowance.overdrawn()
+            stop = stop or self.lease.overdrawn()
         return bool(self._entries), stop
 
     def note_needs(self, stop: dict[str, Any]) -> None:
@@ -254,7 +254,7 @@ class RunShare(Share):
 
     def out_of_time(self) -> BudgetExceeded | None:
         """The stop, if nothing is left to pay for a first moment with."""
-        return next(filter(None, map(self.allowance.used_up, self._taken_by("seconds", 1))), None)
+        return next(filter(None, map(self.lease.used_up, self._taken_by("seconds", 1))), None)
 
     def _billed(self, meter: str) -> Exact:
         return exact(self._run.state.billed.get(meter, 0))
@@ -294,28 +294,28 @@ class RunShare(Share):
         return unposted
 
     def _limited(self, amounts: Mapping[str, Exact]) -> dict[str, Exact]:
-        limited = self.allowance.ceilings.meters
+        limited = self.lease.ceilings.meters
         return {meter: n for meter, n in amounts.items() if n > 0 and meter in limited}
 
     async def _wait_for(self, amounts: Mapping[str, Exact], patience: float = inf) -> None:
         try:
-            await self.allowance.hold(amounts, patience)
+            await self.lease.hold(amounts, patience)
         except BudgetExceeded:
             self.needs = amounts
             raise
 
     def _release(self, holder: str) -> None:
         if amounts := self._holds.pop(holder, None):
-            self.allowance.release(amounts)
+            self.lease.release(amounts)
 
     def _is_prepaid(self) -> bool:
-        return self.allowance.ceilings.prepaid and self._plan.prepaid
+        return self.lease.ceilings.prepaid and self._plan.prepaid
 
     def _enter(self, meter: str, entry: LedgerEntry) -> None:
         if meter != COST:
-            self.allowance.spend(entry.meter, count := exact(entry.amount))
+            self.lease.spend(entry.meter, count := exact(entry.amount))
             self._entered[meter] += count
         if entry.cost and (cost := scaled(entry.cost)):
-            self.allowance.spend(COST, cost)
+            self.lease.spend(COST, cost)
             self._entered[COST] += cost
         self._entries.append(entry)

@@ -26,7 +26,7 @@ from stageflow.server.plans import JOURNAL_BYTES, STORED_BYTES
 from stageflow.server.service.directory import TenantRecord
 from stageflow.server.watch import LiveRun
 from stageflow.server.worker import endings
-from stageflow.server.worker.controls import Controls
+from stageflow.server.worker.command_handler import CommandHandler
 from stageflow.server.worker.exits import contain_exits
 from stageflow.server.worker.observer import SegmentObserver
 from stageflow.server.worker.opening import open_session
@@ -57,17 +57,17 @@ class Segment:
         self._observer = SegmentObserver(run, self._log, self)
         self._session: Session
         self._requests: Requests
-        self._controls: Controls
+        self._commands: CommandHandler
         self._is_open = self._is_walking = self._was_idle = False
         self._inbox = claim.commands
         self.received = {command.id for command in claim.commands}
         self._attending: asyncio.Task[None] | None = None
         self._wants_flush = False
         self._leave_by: float | None = None
-        self._doom = endings.why_doomed(run.state, self._plan)
+        self._fatal_error = endings.fatal_error(run.state, self._plan)
         self._held = ExitStack()
         self._posted_log_bytes = run.state.log_bytes
-        self._share.allowance.runs += 1
+        self._share.lease.runs += 1
 
     # What the worker asks.
 
@@ -84,7 +84,7 @@ class Segment:
         except Superseded:
             logger.warning("run %s of tenant %r was taken over", self.run.id, self.run.tenant)
         finally:
-            self._share.allowance.runs -= 1
+            self._share.lease.runs -= 1
             self._let_go()
 
     def receive(self, command: Command) -> None:
@@ -128,11 +128,12 @@ class Segment:
         """A change to the tenant binds from the next stage, which is in a segment of its own."""
         before, now = self._tenant, self._host.directory.get(self.run.tenant)
         if now is None:
-            self._doom = self._doom or PolicyViolationError("the run's tenant was deleted")
+            if self._fatal_error is None:
+                self._fatal_error = PolicyViolationError("the run's tenant was deleted")
             if self._is_open:
                 self._session.stop()
             return
-        self._share.allowance.follow_plan(now.plan)
+        self._share.lease.follow_plan(now.plan)
         if before is None or not now.is_active or _terms(before) != _terms(now):
             self.hand_over(inf)
         elif self._leave_by == inf and self._is_walking:
@@ -150,11 +151,11 @@ class Segment:
         if not self._is_walking:
             return
         if not self._observer.debugger.waiting:
-            self._controls.commanded_at = time.monotonic()
-        elif time.monotonic() - self._controls.commanded_at > IDLE_SECONDS:
+            self._commands.commanded_at = time.monotonic()
+        elif time.monotonic() - self._commands.commanded_at > IDLE_SECONDS:
             self._was_idle = True
             self._session.stop()
-        if self._controls.early:
+        if self._commands.early:
             self._attend()
         has_billed, stop = self._share.catch_up()
         if stop and not self._observer.debugger.waiting:
@@ -180,7 +181,7 @@ class Segment:
         except graphs.NoRoomYet:
             return endings.look_again(self.run)
         except Exception as error:
-            return self._fail(self._doom or error)
+            return self._fail(self._fatal_error or error)
         self._is_walking = True
         try:
             await self._share.wait_to_stall()
@@ -194,8 +195,9 @@ class Segment:
 
     async def _open(self) -> None:
         state, source, self._source = self.run.state, self._source, None
-        if self._doom and not endings.is_worth_restoring(state):
-            raise self._doom
+        if self._fatal_error and not endings.is_worth_restoring(state):
+            raise self._fatal_error
+        has_stop = any(command.body["action"] == "stop" for command in self._inbox)
         session = await open_session(
             self._host,
             self.run,
@@ -203,7 +205,7 @@ class Segment:
             self._tenant,
             self._plan,
             self._held,
-            is_to_stop=bool(self._doom) or any(c.body["action"] == "stop" for c in self._inbox),
+            is_to_stop=has_stop or self._fatal_error is not None,
             share=self._share,
             store=self.store,
             **self._observer.session_options(),
@@ -211,11 +213,11 @@ class Segment:
         self.store.must_post |= self._share.begin(session)
         self._session, self._requests = session, Requests(session, self._log, state.requests)
         self._observer.requests, debugger = self._requests, self._observer.debugger
-        self._controls = Controls(state, session, debugger, self._requests, self.store)
+        self._commands = CommandHandler(state, session, debugger, self._requests, self.store)
         self._is_open = True
         await self._obey()
         state.accepted_bytes = 0
-        if self._doom:
+        if self._fatal_error:
             session.stop()
         elif self._leave_by is not None:
             session.pause()
@@ -229,8 +231,8 @@ class Segment:
         if isinstance(ending, asyncio.CancelledError) and self._leave_by is not None:
             return lifecycle.requeue(run)
         self._observer.recorder.blame(self._session.failed_node)
-        if self._doom:
-            return self._fail(self._doom)
+        if self._fatal_error:
+            return self._fail(self._fatal_error)
         if isinstance(ending, BaseException):
             return self._fail(ending)
         if ending.waiting:
@@ -244,7 +246,7 @@ class Segment:
 
     def _fail(self, error: BaseException) -> None:
         session = self._session if self._is_open else None
-        endings.fail(self.run, self._log, error, session, is_doomed=self._doom is not None)
+        endings.fail(self.run, self._log, error, session, is_fatal=self._fatal_error is not None)
 
     async def _close(self) -> None:
         run = self.run
@@ -268,7 +270,7 @@ class Segment:
         if self._is_open:
             self._is_open = False
             self._share.forget_session()
-            del self._session, self._requests, self._controls
+            del self._session, self._requests, self._commands
         self._observer.let_go()
         del self.store
 
@@ -292,14 +294,14 @@ class Segment:
             self._attending = None
 
     async def _obey(self) -> None:
-        self._inbox[:0], self._controls.early = self._controls.early, []
+        self._inbox[:0], self._commands.early = self._commands.early, []
         while self._inbox:
-            await self._controls.obey(self._inbox.pop(0))
+            await self._commands.obey(self._inbox.pop(0))
 
     def check_storage(self) -> None:
         """With what is not posted yet, since a quick run can write its whole log before then."""
         unposted = self.run.state.log_bytes - self._posted_log_bytes
-        stored, most = self._share.allowance.stored_bytes + unposted, self._plan.max_stored_bytes
+        stored, most = self._share.lease.stored_bytes + unposted, self._plan.max_stored_bytes
         if stored > most:
             self._session.exceed(BudgetExceeded(STORED_BYTES, most, stored, "tenant"))
 

@@ -15,8 +15,8 @@ from stageflow.runtime.replay.store import (
 )
 from stageflow.server.commits.batch import Superseded
 from stageflow.server.db import answers, pages
-from stageflow.server.db.answers import Answer
-from stageflow.server.db.commands import Reply
+from stageflow.server.db.answers import StoredAnswer
+from stageflow.server.db.commands import CommandReply
 from stageflow.server.db.database import retry_on_outage
 from stageflow.server.db.events import LogWriter
 from stageflow.server.db.pages import JournalEntry, Page, Posting
@@ -43,9 +43,9 @@ class SegmentStore(Store):
         self.commits = host.commits
         self.must_post = False
         """Whether the next commit changes what only the run's row can say."""
-        self.replies: dict[str, Reply | None] = {}
+        self.replies: dict[str, CommandReply | None] = {}
         """To commands. Each is stored with the commit that shows its effect."""
-        self.answers: list[Answer] = []
+        self.answers: list[StoredAnswer] = []
         """Each is stored with the reply to its command."""
         self.had_commands = False
         self._most_bytes = host.terms(live.run.tenant).plan.max_journal_bytes

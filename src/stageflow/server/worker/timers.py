@@ -12,7 +12,7 @@ from stageflow.server.db import notices, offers, runs
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.database import logger, retry_on_outage
 from stageflow.server.host import Host
-from stageflow.server.silence import Silence
+from stageflow.server.stalls import StallDetector
 
 SWEEP_SECONDS = 60.0
 ABSENCE_SECONDS = 60.0
@@ -45,11 +45,11 @@ def _wake(connection: sa.Connection, due: list[tuple[str, str]]) -> None:
 
 async def find_removed_plans(host: Host) -> None:
     """No worker is called for their runs. Any may take one, to settle its bill and fail it."""
-    silence = Silence(ABSENCE_SECONDS)
+    stalls = StallDetector(ABSENCE_SECONDS)
     while True:
         marks = await retry_on_outage(host.records.query, offers.marks)
         lacked = {tenant.plan.name for tenant in host.directory.all()} - host.plans.keys()
-        host.removed_plans = set(silence.among({plan: marks.get(plan) for plan in lacked}))
+        host.removed_plans = set(stalls.stalled({plan: marks.get(plan) for plan in lacked}))
         await asyncio.sleep(offers.RENEW_SECONDS)
 
 

@@ -109,7 +109,7 @@ class _Waiter:
         return now - self.first_denied > self.patience
 
 
-class Allowance:
+class Lease:
     """One process's view of one tenant's month and credit. `ask` has the lease renewed soon."""
 
     def __init__(self, ask: Callable[[], object]) -> None:
@@ -124,7 +124,7 @@ class Allowance:
         self._cost_leased_to_others: Exact = 0
         self._unposted = defaultdict[str, Exact](int)
         self._held = defaultdict[str, Exact](int)
-        self._lease: Counts = {}
+        self._amounts: Counts = {}
         self._told_held: Counts = {}
         self._waiters: list[_Waiter] = []
         self._bids = 0
@@ -163,7 +163,7 @@ class Allowance:
 
     def at_hand(self, meter: str) -> Exact:
         """How much of a limited meter can be held at once."""
-        leased = self._lease.get(meter, 0) - self._unposted[meter]
+        leased = self._amounts.get(meter, 0) - self._unposted[meter]
         return min(leased, self._left(meter)) - self._held[meter]
 
     def fits(self, amounts: Mapping[str, Exact]) -> bool:
@@ -203,13 +203,13 @@ class Allowance:
 
     @property
     def is_idle(self) -> bool:
-        return not (self.runs or self._lease or self._told_held)
+        return not (self.runs or self._amounts or self._told_held)
 
     def is_due(self) -> bool:
         """Whether the database should hear of it, though no run has anything to post."""
         if self._waiters:
             return True
-        has_excess = any(n > self._held[m] + self._unposted[m] for m, n in self._lease.items())
+        has_excess = any(n > self._held[m] + self._unposted[m] for m, n in self._amounts.items())
         return (has_excess and time.monotonic() > self._spare_until) or (
             not self.runs and bool(self._told_held)
         )
@@ -217,17 +217,17 @@ class Allowance:
     def bid(self, wants_spent: bool) -> Bid:
         now, held, ceilings = time.monotonic(), plus(self._held, {}), self.ceilings
         in_use = plus(held, {meter: self._unposted[meter] for meter in ceilings.meters})
-        kept = self._lease if now < self._spare_until else {}
-        self._lease = {m: max(kept.get(m, 0), in_use.get(m, 0)) for m in {**kept, **in_use}}
+        kept = self._amounts if now < self._spare_until else {}
+        self._amounts = {m: max(kept.get(m, 0), in_use.get(m, 0)) for m in {**kept, **in_use}}
         self._told_held = held
         self._bids += 1
         asks = [waiter.amounts for waiter in self._waiters if not waiter.future.done()]
         wants_spent = bool(asks or (ceilings.meters and (wants_spent or now > self._fresh_until)))
-        return Bid(ceilings, dict(self._lease), in_use, held, asks, wants_spent)
+        return Bid(ceilings, dict(self._amounts), in_use, held, asks, wants_spent)
 
     def accept(self, renewal: Renewal) -> None:
         now = time.monotonic()
-        self._lease, self.stored_bytes = renewal.lease, renewal.stored_bytes
+        self._amounts, self.stored_bytes = renewal.lease, renewal.stored_bytes
         self._credit, self._cost_leased_to_others = renewal.credit, renewal.cost_leased_to_others
         self._owed = renewal.owed
         for meter, amount in renewal.posted.items():

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 
-class Silence:
+class StallDetector:
     """Is shown everyone's latest sign of life again and again, and times those that stand still."""
 
     def __init__(self, seconds: float) -> None:
@@ -12,7 +12,7 @@ class Silence:
         self._heard: dict[str, tuple[object, float]] = {}
         self._looked = time.monotonic()
 
-    def among(self, signs: Mapping[str, object]) -> list[str]:
+    def stalled(self, signs: Mapping[str, object]) -> list[str]:
         """Those whose sign has been the same for too long."""
         now = time.monotonic()
         # After a gap nobody is suspect: in an outage of the database, all were silent.

@@ -7,14 +7,14 @@ from typing import Any
 from stageflow import Session, StepDebugger
 from stageflow.exceptions import CheckpointError, PayloadValidationError
 from stageflow.server.db import answers, runs
-from stageflow.server.db.commands import Command, Reply
+from stageflow.server.db.commands import Command, CommandReply
 from stageflow.server.db.runs import State
 from stageflow.server.errors import describe
 from stageflow.server.worker.requests import Requests
 from stageflow.server.worker.store import SegmentStore
 
 
-class Controls:
+class CommandHandler:
     def __init__(
         self,
         state: State,
@@ -48,7 +48,7 @@ class Controls:
             self._session.stop()  # no reply: its sender is to see the run ended
         else:
             self._steer(**command.body)
-            self._store.replies[command.id] = Reply()
+            self._store.replies[command.id] = CommandReply()
 
     def _steer(self, action: str, **given: Any) -> None:
         debugger, state = self._debugger, self._state
@@ -78,14 +78,14 @@ class Controls:
         if request is not None and request.id in self._requests.due:
             self.early.append(command)
         elif request is None:
-            self._reply(command, Reply(409, runs.NO_SUCH_REQUEST))
+            self._reply(command, CommandReply(409, runs.NO_SUCH_REQUEST))
         else:
             await self._give(command, answers.of_command(body, request.id, self._session.mask))
 
-    async def _give(self, command: Command, answer: answers.Answer) -> None:
+    async def _give(self, command: Command, answer: answers.StoredAnswer) -> None:
         store = self._store
         # Beforehand, to be stored with the answer and not after it.
-        self._reply(command, Reply())
+        self._reply(command, CommandReply())
         if command.is_awaited:  # any other was stored when it was accepted
             store.answers.append(answer)
         try:
@@ -95,12 +95,12 @@ class Controls:
             )
             return
         except PayloadValidationError as error:
-            self._reply(command, Reply(400, describe(error)))
+            self._reply(command, CommandReply(400, describe(error)))
         except LookupError:
-            self._reply(command, Reply(409, runs.NO_SUCH_REQUEST))
+            self._reply(command, CommandReply(409, runs.NO_SUCH_REQUEST))
         except CheckpointError:  # the segment has just ended, and the sender will try again
             store.replies.pop(command.id, None)
         store.answers = [other for other in store.answers if other is not answer]
 
-    def _reply(self, command: Command, reply: Reply) -> None:
+    def _reply(self, command: Command, reply: CommandReply) -> None:
         self._store.replies[command.id] = reply if command.is_awaited else None
