@@ -234,7 +234,7 @@ def over_mcp(client, case: Case, graph: dict, frame: dict) -> bool:
         return json.loads(call_tool(client, name, wait_seconds=60, **arguments))
 
     run = tool("run_pipeline", pipeline=graph, vars=frame)
-    while run["status"] == "waiting":
+    while run["status"] in ("waiting", "sleeping"):
         if run.get("questions"):
             answer = {"input": "approval", "payload": {"ok": True}}
             run = tool("answer_question", run_id=run["run_id"], **answer)
