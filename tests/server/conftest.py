@@ -47,6 +47,10 @@ def pytest_runtest_teardown(item, nextitem):
         _to_stop.close()
 
 
+def pytest_sessionfinish():
+    _to_stop.close()  # after Ctrl-C
+
+
 def migrate(url):
     with Records(url) as records:
         records.database.open()

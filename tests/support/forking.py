@@ -16,6 +16,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryFile
+from threading import Lock
 
 PATIENCE = 120
 
@@ -37,6 +38,8 @@ _FORKS.set_forkserver_preload(
         "stageflow.stages.reading",
     ]
 )
+# A child's status can be read once, and a second thread that tries makes it 255.
+_polling = Lock()
 
 
 class Fork:
@@ -57,7 +60,8 @@ class Fork:
             streams[1], self.stdout = Connection(theirs), _text(ours, "r")
         place = (cwd or Path.cwd(), dict(os.environ if env is None else env))
         self._process = _FORKS.Process(target=_main, args=(self.args, *place, streams))
-        self._process.start()
+        with _polling:  # a start polls every other child
+            self._process.start()
         self.pid = self._process.pid
         for stream in streams:
             stream.close()
@@ -72,10 +76,11 @@ class Fork:
             pipe.close()
 
     def poll(self):
-        return self._process.exitcode
+        with _polling:
+            return self._process.exitcode
 
     def wait(self, timeout=PATIENCE):
-        self._process.join(timeout)
+        multiprocessing.connection.wait([self._process.sentinel], timeout)
         if self.poll() is None:
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.poll()
