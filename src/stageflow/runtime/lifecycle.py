@@ -8,7 +8,6 @@ from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded, CheckpointError
 from stageflow.metering.clock import Activity
-from stageflow.metering.memory import Pin
 from stageflow.metering.share import Share
 from stageflow.runtime.core.context import Context
 from stageflow.runtime.core.events import EMPTY, logger
@@ -60,7 +59,6 @@ async def _walk_main_road(
     run: Run, graph: CompiledGraph, context: Context
 ) -> Terminated | Failure | None:
     road, memory, frame = run.road, run.usage.memory, None
-    given = Pin(memory)
     try:
         await run.journal.open(road)
         logger.info("%s started", run)
@@ -72,7 +70,8 @@ async def _walk_main_road(
         frame = Frame(memory, None, {**context.vars})
         if memory is not None:
             memory.start = context.vars.values()
-            given.add(0, 0 if type(run.share) is Share else memory.weigh_start())
+            if type(run.share) is not Share:
+                frame.pin.add(0, memory.weigh_start())
         if graph.types:
             await graph.check(road, frame.own, "the starting frame")
         run.frame = frame
@@ -88,7 +87,6 @@ async def _walk_main_road(
     except BaseException as error:
         run.end(error)
     finally:
-        given.release()
         if frame is not None:
             frame.close()
     return None
