@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Final, NamedTuple, Protocol
 
 from stageflow.exceptions import CheckpointError
+from stageflow.metering.futures import start_task
 from stageflow.server.commits.batch import Applicant, Batch, Claim, Superseded, TenantPart, Terms
 from stageflow.server.commits.lease import Lease
 from stageflow.server.db.database import Records, is_outage, logger, retry_on_outage
@@ -18,7 +19,6 @@ from stageflow.server.db.ledger import month_of
 from stageflow.server.db.pages import Page, Posting
 from stageflow.server.errors import Refusal
 from stageflow.server.queue import Queue
-from stageflow.storage.database import Work
 
 _MOST_BYTES: Final = 1_000_000
 _LEAST_BYTES: Final = 8_000
@@ -131,7 +131,7 @@ class CommitStream:
     def _add(self, item: _Item) -> None:
         self._items.append(item)
         if self._task is None:
-            self._task = self._loop.create_task(self._serve(), context=contextvars.Context())
+            self._task = start_task(self._loop, self._serve(), contextvars.Context())
 
     async def _serve(self) -> None:
         try:
@@ -147,7 +147,7 @@ class CommitStream:
     async def _store(self, items: list[_Item]) -> None:
         try:
             batch = self._cut(items)
-            await self._run(batch, items)
+            await retry_on_outage(partial(self._attempt, items), batch)
             if self.superseded.is_set():  # the reply came late, and others have what it claimed
                 raise Superseded
         except Superseded:
@@ -199,20 +199,17 @@ class CommitStream:
             return range(0)
         return range(self._trimmed_to, next(iter(self._unposted.values()), self._number))
 
-    async def _run(self, batch: Batch, items: list[_Item]) -> None:
-        is_one = batch.is_one_statement
-
-        async def attempt(work: Work[None]) -> None:
-            try:
-                await self._records.shared_transaction(work, is_one_statement=is_one)
-            except CheckpointError as error:
-                self.outage = error if is_outage(error) else None
-                if self.outage:
-                    self._refuse_starts(batch, items, str(error))
-                raise
-            self.outage = None
-
-        await retry_on_outage(attempt, batch.run)
+    async def _attempt(self, items: list[_Item], batch: Batch) -> None:
+        try:
+            await self._records.shared_transaction(
+                batch.run, is_one_statement=batch.is_one_statement
+            )
+        except CheckpointError as error:
+            self.outage = error if is_outage(error) else None
+            if self.outage:
+                self._refuse_starts(batch, items, str(error))
+            raise
+        self.outage = None
 
     def _refuse_starts(self, batch: Batch, items: list[_Item], reason: str) -> None:
         """Runs wait for the database. Callers who would start one are told at once."""
