@@ -1,5 +1,6 @@
 """Tenants' records, and what an operator does with them."""
 
+import asyncio
 import json
 from urllib.parse import quote
 from uuid import uuid4
@@ -11,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stageflow.server.db import tenants, tokens
 from stageflow.server.db.database import Records
+from stageflow.server.service import erasing
 from stageflow.storage import Schema
 from tests.server.deployment import Client, at_once, eventually
 from tests.server.graphs import chain, spend, wait
@@ -155,6 +157,9 @@ def test_deleting_a_tenant_erases_all_but_its_ledger(deployment):
     again = deployment.client(tenant=client.tenant)
     assert again.ok("GET", "/api/runs")["runs"] == []
     again.ok("POST", "/api/run", 404, json={"name": "p"})
+    new = again.run(chain(wait()))
+    asyncio.run(erasing.erase_runs(deployment.records, client.tenant))  # a slower call to delete
+    assert again.state(new["id"]) == new
     assert "Traceback" not in deployment.server.output
 
 

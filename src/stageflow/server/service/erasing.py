@@ -12,7 +12,16 @@ from stageflow.metering.prices import money_text
 from stageflow.runtime.replay.reading import read_run
 from stageflow.runtime.replay.records import StoredRun
 from stageflow.server import entries
-from stageflow.server.db import audit, credits, notices, pipelines, runs, stored_bytes, triggers
+from stageflow.server.db import (
+    audit,
+    credits,
+    notices,
+    pipelines,
+    runs,
+    stored_bytes,
+    tenants,
+    triggers,
+)
 from stageflow.server.db.changes import Changes
 from stageflow.server.db.database import Records, is_outage, logger
 from stageflow.server.db.runs import RunRecord
@@ -38,6 +47,9 @@ async def erase_runs(records: Records, tenant: str) -> None:
 def _erase_some(tenant: str, connection: sa.Connection) -> tuple[bool, list[RunRecord]]:
     """Gives whether no run is left, and some that a crash has left unbilled."""
     changes = Changes(connection, [tenant])
+    row = tenants.read(connection, tenant)
+    if row is None or row.status != "deleting":  # another call has finished, and its id is free
+        return True, []
     idle = runs.without_a_worker(connection, tenant, _AT_ONCE)
     changes.delete([run for run in idle if not run.state.crashes])
     changes.write()
