@@ -2,26 +2,46 @@
 
 import re
 import signal
+import time
 from contextlib import ExitStack
 
 import psutil
 import pytest
 
 from tests.server.deployment import Client, Deployment, RawConnection, at_once, eventually
-from tests.server.graphs import chain, spend
+from tests.server.graphs import chain, spend, stage
 
 ALWAYS_BUSY = """
 from stageflow.server import spares
 spares.BUSY_SHARE, spares.FEW_CONNECTIONS = -1, 1
+"""
+WEDGE = """
+import time
+from stageflow import BaseStage, register_stage
+
+spares.ENDING_SECONDS = 0.1
+
+@register_stage("Wedge")
+class Wedge(BaseStage):
+    async def run(self):
+        open("wedged", "w").close()
+        time.sleep(200)
+"""
+SLOW_THE_SECOND_TIME = """
+import os, time
+if os.path.exists("once"):
+    open("twice", "w").close()
+    time.sleep(200)
+open("once", "w").close()
 """
 
 
 class Busy:
     """A server of two processes, with a caller whose connection is in each."""
 
-    def __init__(self, deployment, plan="pro"):
+    def __init__(self, deployment, plan="pro", more=""):
         with (deployment.folder / "tuning.py").open("a") as tuning:
-            tuning.write(ALWAYS_BUSY)
+            tuning.write(ALWAYS_BUSY + more)
         self.deployment, self.first = deployment, deployment.serve("--processes", "2")
         (self.spare,) = psutil.Process(self.first.child.pid).children()
         self.callers = [deployment.client(plan, tenant="acme") for _ in range(4)]
@@ -34,6 +54,11 @@ class Busy:
     def process_of(self, caller):
         started = caller.ok("POST", "/api/run", 201, json={"pipeline": chain(spend()), "wait": 60})
         return self.deployment.trace("start", started["id"])[0][3]
+
+    def processes_of_new_callers(self):
+        with ExitStack() as stack:
+            late = [stack.enter_context(Client(self.first.url, self.here.token)) for _ in range(6)]
+            return set(map(self.process_of, late))
 
     def has_spare_ended(self):
         try:
@@ -111,10 +136,51 @@ def test_the_server_goes_on_when_a_spare_is_killed(on_sqlite):
     busy = Busy(on_sqlite)
     busy.spare.kill()
     eventually(lambda: f"process {busy.spare.pid} has ended" in busy.first.output)
-    with ExitStack() as stack:
-        late = [stack.enter_context(Client(busy.first.url, busy.here.token)) for _ in range(4)]
-        assert set(map(busy.process_of, late)) == {busy.first.child.pid}
+    assert busy.processes_of_new_callers() == {busy.first.child.pid}
     assert busy.first.end() == 0
+
+
+def test_a_spare_that_is_ending_is_passed_nothing_and_finishes_its_stage(on_sqlite):
+    busy = Busy(on_sqlite)
+    gate, open_gate = on_sqlite.gate()
+    run = busy.there.start(chain(spend(gate=gate)))
+    eventually(lambda: on_sqlite.starts(run))
+    busy.spare.terminate()
+    eventually(lambda: f"process {busy.spare.pid} has ended" in busy.first.output)
+    assert busy.processes_of_new_callers() == {busy.first.child.pid}
+    open_gate()
+    assert busy.here.settled(run)["outcome"] == "completed"
+    assert on_sqlite.starts(run).total() == 1
+
+
+def test_a_stuck_spare_is_passed_nothing_and_is_killed_at_the_end(on_sqlite):
+    busy = Busy(on_sqlite, more=WEDGE)
+    gate, open_gate = on_sqlite.gate()
+    busy.there.start(chain(spend(gate=gate), stage("Wedge")))
+    open_gate()
+    eventually((on_sqlite.folder / "wedged").exists)
+    time.sleep(0.6)
+    assert busy.processes_of_new_callers() == {busy.first.child.pid}
+    assert busy.first.end() == 0
+    assert not busy.spare.is_running()
+
+
+def test_a_stopped_spare_ends_in_order(on_sqlite):
+    busy = Busy(on_sqlite)
+    busy.spare.suspend()
+    assert busy.first.end() == 0
+    assert "killed" not in busy.first.output and not busy.spare.is_running()
+
+
+def test_the_end_does_not_wait_for_a_spare_to_load_the_stages(on_sqlite):
+    with (on_sqlite.folder / "tuning.py").open("a") as tuning:
+        tuning.write(ALWAYS_BUSY + SLOW_THE_SECOND_TIME)
+    first = on_sqlite.serve("--processes", "2")
+    for _ in range(2):
+        on_sqlite.client().ok("GET", "/healthz")
+    eventually((on_sqlite.folder / "twice").exists)
+    assert first.end() == 0
+    assert "killed" not in first.output
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
@@ -28,7 +29,11 @@ BUSY_SHARE = 0.6
 """Of a core."""
 FEW_CONNECTIONS = 16
 """So many stay together, as a run is quickest to watch and steer in the process that has it."""
+ENDING_SECONDS = 20.0
+"""A spare that has not ended so long after it was told to is killed."""
 _STAYS_BUSY_SECONDS: Final = 60.0
+_HEARD_SECONDS: Final = 0.3
+"""A spare that has been silent for longer is passed no connection, which would wait for it."""
 _LOOK_SECONDS: Final = 0.1
 _LONGEST_MESSAGE: Final = 256_000
 _CONNECTION: Final = b"."
@@ -50,11 +55,35 @@ class _Spare:
     report: _Report = field(default_factory=lambda: _Report(0, 0, Figures()))
     state: Literal["asleep", "ready", "ended"] = "asleep"
     passed: int = 0
+    heard_at: float = 0
 
     @property
     def connections(self) -> int:
         """With those on their way to it."""
         return self.report.connections + self.passed - self.report.adopted
+
+    def is_silent(self, seconds: float) -> bool:
+        return self.state == "ready" and time.monotonic() - self.heard_at > seconds
+
+    def dismiss(self) -> None:
+        self.state = "ended"
+        self.channel.shutdown(socket.SHUT_RDWR)
+        # It does not hear of that while it loads the host's code, or is stopped.
+        self._signal(signal.SIGTERM)
+        self._signal(signal.SIGCONT)
+
+    def await_end(self, deadline: float) -> None:
+        with suppress(ChildProcessError):  # the host's code has waited for it
+            while not os.waitpid(self.pid, os.WNOHANG)[0]:
+                if time.monotonic() > deadline:
+                    logger.error("process %d does not end, and is killed", self.pid)
+                    self._signal(signal.SIGKILL)
+                    deadline = inf
+                time.sleep(0.01)
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
 
 
 class Spares:
@@ -63,6 +92,7 @@ class Spares:
     def __init__(self) -> None:
         self._all: list[_Spare] = []
         self._busy_until = 0.0
+        self._ended_by = inf
 
     def fork(self, work: Callable[["FirstProcess"], None]) -> None:
         """Add one, which calls `work` if it is ever needed."""
@@ -88,18 +118,19 @@ class Spares:
         finally:
             self.dismiss()
             for spare in self._all:
-                os.waitpid(spare.pid, 0)
+                spare.await_end(self._ended_by)
 
     def dismiss(self) -> None:
-        for spare in self._all:
-            spare.state = "ended"
-            spare.channel.shutdown(socket.SHUT_RDWR)
+        if self._ended_by == inf:
+            self._ended_by = time.monotonic() + ENDING_SECONDS
+            for spare in self._all:
+                spare.dismiss()
 
     def take(self, connection: asyncio.Transport, connections: int) -> bool:
         """Pass on one of this process's `connections`, if that evens out the load."""
         if connections <= FEW_CONNECTIONS or time.monotonic() > self._busy_until:
             return False
-        ready = (spare for spare in self._all if spare.state == "ready")
+        ready = (s for s in self._all if s.state == "ready" and not s.is_silent(_HEARD_SECONDS))
         spare = min(ready, key=lambda spare: spare.connections, default=None)
         if spare is None or spare.connections + 1 >= connections:
             return False
@@ -117,7 +148,8 @@ class Spares:
         while self._all:
             if await _share_of_a_core() > BUSY_SHARE and len(connections) > FEW_CONNECTIONS:
                 self._busy_until = time.monotonic() + _STAYS_BUSY_SECONDS
-            if self._busy_until:
+            # A signal to the whole group may end a spare first, which is no news.
+            if self._busy_until and not host.is_closing:
                 self._exchange(host)
 
     def _exchange(self, host: Host) -> None:
@@ -134,6 +166,7 @@ class Spares:
         for message, _ in _received(spare.channel):
             if message:
                 spare.report, spare.state = msgspec.msgpack.decode(message, type=_Report), "ready"
+                spare.heard_at = time.monotonic()
             else:
                 logger.error("process %d has ended, and the server goes on without it", spare.pid)
                 spare.report, spare.state = _Report(0, 0, spare.report.figures.counters()), "ended"
@@ -209,6 +242,7 @@ class FirstProcess:
                 _send(self._channel, _Report(count, self._adopted, host.figures().in_brief()))
         finally:
             loop.remove_reader(self._channel)
+            self._channel.close()  # if this one alone is ending, it must be passed no more
 
 
 async def _share_of_a_core() -> float:
