@@ -199,3 +199,20 @@ def test_a_spare_hands_its_runs_over_when_the_first_process_ends(on_sqlite, numb
     state = on_sqlite.client(tenant="acme").settled(run)
     assert (state["outcome"], on_sqlite.billed(run)["tokens"]) == ("completed", 2)
     assert set(on_sqlite.starts(run).values()) == {1}
+
+
+def test_a_second_ctrl_c_cuts_no_stage_off(on_sqlite):
+    busy = Busy(on_sqlite)
+    gate, open_gate = on_sqlite.gate()
+    graph = chain(spend(reserve=9, charge=1, gate=gate))
+    runs = [caller.start(graph) for caller in (busy.here, busy.there)]
+    eventually(lambda: len(on_sqlite.starts(*runs)) == 2)
+    for _ in range(2):
+        busy.first.child.send_signal(signal.SIGINT)
+        busy.spare.send_signal(signal.SIGINT)
+        time.sleep(0.02)
+    time.sleep(0.3)
+    open_gate()
+    assert busy.first.child.wait(60) == 0
+    assert [on_sqlite.billed(run).get("tokens") for run in runs] == [1, 1]
+    assert "Traceback" not in busy.first.output

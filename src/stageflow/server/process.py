@@ -11,6 +11,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from mmap import mmap
+from types import FrameType
 from typing import Any, Final
 
 import uvicorn
@@ -173,6 +174,11 @@ class _Server(uvicorn.Server):
         signal.signal(signal.SIGTERM, lambda *_: None)
         with suppress(KeyboardInterrupt):
             _run(self.serve(sockets))
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        # A second Ctrl-C would cut off the stages in flight, to be billed and run again.
+        self.force_exit = False
 
     async def main_loop(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -79,7 +79,8 @@ class _Spare:
                     logger.error("process %d does not end, and is killed", self.pid)
                     self._signal(signal.SIGKILL)
                     deadline = inf
-                time.sleep(0.01)
+                with suppress(KeyboardInterrupt):  # it would be left behind
+                    time.sleep(0.01)
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError):
