@@ -145,9 +145,9 @@ class Graph:
             assert isinstance(block, (MapNode, TryNode))
             handlers = block.except_ if isinstance(block, TryNode) else ()
             starts = dict.fromkeys([block.body, *(h.next for h in handlers if h.next)])
-            # All at once, so that runs on other threads only ever see finished regions.
+            # All at once and once only, so that runs on all threads see the same, finished regions.
             finder = Regions(block_id, block.next, self.successors, self.predecessors, self._effort)
-            self._regions[block_id] = {start: finder.starting_at(start) for start in starts}
+            self._regions.setdefault(block_id, {at: finder.starting_at(at) for at in starts})
         return self._regions[block_id][start_id]
 
     @cached_property
