@@ -35,7 +35,9 @@ def sabotage(owner, method, caught_by, experiment=proofs.limits_hold):
 
 @sabotage(Hold, "_hold_reservation", laws.ceilings_are_hard)
 def reservations_ignore_each_other(hold_reservation, hold):
-    return hold_reservation(hold) or True
+    hold_reservation(hold)
+    accounts = [(each[meter], most) for each in hold.ledgers for meter, most in hold.held.items()]
+    return all(account.spent + most <= account.limit for account, most in accounts if most)
 
 
 @sabotage(Ledger, "__init__", laws.block_budgets_are_hard)
