@@ -11,7 +11,7 @@ from tests.support.graphs import graph
 
 @register_stage("DurableModel")
 class Model(Free):
-    """reserve: {fast_input_tokens: 10, fast_cached_tokens: 10}"""
+    """reserve: {tokens: 10, fast_input_tokens: 10, fast_cached_tokens: 10}"""
 
 
 def priced(**prices):

@@ -207,7 +207,7 @@ class Budget:
         """What is neither spent nor held by others, and can be paid for. `None` if unlimited."""
         own, bounds = held.get(meter, 0), []
         if meter == COST:  # the rest is there to pay for its units
-            own -= self.prices.as_held({**held, COST: 0})[COST]
+            own -= self.prices.with_cost({**held, COST: 0})[COST]
         if (free := _least_free(meter, ledgers)) is not None:
             bounds.append(free + own - self.steps * (meter == "steps"))
         if (price := self.prices.get(meter)) and (free := _least_free(COST, ledgers)) is not None:
@@ -299,6 +299,12 @@ class Hold(Struct, gc=False, eq=False):
                     is_over = True
         return _first_passed(ledgers, amounts) if is_over else None
 
+    def unspent(self) -> Mapping[str, Exact]:
+        """`held`, with a `cost` that covers the price of each unit in it."""
+        held = self.held or NOTHING
+        twice = self.budget.prices.counted_twice(self.reserved) if held else 0
+        return {**held, COST: held.get(COST, 0) + twice} if twice else held
+
     def presume(self, meter: str, most: Exact) -> None:
         self.presumed = _sum(self.presumed, {meter: most})
 
@@ -324,7 +330,7 @@ class Hold(Struct, gc=False, eq=False):
         # A call that timed out still went out, so an uncharged meter costs its reservation.
         return {
             meter: self.presumed.get(meter, 0) if meter in self.charged else amount
-            for meter, amount in uncached(self.reserved).items()
+            for meter, amount in uncached(self.reserved, self.charged).items()
         }
 
     def release_slot(self) -> None:

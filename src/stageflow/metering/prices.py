@@ -17,7 +17,7 @@ _WHOLE_DIGITS: Final = 15
 _SCALE: Final[int] = 10**_PLACES
 EXACTLY: Final = Context(prec=MAX_PREC)
 """For sums of decimals, which the thread's own context would round."""
-_INPUT, _CACHED = "_input_tokens", "_cached_tokens"
+_INPUT, _CACHED, _OUTPUT = "_input_tokens", "_cached_tokens", "_output_tokens"
 
 
 def read_money(place: str, value: Any, *, signed: bool = False) -> Decimal:
@@ -97,9 +97,22 @@ def read_counts(amounts: Mapping[str, Any]) -> dict[str, Exact]:
     return {meter: counted(meter, amount) for meter, amount in amounts.items()}
 
 
-def uncached(reserved: Mapping[str, Exact]) -> dict[str, Exact]:
-    """A model's input is reserved on two meters, and can be spent on only one."""
-    return {m: count for m, count in reserved.items() if count != reserved.get(_input_of(m))}
+def reserved_twice(reserved: Mapping[str, Exact]) -> dict[str, str]:
+    """Each model's meter of cached input that reserves the same tokens as its other, and that one.
+
+    Equal amounts are not enough: a stage may spend both, unless its `tokens` leave no room to.
+    """
+    pairs = {m: _input_of(m) for m, n in reserved.items() if n == reserved.get(_input_of(m))}
+    parts = sum(n for m, n in reserved.items() if pairs and m.endswith((_INPUT, _CACHED, _OUTPUT)))
+    return pairs if reserved.get("tokens", parts) < parts else {}
+
+
+def uncached(reserved: Mapping[str, Exact], charged: Mapping[str, Exact]) -> dict[str, Exact]:
+    """A reservation in which a model's input stands once, less what was charged as cached."""
+    rest = dict(reserved)
+    for cached, input in reserved_twice(reserved).items():
+        rest[input] = max(rest.pop(cached) - charged.get(cached, 0), 0)
+    return rest
 
 
 def _input_of(meter: str) -> str:
@@ -121,12 +134,7 @@ class PriceList(dict[str, Exact]):
         self.decimals = {meter: Decimal(price) for meter, price in prices.items()}
         self.texts = {meter: money_text(price) for meter, price in self.decimals.items()}
         super().__init__({meter: scaled(price) for meter, price in self.decimals.items()})
-        self._pairs = [
-            (meter, input, cheaper)
-            for meter, price in self.items()
-            if (input := _input_of(meter)) and (cheaper := min(price, self.get(input, 0)))
-        ]
-        """Each model's two meters of input, and the lower of their prices."""
+        self._has_cached = any(meter.endswith(_CACHED) for meter in self)
 
     def with_cost(self, counts: Mapping[str, Exact]) -> Mapping[str, Exact]:
         """`counts`, with their price added to any `cost` that is among them."""
@@ -139,10 +147,14 @@ class PriceList(dict[str, Exact]):
     def as_held(self, reserved: Mapping[str, Exact]) -> dict[str, Exact]:
         """`with_cost` for a reservation, in which a model's input counts once, at the most."""
         held = {**self.with_cost(reserved)}
-        for cached, input, cheaper in self._pairs:
-            if cached in reserved and reserved[cached] == reserved.get(input) != 0:
-                held[COST] -= reserved[cached] * cheaper
+        if self._has_cached and (twice := self.counted_twice(reserved)):
+            held[COST] -= twice
         return held
+
+    def counted_twice(self, reserved: Mapping[str, Exact]) -> Exact:
+        """What `with_cost` adds for input that can be spent on only one of its two meters."""
+        pairs = reserved_twice(reserved).items()
+        return sum(reserved[a] * min(self.get(a, 0), self.get(b, 0)) for a, b in pairs)
 
 
 NO_PRICES: Final = PriceList({})

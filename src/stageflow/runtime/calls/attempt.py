@@ -151,7 +151,7 @@ class Attempt(Struct, eq=False):
             hold.presume(meter, most)
 
     def remaining(self, meter: str) -> float | None:
-        held = (self.hold and self.hold.held) or NOTHING
+        held = NOTHING if self.hold is None else self.hold.unspent()
         return self.road.run.usage.remaining(meter, self.visit.scope.ledgers, held)
 
     def emit(self, type: str, payload: Any) -> None:

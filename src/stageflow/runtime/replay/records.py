@@ -145,7 +145,7 @@ class StoredRun:
         self, visit: list[Any], stage: str, reserved: dict[str, Amount], *blocks: str
     ) -> None:
         begun = Begun(
-            StoredVisit(*visit), stage, uncached(read_counts(reserved)), blocks, self.prices
+            StoredVisit(*visit), stage, uncached(read_counts(reserved), {}), blocks, self.prices
         )
         self.unsettled[begun.visit.path] = begun
         self.starts[begun.visit.path] += 1
