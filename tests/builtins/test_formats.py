@@ -156,6 +156,11 @@ def test_text_stays_text_in_a_spreadsheet(formula):
     assert list(csv.reader(io.StringIO(text))) == [[marked, "n"], [marked, "-5"]]
 
 
+@pytest.mark.parametrize("space", "\t\n")
+def test_so_does_a_formula_behind_a_tab_or_a_line_break(space):
+    assert outputs("WriteCsv", rows=[[f"{space}=1"]])["text"] == f"\"'{space}'=1\"\r\n"
+
+
 @seeded
 @given(st.lists(st.text("a,;|\"'=@\n\t ", max_size=6), min_size=2, max_size=2))
 @example(["a", "b;=1+1"])
@@ -168,7 +173,17 @@ def test_no_delimiter_finds_a_formula_inside_a_cell(cells):
 
 
 def test_json_in_a_cell_keeps_its_negative_numbers():
-    assert outputs("WriteCsv", rows=[[[1, -2.5, -3]]])["text"] == '"[1,-2.5,-3]"\r\n'
+    text = outputs("WriteCsv", rows=[[[1, -2.5, -1e-5, -3]]])["text"]
+    assert text == '"[1,-2.5,-1e-05,-3]"\r\n'
+
+
+@pytest.mark.parametrize("before", ["b", "b" * 9_997])
+@pytest.mark.parametrize("formula", ["-1,5*A1", "-1\t&A1"])
+def test_a_formula_inside_a_cell_cannot_pass_for_a_negative_number(before, formula):
+    rows = [{"x": "a", "y": f"{before};{formula}"}]
+    text = outputs("WriteCsv", rows=rows)["text"]
+    assert f";'{formula}" in text
+    assert outputs("ParseCsv", text=text)["rows"] == rows
 
 
 @seeded

@@ -16,8 +16,10 @@ _NEGATIVE: Final = re.compile(r"-[0-9]++(?:[.,][0-9]++)?")
 # Any delimiter, since a spreadsheet splits at the one of its locale.
 _SPLITS: Final = r",;|\t\r\n"
 _NEEDS_QUOTES: Final = re.compile(rf'["{_SPLITS}]')
+# Only the delimiter that began it ends a number: after a semicolon, `-1,5*A1` is a formula.
+_NUMBER_ALONE: Final = r"-[0-9.]++(?:e[-+][0-9]++)?(?:\1|[\]}\r\n]|\Z)"
 _INNER_FORMULA: Final = re.compile(
-    rf"""[{_SPLITS}](?:[^\S\t\r\n]|["'])*+(?={_SIGN})(?!-[0-9.]++(?:[\]}}{_SPLITS}]|\Z))"""
+    rf"""([{_SPLITS}])(?:[^\S\t\r\n]|["'])*+(?={_SIGN})(?!{_NUMBER_ALONE})"""
 )
 """What comes before one. Split at another delimiter than ours, a cell's quotes do not hold."""
 _PIECE: Final = re.compile(rf"(?s).{{1,10000}}[^{_SPLITS}]*+")
@@ -72,7 +74,8 @@ async def written(
 async def _quoted(stage: ContainerStage, cell: str) -> str:
     pieces = []
     for piece in _PIECE.finditer(cell):
-        pieces.append(_guard_inside(piece[0]).replace('"', '""'))
+        after = cell[piece.end() : piece.end() + 1]  # it decides whether a last number is alone
+        pieces.append(_guard_inside(piece[0] + after).removesuffix(after).replace('"', '""'))
         await stage._attempt.yield_if_due()
     return f'"{"".join(pieces)}"'
 
