@@ -112,7 +112,7 @@ class Connection:
     @classmethod
     async def open(cls, client):
         url = client.base_url
-        return cls(client.token, await asyncio.open_connection(url.host, url.port))
+        return cls(client.token, await asyncio.open_connection(url.host, url.port, limit=2**26))
 
     async def call(self, method, path, content=b""):
         head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: {self._token}\r\n"

@@ -53,6 +53,8 @@ async def test_busy_tenants_get_equal_turns_however_many_runs_each_has(large, sm
 @with_two_accounts
 async def test_stalls_are_rationed_only_while_there_is_a_neighbour(busy, quiet):
     busy.time.spend(60, "slow route")
+    assert not busy.time.has_stalled("slow route")  # the first long one is forgiven
+    busy.time.spend(60, "slow route")
     assert await busy.compute(lambda: "alone", 10**6, may_refuse=True) == "alone"
     with quiet.running():
         with pytest.raises(Refusal, match=r"0\.5% share") as refused:
@@ -72,7 +74,7 @@ async def test_stalls_are_rationed_only_while_there_is_a_neighbour(busy, quiet):
 async def test_a_large_body_is_seen_through_though_the_next_must_wait(busy, quiet):
     with quiet.running():
         await busy.wait_to_stall(True, DEBT_TO_BEGIN)
-        busy.time.spend(0.15)
+        busy.time.spend(0.1)
         assert await busy.compute(lambda: "goes on", 10**6, may_refuse=True) == "goes on"
         with pytest.raises(Refusal, match="share"):
             await busy.wait_to_stall(True, DEBT_TO_BEGIN)
@@ -100,11 +102,11 @@ async def test_a_tenant_has_one_large_commit_in_line_and_its_time_is_a_stall(bus
         await stored.wait()
 
     with quiet.running():
-        asked = [(busy, "first", 30 * 10**6), (busy, "second", 10**6), (busy, "small", 100)]
+        asked = [(busy, "first", 30 * 10**6), (busy, "second", 30 * 10**6), (busy, "small", 100)]
         asked.append((quiet, "theirs", 10**6))
         storing = asyncio.gather(*(a.store(partial(commit, n), size) for a, n, size in asked))
         await asyncio.sleep(0)
-        assert in_line == ["first", "small", "theirs"] and busy.memory.used == 31 * 10**6
+        assert in_line == ["first", "small", "theirs"] and busy.memory.used == 60 * 10**6
         stored.set()
         await storing
         assert busy.runs_must_wait() and not quiet.runs_must_wait() and busy.memory.used == 0

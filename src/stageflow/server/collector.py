@@ -1,6 +1,8 @@
-"""Pacing the garbage collector of a server's own process. A collection stops every tenant."""
+"""How a server's own process gets its memory back."""
 
+import ctypes
 import gc
+import platform
 import time
 from collections.abc import Sized
 from typing import Final
@@ -10,9 +12,17 @@ _FULL_SHARE: Final = 0.002
 """Of the time. Reading one large body would otherwise bring on ten, each longer than the last."""
 _LONGEST_PAUSE_SECONDS: Final = 5.0
 _NEVER: Final = 2**31 - 1
+_M_ARENA_MAX: Final = -8
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap, and each would stay the size of the largest body it read."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def pace_collections(runs: Sized) -> None:
+    """A garbage collection stops every tenant."""
     gc.freeze()  # or each full collection would walk every imported module, for tens of ms
     began = full_due = 0.0
 

@@ -18,10 +18,12 @@ from stageflow.phrases import Phrase
 from stageflow.runtime.nodes import compiler
 from stageflow.runtime.replay.resuming import stored_document
 from stageflow.server.plans import ServedPlan
-from stageflow.server.service.accounts import TenantAccount
+from stageflow.server.service.accounts import LARGE_BYTES, TenantAccount
 
 T = TypeVar("T")
 
+CHECKING_BYTES: Final = 12_000
+"""Added to a graph's size as work, since checking 4 KB of expressions can be a stall."""
 _ROOM: Final = 100_000_000
 """For all the graphs that are kept, in bytes."""
 _TENANT_ROOM: Final = 25_000_000
@@ -29,6 +31,8 @@ _MOST_GARBAGE: Final = 40_000_000
 _LEAST_WEIGHT: Final = 50_000
 _SMALL_DOCUMENT: Final = 8_000
 _STRING: Final = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_VALUE_BYTES: Final = {"[": 140, "[]": -60, "{": 340, "{}": -260, ",": 80}
+"""For the value that each of these announces, frozen and as a journal stores it."""
 _MOST_CODE_BYTES: Final = 65_000_000
 """For nodes and expressions: the bound on the work of checking a graph allows no more."""
 
@@ -40,10 +44,10 @@ class NoRoomYet(Exception):
 def _weight(document: str) -> int:
     """About how many bytes a graph takes once it is compiled. The factors are measured."""
     structure = _STRING.sub("", document)
-    values = sum(map(structure.count, "[{,"))
+    values = sum(structure.count(mark) * size for mark, size in _VALUE_BYTES.items())
     marks = sum(map(document.count, ",.(+-*<>=&|?")) - structure.count(",")
-    code = min(300 * marks + 2_500 * document.count('"type":'), _MOST_CODE_BYTES)
-    return 2 * len(document) + 80 * values + code
+    code = min(300 * marks + 1_700 * document.count('"type":'), _MOST_CODE_BYTES)
+    return 2 * len(document) + values + code
 
 
 class _Garbage:
@@ -88,10 +92,13 @@ class _GraphCache:
         own[document], self._owners[document] = graph, tenant
         self._weights[tenant] += graph.weight
         # The newest stays however large, or its run would compile it again after every wait.
-        while self._weights[tenant] > _TENANT_ROOM and len(own) > 1:
-            self._drop_oldest(tenant)
+        self.trim(tenant, spared=1)
         while self._weights.total() > _ROOM:
             self._drop_oldest(self._weights.most_common(1)[0][0])
+
+    def trim(self, tenant: str, spared: int = 0) -> None:
+        while self._weights[tenant] > _TENANT_ROOM and len(self._graphs[tenant]) > spared:
+            self._drop_oldest(tenant)
 
     def _drop_oldest(self, tenant: str) -> None:
         document, graph = self._graphs[tenant].popitem(last=False)
@@ -195,6 +202,8 @@ async def _compute(
     account: TenantAccount, document: str, work: Callable[[_KeptGraph], T], may_refuse: bool
 ) -> T:
     kept = _cache.get(document)
+    if kept is None and len(document) >= LARGE_BYTES:
+        _cache.trim(account.tenant)  # or two of the largest would be in memory at once
 
     def read_and_work() -> tuple[_KeptGraph, T]:
         if kept is None:
@@ -205,6 +214,6 @@ async def _compute(
             _check_weight(account, document, kept.weight)
         return kept, work(kept)
 
-    graph, result = await account.compute(read_and_work, len(document), may_refuse)
+    graph, result = await account.compute(read_and_work, len(document) + CHECKING_BYTES, may_refuse)
     _cache.put(account.tenant, document, graph)
     return result

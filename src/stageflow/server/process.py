@@ -19,7 +19,7 @@ import uvicorn
 from stageflow.config import Config, ConfigError
 from stageflow.server.api.app import App
 from stageflow.server.api.connections import BoundedConnection
-from stageflow.server.collector import pace_collections
+from stageflow.server.collector import pace_collections, share_one_heap
 from stageflow.server.host import Host
 from stageflow.server.loopback import is_loopback
 from stageflow.server.spares import FirstProcess, MovableConnection, Spares
@@ -206,6 +206,7 @@ def _listen(address: str, port: int) -> socket.socket:
 
 
 def _prepare(host: Host) -> None:
+    share_one_heap()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("stageflow.server").setLevel(logging.INFO)
     # Event streams are cut on purpose, which uvicorn would report as errors.

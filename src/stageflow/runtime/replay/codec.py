@@ -19,7 +19,7 @@ from stageflow.exceptions import CheckpointError
 from stageflow.metering.budget import NOTHING
 from stageflow.runtime.core.signals import Failure
 from stageflow.runtime.core.visits import StoredVisit
-from stageflow.values import CONTAINERS, Pulse, freeze, to_json
+from stageflow.values import Pulse, freeze, to_json
 
 _TAG: Final = "$"
 """A value that JSON lacks is `{"$": [tag, data]}`. A dict with that key is stored as pairs."""
@@ -60,12 +60,12 @@ def encode_variables(
 def _encode(value: Any, pulse: Pulse) -> Any:
     if type(value) in _AS_IS or (type(value) is int and abs(value) < 2**63):
         return value
-    if type(value) in CONTAINERS and not value:  # shared, as a frozen one is
-        return value
-    if isinstance(value, (list, tuple)):
-        return list(map(_encode, pulse.over(value), repeat(pulse)))
-    if not isinstance(value, dict):
+    if not isinstance(value, (list, tuple, dict)):
         return _encode_scalar(value)
+    if not value:  # they share one copy, as the server's estimates of memory assume
+        return freeze(value)
+    if not isinstance(value, dict):
+        return list(map(_encode, pulse.over(value), repeat(pulse)))
     members = map(_encode, pulse.over(value.values()), repeat(pulse))
     if _TAG not in value and all(type(key) is str for key in value):
         return dict(zip(value, members, strict=True))

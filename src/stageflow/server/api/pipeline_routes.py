@@ -63,6 +63,7 @@ async def save_pipeline(
     check_name(name)
     tenant, expected = call.tenant, _expected(if_match, if_none_match)
     document = await call.account.compute(partial(dump, body.pipeline), call.body_size, True)
+    body.pipeline = None  # building the graph makes copies enough
     unset = call.host.tenant_secrets.names_unset_by(tenant)
     warnings = await graphs.warnings(call.account, document, tenant.plan, unset)
     room = tenant.plan.max_stored_bytes

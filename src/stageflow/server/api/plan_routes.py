@@ -120,7 +120,7 @@ async def validate_pipeline(
         graphs.make_room(call.account, dump(body.pipeline))
         return dump(_validation(body.pipeline, shown, unset, call.locale))
 
-    return answer(await call.compute(validate))
+    return answer(await call.compute(validate, graphs.CHECKING_BYTES))
 
 
 def _validation(document: Any, plan: ServedPlan, unset: list[str], locale: str) -> dict[str, Any]:

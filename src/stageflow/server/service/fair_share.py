@@ -29,6 +29,7 @@ DEBT_TO_BEGIN: Final = 0.02
 """With more seconds of stalls to make up for, a tenant may not send a large body."""
 DEBT_TO_GO_ON: Final = 0.25
 """With more than this, nothing of its that stalls goes on. It sees one large body through."""
+_FORGIVEN_SHARE: Final = 0.0025
 _BUSY_LOAD: Final = 0.1
 """A tenant that has lately used more of a core than this is busy."""
 _LATELY_SECONDS: Final = 0.25
@@ -97,7 +98,7 @@ class TimeShare:
     def __init__(self, shared: FairShare) -> None:
         self._shared = shared
         self._load = _RecentLoad()
-        self._repaid_at = -inf
+        self._repaid_at = self._forgiven_until = -inf
         self._stalling_kinds: set[Hashable] = set()
         self._since_turn = 0.0
         self._runs = 0
@@ -127,7 +128,10 @@ class TimeShare:
         """Count one piece of work."""
         self._since_turn += seconds
         self._load.spend(seconds)
-        if seconds > STALL_SECONDS:
+        if seconds > DEBT_TO_GO_ON / 2 and (now := time.monotonic()) > self._forgiven_until:
+            # A rare one is no habit: it may be a collection, or a stage's first import.
+            self._forgiven_until = now + seconds / _FORGIVEN_SHARE
+        elif seconds > STALL_SECONDS:
             if not self._debt():
                 self._repaid_at, self._stalling_kinds = time.monotonic(), set()
             self._repaid_at += (seconds - STALL_SECONDS) / STALL_SHARE

@@ -122,6 +122,7 @@ async def _source(call: ForTenant, body: RunBody, run: RunRecord) -> Source:
     if body.name is None or body.pipeline is not None:
         run.name = body.name
         document = await call.compute(partial(dump, body.pipeline))
+        body.pipeline = None  # building the graph makes copies enough
     else:
         saved = await call.host.pipelines.read(call.account, body.name, body.version)
         run.name, run.version, document = body.name, saved.version, saved.document
