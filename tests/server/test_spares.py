@@ -19,7 +19,7 @@ WEDGE = """
 import time
 from stageflow import BaseStage, register_stage
 
-spares.ENDING_SECONDS = 0.1
+spares.ENDING_SECONDS, spares.STUCK_SECONDS = 0.1, 0.5
 
 @register_stage("Wedge")
 class Wedge(BaseStage):
@@ -153,13 +153,13 @@ def test_a_spare_that_is_ending_is_passed_nothing_and_finishes_its_stage(on_sqli
     assert on_sqlite.starts(run).total() == 1
 
 
-def test_a_stuck_spare_is_passed_nothing_and_is_killed_at_the_end(on_sqlite):
+def test_a_stuck_spare_is_passed_nothing_is_unhealthy_and_is_killed_at_the_end(on_sqlite):
     busy = Busy(on_sqlite, more=WEDGE)
     gate, open_gate = on_sqlite.gate()
     busy.there.start(chain(spend(gate=gate), stage("Wedge")))
     open_gate()
     eventually((on_sqlite.folder / "wedged").exists)
-    time.sleep(0.6)
+    eventually(lambda: busy.here.get("/healthz").status_code == 503)
     assert busy.processes_of_new_callers() == {busy.first.child.pid}
     assert busy.first.end() == 0
     assert not busy.spare.is_running()

@@ -69,6 +69,7 @@ class Host:
         """How many requests have been refused, by status."""
         self.figures_of_others: list[Figures] = []
         """Those of the other processes behind this one's port."""
+        self.has_stuck_spare = False
         self.commands_sent = asyncio.Event()
         """Spares this process's own worker the wait for its next poll."""
         self.is_closing = False
@@ -95,6 +96,8 @@ class Host:
             raise CheckpointError(str(failure))
         if self.loops.is_failing:
             raise Refusal(503, "a background task keeps failing; see the server's log")
+        if self.has_stuck_spare:
+            raise Refusal(503, "one of the server's processes is stuck")
 
     def figures(self) -> Figures:
         shared = self.accounts.shared

@@ -31,6 +31,8 @@ FEW_CONNECTIONS = 16
 """So many stay together, as a run is quickest to watch and steer in the process that has it."""
 ENDING_SECONDS = 20.0
 """A spare that has not ended so long after it was told to is killed."""
+STUCK_SECONDS = 15.0
+"""After so long a silence the server is unhealthy: a blocked process keeps its runs."""
 _STAYS_BUSY_SECONDS: Final = 60.0
 _HEARD_SECONDS: Final = 0.3
 """A spare that has been silent for longer is passed no connection, which would wait for it."""
@@ -157,6 +159,7 @@ class Spares:
         alive = [spare for spare in self._all if spare.state != "ended"]
         for spare in alive:
             self._hear(spare)
+        host.has_stuck_spare = any(spare.is_silent(STUCK_SECONDS) for spare in alive)
         host.figures_of_others = [spare.report.figures for spare in self._all]
         own = host.figures().in_brief()
         for spare in alive:
