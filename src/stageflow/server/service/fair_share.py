@@ -102,7 +102,7 @@ class TimeShare:
         self._stalling_kinds: set[Hashable] = set()
         self._since_turn = 0.0
         self._runs = 0
-        self._paced_until = -inf
+        self._paced_until = self._rested_at = -inf
         self._request_line = asyncio.Lock()
         self._run_line = asyncio.Lock()
         self.stalled = 0.0
@@ -265,11 +265,14 @@ class TimeShare:
 
     def _resting(self, worked: float) -> Iterator[None]:
         """Yields while a quieter tenant is being served, for a few times as long as it `worked`."""
-        until = time.monotonic() + min(worked * _REST_FOR_EACH_SECOND, _LONGEST_REST_SECONDS)
-
+        # After those that it is taking already, since its runs, requests and threads rest apart.
+        now, rest = time.monotonic(), worked * _REST_FOR_EACH_SECOND
+        until = min(max(self._rested_at, now) + rest, now + _LONGEST_REST_SECONDS)
+        self._rested_at = until
         while (now := time.monotonic()) < until:
             load, served = self._load.now(), self._shared.being_served.copy()  # for any thread
             served.pop(self, None)
             if not any(end > now and other._load.now() < load for other, end in served.items()):
+                self._rested_at = now
                 return
             yield
