@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from functools import partial
 from typing import Any, Final, NamedTuple, Protocol
 
@@ -19,11 +19,16 @@ from stageflow.server.db.ledger import month_of
 from stageflow.server.db.pages import Page, Posting
 from stageflow.server.errors import Refusal
 from stageflow.server.queue import Queue
+from stageflow.server.watch import heard
 
 _MOST_BYTES: Final = 1_000_000
 _LEAST_BYTES: Final = 8_000
 """What a start or a posting counts as, for the statements that it takes."""
 _TRIM_SECONDS: Final = 1.0
+_MANY_RUNS: Final = 16
+_GATHER_SECONDS: Final = 0.004
+"""A commit costs as much as several stages. So that of a tenant with many runs at work waits this
+long for half of them, and the other half work while it is on its way."""
 
 
 class StreamHost(Protocol):
@@ -62,6 +67,8 @@ class CommitStream:
         self._host = host
         self._loop = asyncio.get_running_loop()
         self._items: deque[_Item] = deque()
+        self._gathered = Counter[str]()
+        self._is_due = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._leases: dict[str, Lease] = {}
         self._visited: set[str] = set()
@@ -72,8 +79,8 @@ class CommitStream:
         self._trimmed_to = self._last_logged = 0
         self._trim_at = 0.0
 
-    def log(self, page: Page) -> asyncio.Future[None]:
-        return self._submit("", page, page.size)
+    def log(self, tenant: str, page: Page) -> asyncio.Future[None]:
+        return self._submit(tenant, page, page.size)
 
     def post(self, posting: Posting) -> asyncio.Future[None]:
         return self._submit(posting.row["tenant"], posting, posting.size + _LEAST_BYTES)
@@ -130,16 +137,24 @@ class CommitStream:
 
     def _add(self, item: _Item) -> None:
         self._items.append(item)
+        self._gathered[item.tenant] += 1
+        runs = lease.runs if (lease := self._leases.get(item.tenant)) else 0
+        if runs < _MANY_RUNS or 2 * self._gathered[item.tenant] >= runs:
+            self._is_due.set()
         if self._task is None:
             self._task = start_task(self._loop, self._serve(), contextvars.Context())
 
     async def _serve(self) -> None:
         try:
             while self._items:
+                if not self._is_due.is_set():
+                    await heard(self._is_due, _GATHER_SECONDS)
                 items, size = [], 0
                 while self._items and size < _MOST_BYTES:
                     items.append(self._items.popleft())
                     size += items[-1].size
+                self._gathered.clear()
+                (self._is_due.set if self._items else self._is_due.clear)()
                 await self._store(items)
         finally:
             self._task = None

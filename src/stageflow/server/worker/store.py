@@ -106,7 +106,7 @@ class SegmentStore(Store):
         if self._unposted_bytes > _MOST_UNPOSTED_BYTES:
             self._refresh()
             return await self.post()
-        await self.commits.log(page)
+        await self.commits.log(self._run.tenant, page)
         self._live.add(page)
         self._host.watch.ring_page(page.run_id)
         return None
