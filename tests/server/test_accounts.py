@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from stageflow import Limits, Policy
+from stageflow import BaseStage, Limits, Pipeline, Policy, Session, register_stage
 from stageflow.exceptions import BudgetExceeded
 from stageflow.server.errors import Refusal
 from stageflow.server.plans import ServedPlan
@@ -15,6 +15,7 @@ from stageflow.server.service.accounts import TenantAccount
 from stageflow.server.service.fair_share import DEBT_TO_BEGIN, TURN_SECONDS, FairShare
 from stageflow.server.service.limiter import Limiter
 from stageflow.server.service.request_handle import RequestHandle
+from tests.server.graphs import chain, stage
 
 PLAN = ServedPlan("any", Policy(limits=Limits(gauges={"concurrency": 2})), 1, max_memory_bytes=900)
 
@@ -68,6 +69,25 @@ async def test_stalls_are_rationed_only_while_there_is_a_neighbour(busy, quiet):
         assert not busy.runs_must_wait()
         assert await quiet.compute(lambda: "served", 10**6, may_refuse=True) == "served"
     assert busy.memory.used == 0
+
+
+@register_stage("BlocksTwice")
+class BlocksTwice(BaseStage):
+    async def run(self):
+        burn(0.05)
+        await asyncio.sleep(0)
+        burn(0.05)
+
+
+@with_two_accounts
+async def test_a_hosts_stage_that_blocks_is_no_stall_of_its_tenants(busy, quiet):
+    pipeline = Pipeline.from_dict(chain(stage("BlocksTwice")))
+    with quiet.running():
+        await Session("run", pipeline, share=busy).run()
+        assert not busy.time.overdrawn_seconds(DEBT_TO_BEGIN)
+        assert quiet.lost_seconds() >= 0.09
+        busy.step(burn, 0.05)
+        assert busy.time.overdrawn_seconds(DEBT_TO_BEGIN)
 
 
 @with_two_accounts

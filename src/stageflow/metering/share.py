@@ -27,6 +27,9 @@ class Share:
         """Let others use the event loop, after the run has computed for a slice."""
         await sleep(0)
 
+    def note_blocking(self, seconds: float) -> None:
+        """So much of the stretch in hand was one of the host's own stages, which did not yield."""
+
     def lost_seconds(self) -> float:
         """A running total of the time for which others have held the process up. It is free."""
         return 0

@@ -9,7 +9,7 @@ from stageflow.runtime.calls.attempt import Attempt
 from stageflow.runtime.calls.call import StageCall
 from stageflow.runtime.calls.endings import ended_by
 from stageflow.runtime.calls.formulas import evaluate_all
-from stageflow.runtime.calls.supervising import BLOCKING, name_as_blocking, supervise
+from stageflow.runtime.calls.supervising import note_long_step, supervise
 from stageflow.runtime.calls.waiting import begin_again, queue_for, take_thread
 from stageflow.runtime.core.events import EMPTY
 from stageflow.runtime.core.frame import Frame
@@ -17,7 +17,7 @@ from stageflow.runtime.core.road import Road
 from stageflow.runtime.core.run import Begin, Invoked, Run
 from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.core.visits import Visit
-from stageflow.runtime.tasks.supervisor import DONE
+from stageflow.runtime.tasks.supervisor import DONE, LONG_STEP
 from stageflow.values import GrownList, Pulse, ReadOnlyDict, freeze
 
 
@@ -70,8 +70,8 @@ async def invoke(
         stage._attempt = attempt
         steps = (stage.run() if thread is None else thread.run(stage.run)).__await__()
         signal = next(steps, DONE)
-        if (ended := now()) - began > BLOCKING:
-            name_as_blocking(attempt, ended - began)
+        if (ended := now()) - began > LONG_STEP:
+            note_long_step(attempt, ended - began)
         if signal is not DONE:
             if stage.timeout is not None and not road.cursor.replaying:
                 attempt.timeout_at = began + stage.timeout

@@ -3,6 +3,7 @@
 from asyncio import CancelledError, current_task
 from collections.abc import Generator
 from contextlib import suppress
+from functools import partial
 from typing import Any, Final
 
 from stageflow.exceptions import BudgetExceeded
@@ -13,7 +14,7 @@ from stageflow.runtime.core.signals import Halt
 from stageflow.runtime.tasks.movable import hand_over
 from stageflow.runtime.tasks.supervisor import GRACE, Supervisor
 
-BLOCKING: Final = 0.1
+_BLOCKING: Final = 0.1
 """A stage that keeps the event loop for this many seconds on end is named in the log."""
 
 
@@ -29,7 +30,7 @@ async def supervise(attempt: Attempt, steps: Generator[Any, Any, Any], signal: A
         supervisor.halt()
     left = 0 if road.group else road.run.slicer.left()
     try:
-        if not await supervisor.drive():
+        if not await supervisor.drive(partial(note_long_step, attempt)):
             # The stage keeps the task and the place on the clock, and the road gets new ones.
             road.run.in_flight[attempt], road.activity = current_task(), Activity(clock)
             attempt.cleanups += (attempt.activity.release,)
@@ -37,8 +38,6 @@ async def supervise(attempt: Attempt, steps: Generator[Any, Any, Any], signal: A
     finally:
         road.busy_with = None
         del clock.watched[supervisor]
-        if supervisor.longest_step > BLOCKING:
-            name_as_blocking(attempt, supervisor.longest_step)
     if left > supervisor.worked:
         road.run.slicer.go_on_with(left - supervisor.worked)
     if supervisor.cancelled:
@@ -49,14 +48,17 @@ async def _straggle(attempt: Attempt, supervisor: Supervisor) -> None:
     """See out a stage that its road has left. It keeps its slot and its hold meanwhile."""
     try:
         with suppress(Exception, SystemExit, CancelledError, BudgetExceeded, Halt):
-            await supervisor.drive(patient=True)
+            await supervisor.drive(partial(note_long_step, attempt), patient=True)
     finally:
         attempt.settle(started=True)
 
 
-def name_as_blocking(attempt: Attempt, seconds: float) -> None:
+def note_long_step(attempt: Attempt, seconds: float) -> None:
+    if attempt.call.is_recomputed:  # a built-in stage
+        return
     run, stage = attempt.road.run, attempt.call.stage_name
-    if stage not in run.blockers and not attempt.call.is_recomputed:
+    run.share.note_blocking(seconds)
+    if seconds > _BLOCKING and stage not in run.blockers:
         run.blockers[stage] = seconds
         advice = "await inside it, or write it as a plain def"
         text = "%s: stage %r at %r blocked the event loop for %.2f s; %s"

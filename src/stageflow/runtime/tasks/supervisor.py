@@ -6,7 +6,7 @@ cancellation, from one that awaits something that does, and from a thread.
 """
 
 from asyncio import CancelledError, Future
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from functools import partial
 from math import inf
 from types import coroutine
@@ -18,6 +18,7 @@ from stageflow.metering.futures import wake
 DONE: Final[Any] = object()
 GRACE: Final = 0.4
 """The seconds that a cancelled stage has to clean up before its road goes on without it."""
+LONG_STEP: Final = 0.005
 
 
 class Supervisor:
@@ -32,7 +33,6 @@ class Supervisor:
         "disturbed",
         "due",
         "interrupted",
-        "longest_step",
         "worked",
     )
 
@@ -50,8 +50,6 @@ class Supervisor:
         self.abandoned = False
         self.disturbed = False
         """Whether any cancellation, ours or the task's, has been passed on to the stage."""
-        self.longest_step = 0.0
-        """The most seconds for which the stage has kept the loop to itself."""
         self.worked = 0.0
         """The seconds of all its steps since it first suspended."""
         self.due = inf
@@ -79,7 +77,9 @@ class Supervisor:
         return self.interrupted and not self._undelivered
 
     @coroutine
-    def drive(self, patient: bool = False) -> Generator[Any, Any, bool]:
+    def drive(
+        self, on_long_step: Callable[[float], None], patient: bool = False
+    ) -> Generator[Any, Any, bool]:
         """Run the stage to its end, or unless `patient` until it is abandoned. Says if it ended."""
         now = self._clock.now
         while (signal := self._signal) is not DONE:
@@ -105,8 +105,8 @@ class Supervisor:
                         self._signal = next(self._steps, DONE)
                     finally:
                         self.worked += (took := now() - began)
-                        if took > self.longest_step:
-                            self.longest_step = took
+                        if took > LONG_STEP:
+                            on_long_step(took)
         return True
 
     def _wait_for(self, signal: Future[Any]) -> Generator[Any, Any, None]:

@@ -18,7 +18,6 @@ from stageflow.server.host import Host
 from stageflow.server.plans import OPEN_TENANT
 from stageflow.server.service import links
 from stageflow.server.service.directory import TenantRecord
-from stageflow.server.service.jwts import Jwts
 from stageflow.server.service.tenants import Tenants, is_tenant_id
 
 Authenticate = Callable[[Request], Awaitable[Caller | None]]
@@ -44,7 +43,11 @@ class SignIn:
         self._host = host
         self._directory = host.directory
         self._authenticate = authenticate
-        self._jwts = Jwts(auth) if auth else None
+        self._jwts = None
+        if auth:
+            from stageflow.server.service.jwts import Jwts  # here, for its library's memory
+
+            self._jwts = Jwts(auth)
         self._default_plan = auth.default_plan if auth else None
 
     async def caller(self, exchange: Exchange) -> Caller:

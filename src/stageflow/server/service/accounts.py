@@ -91,6 +91,9 @@ class TenantAccount(Share):
     def runs_must_wait(self) -> bool:
         return self.time.has_stalled(_RUNS) and self.time.overdrawn_seconds(DEBT_TO_GO_ON) > 0
 
+    def note_blocking(self, seconds: float) -> None:
+        self.time.excuse(seconds)
+
     def lost_seconds(self) -> float:
         return self.time.lost_seconds()
 

@@ -100,7 +100,7 @@ class TimeShare:
         self._load = _RecentLoad()
         self._repaid_at = self._forgiven_until = -inf
         self._stalling_kinds: set[Hashable] = set()
-        self._since_turn = 0.0
+        self._since_turn = self._excused = 0.0
         self._runs = 0
         self._paced_until = self._rested_at = -inf
         self._request_line = asyncio.Lock()
@@ -128,6 +128,7 @@ class TimeShare:
         """Count one piece of work."""
         self._since_turn += seconds
         self._load.spend(seconds)
+        seconds, self._excused = seconds - self._excused, 0
         if seconds > DEBT_TO_GO_ON / 2 and (now := time.monotonic()) > self._forgiven_until:
             # A rare one is no habit: it may be a collection, or a stage's first import.
             self._forgiven_until = now + seconds / _FORGIVEN_SHARE
@@ -136,6 +137,12 @@ class TimeShare:
                 self._repaid_at, self._stalling_kinds = time.monotonic(), set()
             self._repaid_at += (seconds - STALL_SECONDS) / STALL_SHARE
             self._stalling_kinds.add(kind)
+
+    def excuse(self, seconds: float) -> None:
+        """So much of the piece in hand takes turns, but is no stall of the tenant's. A host's stage
+        that blocks would do so for all its tenants, and at their rations the process would idle."""
+        if self._shared.is_metering:
+            self._excused += seconds
 
     def timed(self, kind: Hashable, work: Callable[..., T], *arguments: Any) -> T:
         """Call `work` on the event loop, and count its processor time."""

@@ -88,6 +88,9 @@ class RunShare(Share):
         while self._account.runs_must_wait() and not (self._session.stopped or self._stays):
             await asyncio.sleep(0.1)
 
+    def note_blocking(self, seconds: float) -> None:
+        self._account.note_blocking(seconds)
+
     def lost_seconds(self) -> float:
         return self._account.lost_seconds()
 
