@@ -148,6 +148,15 @@ CONVERSATIONS = {
     "over a map": graph(
         node("each", "map", items=str([0] * 99), body="ask"), wait("ask", "work"), job("work")
     ),
+    "beside a branch that failed": graph(
+        fan("bad", "ask", cancel_on_error=False), *TURN, job("bad", value="1 / 0"), end()
+    ),
+    "after a pass that failed": graph(
+        node("each", "map", items=str([0] + [1] * 99), body="if", cancel_on_error=False),
+        node("if", "condition", condition="1 / vars.item == 1", then="ask"),
+        wait("ask", "work"),
+        job("work"),
+    ),
 }
 
 

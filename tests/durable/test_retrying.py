@@ -4,10 +4,16 @@ import asyncio
 
 import pytest
 
-from stageflow import BranchError, CheckpointError, RegistryError, StageInterruptedError
+from stageflow import (
+    BlockBudgetExceeded,
+    BranchError,
+    CheckpointError,
+    RegistryError,
+    StageInterruptedError,
+)
 from stageflow.stages import registry
 from tests.durable.kit import bill, each, end, fan, guard, job, until, wait
-from tests.support.graphs import graph, plan
+from tests.support.graphs import graph, node, plan
 
 TWICE = [{"error_equals": ["*"], "max_attempts": 2, "interval_seconds": 0}]
 
@@ -196,3 +202,81 @@ async def test_one_retry_mends_the_failures_that_another_overtook(host, cancel_o
         await running
     world.hanging = world.failing = set()
     assert (await host.resume(retry=True)).status == "completed"
+
+
+# A failure that its block holds across checkpoints.
+
+
+async def reply_until_it_fails(host, error=ConnectionResetError):
+    """By then the entries that told of the first failure have been replaced."""
+    with pytest.raises(error):
+        while True:
+            await host.reply()
+    assert not any((await host.store.read("r"))[1:8])
+    host.world.failing, host.world.hanging, host.world.started = set(), set(), []
+
+
+def tolerant(*body, mode="sequential"):
+    """The first of eight passes runs `body`, and the others ask."""
+    return graph(
+        {**each(str(list(range(8))), "if", "item", mode=mode), "cancel_on_error": False},
+        node("if", "condition", condition="vars.item == 0", then=body[0]["id"], else_="other"),
+        wait("other"),
+        *body,
+        end("item"),
+    )
+
+
+@pytest.mark.parametrize("mode", ["sequential", "parallel"])
+async def test_a_held_failure_is_retried_from_its_node(host, mode):
+    body = job("a", "ask"), wait("ask", "b"), job("b", "bad"), job("bad", value="vars.ask + vars.a")
+    host.world.failing = {"firsta"}
+    result = await host.start(tolerant(*body, mode=mode))
+    await host.reply("first", next(r for r in result.waiting["requests"] if r["node"] == "ask"))
+    await reply_until_it_fails(host)
+    result = await host.resume(retry=True)
+    assert (result.artifacts, host.world.started) == ({"item": list(range(8))}, ["firsta"])
+    assert bill(result.meters) == {"steps": 2 + 8 + 7 + 4 + 1, "iterations": 8, "tokens": 31}
+    assert len(host.seen("map_item_failed")) == 1
+
+
+async def test_later_passes_stay_done_while_a_held_failure_is_retried_and_waits(host):
+    host.world.failing = {"bad"}
+    await host.start(tolerant(job("bad", "ask"), wait("ask", "again"), wait("again")))
+    await reply_until_it_fails(host)
+    await host.resume(retry=True)
+    await host.reply()
+    assert (await host.reply()).status == "completed"
+    assert len(host.seen("waiting_started")) == len(host.seen("wait_completed")) == 7 + 2
+
+
+async def test_what_a_held_failure_cut_off_is_still_known(host):
+    host.world.failing, host.world.hanging = {"bad"}, {"once"}
+    branches = job("once", stage="DurableOnce"), job("a", "b"), job("b", "bad"), job("bad")
+    await host.start(tolerant(fan("once", "a", then=None), *branches))
+    await reply_until_it_fails(host, BranchError)
+    with pytest.raises(BranchError, match="not repeatable"):
+        await host.resume(retry=True)
+    assert not {"once", "a", "b"} & set(host.world.started)
+
+
+async def test_a_budget_around_a_held_failure_keeps_what_was_spent(host):
+    block = {**guard("a", None, "KeyError", then=None), "budget": {"tokens": 25}}
+    host.world.failing = {"bad"}
+    await host.start(tolerant(block, job("a", "bad"), job("bad")))
+    await reply_until_it_fails(host)
+    with pytest.raises(BlockBudgetExceeded):
+        await host.resume(retry=True)
+
+
+async def test_a_branch_that_failed_is_retried_after_its_sibling_has_talked(host):
+    talk = [wait(f"q{n}", f"q{n + 1}" if n < 6 else None) for n in range(7)]
+    inner = each("[1, 2]", "work", "work", None, "sequential")
+    work = job("work", value="vars.item")
+    host.world.failing = {2}
+    await host.start(
+        graph(fan("q0", "each", cancel_on_error=False), inner, work, *talk, end("work"))
+    )
+    await reply_until_it_fails(host, BranchError)
+    assert (await host.resume(retry=True)).artifacts == {"work": [1, 2]}
+    assert host.world.started == [2]

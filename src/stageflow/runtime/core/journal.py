@@ -71,8 +71,8 @@ class PassLog:
         """The passes of `lane`. Each has succeeded by the time that the next is asked for."""
         return indexes
 
-    def fail(self, lane: Walking) -> None:
-        """The pass that `lane` was given last has failed."""
+    def fail(self, lane: Walking, label: str | int) -> None:
+        """The pass that `lane` was given last, which its path calls `label`, has failed."""
 
     def decide(self, outcome: Failure | Terminated) -> None:
         """Timing chose `outcome`, so walking again must not choose anew."""

@@ -131,14 +131,13 @@ class Questions:
     def _close(self, request: Request, answer: Answer) -> None:
         if request.id not in self.requests or self._run.ending is not None:
             return
+        path = request.origin.path
         if answer.payload is TIMED_OUT:
-            self._run.journal.note("expired", request.id)
+            self._run.journal.note("expired", request.id, path)
         else:
-            self._run.journal.note("answered", request.id, *answer)
+            self._run.journal.note("answered", request.id, *answer, path)
         if answer.by is not None:
-            self._run.journal.note(
-                "answerer", request.id, request.origin.path, answer.by, time.time()
-            )
+            self._run.journal.note("answerer", request.id, path, answer.by, time.time())
         if request.id in self.unreached:
             self.answered[request.id] = answer
         request.answer, request.by = answer

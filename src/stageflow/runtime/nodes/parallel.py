@@ -58,7 +58,13 @@ class ParallelNode(Block):
             road.report("parallel_cancelled", visit, {"branches": names})
 
         fanout = Fanout(
-            road, visit, len(self.branches), run_branches, self.cancel_on_error, on_cancel
+            road,
+            visit,
+            len(self.branches),
+            run_branches,
+            self.cancel_on_error,
+            on_cancel,
+            label=lambda index: self.branches[index][0],
         )
         try:
             for index in journal.kept(visit, "ended") or ():
@@ -66,7 +72,7 @@ class ParallelNode(Block):
                 frames[index].write(journal.kept(visit, f"branch {index}") or {})
             await fanout.run("eager")
         except Halt:
-            ended = dict.fromkeys(sorted(frames.keys() - set(fanout.cut_off)))
+            ended = dict.fromkeys(sorted(frames.keys() - set(fanout.unfinished)))
             journal.keep(visit, "ended", ended)
             for index in ended:
                 journal.keep(visit, f"branch {index}", frames[index].own)

@@ -12,9 +12,11 @@ from stageflow.runtime.core.node import Node
 from stageflow.runtime.core.visits import Scope, Visit
 from stageflow.runtime.replay.codec import encode
 from stageflow.runtime.replay.cursor import ReplayCursor
-from stageflow.values import MISSING, freeze, json_size
+from stageflow.runtime.replay.excerpts import Excerpt
+from stageflow.values import MISSING, freeze, json_size, json_writer
 
 _MEMBER_BYTES: Final = 16
+_to_text: Final = json_writer(allow_nan=True)
 
 
 class Checkpoint:
@@ -22,8 +24,10 @@ class Checkpoint:
         self.states: dict[tuple[str, str], Mapping[Any, Any]] = {}
         """By path and part."""
         self.positions: dict[str, int] = {}
+        self.records: list[Any] = []
+        """Those of the excerpts."""
         self.is_whole = True
-        """False if the log holds work that a road has yet to get back to, or that a retry would."""
+        """False if it lacks work that a road has yet to get back to, or that a retry would."""
         self._frames: dict[int, Frame] = {}
 
     def mark(self, cursor: ReplayCursor, entered_at: int, frame: Frame, visit: Visit) -> None:
@@ -36,10 +40,20 @@ class Checkpoint:
             self._frames[id(frame)] = frame
             self.states[scope.path, "frame"] = frame.changes()
 
+    def restate(self, excerpt: Excerpt | None) -> None:
+        """Take in a failed pass. One that has no excerpt yet will have in the next segment."""
+        if excerpt is None:
+            self.is_whole = False
+            return
+        self.states |= excerpt.states
+        self.positions |= excerpt.positions
+        self.records += excerpt.records
+
     def encode(self, start: Mapping[str, Any], room: float) -> dict[str, Any] | None:
         """`None` if it would take more than `room` bytes. A value that is shared is stored once."""
         if not self.is_whole:
             return None
+        room -= len(_to_text(self.records))
         table = [MISSING, *start.values()]
         places = {id(value): place for place, value in enumerate(table)}
         known, states = len(table), []

@@ -26,6 +26,7 @@ from stageflow.runtime.replay import codec, patches
 from stageflow.runtime.replay.checkpoint import Checkpoint, jump
 from stageflow.runtime.replay.codec import encode, encode_variables, encode_visit, freeze_each
 from stageflow.runtime.replay.cursor import Positions, ReplayCursor
+from stageflow.runtime.replay.excerpts import Excerpt, excerpts_of
 from stageflow.runtime.replay.format1 import Format1Positions
 from stageflow.runtime.replay.passes import StoredPassLog, cursor_of
 from stageflow.runtime.replay.records import Asked, StoredRun
@@ -49,6 +50,7 @@ class StoredJournal(Journal):
         self.carried = stored.meters
         self.is_restored = stored.length > 0
         self.checkpoint = Checkpoint()
+        self.excerpts = excerpts_of(stored)
         self.positions = Positions(run.events.emit)
         if stored.format1 is not None:
             self.positions = Format1Positions(run.events.emit)
@@ -66,6 +68,7 @@ class StoredJournal(Journal):
         """What `fix` gave the visits that are open, by stem."""
         self._overtaken: list[Any] = []
         """The `sources` of the failures that a halt came before. A retry undoes those too."""
+        self._failed_passes: list[str] = []
         self._inner_step: Step
         self._inner_invoke: Invoke
 
@@ -112,6 +115,8 @@ class StoredJournal(Journal):
         if status == "waiting":
             suspended = self._run.lanes.suspended
             closing["timers"] = [each.origin.path for each in suspended if each.kind == "timer"]
+            if self._failed_passes:
+                closing["failed_passes"] = self._failed_passes
             with suppress(CheckpointError):  # such as a CEL type in a variable: it is walked again
                 closing = self._checkpoint() | closing
         await self._writer.close(status, closing)
@@ -135,7 +140,8 @@ class StoredJournal(Journal):
         early = ((type, *answer) for type, kept in run.questions.kept.items() for answer in kept)
         records = [["result", *key, "value", value] for key, value in fixed]
         records += [["kept", *answer] for answer in early]
-        restated = {"positions": checkpoint.positions, "records": encode(records, "an answer")}
+        records = [*checkpoint.records, *encode(records, "an answer")]
+        restated = {"positions": checkpoint.positions, "records": records}
         return {"checkpoint": state, **self._label(), **restated}
 
     def _label(self) -> dict[str, str]:
@@ -178,8 +184,12 @@ class StoredJournal(Journal):
 
     def set_aside(self, failure: Failure) -> None:
         self._overtaken += failure.sources
-        if self._run.ending == "waiting":  # a retry must walk back to it, through the log
-            self.checkpoint.is_whole = False
+
+    def keep_failed(self, passes: Mapping[str, Excerpt | None]) -> None:
+        if self._run.ending == "waiting":
+            self._failed_passes += passes
+            for excerpt in passes.values():
+                self.checkpoint.restate(excerpt)
 
     def keep(self, visit: Visit, part: str, state: Mapping[Any, Any]) -> None:
         if self._run.ending == "waiting":

@@ -8,6 +8,7 @@ from stageflow.runtime.core.journal import PassLog, Walking
 from stageflow.runtime.core.signals import Failure, Terminated
 from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.replay.cursor import ReplayCursor
+from stageflow.runtime.replay.excerpts import Excerpt
 
 if TYPE_CHECKING:
     from stageflow.runtime.replay.journal import StoredJournal
@@ -27,11 +28,16 @@ class StoredPassLog(PassLog):
         """Its position is how many have begun."""
         self._between: dict[Walking, Pause] = {}
         """The lanes that stay off the clock from an old pass until their next one."""
+        self._unreached: set[int] = set()
+        """The passes that the last checkpoint left open, until a lane takes them up."""
+        self._failed: dict[str, Excerpt | None] = {}
+        """By path. `None` for one that failed in this segment."""
 
     def recall(self) -> Mapping[str, Any] | None:
         kept = self._journal.kept(self._visit, "passes")
         if kept is not None:
             self._parent.seek(kept["position"])
+            self._unreached = set(kept["open"])
         self._journal.recall(self._parent, self._visit, "block")
         return kept
 
@@ -42,12 +48,18 @@ class StoredPassLog(PassLog):
             self._end(lane)
             cursor_of(lane).drop()
 
-    def fail(self, lane: Walking) -> None:
+    def fail(self, lane: Walking, label: str | int) -> None:
+        cursor, path = cursor_of(lane), self._visit.inside(label).path
+        excerpt = self._journal.excerpts.get(path) if cursor.replaying else None
+        if excerpt is not None:
+            excerpt.positions[cursor.key] = int(cursor.past)
+        self._failed[path] = excerpt
         self._end(lane)
 
     def _begin(self, lane: Walking, index: int) -> None:
         positions, begun = self._journal.positions, self._begun
         is_old = self._parent.has_begun_next_pass() or index < begun.past
+        self._unreached.discard(index)
         if index >= begun.past:
             begun.position = index + 1
             positions.moved[begun] = None
@@ -80,5 +92,6 @@ class StoredPassLog(PassLog):
         self._journal.keep(self._visit, "passes", {**state, "position": self._parent.position})
         checkpoint = self._journal.checkpoint
         checkpoint.positions[self._begun.key] = state["started"]
-        if state["started"] < self._begun.past:  # a retried pass waits, and later ones are done
-            checkpoint.is_whole = False
+        if self._unreached or state["started"] < self._begun.past:
+            checkpoint.is_whole = False  # a retried pass waits, and later ones have begun
+        self._journal.keep_failed(self._failed)

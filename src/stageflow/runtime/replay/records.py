@@ -6,6 +6,7 @@ Each entry is one JSON object. The first has `format`, `pipeline` and `vars`. An
 - `room`, the footprint that the run's values may have;
 - `positions`, those that moved;
 - `timers`, the paths of the sleeps that it waits on, and `failure`, what a retry is to undo;
+- `failed_passes`, the paths of those that have failed in the blocks that it waits in;
 - `ended_at`, the path at which a run that does not wait was cut short;
 - `records`, each a list that starts with its kind, which is a method of `StoredRun` below.
 
@@ -69,6 +70,7 @@ class StoredRun:
         self.spared: list[int] = []
         """The places of the entries that a checkpoint must not replace."""
         self.timers: list[str] = []
+        self.failed_passes: list[str] = []
         self.ended_at: str | None = None
         self._start_afresh()
 
@@ -104,6 +106,7 @@ class StoredRun:
         """The latest value of each variable that a request came with. The next is a patch to it."""
         self.last_askers: dict[str, str] = {}
         self.answers: dict[str, Answer] = {}
+        self.answer_paths: dict[str, str] = {}
         self.early_answers: dict[str, deque[Answer]] = {}
 
     def read(self, data: str) -> None:
@@ -121,6 +124,7 @@ class StoredRun:
             self.format1.convert(entry)
         if "status" in entry:
             self.status, self.ended_at = entry["status"], entry.get("ended_at")
+            self.failed_passes = entry.get("failed_passes", [])
         self.label = entry.get("label", self.label)
         self.meters = entry.get("meters", self.meters)
         self.engine_cost = entry.get("engine_cost", self.engine_cost)
@@ -149,6 +153,10 @@ class StoredRun:
         )
         self.unsettled[begun.visit.path] = begun
         self.starts[begun.visit.path] += 1
+
+    def _on_started(self, path: str, count: int) -> None:
+        """In a checkpoint, for attempts that have settled."""
+        self.starts[path] = count
 
     def set_price(self, meter: str, price: str | None) -> None:
         texts = {**self.prices.texts, meter: price}
@@ -184,15 +192,15 @@ class StoredRun:
         self.last_asked |= variables
         self.last_askers |= dict.fromkeys(variables, id)
 
-    def _on_answered(self, id: str, payload: Any, by: str | None = None) -> None:
+    def _on_answered(self, id: str, payload: Any, by: str | None = None, path: str = "") -> None:
         self._on_withdrawn(id)
-        self.answers[id] = Answer(freeze(payload), by)
+        self.answers[id], self.answer_paths[id] = Answer(freeze(payload), by), path
 
     def _on_answerer(self, id: str, path: str, by: str, at: float) -> None:
         """For `Session.answerers` alone. No checkpoint replaces an entry that has one."""
 
-    def _on_expired(self, id: str) -> None:
-        self._on_answered(id, TIMED_OUT)
+    def _on_expired(self, id: str, path: str = "") -> None:
+        self._on_answered(id, TIMED_OUT, None, path)
 
     def _on_withdrawn(self, id: str) -> None:
         self.requests.pop(id, None)

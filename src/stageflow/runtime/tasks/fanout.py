@@ -21,7 +21,10 @@ from stageflow.runtime.tasks.movable import MovableTask
 
 
 class Fanout(LaneGroup):
-    """One visit's passes or branches. `work(lane, indexes)` runs those that a lane is dealt."""
+    """One visit's passes or branches. `work(lane, indexes)` runs those that a lane is dealt.
+
+    `label` gives what an index is called in a path.
+    """
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class Fanout(LaneGroup):
         work: Callable[[Road, Iterator[int]], Awaitable[None]],
         cancel_on_error: bool,
         on_cancel: Callable[[list[int]], None],
+        label: Callable[[int], str | int] = int,
     ) -> None:
         super().__init__(parent, count)
         self.started = 0
@@ -42,7 +46,9 @@ class Fanout(LaneGroup):
         self._on_cancel = on_cancel
         """Told the indexes in flight when the rest is given up."""
         self._visit = visit
+        self._label = label
         self._work = work
+        self._failed: list[int] = []
         self._cancel_on_error = cancel_on_error
         self._count = self._failed_index = count
         self._is_halted = False
@@ -76,11 +82,16 @@ class Fanout(LaneGroup):
         if parent.halted:
             if isinstance(self.outcome, Failure):
                 self._log.set_aside(self.outcome)
-            self._log.keep({"started": self.started, "open": self.cut_off})
+            self._log.keep({"started": self.started, "open": self.unfinished})
             raise Halt
         if self.outcome is not None:
             raise self.outcome
         self._log.finish()
+
+    @property
+    def unfinished(self) -> list[int]:
+        """The indexes that had begun when it was halted, and had not succeeded."""
+        return sorted({*self.cut_off, *self._failed})
 
     def _take_up(self, kept: Mapping[str, Any]) -> None:
         self.started = kept["started"]
@@ -126,7 +137,6 @@ class Fanout(LaneGroup):
                 try:
                     return await self._work(lane, self._log.follow(lane, self._deal(lane)))
                 except Failure as failure:
-                    self._log.fail(lane)
                     self._fail(lane, failure)
                 except Terminated as terminated:
                     self._decide(lane, terminated)
@@ -159,6 +169,8 @@ class Fanout(LaneGroup):
     def _fail(self, lane: Road, failure: Failure) -> None:
         index = self.lanes[lane]
         assert index is not None
+        self._log.fail(lane, self._label(index))
+        self._failed.append(index)
         if lane.halted:
             return self._log.set_aside(failure)
         if self._cancel_on_error or failure.ends_block is not None:
