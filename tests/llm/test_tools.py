@@ -241,6 +241,7 @@ IMAGE = {"type": "image_url", "image_url": {"url": "http://127.0.0.1/a.png"}}
         ({"messages": [{"role": "user", "content": [IMAGE]}]}, "messages[0].content"),
         ({"messages": [{**USER, "audio": {"id": "a"}}]}, "unknown field `audio`"),
         ({"messages": [{"role": "tool", "content": "ok"}]}, "`tool_call_id`"),
+        ({"messages": [{**USER, "content": "\ud83d"}]}, "surrogates not allowed"),
         ({**ASK, "tools": [{"type": "web_search"}]}, "tools[0].type"),
         ({**ASK, "tools": [{"type": "function", "function": {"name": "a b"}}]}, "function.name"),
         ({**ASK, "tools": TOOLS * 2}, "same name"),
@@ -251,3 +252,12 @@ IMAGE = {"type": "image_url", "image_url": {"url": "http://127.0.0.1/a.png"}}
 def test_what_the_reservation_could_not_cover_is_not_sent(arguments, message):
     result, requests = ask(answer("a"), arguments, raises=StageContractError)
     assert message in str(result.error) and not requests and not any(result.meters.values())
+
+
+def test_a_subclass_of_str_is_sent_as_its_text():
+    class Markup(str):
+        pass
+
+    arguments = {"messages": [{**USER, "content": Markup("Où")}], "prompt": Markup("Go")}
+    _, [request] = ask(answer("a"), arguments)
+    assert [said["content"] for said in request["messages"]] == ["Où", "Go"]

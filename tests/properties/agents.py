@@ -8,7 +8,7 @@ import json
 from collections import Counter
 
 from stageflow import StageContractError
-from stageflow.llm.conversation import read_messages, read_tools
+from stageflow.llm.conversation import Conversation, read_tools
 from stageflow.llm.stream import Stream
 from tests.properties.stages import Paid
 from tests.properties.tape import Tape, dice
@@ -79,7 +79,8 @@ class HostileChat(Paid):
 def unfit(asked):
     """Why a provider would refuse the request, if it would."""
     try:
-        messages, _ = read_messages(asked["messages"]), read_tools(asked.get("tools"))
+        messages = json.loads(Conversation(asked["messages"]).text or "[]")
+        read_tools(asked.get("tools"))
     except StageContractError as error:
         return str(error)
     calls = [call["id"] for said in messages for call in said.get("tool_calls", ())]

@@ -138,7 +138,7 @@ class _Call:
             return await self._client.post(
                 "/chat/completions",
                 cast_to=object,
-                body=self._request.body(),
+                content=self._request.body(),
                 options={"max_retries": 0},  # the graph's are the only ones
                 stream=True,
                 stream_cls=openai.AsyncStream[object],

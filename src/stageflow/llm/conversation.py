@@ -3,6 +3,8 @@
 Anything else, such as the address of an image, would cost what no reservation covers.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Final, Literal
 
 import msgspec
@@ -14,6 +16,9 @@ from stageflow.values import freeze, json_size, to_json
 
 MAX_BYTES: Final = 250_000
 """Of a schema, and of all the tools together."""
+
+encode: Final = msgspec.json.Encoder(enc_hook=str.__str__).encode
+"""Compact JSON in UTF-8. A subclass of `str` is its text."""
 
 _Name = Annotated[str, Meta(pattern=TOOL_NAME)]
 
@@ -77,8 +82,31 @@ _Messages: Final = list[_System | _User | _Assistant | _Result]
 _Tools: Final = Annotated[list[_Tool], Meta(max_length=MAX_TOOLS)]
 
 
-def read_messages(given: Any) -> list[dict[str, Any]]:
-    return _checked("messages", given, _Messages)
+class Conversation:
+    """Checked messages. An agent sends all of them on every turn, so they stay as they are read."""
+
+    def __init__(self, given: Any) -> None:
+        with _checking("messages"):
+            self._messages = [] if given is None else msgspec.convert(given, _Messages)
+            self.text = encode(self._messages).decode() if self._messages else ""
+            """As JSON, or empty if there are none."""
+
+    def call_ids(self) -> list[str]:
+        replies = [said for said in self._messages if type(said) is _Assistant]
+        return [call.id for reply in replies for call in reply.tool_calls or ()]
+
+    def between(self, system: str | None, prompt: str | None) -> list[object]:
+        """The messages of a request, to `encode`."""
+        said = self._messages
+        if said and isinstance(said[0], _System):  # many templates take only one
+            system, said = paragraphs(system, said[0].content), said[1:]
+        first = [_System(system)] if system else []
+        last = [] if prompt is None else [_User(prompt)]
+        return [*first, *said, *last]
+
+
+def paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def small_json(name: str, given: Any) -> Any:
@@ -89,17 +117,19 @@ def small_json(name: str, given: Any) -> Any:
 
 
 def read_tools(given: Any) -> list[dict[str, Any]]:
-    tools = _checked("tools", small_json("tools", given), _Tools)
+    if given is None:
+        return []
+    with _checking("tools"):
+        checked = msgspec.convert(small_json("tools", given), _Tools)
+        tools: list[dict[str, Any]] = msgspec.to_builtins(checked)
     if len({tool["function"]["name"] for tool in tools}) < len(tools):
         raise StageContractError("'tools': two have the same name")
     return tools
 
 
-def _checked(name: str, given: Any, shape: Any) -> list[dict[str, Any]]:
-    if given is None:
-        return []
+@contextmanager
+def _checking(name: str) -> Iterator[None]:
     try:
-        checked: list[dict[str, Any]] = msgspec.to_builtins(msgspec.convert(given, shape))
+        yield
     except (msgspec.ValidationError, UnicodeError) as error:
         raise StageContractError(f"'{name}': {error!s:.300}".replace("`$", f"`{name}")) from None
-    return checked

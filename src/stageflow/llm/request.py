@@ -1,12 +1,12 @@
 """What one call sends, and the most that it can cost."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, TypedDict
 from unicodedata import normalize
 
 from stageflow.exceptions import StageContractError
-from stageflow.llm.conversation import read_messages, read_tools, small_json
+from stageflow.llm.conversation import Conversation, encode, paragraphs, read_tools, small_json
 from stageflow.llm.margin import Margin
 from stageflow.llm.model import Model
 from stageflow.llm.usage import TokenCounts
@@ -51,8 +51,8 @@ class ChatRequest:
         tools: Any = None,
         tool_choice: Any = "auto",
     ) -> None:
-        history, self._tools = read_messages(messages), read_tools(tools)
-        if prompt is None and not history:
+        history, self._tools = Conversation(messages), read_tools(tools)
+        if prompt is None and not history.text:
             raise StageContractError("a call needs a 'prompt' or 'messages'")
         expect("prompt", prompt, str | None, "a string")
         expect("system", system, str | None, "a string")
@@ -71,10 +71,11 @@ class ChatRequest:
         self.tool_choice = tool_choice
         schema_apart = self.schema if model.schema_mode == "json_schema" else None
         if self.schema and not schema_apart:
-            system = _paragraphs(system, SCHEMA_INSTRUCTION + self.schema)
-        self._messages = _conversation(system, history, prompt)
+            system = paragraphs(system, SCHEMA_INSTRUCTION + self.schema)
+        self.call_ids = history.call_ids
+        self._messages = history.between(system, prompt)
         # As JSON, whose keys and brackets leave room for what a template puts around each message.
-        structured = "".join(_compact(part) for part in (history, self._tools) if part)
+        structured = history.text + (_compact(self._tools) if self._tools else "")
         self._text = f"{system or ''}{prompt or ''}{schema_apart or ''}{structured}"
         """All that the model reads."""
         self._is_plain = not (schema_apart or structured)
@@ -94,10 +95,7 @@ class ChatRequest:
         offered = () if self.tool_choice == "none" else self._tools
         return {tool["function"]["name"] for tool in offered}
 
-    def call_ids(self) -> Iterator[str]:
-        return (call["id"] for said in self._messages for call in said.get("tool_calls", ()))
-
-    def body(self) -> dict[str, Any]:
+    def body(self) -> bytes:
         body = {
             "model": self.model.name,
             "messages": self._messages,
@@ -111,7 +109,7 @@ class ChatRequest:
             body["tools"] = self._tools
             if self.tool_choice != "auto":
                 body["tool_choice"] = self.tool_choice
-        return body
+        return encode(body)
 
     def learn(self, counted: TokenCounts) -> None:
         """Let later calls reserve what the provider counted beyond this one's reservation."""
@@ -124,20 +122,6 @@ class ChatRequest:
             expanded = max(_bytes(self._text), _bytes(normalize("NFKC", self._text)))
             if counted.input > expanded + margins.template_tokens:
                 margins.template_tokens = counted.input
-
-
-def _conversation(
-    system: str | None, history: list[dict[str, Any]], prompt: str | None
-) -> list[dict[str, Any]]:
-    if history and history[0]["role"] == "system":  # many templates take only one
-        system, history = _paragraphs(system, history[0]["content"]), history[1:]
-    first = [{"role": "system", "content": system}] if system else []
-    last = [] if prompt is None else [{"role": "user", "content": prompt}]
-    return [*first, *history, *last]
-
-
-def _paragraphs(*texts: str | None) -> str:
-    return "\n\n".join(filter(None, texts))
 
 
 def _response_format(mode: str, schema: dict[str, Any]) -> dict[str, Any]:
