@@ -72,6 +72,8 @@ class Account:
 class Ledger(dict[str, Account]):
     """The accounts of the run, or of one entry into the block whose path is `block`."""
 
+    __slots__ = ("block",)
+
     def __init__(self, limits: Mapping[str, Amount | Fraction], block: str | None = None) -> None:
         self.block = block
         for meter, limit in limits.items():

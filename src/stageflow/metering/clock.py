@@ -19,7 +19,7 @@ def clock_of(loop: AbstractEventLoop) -> Callable[[], float]:
     Not simply `loop.time`: uvloop's stands still while a task computes.
     """
     stock = getattr(loop.time, "__func__", None) is BaseEventLoop.time
-    return loop.time if isinstance(loop, BaseEventLoop) and not stock else time.monotonic
+    return time.monotonic if stock or not isinstance(loop, BaseEventLoop) else loop.time
 
 
 class Watched(Protocol):
@@ -65,15 +65,16 @@ class BusyClock:
 
     @property
     def seconds(self) -> float:
-        if not self.working:
-            return self.banked
-        return self.banked + max(0, self.now() - self._lost_seconds() - self._since)
+        if self.working and (stretch := self.now() - self._lost_seconds() - self._since) > 0:
+            return self.banked + stretch
+        return self.banked
 
     @property
     def whole_microseconds(self) -> float:
         """`seconds`, as they are billed. It never goes back, as that would be a refund."""
         # With a nanosecond more, for a restored figure that its float is just short of.
-        self._billed = max(self._billed, int(self.seconds * 1e6 + 1e-3) / 1e6)
+        if (seconds := int(self.seconds * 1e6 + 1e-3) / 1e6) > self._billed:
+            self._billed = seconds
         return self._billed
 
     def _start(self) -> None:
@@ -82,7 +83,8 @@ class BusyClock:
             now = self.now()
             self._since = now - self._lost_seconds()
             self.deadline = now + self.limit - self.banked
-            self.wake_at(min(self.deadline, now + self.tick))
+            if self.limit != inf or self.tick != inf:
+                self.wake_at(min(self.deadline, now + self.tick))
 
     def _stop(self) -> None:
         if self.working == 1:

@@ -125,9 +125,9 @@ class Frame(Holder, Mapping[str, Any]):
         return len(self.flatten())
 
     def flatten(self) -> dict[str, Any]:
-        variables: dict[str, Any] = {}
-        for layer in (*reversed(self.outer), self.own):
-            variables.update(layer)  # in one step, since a host may ask from another thread
+        variables = self.own.copy()  # in one step, since a host may ask from another thread
+        for layer in self.outer:
+            variables = layer | variables
         return {name: _whole(value) for name, value in variables.items() if value is not MISSING}
 
     def write(self, writes: Mapping[str, Any]) -> None:
