@@ -172,6 +172,25 @@ async def test_a_late_answer_reads_no_more_than_an_early_one(host, where):
     assert result.meters["tokens"] == 7 * len(host.world.started)
 
 
+async def test_open_questions_are_not_all_written_again_for_each_answer():
+    class Counting(MemoryStore):
+        written = 0
+
+        async def append(self, commit):
+            self.written += len(commit.data)
+            await super().append(commit)
+
+    async def bytes_an_answer(questions):
+        host = Host(Counting())
+        await host.start(graph(each(str([0] * questions), "ask", "ask"), wait("ask"), end()))
+        before = host.store.written
+        for _ in range(40):
+            await host.reply()
+        return (host.store.written - before) / 40
+
+    assert await bytes_an_answer(300) < 1.5 * await bytes_an_answer(60)
+
+
 def test_walking_back_is_not_billed():
     rows = node("each", "map", "a", items=str(list(range(3000))), body="skip")
     document = graph(rows, node("skip", "condition", condition="true", then=None), job("a"))

@@ -37,6 +37,8 @@ from stageflow.values import MISSING, Pulse, freeze
 _T = TypeVar("_T")
 _COUNT_BYTES: Final = 300
 """Walking again past one count of a cursor takes about as long as reading this many bytes."""
+_COUNTS_TO_RESUME: Final = 3
+"""What a suspended road counts on its way back even from a checkpoint: pass, node, question."""
 
 
 class StoredJournal(Journal):
@@ -125,7 +127,8 @@ class StoredJournal(Journal):
         """One is written when that costs less than walking again would. So the log stays linear."""
         run, stored, checkpoint = self._run, self._stored, self.checkpoint
         backlog: float = stored.backlog + self._writer.written + run.usage.allowance.total
-        backlog += _COUNT_BYTES * self.positions.counted if stored.format1 is None else inf
+        counts = self.positions.counted - _COUNTS_TO_RESUME * len(run.lanes.suspended)
+        backlog += _COUNT_BYTES * counts if stored.format1 is None else inf
         requests = []
         for id in run.questions.requests:
             visit, graph, deadline, checkpoint.states[id, "request"] = stored.requests[id]
