@@ -47,6 +47,7 @@ runs = sa.Table(
     sa.Index("stageflow_tenant_runs_newest", "tenant", "id"),
     sa.Index("stageflow_tenant_runs_by_status", "tenant", "status", "id"),
     _partial("stageflow_tenant_runs_by_name", "name IS NOT NULL", "tenant", "name", "id"),
+    _partial("stageflow_tenant_runs_by_name_alone", "name IS NOT NULL", "name", "id"),
     _partial("stageflow_tenant_runs_by_outcome", "outcome IS NOT NULL", "outcome", "id"),
     # These share their status with the completed ones, which are most.
     _partial(

@@ -51,6 +51,9 @@ def upgrade() -> None:
         "stageflow_tenant_runs_by_name", "stageflow_tenant_runs", "name", ["tenant", "name", "id"]
     )
     _index_where_set(
+        "stageflow_tenant_runs_by_name_alone", "stageflow_tenant_runs", "name", ["name", "id"]
+    )
+    _index_where_set(
         "stageflow_tenant_runs_by_outcome", "stageflow_tenant_runs", "outcome", ["outcome", "id"]
     )
     is_over = sa.text("outcome = 'budget_exceeded'")
