@@ -127,6 +127,7 @@ class Lease:
         self._amounts: Counts = {}
         self._told_held: Counts = {}
         self._waiters: list[_Waiter] = []
+        self._will_serve = False
         self._bids = 0
         self._spare_until = self._fresh_until = 0.0
 
@@ -195,7 +196,8 @@ class Lease:
     def release(self, amounts: Mapping[str, Exact]) -> None:
         for meter, amount in amounts.items():
             self._held[meter] -= amount
-        if self._waiters:
+        if self._waiters and not self._will_serve:
+            self._will_serve = True
             asyncio.get_running_loop().call_soon(self._serve)  # once its cost is counted too
 
     def spend(self, meter: str, amount: Exact) -> None:
@@ -251,7 +253,7 @@ class Lease:
 
     def _serve(self, bid: int = 0) -> None:
         """Only the answer to a `bid` made since it came refuses a waiter: a top-up may be news."""
-        waiters, self._waiters = self._waiters, []
+        waiters, self._waiters, self._will_serve = self._waiters, [], False
         for waiter in waiters:
             amounts, future = waiter.amounts, waiter.future
             if future.done():
