@@ -76,6 +76,19 @@ def test_a_delta_after_a_wait_holds_only_what_changed(client):
     assert events[-1]["vars"] == {"kept": "x" * 500, "approved": True, "a": 1}
 
 
+def test_a_log_of_several_waits_is_the_same_from_any_index(client):
+    changes = {**put("a", "1"), "consume": ["gone"]}
+    graph = chain(wait(), changes, wait(), put("gone", "2"), wait(), put("a", "3"))
+    run_id = client.run(graph, vars={"kept": "x" * 500, "gone": 1})["id"]
+    for _ in range(3):
+        client.answer(run_id, "approval", {"ok": True})
+        client.settled(run_id)
+    whole = client.events(run_id)
+    assert whole[-1]["vars"] == {"kept": "x" * 500, "approved": True, "a": 3, "gone": 2}
+    for first in range(len(whole)):
+        assert client.events(run_id, **{"from": first}) == whole[first:]
+
+
 def test_a_large_variable_is_stored_once_however_often_it_is_seen(server, client):
     call = {"type": "subpipeline", "subpipeline_id": "child"}
     graph = {**chain(*[call] * 20, wait(), *[call] * 20), "subpipelines": {"child": chain()}}

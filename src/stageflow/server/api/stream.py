@@ -52,6 +52,9 @@ class EventStream(Response):
 
     async def _follow(self, send: Send) -> None:
         host = self._call.host
+        if first := self._reader.first:
+            find = partial(events.whole_frame_before, run_id=self._run_id, first=first)
+            self._reader.position = await retry_on_outage(self._call.query, find)
         with host.watch.bell(self._run_id, for_each_page=True) as bell:
             while not host.is_closing:
                 lines, end = await self._next_lines()

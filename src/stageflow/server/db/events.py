@@ -37,6 +37,12 @@ _READ_LINES = Statement(
     .order_by(events.c.last)
     .limit(_ROWS_PER_READ)
 )
+_READ_BACK = Statement(
+    sa.select(events.c.lines, events.c.last)
+    .where(events.c.run_id == sa.bindparam("run_id"), events.c.last <= sa.bindparam("first"))
+    .order_by(events.c.last.desc())
+    .limit(_ROWS_PER_READ)
+)
 _OF_RUN = values.c.run_id == sa.bindparam("run_id")
 _READ_VALUES = Statement(
     sa.select(values.c.hash, values.c.data).where(_OF_RUN, among_ids(values.c.hash))
@@ -136,10 +142,13 @@ class Unfilled(NamedTuple):
 
 
 class LogReader:
-    """Turns a log, line by line from its start, into what one client is sent from index `first`."""
+    """Turns a log, line by line from `position`, into what one client is sent from index `first`.
+
+    It must begin at the log's start, or at a whole frame.
+    """
 
     def __init__(self, first: int, as_deltas: bool) -> None:
-        self._first = first
+        self.first = first
         self._as_deltas = as_deltas
         self.position = 0
         self.size = 0
@@ -153,10 +162,10 @@ class LogReader:
         """The event, if the client is to get it."""
         self.position += 1
         if line[0] == "{":
-            return line if self.position > self._first else None
+            return line if self.position > self.first else None
         event, changed, dropped, *more = json.loads(line)
         self._apply(changed, dropped)
-        if self.position <= self._first:
+        if self.position <= self.first:
             return None
         head = dump(event)[:-1]
         if event["type"] == "finished":
@@ -205,6 +214,19 @@ def read_lines(connection: sa.Connection, run_id: str, first: int) -> list[str]:
         if (size := size + len(text)) > _BYTES_PER_READ:
             break
     return found
+
+
+def whole_frame_before(connection: sa.Connection, run_id: str, first: int) -> int:
+    """The index of one that is shortly before `first`, or else 0. Each segment logs one."""
+    size = 0
+    for packed, last in _READ_BACK.execute(connection, run_id=run_id, first=first).fetchall():
+        text = zlib.decompress(packed).decode()
+        for back, line in enumerate(reversed(text.split("\n"))):
+            if line[0] == "[" and json.loads(line)[2] is None:
+                return int(last - back)
+        if (size := size + len(text)) > _BYTES_PER_READ:
+            break
+    return 0
 
 
 def read_values(connection: sa.Connection, run_id: str, hashes: Iterable[str]) -> dict[str, str]:
