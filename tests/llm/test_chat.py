@@ -239,6 +239,18 @@ def test_each_attempt_is_the_graphs_and_is_metered():
     assert (meters["llm_calls"], meters["tokens"], len(server.requests)) == (3, RESERVED + 42, 3)
 
 
+def test_a_client_for_azure_finds_the_models_deployment():
+    async def scenario(server):
+        options = {"azure_endpoint": server.url, "api_key": KEY, "api_version": "1"}
+        async with openai.AsyncAzureOpenAI(**options) as client:
+            await run_stage(ChatStage, HELLO, services={"model": Model(client, "small")})
+
+    with model_server(answer("a")) as server:
+        asyncio.run(scenario(server))
+    assert server.paths == ["/v1/openai/deployments/small/chat/completions?api-version=1"]
+    assert server.requests == ask(answer("a"))[1]
+
+
 def test_a_hosts_client_keeps_its_connection():
     async def scenario(server):
         async with openai.AsyncOpenAI(base_url=server.url, api_key=KEY) as client:

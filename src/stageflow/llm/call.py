@@ -1,6 +1,7 @@
 """One metered call to a model, for `ChatStage` and for a host's own stages."""
 
 import asyncio
+import json
 from contextlib import aclosing, nullcontext
 from math import inf
 from typing import TYPE_CHECKING, Any, Unpack
@@ -133,12 +134,16 @@ class _Call:
     async def _send(self) -> "AsyncStream[object]":
         import openai
 
-        # Not `chat.completions.create`: instrumentations patch it, and expect to read the stream.
         try:
+            text = self._request.body()
+            # Azure's client looks in the body for the deployment, which is part of the address.
+            reads_body = isinstance(self._client, openai.AsyncAzureOpenAI)
+            # Not `chat.completions.create`: instrumentations patch it, and would read the stream.
             return await self._client.post(
                 "/chat/completions",
                 cast_to=object,
-                content=self._request.body(),
+                body=json.loads(text) if reads_body else None,
+                content=None if reads_body else text,
                 options={"max_retries": 0},  # the graph's are the only ones
                 stream=True,
                 stream_cls=openai.AsyncStream[object],
