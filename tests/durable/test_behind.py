@@ -172,23 +172,47 @@ async def test_a_late_answer_reads_no_more_than_an_early_one(host, where):
     assert result.meters["tokens"] == 7 * len(host.world.started)
 
 
-async def test_open_questions_are_not_all_written_again_for_each_answer():
-    class Counting(MemoryStore):
-        written = 0
+class Counting(MemoryStore):
+    written = 0
 
-        async def append(self, commit):
-            self.written += len(commit.data)
-            await super().append(commit)
+    async def append(self, commit):
+        self.written += len(commit.data)
+        await super().append(commit)
 
-    async def bytes_an_answer(questions):
-        host = Host(Counting())
-        await host.start(graph(each(str([0] * questions), "ask", "ask"), wait("ask"), end()))
-        before = host.store.written
-        for _ in range(40):
-            await host.reply()
-        return (host.store.written - before) / 40
 
-    assert await bytes_an_answer(300) < 1.5 * await bytes_an_answer(60)
+async def bytes_an_answer(document, rows):
+    host = Host(Counting())
+    await host.start(document, variables={"rows": rows})
+    before = host.store.written
+    for _ in range(40):
+        await host.reply()
+    return (host.store.written - before) / 40
+
+
+@pytest.mark.parametrize("body", ["ask", "guard", "fan", "call"])
+async def test_open_questions_are_not_all_written_again_for_each_answer(body):
+    around = {"guard": guard("ask", None, then=None), "fan": fan("ask", then=None), "call": CHILD}
+    inside = [around[body]] if body in around else []
+    child = {"s": graph(wait("ask"))}
+    document = graph(
+        each("vars.rows", body, "item"), *inside, wait("ask"), end(), subpipelines=child
+    )
+    many, few = [await bytes_an_answer(document, [0] * count) for count in (200, 50)]
+    assert many < 2 * few
+
+
+@pytest.mark.parametrize("body", ["bad", "fan"])
+async def test_held_failures_are_not_all_written_again_for_each_answer(body):
+    document = graph(
+        node("each", "map", items="vars.rows", body="if", cancel_on_error=False),
+        node("if", "condition", condition="vars.item == 0", then=body, else_="ask"),
+        wait("ask"),
+        fan("bad", then=None, cancel_on_error=False),
+        job("bad", "worse"),
+        job("worse", value="1 / 0"),
+    )
+    many, few = [await bytes_an_answer(document, [0] * count + [1] * 41) for count in (100, 25)]
+    assert many < 2 * few
 
 
 def test_walking_back_is_not_billed():

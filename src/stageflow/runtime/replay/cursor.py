@@ -21,8 +21,8 @@ class Positions:
         self.stored: dict[str, int] = {}
         """As of the last segment. A pass that had begun and is absent was over by then."""
         self.moved: dict[ReplayCursor, None] = {}
-        self.counted = 0
-        """All that the roads have counted in this segment, old or new."""
+        self.passed = 0
+        """The nodes and passes that ended in this segment, old or new, which a checkpoint skips."""
 
     def cursor(self, block: Visit | None, index: int | None, is_old: bool) -> "ReplayCursor":
         cursor = ReplayCursor(self, block, index)
@@ -50,6 +50,8 @@ class ReplayCursor(Cursor):
         self.position = 0
         self.past: float = 0
         self.is_stored = False
+        self.passed = 0
+        """Its part of `Positions.passed`, with that of the passes that have ended within it."""
 
     @property
     def key(self) -> str:
@@ -74,7 +76,6 @@ class ReplayCursor(Cursor):
             self._positions.emit(record)
 
     def count_progress(self) -> None:
-        self._positions.counted += 1
         if self.replaying:
             self.seek(self.position + 1)
         else:
@@ -82,6 +83,11 @@ class ReplayCursor(Cursor):
             self._positions.moved[self] = None
 
     count_step = count_progress
+
+    def leave_behind(self) -> None:
+        """A node or a pass has ended."""
+        self.passed += 1
+        self._positions.passed += 1
 
     def seek(self, position: int) -> None:
         self.position = position

@@ -35,10 +35,8 @@ from stageflow.runtime.replay.writer import Writer
 from stageflow.values import MISSING, Pulse, freeze
 
 _T = TypeVar("_T")
-_COUNT_BYTES: Final = 300
-"""Walking again past one count of a cursor takes about as long as reading this many bytes."""
-_COUNTS_TO_RESUME: Final = 3
-"""What a suspended road counts on its way back even from a checkpoint: pass, node, question."""
+_PASSING_BYTES: Final = 750
+"""Walking again past a node or a pass takes about as long as reading this many bytes."""
 
 
 class StoredJournal(Journal):
@@ -127,8 +125,7 @@ class StoredJournal(Journal):
         """One is written when that costs less than walking again would. So the log stays linear."""
         run, stored, checkpoint = self._run, self._stored, self.checkpoint
         backlog: float = stored.backlog + self._writer.written + run.usage.allowance.total
-        counts = self.positions.counted - _COUNTS_TO_RESUME * len(run.lanes.suspended)
-        backlog += _COUNT_BYTES * counts if stored.format1 is None else inf
+        backlog += _PASSING_BYTES * self.positions.passed if stored.format1 is None else inf
         requests = []
         for id in run.questions.requests:
             visit, graph, deadline, checkpoint.states[id, "request"] = stored.requests[id]
@@ -180,6 +177,7 @@ class StoredJournal(Journal):
             if self._fixed and self._run.ending is None:
                 self._fixed.pop(visit.stem, None)
         cursor.count_step()
+        cursor.leave_behind()
         return onward
 
     def passes(self, road: Walking, visit: Visit) -> PassLog:
@@ -188,8 +186,10 @@ class StoredJournal(Journal):
     def set_aside(self, failure: Failure) -> None:
         self._overtaken += failure.sources
 
-    def keep_failed(self, passes: Mapping[str, Excerpt | None]) -> None:
+    def keep_failed(self, passes: Mapping[str, Excerpt | None], passed: int) -> None:
+        """`passed` is how much of the walk lay in them. A checkpoint saves none of that."""
         if self._run.ending == "waiting":
+            self.positions.passed -= passed
             self._failed_passes += passes
             for excerpt in passes.values():
                 self.checkpoint.restate(excerpt)

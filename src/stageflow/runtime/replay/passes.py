@@ -32,6 +32,7 @@ class StoredPassLog(PassLog):
         """The passes that the last checkpoint left open, until a lane takes them up."""
         self._failed: dict[str, Excerpt | None] = {}
         """By path. `None` for one that failed in this segment."""
+        self._passed_in_failed = 0
 
     def recall(self) -> Mapping[str, Any] | None:
         kept = self._journal.kept(self._visit, "passes")
@@ -55,6 +56,7 @@ class StoredPassLog(PassLog):
             excerpt.positions[cursor.key] = int(cursor.past)
         self._failed[path] = excerpt
         self._end(lane)
+        self._passed_in_failed += cursor.passed
 
     def _begin(self, lane: Walking, index: int) -> None:
         positions, begun = self._journal.positions, self._begun
@@ -74,6 +76,8 @@ class StoredPassLog(PassLog):
             self._between[lane] = Pause(lane.activity)
         cursor.count_progress()
         cursor.catch_up()
+        cursor.leave_behind()
+        self._parent.passed += cursor.passed
 
     def decide(self, outcome: Failure | Terminated) -> None:
         if isinstance(outcome, Failure):
@@ -94,4 +98,4 @@ class StoredPassLog(PassLog):
         checkpoint.positions[self._begun.key] = state["started"]
         if self._unreached or state["started"] < self._begun.past:
             checkpoint.is_whole = False  # a retried pass waits, and later ones have begun
-        self._journal.keep_failed(self._failed)
+        self._journal.keep_failed(self._failed, self._passed_in_failed)
