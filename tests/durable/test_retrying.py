@@ -280,3 +280,28 @@ async def test_a_branch_that_failed_is_retried_after_its_sibling_has_talked(host
     await reply_until_it_fails(host, BranchError)
     assert (await host.resume(retry=True)).artifacts == {"work": [1, 2]}
     assert host.world.started == [2]
+
+
+@pytest.mark.parametrize("turns", [1, 9], ids=["from its records", "from a checkpoint"])
+async def test_one_retry_mends_a_held_failure_that_the_run_had_not_walked_back_to(host, turns):
+    """The first pass fails as soon as it is answered, before the second has had a turn."""
+    rows = f"[vars.item] + {[0] * turns}"
+    document = graph(
+        each("[1, 2]", "inner", "item"),
+        node("inner", "map", items=rows, item_var="row", body="if", cancel_on_error=False),
+        node("if", "condition", condition="vars.row == 0", then="ask", else_="work"),
+        wait("ask"),
+        job("work", value="vars.row"),
+        end("item"),
+    )
+    host.world.failing = {1, 2}
+    result = await host.start(document)
+    with pytest.raises(ConnectionResetError, match="job 1 failed"):
+        while True:
+            result = await host.reply("", min(result.waiting["requests"], key=lambda r: r["path"]))
+    host.world.failing, host.world.started = set(), []
+    result = await host.resume(retry=True)
+    assert sorted(host.world.started) == [1, 2]
+    while result.status == "waiting":
+        result = await host.reply()
+    assert result.artifacts == {"item": [1, 2]}

@@ -71,7 +71,7 @@ class PassLog:
         """The passes of `lane`. Each has succeeded by the time that the next is asked for."""
         return indexes
 
-    def fail(self, lane: Walking, label: str | int) -> None:
+    def fail(self, lane: Walking, label: str | int, failure: Failure) -> None:
         """The pass that `lane` was given last, which its path calls `label`, has failed."""
 
     def decide(self, outcome: Failure | Terminated) -> None:

@@ -5,7 +5,7 @@ checkpoint restates its part of the log, and a resumed run walks it again to the
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from stageflow.runtime.core.questions import TIMED_OUT
 from stageflow.runtime.replay.codec import encode
@@ -21,6 +21,12 @@ class Excerpt:
         self.positions: dict[str, int] = {}
         self.records: list[Any] = []
         """Encoded."""
+
+
+class FailedPass(NamedTuple):
+    sources: list[Any]
+    excerpt: Excerpt | None
+    """`None` for one that failed in this segment."""
 
 
 def excerpts_of(stored: StoredRun) -> dict[str, Excerpt]:
@@ -53,6 +59,8 @@ def _records(stored: StoredRun) -> Iterator[tuple[str, list[Any]]]:
         yield path, ["result", path, part, form, data]
     for path, count in stored.starts.items():
         yield path, ["started", path, count]
+    for path, sources in stored.held.items():
+        yield path, ["held", path, sources]
     for path, edits in stored.edits.items():
         for name, value in edits.items():
             yield path, ["edited", path, name, *([] if value is MISSING else [value])]

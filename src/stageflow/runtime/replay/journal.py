@@ -6,6 +6,7 @@ whatever could come out otherwise (the host's stages, answers, races, edits) and
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from math import inf
 from typing import Any, Final, TypeVar
 
@@ -26,7 +27,7 @@ from stageflow.runtime.replay import codec, patches
 from stageflow.runtime.replay.checkpoint import Checkpoint, jump
 from stageflow.runtime.replay.codec import encode, encode_variables, encode_visit, freeze_each
 from stageflow.runtime.replay.cursor import Positions, ReplayCursor
-from stageflow.runtime.replay.excerpts import Excerpt, excerpts_of
+from stageflow.runtime.replay.excerpts import FailedPass, excerpts_of
 from stageflow.runtime.replay.format1 import Format1Positions
 from stageflow.runtime.replay.passes import StoredPassLog, cursor_of
 from stageflow.runtime.replay.records import Asked, StoredRun
@@ -51,6 +52,8 @@ class StoredJournal(Journal):
         self.is_restored = stored.length > 0
         self.checkpoint = Checkpoint()
         self.excerpts = excerpts_of(stored)
+        self.unreached_failures = {path: stored.held.get(path, []) for path in stored.failed_passes}
+        """The `sources` of each failed pass until it is walked again. A retry undoes those too."""
         self.positions = Positions(run.events.emit)
         if stored.format1 is not None:
             self.positions = Format1Positions(run.events.emit)
@@ -109,7 +112,8 @@ class StoredJournal(Journal):
     async def close(self, status: RunStatus, failure: Failure | None) -> None:
         closing: dict[str, Any] = {"status": status}
         if failure is not None:
-            closing["failure"] = failure.sources + self._overtaken
+            unreached = chain.from_iterable(self.unreached_failures.values())
+            closing["failure"] = [*failure.sources, *self._overtaken, *unreached]
         if status != "waiting" and (ended_at := self._run.ended_at) is not None:
             closing["ended_at"] = ended_at.path
         if status == "waiting":
@@ -186,12 +190,14 @@ class StoredJournal(Journal):
     def set_aside(self, failure: Failure) -> None:
         self._overtaken += failure.sources
 
-    def keep_failed(self, passes: Mapping[str, Excerpt | None], passed: int) -> None:
+    def keep_failed(self, passes: Mapping[str, FailedPass], passed: int) -> None:
         """`passed` is how much of the walk lay in them. A checkpoint saves none of that."""
         if self._run.ending == "waiting":
             self.positions.passed -= passed
             self._failed_passes += passes
-            for excerpt in passes.values():
+            for path, (sources, excerpt) in passes.items():
+                if excerpt is None:
+                    self._writer.add("held", path, sources)
                 self.checkpoint.restate(excerpt)
 
     def keep(self, visit: Visit, part: str, state: Mapping[Any, Any]) -> None:

@@ -8,7 +8,7 @@ from stageflow.runtime.core.journal import PassLog, Walking
 from stageflow.runtime.core.signals import Failure, Terminated
 from stageflow.runtime.core.visits import Visit
 from stageflow.runtime.replay.cursor import ReplayCursor
-from stageflow.runtime.replay.excerpts import Excerpt
+from stageflow.runtime.replay.excerpts import FailedPass
 
 if TYPE_CHECKING:
     from stageflow.runtime.replay.journal import StoredJournal
@@ -30,8 +30,8 @@ class StoredPassLog(PassLog):
         """The lanes that stay off the clock from an old pass until their next one."""
         self._unreached: set[int] = set()
         """The passes that the last checkpoint left open, until a lane takes them up."""
-        self._failed: dict[str, Excerpt | None] = {}
-        """By path. `None` for one that failed in this segment."""
+        self._failed: dict[str, FailedPass] = {}
+        """By path."""
         self._passed_in_failed = 0
 
     def recall(self) -> Mapping[str, Any] | None:
@@ -49,12 +49,13 @@ class StoredPassLog(PassLog):
             self._end(lane)
             cursor_of(lane).drop()
 
-    def fail(self, lane: Walking, label: str | int) -> None:
+    def fail(self, lane: Walking, label: str | int, failure: Failure) -> None:
         cursor, path = cursor_of(lane), self._visit.inside(label).path
         excerpt = self._journal.excerpts.get(path) if cursor.replaying else None
         if excerpt is not None:
             excerpt.positions[cursor.key] = int(cursor.past)
-        self._failed[path] = excerpt
+        self._failed[path] = FailedPass(failure.sources.copy(), excerpt)
+        self._journal.unreached_failures.pop(path, None)
         self._end(lane)
         self._passed_in_failed += cursor.passed
 

@@ -100,6 +100,8 @@ class StoredRun:
         """By path and part: `value`, `patched`, `failure` or `terminal`, and its data."""
         self.states: dict[tuple[str, str], dict[Any, Any]] = {}
         """What the last checkpoint kept of each visit that was open then."""
+        self.held: dict[str, list[Any]] = {}
+        """The `sources` of each pass that had failed while the run waited, by its path."""
         self.edits: dict[str, dict[str, Any]] = {}
         self.requests: dict[str, Asked] = {}
         self.last_asked: dict[str, Any] = {}
@@ -179,6 +181,9 @@ class StoredRun:
 
     def _on_result(self, path: str, part: str, form: str, data: Any) -> None:
         self.results[path, part] = form, data
+
+    def _on_held(self, path: str, sources: list[Any]) -> None:
+        self.held[path] = sources
 
     def _on_edited(self, path: str, name: str, *value: Any) -> None:
         self.edits.setdefault(path, {})[name] = freeze(value[0]) if value else MISSING

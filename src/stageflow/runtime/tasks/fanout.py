@@ -169,7 +169,7 @@ class Fanout(LaneGroup):
     def _fail(self, lane: Road, failure: Failure) -> None:
         index = self.lanes[lane]
         assert index is not None
-        self._log.fail(lane, self._label(index))
+        self._log.fail(lane, self._label(index), failure)
         self._failed.append(index)
         if lane.halted:
             return self._log.set_aside(failure)
