@@ -24,6 +24,7 @@ from stageflow.server.host import Host
 from stageflow.server.loopback import is_loopback
 from stageflow.server.spares import FirstProcess, MovableConnection, Spares
 from stageflow.server.worker.worker import Worker
+from stageflow.storage.backends import backend_for
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -52,6 +53,7 @@ def serve(
         host.directory.newest_revision = newest_revision
         return host
 
+    backend_for(config.database, timeout=0)  # loads the driver, for the processes to share
     for _ in range(_count_processes(processes) - 1):
         gc.freeze()  # a collection would write to the pages that the processes share
         spares.fork(partial(_serve_as_spare, new_host, with_worker))
