@@ -1,8 +1,9 @@
-"""A virtual environment for each engine, made with uv on first use and kept in the user's cache."""
+"""A virtual environment for each engine, made on first use and kept in the user's cache."""
 
 import re
 import subprocess
 import sys
+import venv
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,13 +28,12 @@ class Environment(NamedTuple):
             return sys.executable
         name = " ".join([sys.implementation.cache_tag, *self.requirements])
         folder = CACHE / re.sub(r"[^\w.]+", "-", name)
+        python = str(folder / "bin" / "python")
         if not (folder / "ready").exists():
-            subprocess.run(
-                ["uv", "venv", "-q", "--clear", "-p", sys.executable, folder], check=True
-            )
-            subprocess.run(["uv", "pip", "install", "-qp", folder, *self.requirements], check=True)
+            venv.create(folder, clear=True, with_pip=True)
+            subprocess.run([python, "-m", "pip", "install", "-q", *self.requirements], check=True)
             (folder / "ready").touch()
-        return str(folder / "bin" / "python")
+        return python
 
 
 HERE = Environment()
