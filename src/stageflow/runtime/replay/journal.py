@@ -4,7 +4,7 @@ Resuming is the same walker on the same graph, from the last checkpoint. It take
 whatever could come out otherwise (the host's stages, answers, races, edits) and computes the rest.
 """
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import chain
 from math import inf
@@ -13,8 +13,6 @@ from typing import Any, Final, TypeVar
 from stageflow.exceptions import CheckpointError, StageInterruptedError
 from stageflow.metering.budget import NOTHING, Hold
 from stageflow.metering.clock import Pause
-from stageflow.metering.meters import COST, Exact
-from stageflow.metering.prices import PriceList, scaled_text
 from stageflow.runtime.core.frame import Frame
 from stageflow.runtime.core.journal import Journal, PassLog, Recordable, Walking
 from stageflow.runtime.core.node import Node
@@ -24,6 +22,7 @@ from stageflow.runtime.core.signals import Failure, Halt, Terminated
 from stageflow.runtime.core.suspensions import Request
 from stageflow.runtime.core.visits import StoredVisit, Visit
 from stageflow.runtime.replay import codec, patches
+from stageflow.runtime.replay.bills import BillLog
 from stageflow.runtime.replay.checkpoint import Checkpoint, jump
 from stageflow.runtime.replay.codec import encode, encode_variables, encode_visit, freeze_each
 from stageflow.runtime.replay.cursor import Positions, ReplayCursor
@@ -31,7 +30,7 @@ from stageflow.runtime.replay.excerpts import FailedPass, excerpts_of
 from stageflow.runtime.replay.format1 import Format1Positions
 from stageflow.runtime.replay.passes import StoredPassLog, cursor_of
 from stageflow.runtime.replay.records import Asked, StoredRun
-from stageflow.runtime.replay.store import RunStatus, Store, settlement
+from stageflow.runtime.replay.store import RunStatus, Store
 from stageflow.runtime.replay.writer import Writer
 from stageflow.values import MISSING, Pulse, freeze
 
@@ -65,8 +64,7 @@ class StoredJournal(Journal):
         self._header = header
         self._prepared: dict[str, Any] | None = None
         self._writer = Writer(run, store, self.positions, stored.length, stored.spared)
-        self._reserved: dict[str, bool] = {}
-        """The paths for which the share was asked, and whether each has its `begun` record."""
+        self._bills = BillLog(run, stored, self._writer)
         self._fixed: dict[str, dict[tuple[str, str], Any]] = {}
         """What `fix` gave the visits that are open, by stem."""
         self._overtaken: list[Any] = []
@@ -92,18 +90,11 @@ class StoredJournal(Journal):
             await self._writer.open(header | self._label())
 
     async def settle_lost(self) -> None:
-        run, lost = self._run, self._stored.unsettled
-        for visit, stage, reserved, blocks, prices in lost.values():
-            if self._stored.format1 is not None:  # which held no prices
-                prices = prices or run.usage.budget.prices
-            run.usage.budget.record_lost(bill := prices.with_cost(reserved))
-            run.billed(visit, stage, bill)
-            self._reserved[visit.path] = True
-            self._stored.bill_blocks(blocks, bill)
-            self._settle(visit.path, stage, True, reserved, prices, NOTHING, blocks)
+        run = self._run
+        self._bills.settle_lost()
         if (exceeded := run.usage.budget.overdrawn()) is not None:
             run.end(exceeded)
-        if lost:
+        if self._stored.unsettled:
             await self.flush()
 
     async def flush(self) -> None:
@@ -259,7 +250,7 @@ class StoredJournal(Journal):
             failure.sources.append(("cut off", visit.path))
             return failure, None
         try:
-            begin = None if call.is_pure else self._begin
+            begin = None if call.is_pure else self._bills.begin
             returned, arguments = await self._inner_invoke(road, frame, visit, call, begin)
             return None if returned is None else call.needed(returned), arguments
         except Exception as error:
@@ -278,66 +269,17 @@ class StoredJournal(Journal):
         except CheckpointError as error:
             raise self._unstorable(visit, error) from None
 
-    async def _begin(self, road: Walking, visit: Visit, stage: str, hold: Hold | None) -> None:
-        run, stored = self._run, StoredVisit.of(visit)
-        budget, reserved = run.usage.budget, NOTHING if hold is None else hold.reserved
-        held = budget.prices.as_held(reserved) if budget.prices else reserved
-        self._reserved[stored.path] = False
-        if (asking := run.share.reserve(stored.path, stage, held)) is not None:
-            await road.ask_to_start(asking, hold)
-        self._reserved[stored.path] = True
-        amounts = self._noted(reserved, budget.prices)
-        self._writer.add("begun", encode_visit(stored), stage, amounts, *_blocks(visit))
-        await road.wait_for_host(self._writer.committed())
-
-    def _noted(self, counts: Mapping[str, Exact], prices: PriceList) -> Any:
-        """Amounts for a record, which is read at the prices that the log has by then."""
-        stored = self._stored
-        for meter in counts if prices or stored.prices else ():
-            if (price := prices.texts.get(meter)) != stored.prices.texts.get(meter):
-                stored.set_price(meter, price)
-                self._writer.add("price", meter, price)
-        money = {COST: scaled_text(counts[COST])} if COST in counts else NOTHING
-        return encode({**counts, **money}, "an amount")
-
     def charged(self) -> None:
         self._store.charged(self._run.id)
 
     def settle(
         self, visit: Visit, call: Recordable, started: bool, hold: Hold | None, charged: Any
     ) -> None:
-        spent, prices = NOTHING if hold is None else hold.charged, self._run.usage.budget.prices
-        if spent or not call.is_pure:
-            path, stage = visit.path, call.stage_name
-            self._settle(path, stage, started, spent, prices, charged, _blocks(visit))
+        self._bills.settle(visit, call, started, hold, charged)
         if states := self.checkpoint.states:  # its road left it behind, and has already unwound
             for ledger in visit.scope.ledgers[1:]:
                 if (key := (ledger.block or "", "spent")) in states:
                     states[key] = ledger.spent_by_stages()
-
-    def _settle(
-        self,
-        path: str,
-        stage: str,
-        started: bool,
-        spent: Mapping[str, Exact],
-        prices: PriceList,
-        charged: Container[str],
-        blocks: Sequence[Any],
-    ) -> None:
-        writer, has_begun = self._writer, self._reserved.pop(path, None)
-        if started:
-            writer.add("settled", path, self._noted(spent, prices), *blocks)
-            writer.settlements += [
-                settlement(path, stage, meter, count, meter in charged, prices)
-                for meter, count in spent.items()
-                if count
-            ]
-        elif has_begun:
-            writer.add("unstarted", path)
-        if has_begun is not None:
-            writer.released.append(path)
-            writer.commit_soon()
 
     # Outcomes.
 
@@ -405,9 +347,3 @@ class StoredJournal(Journal):
         """End the run: that a value cannot be stored is nothing for a graph to catch."""
         self._run.end(CheckpointError(f"{visit.node_id}: {error}"), visit)
         return Halt()
-
-
-def _blocks(visit: Visit) -> Sequence[str | None]:
-    """The paths of the blocks around `visit` that have a budget."""
-    ledgers = visit.scope.ledgers
-    return () if len(ledgers) == 1 else [ledger.block for ledger in ledgers[1:]]
