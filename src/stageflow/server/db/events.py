@@ -10,7 +10,7 @@ for the run.
 import json
 import time
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Any, Final, NamedTuple
 
@@ -204,28 +204,32 @@ def pack(lines: str) -> bytes:
     return packer.compress(lines.encode()) + packer.flush()
 
 
+def _unpack(
+    statement: Statement, connection: sa.Connection, run_id: str, first: int
+) -> Iterator[tuple[list[str], int]]:
+    """Each row's lines and the index of its last, for as many bytes as one read may take."""
+    size = 0
+    for packed, last in statement.execute(connection, run_id=run_id, first=first).fetchall():
+        text = zlib.decompress(packed).decode()
+        yield text.split("\n"), last
+        if (size := size + len(text)) > _BYTES_PER_READ:
+            return
+
+
 def read_lines(connection: sa.Connection, run_id: str, first: int) -> list[str]:
     """Some of the lines from index `first` on. None, only if there are no more."""
     found: list[str] = []
-    size = 0
-    for packed, last in _READ_LINES.execute(connection, run_id=run_id, first=first).fetchall():
-        text = zlib.decompress(packed).decode()
-        found += text.split("\n")[first + len(found) - last - 1 :]
-        if (size := size + len(text)) > _BYTES_PER_READ:
-            break
+    for lines, last in _unpack(_READ_LINES, connection, run_id, first):
+        found += lines[first + len(found) - last - 1 :]
     return found
 
 
 def whole_frame_before(connection: sa.Connection, run_id: str, first: int) -> int:
     """The index of one that is shortly before `first`, or else 0. Each segment logs one."""
-    size = 0
-    for packed, last in _READ_BACK.execute(connection, run_id=run_id, first=first).fetchall():
-        text = zlib.decompress(packed).decode()
-        for back, line in enumerate(reversed(text.split("\n"))):
+    for lines, last in _unpack(_READ_BACK, connection, run_id, first):
+        for back, line in enumerate(reversed(lines)):
             if line[0] == "[" and json.loads(line)[2] is None:
-                return int(last - back)
-        if (size := size + len(text)) > _BYTES_PER_READ:
-            break
+                return last - back
     return 0
 
 
